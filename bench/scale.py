@@ -1,0 +1,68 @@
+"""Ours against itself: ten times the rows, and stores of odd shapes."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from bench import sides
+from bench.offline import CLEANUP, IMPORT, typical
+from bench.sides import expect
+
+STORES = {
+    "100k": ("rows",),
+    "1m": ("rows", "--sessions", "1000000"),
+    "huge-transcript": ("huge-transcript",),
+    "huge-event": ("huge-event",),
+    "huge-index": ("huge-index",),
+    "agents": ("agents",),
+}
+READS = {
+    "list": ("sessions", "--json", "--all-agents"),
+    "list --match": ("sessions", "--json", "--all-agents", "--match", "*:telegram:*"),
+    "list --limit all": ("sessions", "--json", "--all-agents", "--limit", "all"),
+    "show": ("sessions", "show", "main"),
+    "export": ("sessions", "export", "--session-key", "main"),
+    "usage": ("sessions", "usage", "--all-agents"),
+    "dry run": ("sessions", "cleanup", "--dry-run", "--json", "--all-agents"),
+}
+
+
+def measure(name, seed):
+    with tempfile.TemporaryDirectory(prefix="openclaw-bench-") as folder:
+        side, state = sides.ours(Path(folder)), Path(folder, "state")
+        totals = sides.generate(STORES[name][0], state, seed, *STORES[name][1:])
+
+        def run(*arguments):
+            return side.run(state, *arguments, keep_output=False)
+
+        def count():
+            return side.run(state, *READS["list"]).json()["totalCount"]
+
+        os.sync()
+        runs = {"import": run(*IMPORT)}
+        os.sync()
+        runs |= {job: typical(lambda a=each: run(*a), 3) for job, each in READS.items()}
+        expect("the count", count(), totals["sessions"])
+        runs["cleanup"] = run(*CLEANUP, "--all-agents")
+        expect("the count after cleanup", count(), totals["sessions"] - totals["stale"])
+        runs["restore --last"] = run("sessions", "restore", "--last", "--all-agents")
+        expect("the count after restore", count(), totals["sessions"])
+        return runs
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stores", nargs="*", default=list(STORES), help=", ".join(STORES))
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    results = [measure(name, args.seed) for name in args.stores]
+    rows = [
+        [job, *(f"{runs[job].seconds:.2f} s, {runs[job].peak_mb:.0f} MB" for runs in results)]
+        for job in results[0]
+    ]
+    sides.print_table(["Job", *args.stores], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The flag bits of flags.pxd, for Python."""

@@ -1,0 +1,24 @@
+from collections.abc import Callable
+
+from _typeshed import ReadableBuffer
+
+def value_end(data: ReadableBuffer, start: int, stop: int) -> int:
+    """Where the value at `start` ends, or -1 if it does not by `stop`."""
+
+def member_at(data: ReadableBuffer, start: int, stop: int) -> tuple[int, int, int, int] | None:
+    """The start and end of the next member's quoted name, then of its value.
+
+    White space and one comma may come first.
+    """
+
+def minify(data: ReadableBuffer) -> bytes:
+    """The text without the white space between its tokens."""
+
+def take(
+    data: ReadableBuffer, wanted: Callable[[bytes], bool], size_min: int = 0
+) -> tuple[bytes, list[bytes]]:
+    """Take from an object the members of `size_min` bytes or more whose names are `wanted`.
+
+    Gives the rest of the object, minified, and each member taken as `"name": value`.
+    Raises ValueError if the text is not shaped like an object.
+    """

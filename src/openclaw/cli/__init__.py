@@ -1,0 +1,1 @@
+"""The `openclaw` command: parsing and printing. Each command's module is loaded on use."""

@@ -1,0 +1,89 @@
+"""`openclaw backup`."""
+
+import os
+
+import click
+
+from openclaw import clock, files
+from openclaw.cli import cells, terminal
+from openclaw.cli.options import json_option, load_config
+from openclaw.config.loading import read_document
+from openclaw.maintenance import backup as backups
+
+
+@click.group()
+def backup() -> None:
+    """Copy the whole state directory, consistently, while it is in use.
+
+    \b
+    Example:
+      openclaw backup create --output ~/backups/ --verify
+    """
+
+
+@backup.command()
+@click.option("--output", metavar="PATH", help="A directory, or a .tar.zst or .tar.gz file.")
+@click.option("--verify", "verifies", is_flag=True, help="Read the backup back afterwards.")
+@json_option
+def create(output: str | None, verifies: bool, as_json: bool) -> None:
+    """Write a backup. It holds the config, and so its secrets.
+
+    \b
+    Example:
+      openclaw backup create --output ~/backups/
+    """
+    config = load_config()
+    if output is None:
+        is_inside = files.is_within(f"{os.getcwd()}/backup", config.paths.state)
+        output = f"{config.paths.home}/" if is_inside else "./"
+    path = config.paths.expand(output)
+    if output.endswith("/") or os.path.isdir(path):
+        path = f"{path}/{backups.default_name(clock.now_ms())}"
+    manifest = backups.create(config, read_document(config.paths, os.environ), path)
+    for skipped in manifest.skipped:
+        terminal.warn(f"{skipped} is a link or a special file, and is left out")
+    if verifies:
+        backups.verify(path)
+    _report(f"Wrote {path}", manifest, as_json, archivePath=path, verified=verifies)
+
+
+@backup.command()
+@click.argument("archive", type=click.Path(exists=True, dir_okay=False))
+@json_option
+def verify(archive: str, as_json: bool) -> None:
+    """Check every file of a backup against its manifest.
+
+    \b
+    Example:
+      openclaw backup verify nightly.tar.zst
+    """
+    path = os.path.abspath(archive)
+    _report(f"{path} is sound", backups.verify(path), as_json, archivePath=path)
+
+
+@backup.command()
+@click.argument("archive", type=click.Path(exists=True, dir_okay=False))
+@click.option("--target", metavar="DIR", help="A new or empty directory [the state directory].")
+@json_option
+@click.pass_context
+def restore(context: click.Context, archive: str, target: str | None, as_json: bool) -> None:
+    """Make a state directory from a backup, under any path.
+
+    \b
+    Example:
+      openclaw backup restore nightly.tar.zst --target ~/restored
+    """
+    path, directory = os.path.abspath(archive), os.path.abspath(target or context.obj.state)
+    manifest = backups.restore(path, directory)
+    done = f"Restored to OPENCLAW_STATE_DIR={directory}"
+    _report(done, manifest, as_json, archivePath=path, targetPath=directory)
+
+
+def _report(line: str, manifest: backups.Manifest, as_json: bool, **fields: object) -> None:
+    count = len(manifest.files)
+    if as_json:
+        terminal.print_json(
+            {"ok": True, **fields, "createdAt": manifest.created_at, "files": count}
+        )
+    else:
+        terminal.print_lines([f"{line} ({cells.counted(count, 'file')}, of {manifest.created_at})"])

@@ -1,0 +1,57 @@
+"""The cells of the text tables."""
+
+from openclaw.cli.terminal import plain
+from openclaw.sessions.entry import Entry, Number
+
+KEY_WIDTH = 26
+
+
+def key_cell(key: str) -> str:
+    return plain(key if len(key) <= KEY_WIDTH else f"{key[:16]}...{key[-6:]}")
+
+
+def age(ms: int) -> str:
+    minutes = ((ms + 500) // 1000 + 30) // 60
+    if minutes < 60:
+        return f"{minutes}m ago" if minutes > 0 else "just now"
+    hours = (minutes + 30) // 60
+    return f"{hours}h ago" if hours < 48 else f"{(hours + 12) // 24}d ago"
+
+
+def tokens(total: Number | None, context: Number) -> str:
+    if total is None:
+        return f"unknown/{_thousands(context)} (?%)"
+    percent = int(min(999, total / context * 100 + 0.5))
+    return f"{_thousands(total)}/{_thousands(context)} ({percent}%)"
+
+
+def _thousands(count: Number) -> str:
+    return f"{count / 1000:.1f}k" if count < 10_000 else f"{int((count + 500) // 1000)}k"
+
+
+def flags(entry: Entry) -> str:
+    shown = (
+        entry.thinking_level and f"think:{entry.thinking_level}",
+        entry.verbose_level and f"verbose:{entry.verbose_level}",
+        entry.trace_level and f"trace:{entry.trace_level}",
+        entry.reasoning_level and f"reasoning:{entry.reasoning_level}",
+        entry.elevated_level and f"elev:{entry.elevated_level}",
+        entry.response_usage and f"usage:{entry.response_usage}",
+        entry.group_activation and f"activation:{entry.group_activation}",
+        "system" if entry.system_sent else None,
+        "aborted" if entry.aborted_last_run else None,
+        f"id:{entry.session_id}",
+    )
+    return " ".join(filter(None, shown))
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.{int(unit != 'B')}f} {unit}"
+        count /= 1024
+    return f"{count:.1f} TiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,200 @@
+"""`openclaw doctor`."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import msgspec
+
+from openclaw.cli import cells, terminal
+from openclaw.cli.options import json_option, load_config
+from openclaw.cli.progress import Progress
+from openclaw.config import ids
+from openclaw.config.loading import Config
+from openclaw.errors import InvalidInputError
+from openclaw.maintenance import doctor as checks
+from openclaw.migrate import node_state
+from openclaw.migrate.report import Report
+
+_MISUSED = 2
+_IGNORED_NAMED_MAX = 30
+
+
+@click.command()
+@click.option("--fix", "--repair", is_flag=True, help="Update old settings, and import all agents.")
+@click.option("--session-sqlite", "mode", metavar="MODE", help=", ".join(checks.MODES) + ".")
+@click.option("--session-sqlite-agent", "agent", metavar="ID", help="Only this agent.")
+@click.option("--session-sqlite-store", "store", metavar="PATH", help="Only this store.")
+@click.option(
+    "--session-sqlite-all-agents", "all_agents", is_flag=True, help="Configured or found on disk."
+)
+@click.option(
+    "--from", "origin", metavar="DIR", help="Read another state directory, and leave it be."
+)
+@click.option("--yes", "--non-interactive", is_flag=True, expose_value=False, help="It never asks.")
+@json_option
+@click.pass_context
+def doctor(
+    context: click.Context,
+    fix: bool,
+    mode: str | None,
+    agent: str | None,
+    store: str | None,
+    all_agents: bool,
+    origin: str | None,
+    as_json: bool,
+) -> None:
+    """Check the config and the stores, and import those that Node wrote.
+
+    With no flag it changes nothing. Whatever was lost or skipped is named, and the exit status
+    is then 1.
+
+    \b
+    Examples:
+      openclaw doctor --fix
+      openclaw doctor --session-sqlite import --from /mnt/old/.openclaw
+      openclaw doctor --session-sqlite restore --session-sqlite-all-agents
+    """
+    if problem := _misuse(fix, mode, [agent is not None, store is not None, all_agents], origin):
+        terminal.fail(problem)
+        context.exit(_MISUSED)
+    repair = None
+    if mode is None:
+        config, repair = checks.load_upgraded(context.obj, os.environ, save=fix)
+        mode, all_agents = "import" if fix else "dry-run", True
+    else:
+        config = load_config()
+    origin = origin and config.paths.expand(origin)
+    pairs = _pairs(config, agent, store, all_agents, origin)
+    if mode == "import":
+        with Progress() as bar:
+            outcome = checks.import_all(
+                config,
+                pairs,
+                lambda location, size: bar.start(f"Importing {location.agent_id}", size),
+                bar.advance,
+                lists_files=as_json,
+            )
+            bar.finish()
+    else:
+        outcome = checks.examine(mode, config, pairs)
+    has_sources = mode in ("import", "dry-run") and outcome.reports
+    left = node_state.not_imported(origin or config.paths.state) if has_sources else []
+    if as_json:
+        document = _document(mode, outcome) | {"notImported": left}
+        if repair:
+            document["config"] = msgspec.to_builtins(repair) | {"ignored": config.ignored}
+        terminal.print_json(document)
+    else:
+        terminal.print_lines(_config_lines(config, repair, fix) if repair else ())
+        terminal.print_lines(_lines(mode, outcome.reports, config))
+        terminal.print_lines(f"Not imported: {what}" for what in left)
+    if any(report.issues for report in outcome.reports) or (repair and repair.changes and not fix):
+        context.exit(1)
+
+
+def _misuse(fix: bool, mode: str | None, selectors: list[bool], origin: str | None) -> str | None:
+    if mode is None and any(selectors):
+        return "--session-sqlite-agent, -store and -all-agents need --session-sqlite MODE"
+    if mode is not None and mode not in checks.MODES:
+        return f"--session-sqlite {mode}: the modes are {', '.join(checks.MODES)}"
+    if sum(selectors) > 1:
+        return "give only one of --session-sqlite-agent, -store and -all-agents"
+    if fix and mode:
+        return "--fix and --session-sqlite cannot be used together"
+    if origin is not None and (selectors[1] or mode not in (None, *checks.MODES_WITH_ORIGIN)):
+        return f"--from goes with {', '.join(checks.MODES_WITH_ORIGIN)}, and with no single store"
+    return "--from cannot be empty" if origin == "" else None
+
+
+def _pairs(
+    config: Config, agent: str | None, store: str | None, all_agents: bool, origin: str | None
+) -> list[checks.Pair]:
+    if origin:
+        pairs = checks.origins(config, origin, os.environ)
+    elif store is not None:
+        pairs = [(config.location_at(store, config.settings.default_agent),) * 2]
+    elif all_agents or agent is not None:
+        pairs = [(location, location) for location in config.all_locations()]
+    else:
+        pairs = [(config.location(config.settings.default_agent),) * 2]
+    if agent is not None:
+        pairs = [pair for pair in pairs if pair[0].agent_id == ids.agent_id(agent)]
+        if not pairs:
+            raise InvalidInputError(f"--session-sqlite-agent: there is no agent {agent!r}")
+    return pairs
+
+
+def _document(mode: str, outcome: checks.Outcome) -> dict[str, Any]:
+    targets: list[dict[str, Any]] = msgspec.to_builtins(outcome.reports)
+    totals: dict[str, int] = {"targets": len(targets)}
+    for name, blank in msgspec.to_builtins(Report("", "", "")).items():
+        if type(blank) is int:
+            totals[name] = sum(target[name] for target in targets)
+        elif isinstance(blank, list):
+            totals[name] = sum(len(target[name]) for target in targets)
+    shown = [
+        {name: value for name, value in target.items() if value is not None and name != "isTarget"}
+        for target in targets
+    ]
+    run = {"migrationRun": outcome.run} if outcome.run else {}
+    return {"mode": mode, **run, "targets": shown, "totals": totals}
+
+
+def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> Iterator[str]:
+    path = config.paths.config
+    yield f"Config: {path}" + " (not there, so defaults apply)" * (not os.path.exists(path))
+    for change in repair.changes:
+        yield f"  updated: {change}" if fixed else f"  needs `openclaw doctor --fix`: {change}"
+    for backup in repair.backups:
+        yield f"  the file as it was, with its comments: {backup}"
+    if config.ignored:
+        more = len(config.ignored) - _IGNORED_NAMED_MAX
+        rest = f" and {more} more (see --json)" if more > 0 else ""
+        yield f"  without effect here: {', '.join(config.ignored[:_IGNORED_NAMED_MAX])}{rest}"
+
+
+def _lines(mode: str, reports: list[Report], config: Config) -> Iterator[str]:
+    issues = sum(len(report.issues) for report in reports)
+    yield f"{mode}: {cells.counted(len(reports), 'store')}, {cells.counted(issues, 'issue')}"
+    for report in reports:
+        yield f"{report.agent_id}: {_counts(mode, report)}"
+        yield f"  {cells.counted(report.sqlite_entries, 'session')} in {report.sqlite_path}"
+        yield from (f"  {note}" for note in _notes(report, config))
+        yield from (f"  {issue.line()}" for issue in (*report.issues, *report.notices))
+    if mode == "dry-run" and reports:
+        yield "Nothing was changed. To import: openclaw doctor --fix"
+
+
+def _counts(mode: str, report: Report) -> str:
+    found = cells.counted(report.legacy_entries, "session")
+    if mode == "import":
+        events = cells.counted(report.imported_transcript_events, "event")
+        return f"imported {report.imported_entries:,} of {found}, with {events}"
+    if mode in ("dry-run", "validate"):
+        events = cells.counted(report.validated_transcript_events, "event")
+        return f"{report.validated_entries:,} of {found} are sound, with {events}"
+    if mode == "compact":
+        return f"gave back {cells.size(report.reclaimed_bytes)}"
+    if mode == "inspect":
+        return f"{found} in Node's store"
+    return f"moved back {cells.counted(report.restored_files, 'file')}"
+
+
+def _notes(report: Report, config: Config) -> Iterator[str]:
+    if stats := report.db_stats:
+        sizes = f"{cells.size(stats.db_size_bytes)}, WAL {cells.size(stats.wal_size_bytes)}"
+        yield f"database {sizes}, integrity {stats.integrity_check}"
+    if report.import_archive:
+        yield f"{cells.counted(report.archived_files, 'original')} moved to {report.import_archive}"
+    if report.packed_transcripts:
+        what = cells.counted(report.packed_transcripts, "orphaned or archived transcript")
+        yield f"{what} packed: see `openclaw sessions restore --list`"
+    for path in report.unreferenced_jsonl_files + report.archived_unreferenced_jsonl_files:
+        yield f"no entry names {os.path.basename(path)}"
+    if report.due_for_packs:
+        what = cells.counted(report.due_for_packs, "session")
+        yield f"session.maintenance will move {what} into packs: see `sessions cleanup --dry-run`"
+    if report.imported_entries and report.agent_id not in config.settings.roster:
+        yield f"add {report.agent_id} to agents.entries for `--agent` and `--all-agents` to see it"

@@ -1,0 +1,112 @@
+"""Flags that several commands share, and the stores and keys that they select."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+import click
+from msgspec import Struct
+
+from _fastcore.keys import normalize, split
+from openclaw.config import ids, loading
+from openclaw.config.loading import Config
+from openclaw.config.paths import Location, Paths
+from openclaw.errors import InvalidInputError
+from openclaw.sessions.keys import stored_key
+
+Command = Callable[..., Any]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+match_option = click.option(
+    "--match", metavar="GLOB", help="Only keys that fit: * is any text, ? is one character."
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen; do nothing.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+
+
+class Count(click.ParamType[int | None]):
+    """A whole number from 1; where `all` is allowed, that gives None."""
+
+    def __init__(self, *, or_all: bool = False) -> None:
+        self.name = "n|all" if or_all else "n"
+        self._or_all = or_all
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        text = str(value).strip().lower()
+        if self._or_all and text == "all":
+            return None
+        if not (text.isascii() and text.isdigit() and len(text) < 13 and int(text)):
+            self.fail(
+                f"{value!r} is not a whole number from 1{', or all' * self._or_all}", param, ctx
+            )
+        return int(text)
+
+
+def load_config() -> Config:
+    paths: Paths = click.get_current_context().obj
+    return loading.load(paths, os.environ)
+
+
+class Selection(Struct):
+    config: Config
+    agent: str | None
+    all_agents: bool
+    store: str | None
+
+    def locations(self) -> list[Location]:
+        config = self.config
+        if self.all_agents:
+            return config.configured_locations()
+        if self.store is not None:
+            return [config.location_at(self.store, config.settings.default_agent)]
+        return [config.location(config.agent(self.agent))]
+
+    def locate(self, typed: str) -> tuple[Location, list[str]]:
+        """The store of a key, and the keys that it may stand for: as it is, then as an alias."""
+        key, settings = normalize(typed), self.config.settings
+        if not key:
+            raise InvalidInputError("a session key cannot be blank")
+        location = self.locations()[0]
+        full = stored_key(settings, typed, location.agent_id if self.agent or self.store else None)
+        owner = split(full)[0]
+        if owner and self.agent is None and self.store is None:
+            location = self.config.location(ids.agent_id(owner))
+        return location, list(dict.fromkeys([key, full] if split(key)[0] else [full, key]))
+
+    def by_store(self, typed_keys: Iterable[str]) -> dict[Location, dict[str, list[str]]]:
+        """For each store, the keys as typed and what each may stand for."""
+        found: dict[Location, dict[str, list[str]]] = {}
+        for typed in typed_keys:
+            location, keys = self.locate(typed)
+            found.setdefault(location, {})[typed] = keys
+        return found
+
+
+def selection_options(command: Command) -> Command:
+    """Gives the command a `selection` in place of the three flags."""
+
+    @click.option("--agent", metavar="ID", help="This agent's store, not the default agent's.")
+    @click.option("--all-agents", is_flag=True, help="The stores of all configured agents.")
+    @click.option("--store", metavar="PATH", help="The store with this index or database.")
+    @wraps(command)
+    def wrapper(
+        *args: Any, agent: str | None, all_agents: bool, store: str | None, **rest: Any
+    ) -> Any:
+        given = {"--agent": agent, "--all-agents": all_agents or None, "--store": store}
+        names = [name for name, value in given.items() if value is not None]
+        if len(names) > 1:
+            raise click.UsageError(f"{' and '.join(names)} cannot be used together")
+        if "" in given.values():
+            raise click.UsageError(f"{names[0]} cannot be empty")
+        return command(*args, selection=Selection(load_config(), agent, all_agents, store), **rest)
+
+    return wrapper
+
+
+def confirm(question: str) -> None:
+    """For a command that was not given --yes."""
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise click.UsageError("there is no terminal to ask on: add --yes to go ahead")
+    click.confirm(question, abort=True, err=True)

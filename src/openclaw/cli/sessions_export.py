@@ -1,0 +1,121 @@
+"""`openclaw sessions export`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+import click
+
+from openclaw.cli import cells, terminal
+from openclaw.cli.conversation import generation_option, open_transcript
+from openclaw.cli.options import Selection, json_option, match_option, selection_options
+from openclaw.config.paths import Location
+from openclaw.migrate import access
+from openclaw.sessions.events import active_path, parse_event
+from openclaw.sessions.passages import passage_of
+from openclaw.store.chunks import Stream
+from openclaw.store.matching import KeyPattern
+from openclaw.store.types import Query
+
+
+@click.command()
+@selection_options
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["jsonl", "markdown", "legacy"], case_sensitive=False),
+    default="jsonl",
+    help="The stored events (the default), the conversation, or a state directory for Node.",
+)
+@click.option("--session-key", metavar="KEY", help="The session to export.")
+@match_option
+@generation_option
+@click.option("--output", metavar="DIR", help="For legacy: a new directory.")
+@json_option
+def export(
+    selection: Selection,
+    form: str,
+    session_key: str | None,
+    match: str | None,
+    generation: int,
+    output: str | None,
+    as_json: bool,
+) -> None:
+    """Write transcripts to stdout, or whole stores in the Node release's layout.
+
+    The legacy format takes all agents unless one is selected.
+
+    \b
+    Examples:
+      openclaw sessions export --format markdown --session-key main > main.md
+      openclaw sessions export --format legacy --output ~/for-node
+    """
+    if form == "legacy":
+        if not output or session_key or generation:
+            raise click.UsageError(
+                "--format legacy needs --output DIR, and chooses by --match only"
+            )
+        _export_legacy(selection, os.path.abspath(output), match, as_json)
+        return
+    if output or as_json:
+        raise click.UsageError(f"--format {form} writes to stdout: it takes no --output or --json")
+    if session_key is not None and match is None:
+        with open_transcript(selection, session_key, generation) as (session, transcript):
+            terminal.write(_formatted(form, session.key, transcript.events))
+    elif match is not None and session_key is None and not generation:
+        for location in selection.locations():
+            terminal.write(_all_matching(location, KeyPattern(match), form))
+    else:
+        raise click.UsageError("give --session-key KEY, or --match GLOB without --generation")
+
+
+def _all_matching(location: Location, pattern: KeyPattern, form: str) -> Iterator[bytes]:
+    with access.for_export(location, terminal.warn) as store, store.snapshot():
+        for row in store.rows(Query(ids=pattern.live_ids(store))):
+            for session in store.sessions([row.id]):
+                yield from _formatted(form, row.key, session.current.events)
+
+
+def _formatted(form: str, key: str, events: Stream) -> Iterator[bytes]:
+    if form == "markdown":
+        return _markdown(key, events)
+    return (
+        map(terminal.plain_json, events.blocks()) if sys.stdout.isatty() else iter(events.blocks())
+    )
+
+
+def _markdown(key: str, events: Stream) -> Iterator[bytes]:
+    total = events.count()
+    on_path = bytearray(total)
+    for distance, _ in active_path(events.lines_backwards):
+        on_path[max(0, total - 1 - distance)] = True
+    yield f"# {_literal(key)}\n".encode()
+    for is_on_path, line in zip(on_path, events.lines(), strict=False):
+        if is_on_path and (passage := passage_of(parse_event(line))):
+            text = "\n".join(
+                terminal.plain(part.expandtabs(4)) for part in passage.text.splitlines()
+            )
+            # In a fence that it cannot close, no message becomes markup, a link or an image.
+            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+            heading = _literal(f"{passage.speaker} {passage.at}".strip())
+            yield f"\n## {heading}\n\n{fence}text\n{text}\n{fence}\n".encode()
+    yield b"\n"
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>&#!~|])", r"\\\1", terminal.plain(text))
+
+
+def _export_legacy(selection: Selection, output: str, match: str | None, as_json: bool) -> None:
+    from openclaw.migrate.legacy_export import export_state
+
+    is_selected = selection.agent is not None or selection.store is not None
+    locations = selection.locations() if is_selected else selection.config.all_locations()
+    is_wanted = KeyPattern("*" if match is None else match).matches
+    sessions, archives = export_state(selection.config, locations, output, is_wanted, terminal.warn)
+    if as_json:
+        terminal.print_json({"outputDir": output, "sessions": sessions, "archives": archives})
+    else:
+        what = f"{cells.counted(sessions, 'session')} and {cells.counted(archives, 'archive')}"
+        terminal.print_lines([f"Wrote {what}. Node opens them with OPENCLAW_STATE_DIR={output}"])

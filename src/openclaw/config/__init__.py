@@ -1,0 +1,1 @@
+"""Settings, the places they name, and how they are loaded."""

@@ -1,0 +1,91 @@
+"""Loads the config and finds the stores that it names."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from openclaw import files
+from openclaw.config import ids
+from openclaw.config.checking import check
+from openclaw.config.document import Document
+from openclaw.config.paths import INDEX_NAME, Location, Paths
+from openclaw.config.settings import Settings
+from openclaw.config.variables import Variables
+from openclaw.errors import ConfigError, InvalidInputError
+
+
+class Config(Struct, frozen=True):
+    paths: Paths
+    settings: Settings
+    ignored: list[str]  # keys of the file that have no effect here
+
+    def location(self, agent_id: str) -> Location:
+        template = self.settings.session.store.strip()
+        if not template:
+            return standard_location(self.paths.state, agent_id)
+        return self.location_at(template, agent_id)
+
+    def location_at(self, selector: str, agent_id: str) -> Location:
+        if "://" in selector or "\0" in selector:
+            raise InvalidInputError("a store (--store, session.store) must be the path of a file")
+        path = self.paths.expand(selector.replace("{agentId}", agent_id))
+        if os.path.isdir(path):
+            raise InvalidInputError(f"{path} is a directory; name the {INDEX_NAME} of a store")
+        return Location.select(path, agent_id)
+
+    def agent(self, name: str | None) -> str:
+        """The id of a configured agent; the default one for None."""
+        if name is None:
+            return self.settings.default_agent
+        agent_id = ids.agent_id(name)
+        if not any(map(str.isalnum, name)) or agent_id not in self.settings.roster:
+            known = ", ".join(list(self.settings.roster)[:20])
+            raise InvalidInputError(f"no agent {name!r} is configured; the agents are {known}")
+        return agent_id
+
+    def configured_locations(self) -> list[Location]:
+        return _distinct([self.location(agent_id) for agent_id in self.settings.roster])
+
+    def all_locations(self) -> list[Location]:
+        """Those of configured agents, then those that are only found on disk."""
+        folders = files.scan(f"{self.paths.state}/agents")
+        names = sorted(folder.name for folder in folders if folder.is_dir(follow_symlinks=False))
+        found = [standard_location(self.paths.state, name) for name in names]
+        return _distinct(self.configured_locations() + list(filter(_stays_inside, found)))
+
+
+def standard_location(state: str, agent_id: str) -> Location:
+    return Location.select(f"{state}/agents/{agent_id}/sessions/{INDEX_NAME}", agent_id)
+
+
+def _stays_inside(location: Location) -> bool:
+    root = os.path.dirname(location.directory)
+    return files.is_within(location.index, root) and files.is_within(location.database, root)
+
+
+def _distinct(locations: list[Location]) -> list[Location]:
+    first: dict[str, Location] = {}
+    for location in locations:
+        first.setdefault(location.database, location)
+    return list(first.values())
+
+
+def read_document(paths: Paths, env: Mapping[str, str]) -> Document | None:
+    if not os.path.lexists(paths.config):
+        return None
+    roots = env.get("OPENCLAW_INCLUDE_ROOTS", "").split(os.pathsep)
+    return Document(paths.config, [root for root in roots if os.path.isabs(root)])
+
+
+def from_data(data: dict[str, Any], paths: Paths, env: Mapping[str, str]) -> Config:
+    try:
+        return Config(paths, *check(data, Variables(env, f"{paths.state}/.env", data.get("env"))))
+    except ConfigError as error:
+        raise ConfigError(f"{paths.config}: {error}") from None
+
+
+def load(paths: Paths, env: Mapping[str, str]) -> Config:
+    document = read_document(paths, env)
+    return from_data(document.data if document else {}, paths, env)

@@ -1,0 +1,98 @@
+"""Where the state directory, the config and each store are."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from openclaw.config import ids
+from openclaw.errors import InvalidInputError
+
+INDEX_NAME = "sessions.json"
+DATABASE_NAME = "openclaw-agent.sqlite"
+SIDE_DATABASE_NAME = "openclaw-sessions.sqlite"
+IMPORT_ARCHIVE_NAME = "session-sqlite-import-archive"
+
+
+class Paths(Struct, frozen=True):
+    home: str
+    state: str
+    config: str
+
+    @classmethod
+    def find(cls, env: Mapping[str, str], profile: str | None = None) -> "Paths":
+        user_home = env.get("HOME") or os.path.expanduser("~")
+        home = _expand(env.get("OPENCLAW_HOME", "").strip() or "~", user_home)
+        default_state = "~/.openclaw" + _profile_suffix(profile or env.get("OPENCLAW_PROFILE"))
+        state = _expand(env.get("OPENCLAW_STATE_DIR", "").strip() or default_state, home)
+        config = env.get("OPENCLAW_CONFIG_PATH", "").strip() or f"{state}/openclaw.json"
+        return cls(home, state, _expand(config, home))
+
+    def expand(self, path: str) -> str:
+        return _expand(path, self.home)
+
+
+def _expand(path: str, home: str) -> str:
+    return os.path.abspath(home + path[1:] if path == "~" or path.startswith("~/") else path)
+
+
+def _profile_suffix(profile: str | None) -> str:
+    if not profile or profile.lower() == "default":
+        return ""
+    if not re.fullmatch(ids.ID_PATTERN, profile, re.ASCII | re.IGNORECASE):
+        raise InvalidInputError(
+            f"--profile {profile!r} is not a profile name: use up to 64 letters, digits, - and _"
+        )
+    return f"-{profile}"
+
+
+class Location(Struct, frozen=True):
+    """The files of one agent's store, whichever release wrote them."""
+
+    agent_id: str
+    index: str  # the legacy `sessions.json`
+    database: str  # ours, unless a file of Node's has the name
+    standard: bool  # laid out as `agents/<id>/sessions` and `agents/<id>/agent`
+
+    @classmethod
+    def select(cls, selector: str, agent_id: str) -> "Location":
+        """The store that an absolute path to its index or its database names."""
+        directory, name = os.path.split(selector)
+        root, folder = os.path.split(directory)
+        is_database = name in (DATABASE_NAME, SIDE_DATABASE_NAME)
+        if (name == INDEX_NAME and folder == "sessions") or (is_database and folder == "agent"):
+            parent, owner = os.path.split(root)
+            if os.path.basename(parent) == "agents":
+                index = f"{root}/sessions/{INDEX_NAME}"
+                return cls(ids.agent_id(owner), index, f"{root}/agent/{DATABASE_NAME}", True)
+        if name == INDEX_NAME or is_database:
+            return cls(agent_id, f"{directory}/{INDEX_NAME}", f"{directory}/{DATABASE_NAME}", False)
+        stem, suffix = os.path.splitext(selector)
+        if suffix == ".sqlite":
+            return cls(agent_id, stem.removesuffix(".sessions") + ".json", selector, False)
+        return cls(agent_id, selector, f"{stem}.sqlite", False)
+
+    @property
+    def directory(self) -> str:
+        """The sessions directory: packs, and whatever Node left."""
+        return os.path.dirname(self.index)
+
+    @property
+    def stem(self) -> str:
+        """Tells this store's files from those of another in the same directory."""
+        return os.path.splitext(os.path.basename(self.index))[0]
+
+    @property
+    def side_database(self) -> str:
+        """Our database's name beside one of Node's. It wins whenever it exists."""
+        directory, name = os.path.split(self.database)
+        if name == DATABASE_NAME:
+            return f"{directory}/{SIDE_DATABASE_NAME}"
+        return f"{directory}/{self.stem}.sessions.sqlite"
+
+    @property
+    def import_archive(self) -> str:
+        if self.standard:
+            return f"{os.path.dirname(self.directory)}/{IMPORT_ARCHIVE_NAME}"
+        return f"{self.directory}/{IMPORT_ARCHIVE_NAME}/{self.stem}"

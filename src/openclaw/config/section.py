@@ -1,0 +1,15 @@
+"""The two kinds of config section."""
+
+from msgspec import Struct
+
+
+class Section(Struct, rename="camel", frozen=True, dict=True):
+    """Keys that it does not know are for features we lack: they are ignored and listed."""
+
+
+class StrictSection(Section, frozen=True):
+    """An unknown key is an error, since a mistyped retention or routing rule does harm."""
+
+
+class Ignored(Struct):
+    """The type of a key that is valid in a strict section, but has no effect here."""

@@ -1,0 +1,102 @@
+"""All of `openclaw.json` that we read."""
+
+from functools import cached_property
+
+from msgspec import field
+
+from _fastcore.keys import fold
+from openclaw.config import ids
+from openclaw.config.section import Section
+from openclaw.config.session import DmScope, SessionSettings
+
+SenderId = str | int
+
+
+class ModelChoice(Section, frozen=True):
+    primary: str = ""
+
+
+class AgentDefaults(Section, frozen=True):
+    model: str | ModelChoice = ""
+    context_tokens: int | None = None
+
+
+class AgentSettings(Section, frozen=True):
+    id: str = ""  # in `agents.list` only
+    default: bool = False
+    model: str | ModelChoice = ""
+
+
+class AgentsSettings(Section, frozen=True):
+    defaults: AgentDefaults = field(default_factory=AgentDefaults)
+    entries: dict[str, AgentSettings] = field(default_factory=dict)
+    list: tuple[AgentSettings, ...] = ()
+
+
+class ModelSettings(Section, frozen=True):
+    id: str
+    context_window: int | None = None
+
+
+class ProviderSettings(Section, frozen=True):
+    models: tuple[ModelSettings, ...] = ()
+
+
+class ModelsSettings(Section, frozen=True):
+    providers: dict[str, ProviderSettings] = field(default_factory=dict)
+
+
+class BindingMatch(Section, frozen=True):
+    channel: str = ""
+
+
+class BindingSession(Section, frozen=True):
+    dm_scope: DmScope | None = None
+
+
+class Binding(Section, frozen=True):
+    agent_id: str = ""
+    type: str = "route"
+    match: BindingMatch = field(default_factory=BindingMatch)
+    session: BindingSession = field(default_factory=BindingSession)
+
+
+class AccountSettings(Section, frozen=True):
+    allow_from: tuple[SenderId, ...] | None = None
+
+
+class ChannelSettings(AccountSettings, frozen=True):
+    accounts: dict[str, AccountSettings] = field(default_factory=dict)
+
+
+class CommandsSettings(Section, frozen=True):
+    owner_allow_from: tuple[SenderId, ...] = ()
+
+
+class Settings(Section, frozen=True):
+    session: SessionSettings = field(default_factory=SessionSettings)
+    agents: AgentsSettings = field(default_factory=AgentsSettings)
+    models: ModelsSettings = field(default_factory=ModelsSettings)
+    bindings: tuple[Binding, ...] = ()
+    channels: dict[str, ChannelSettings] = field(default_factory=dict)
+    commands: CommandsSettings = field(default_factory=CommandsSettings)
+
+    @cached_property
+    def roster(self) -> dict[str, AgentSettings]:
+        """The configured agents by id, in the file's order."""
+        named = self.agents.entries.items() or [(agent.id, agent) for agent in self.agents.list]
+        roster = {ids.agent_id(name): agent for name, agent in named}
+        return roster or {ids.MAIN_AGENT: AgentSettings()}
+
+    @cached_property
+    def default_agent(self) -> str:
+        marked = (name for name, agent in self.roster.items() if agent.default)
+        return next(marked, next(iter(self.roster)))
+
+    def agent_or_default(self, name: str) -> str:
+        agent_id = ids.agent_id(name)
+        return agent_id if fold(name) and agent_id in self.roster else self.default_agent
+
+    @cached_property
+    def main_key(self) -> str:
+        return fold(self.session.main_key) or "main"

@@ -1,0 +1,131 @@
+"""Private, durable files. What `publish` has returned from survives a power cut."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from openclaw.errors import InvalidInputError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_directory(path: str) -> None:
+    """Like os.makedirs, whose mode does not reach the parents."""
+    if not os.path.isdir(path):
+        parent = os.path.dirname(os.path.abspath(path))
+        make_directory(parent)
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+        sync(parent)
+
+
+def create(path: str) -> BinaryIO:
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def size_of(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
+
+
+def scan(directory: str) -> Iterator[os.DirEntry[str]]:
+    """The entries of a directory, one at a time; none if it does not exist."""
+    try:
+        entries = os.scandir(directory)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    with entries:
+        yield from entries
+
+
+def walk(directory: str) -> Iterator[os.DirEntry[str]]:
+    """Everything below a directory but directories. Links are not followed."""
+    for entry in scan(directory):
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk(entry.path)
+        else:
+            yield entry
+
+
+def tree_size(directory: str) -> int:
+    return sum(entry.stat(follow_symlinks=False).st_size for entry in walk(directory))
+
+
+def is_within(path: str, directory: str) -> bool:
+    """Whether a path stays inside a directory once all links are followed."""
+    return os.path.realpath(path).startswith(os.path.join(os.path.realpath(directory), ""))
+
+
+@contextmanager
+def staged(path: str) -> Iterator[str]:
+    """A free name beside `path`. What is written there is synced and renamed, or removed."""
+    directory = os.path.dirname(os.path.abspath(path))
+    make_directory(directory)
+    partial = path + PARTIAL_SUFFIX
+    remove(partial)
+    try:
+        yield partial
+        sync(partial)
+        os.rename(partial, path)
+    finally:
+        remove(partial)
+    sync(directory)
+
+
+@contextmanager
+def staged_directory(path: str) -> Iterator[str]:
+    """The same for a directory that is new, or empty so far."""
+    import shutil
+
+    if os.path.lexists(path) and (not os.path.isdir(path) or any(scan(path))):
+        raise InvalidInputError(f"{path} is not an empty directory; name a new one")
+    path = os.path.realpath(path)
+    partial = f"{path}.{os.urandom(3).hex()}{PARTIAL_SUFFIX}"
+    make_directory(partial)
+    try:
+        yield partial
+        os.sync()  # one call, where each of a million files would take a millisecond
+        os.rename(partial, path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    sync(os.path.dirname(path))
+
+
+@contextmanager
+def publish(path: str) -> Iterator[BinaryIO]:
+    """Write a file that appears whole or not at all."""
+    with staged(path) as partial, create(partial) as file:
+        yield file
+
+
+@contextmanager
+def locked(directory: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Hold a directory's lock, which the kernel frees however the process ends."""
+    make_directory(directory)
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,27 @@
+"""Every bound on size and nesting. docs/storage.md lists those that a user can meet."""
+
+KIB = 1 << 10
+MIB = 1 << 20
+
+CONFIG_BYTES_MAX = 16 * MIB
+CONFIG_DEPTH_MAX = 64
+INCLUDE_DEPTH_MAX = 10
+INCLUDE_FILES_MAX = 2000
+
+KEY_CHARS_MAX = 4096
+ENTRY_BYTES_MAX = 32 * MIB
+EVENT_BYTES_MAX = 64 * MIB
+DAMAGED_PLACES_MAX = 10_000  # in one sessions.json
+TIME_MS_MAX = 253_402_300_799_999  # the end of the year 9999
+
+# A field of an entry this large is stored outside the row, once.
+BULKY_BYTES_MIN = 512
+# Text in a sealed chunk, unless it is a single event. History decompresses whole chunks.
+CHUNK_BYTES_MAX = 128 * KIB
+TAIL_BYTES_MAX = 32 * KIB
+
+BATCH_ROWS_MAX = 512
+BATCH_BYTES_MAX = 2 * MIB
+REMOVAL_ROWS_MIN = 8192
+REMOVAL_STEPS_MAX = 32
+BUSY_WAIT_MS_MAX = 30_000

@@ -1,0 +1,1 @@
+"""Keeping stores small, and undoing that: plans, and what applies them."""

@@ -1,0 +1,186 @@
+"""Backups of a state directory: one tar file, whose last member lists a digest of every other."""
+
+import gzip
+import io
+import os
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import IO, Any
+
+import msgspec
+from msgspec import Struct
+
+from openclaw import clock, files, limits
+from openclaw.config.document import Document
+from openclaw.config.loading import Config
+from openclaw.config.rewriting import rewrite, with_store
+from openclaw.errors import InvalidInputError, StoreError
+from openclaw.maintenance.backup_contents import CONFIG_NAME, Contents
+from openclaw.store.chunks import zstd
+from openclaw.store.sqlite.connection import copy_database
+
+_VERSION = 1
+_MANIFEST = "manifest.json"
+_PREFIX = "state/"
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+class Manifest(Struct, rename="camel"):
+    version: int
+    created_at: str
+    files: dict[str, str]  # SHA-256 by name
+    store: str | None = None  # `session.store`, relative to the restored directory
+    skipped: list[str] = []
+
+
+class _Digesting:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.digest = sha256()
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(size)
+        self.digest.update(data)
+        return data
+
+
+def default_name(now: int) -> str:
+    return f"{clock.file_stamp(now)}-openclaw-backup.tar.zst"
+
+
+def create(config: Config, document: Document | None, path: str) -> Manifest:
+    if not os.path.isdir(config.paths.state):
+        raise InvalidInputError(f"there is no state directory at {config.paths.state}")
+    if os.path.lexists(path):
+        raise InvalidInputError(f"{path} exists; give --output another name")
+    if files.is_within(path, config.paths.state):
+        raise InvalidInputError(
+            f"{path} is inside the state directory; give --output another place"
+        )
+    contents = Contents(config, document)
+    manifest = Manifest(
+        _VERSION, clock.to_iso(clock.now_ms()), {}, contents.store, contents.skipped
+    )
+    with files.publish(path) as file, _compressing(file, path) as stream:
+        with tarfile.open(fileobj=stream, mode="w", copybufsize=limits.MIB) as archive:  # type: ignore[call-overload]
+            if contents.flat_config:
+                manifest.files[CONFIG_NAME] = _add_bytes(
+                    archive, _PREFIX + CONFIG_NAME, contents.flat_config
+                )
+            for name, source in contents.files():
+                with _stable_copy(source, os.path.dirname(path)) as copy:
+                    status = os.fstat(copy.fileno())
+                    member = _member(_PREFIX + name, status.st_size, status.st_mtime)
+                    member.mode |= status.st_mode & 0o100
+                    reader = _Digesting(copy)
+                    archive.addfile(member, reader)
+                    manifest.files[name] = reader.digest.hexdigest()
+                archive.members.clear()
+            _add_bytes(archive, _MANIFEST, msgspec.json.encode(manifest))
+    return manifest
+
+
+def _compressing(file: IO[bytes], path: str) -> Any:
+    if path.endswith((".gz", ".tgz")):
+        return gzip.GzipFile(fileobj=file, mode="wb", compresslevel=1)
+    parameter = zstd.CompressionParameter
+    options: dict[int, int] = {parameter.compression_level: 1, parameter.checksum_flag: 1}
+    return zstd.open(file, "wb", options=options)
+
+
+def _member(name: str, size: int, modified: float) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(name)
+    member.size, member.mtime, member.mode = size, int(modified), 0o600
+    return member
+
+
+def _add_bytes(archive: tarfile.TarFile, name: str, data: bytes) -> str:
+    archive.addfile(_member(name, len(data), clock.now_ms() / 1000), io.BytesIO(data))
+    return sha256(data).hexdigest()
+
+
+@contextmanager
+def _stable_copy(source: str, scratch_parent: str) -> Iterator[IO[bytes]]:
+    if not source.endswith(".sqlite") or not files.size_of(source):
+        with open(source, "rb") as file:
+            yield file
+        return
+    with tempfile.TemporaryDirectory(prefix=".openclaw-backup-", dir=scratch_parent) as scratch:
+        copy_database(source, f"{scratch}/copy")
+        with open(f"{scratch}/copy", "rb") as file:
+            yield file
+
+
+def verify(path: str, extract_to: str | None = None) -> Manifest:
+    """Read every byte, and compare each file with the manifest."""
+    try:
+        manifest, digests = _read(path, extract_to)
+    except (
+        tarfile.TarError,
+        zstd.ZstdError,
+        zlib.error,
+        gzip.BadGzipFile,
+        EOFError,
+        ValueError,
+    ) as error:
+        raise StoreError(f"{path} is damaged, or is not an openclaw backup ({error})") from None
+    if manifest.version > _VERSION:
+        raise StoreError(f"{path} was written by a newer openclaw: upgrade openclaw")
+    if differing := sorted({name for name, _ in digests.items() ^ manifest.files.items()}):
+        raise StoreError(f"{path} is damaged: {differing[0]} does not match its manifest")
+    return manifest
+
+
+def _read(path: str, extract_to: str | None) -> tuple[Manifest, dict[str, str]]:
+    manifest, digests = None, {}
+    with open(path, "rb") as file:
+        stream: Any = (gzip.open if file.peek(2)[:2] == _GZIP_MAGIC else zstd.open)(file)
+        with stream, tarfile.open(fileobj=stream, mode="r:") as archive:
+            while member := archive.next():
+                content = archive.extractfile(member) if member.isreg() else None
+                name = member.name.removeprefix(_PREFIX)
+                if content and member.name == _MANIFEST:
+                    manifest = msgspec.json.decode(content.read(), type=Manifest)
+                elif content and name != member.name and _is_plain(name):
+                    target = f"{extract_to}/{name}" if extract_to else None
+                    digests[name] = _consume(content, member, target)
+                else:
+                    raise ValueError(f"it holds {member.name!r}")
+                archive.members.clear()  # type: ignore[attr-defined]
+            while stream.read(limits.MIB):  # on to the checksum at its end
+                pass
+    if manifest is None or not _is_plain(manifest.store or "x"):
+        raise ValueError("it has no sound manifest")
+    return manifest, digests
+
+
+def _is_plain(name: str) -> bool:
+    return not {"", ".", ".."} & set(name.split("/"))
+
+
+def _consume(content: IO[bytes], member: tarfile.TarInfo, target: str | None) -> str:
+    reader = _Digesting(content)
+    if target:
+        files.make_directory(os.path.dirname(target))
+    with files.create(target) if target else open(os.devnull, "wb") as file:
+        shutil.copyfileobj(reader, file, limits.MIB)
+    if target:
+        os.chmod(target, 0o600 | member.mode & 0o100)
+        os.utime(target, (member.mtime, member.mtime))
+    return reader.digest.hexdigest()
+
+
+def restore(path: str, target: str) -> Manifest:
+    """Make a new state directory, which appears only once all of it has been verified."""
+    with files.staged_directory(target) as partial:
+        manifest = verify(path, partial)
+        if manifest.store:
+            # The copy must never lead back to the stores of the original.
+            document = Document(f"{partial}/{CONFIG_NAME}")
+            rewrite(document, lambda data: with_store(data, f"{target}/{manifest.store}"))
+    return manifest

@@ -1,0 +1,96 @@
+"""Which files a backup takes, and under which names."""
+
+import json
+import os
+from collections.abc import Iterator
+from itertools import chain
+
+from openclaw import files
+from openclaw.config.document import Document
+from openclaw.config.loading import Config
+from openclaw.config.paths import Location
+from openclaw.migrate import file_names
+from openclaw.store.shelf import is_pack_name
+from openclaw.store.sqlite.connection import SIDE_FILE_SUFFIXES
+
+CONFIG_NAME = "openclaw.json"
+_OUTSIDE_STORES = "stores"
+_TRANSIENT = (files.PARTIAL_SUFFIX, *(".sqlite" + suffix for suffix in SIDE_FILE_SUFFIXES))
+
+
+class Contents:
+    def __init__(self, config: Config, document: Document | None) -> None:
+        self._state = config.paths.state
+        self._locations = config.all_locations()
+        self.skipped: list[str] = []
+        self.flat_config = self._flattened(document) if document else b""
+        self._taken = {CONFIG_NAME} if self.flat_config else set()
+        self._outside_root = ""
+        self.store: str | None = None
+        if template := config.settings.session.store.strip():
+            selector = config.paths.expand(template)
+            roots = [os.path.dirname(selector.partition("{agentId}")[0])]
+            # A standard store is known by the two directories above it.
+            roots += [
+                _up(each.directory, 3) for each in config.configured_locations() if each.standard
+            ]
+            self._outside_root = os.path.commonpath(roots)
+            self.store = self._name(selector)
+
+    def _flattened(self, document: Document) -> bytes:
+        """The config as one file, if its own files would not be found after a restore."""
+        paths = [source.path for source in document.sources]
+        is_at_home = paths[0] == f"{self._state}/{CONFIG_NAME}" and not any(
+            map(os.path.islink, paths)
+        )
+        if is_at_home and all(files.is_within(path, self._state) for path in paths):
+            return b""
+        return json.dumps(document.data, indent=2).encode()
+
+    def _name(self, path: str) -> str:
+        if path.startswith(self._state + "/"):
+            return path[len(self._state) + 1 :]
+        return f"{_OUTSIDE_STORES}/{os.path.relpath(path, self._outside_root)}"
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        """Names and paths. A store's lock is held while its files are given, so they agree."""
+        for location in self._locations:
+            if os.path.isdir(location.directory) or os.path.isfile(location.database):
+                with files.locked(location.directory):
+                    yield from self._new(_store_files(location))
+        stores = tuple(each.directory + "/" for each in self._locations if each.standard)
+        for entry in files.walk(self._state):
+            if entry.path.startswith(f"{self._state}/tmp/") or entry.name.endswith(_TRANSIENT):
+                continue
+            if not entry.is_file(follow_symlinks=False):
+                if self._name(entry.path) not in self._taken:
+                    self.skipped.append(entry.path)
+            elif not (entry.name.endswith(".jsonl.zst") and entry.path.startswith(stores)):
+                yield from self._new(iter([entry.path]))
+
+    def _new(self, paths: Iterator[str]) -> Iterator[tuple[str, str]]:
+        for path in paths:
+            name = self._name(path)
+            if name not in self._taken and os.path.isfile(path):
+                self._taken.add(name)
+                yield name, path
+
+
+def _up(path: str, levels: int) -> str:
+    return os.path.normpath(path + "/.." * levels)
+
+
+def _store_files(location: Location) -> Iterator[str]:
+    yield from (location.database, location.side_database, location.index)
+    beside = (
+        entry
+        for entry in files.scan(location.directory)
+        if location.standard
+        or is_pack_name(location, entry.name)
+        or file_names.is_session_file(entry.name)
+        or file_names.parse_archive(entry.name)
+    )
+    folders = (f"{location.directory}/{name}" for name in ("cold", file_names.PROMPTS_DIRECTORY))
+    for entry in chain(beside, *map(files.walk, (*folders, location.import_archive))):
+        if entry.is_file(follow_symlinks=False) and not entry.name.endswith(_TRANSIENT):
+            yield entry.path

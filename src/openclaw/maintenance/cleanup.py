@@ -1,0 +1,213 @@
+"""`sessions cleanup`: a preview and a real run make the same plan."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import UNSET, Struct, UnsetType
+
+from _fastcore.keys import normalize
+from openclaw.config.paths import Location
+from openclaw.config.retention import Mode
+from openclaw.config.settings import Settings
+from openclaw.maintenance import directory, expiry
+from openclaw.maintenance.directory import File
+from openclaw.maintenance.plan import KEEP, Plan, Request, make_plan
+from openclaw.migrate import access
+from openclaw.migrate.access import Warn
+from openclaw.sessions.keys import stored_key
+from openclaw.store import reasons
+from openclaw.store.contract import Store
+from openclaw.store.shelf import Shelf
+from openclaw.store.types import Query
+
+
+class Progress(Struct, frozen=True):
+    start: Callable[[int], None] = lambda _total: None
+    advance: Callable[[int], None] = lambda _steps: None
+
+
+class Options(Struct, frozen=True):
+    now: int
+    enforce: bool = False
+    fix_missing: bool = False
+    fix_dm_scope: bool = False
+    active_key: str | None = None
+
+
+class Unreferenced(Struct, rename="camel"):
+    scanned_files: int
+    removed_files: int
+    freed_bytes: int
+    older_than_ms: int
+
+
+class Summary(Struct, rename="camel"):
+    agent_id: str
+    store_path: str
+    mode: Mode
+    dry_run: bool
+    before_count: int
+    after_count: int
+    missing: int
+    dm_scope_retired: int
+    model_run_pruned: int
+    pruned: int
+    capped: int
+    unreferenced_artifacts: Unreferenced
+    expired_archives: expiry.Expired
+    disk_budget: expiry.DiskBudget | None
+    would_mutate: bool
+    warnings: list[str]
+    applied: bool | UnsetType = UNSET
+    applied_count: int | UnsetType = UNSET
+
+
+@contextmanager
+def preview(
+    location: Location, settings: Settings, options: Options, warn: Warn
+) -> Iterator[tuple[Summary, Plan, Store]]:
+    """The store is held in the state that the plan was made for."""
+    with access.for_reading(location, warn, probe_messages=options.fix_missing) as opened:
+        with opened.store.snapshot(), Shelf(opened.store, location) as shelf:
+            run = _Run(shelf, settings, options, prunes=True, sweeps=not opened.awaits_import)
+            run.expire(dry_run=True)
+            budget = run.budget() if opened.exists else None
+            summary = run.summary(budget, dry_run=True)
+            if budget and run.mode == "enforce":
+                summary.would_mutate |= budget.would_destroy()
+            yield summary, run.plan, opened.store
+
+
+def apply(
+    location: Location,
+    settings: Settings,
+    options: Options,
+    warn: Warn,
+    progress: Progress,
+) -> Summary:
+    if access.is_blank(location):
+        with preview(location, settings, options, warn) as (summary, _, _):
+            summary.dry_run, summary.applied, summary.applied_count = False, True, 0
+            return summary
+    with access.for_writing(location, warn) as shelf:
+        return apply_to(
+            shelf, settings, options, progress, sweeps=not access.is_behind(location, warn)
+        )
+
+
+def apply_to(
+    shelf: Shelf, settings: Settings, options: Options, progress: Progress, *, sweeps: bool
+) -> Summary:
+    enforces = options.enforce or settings.session.maintenance.mode == "enforce"
+    run = _Run(shelf, settings, options, prunes=enforces, sweeps=sweeps and enforces)
+    run.put_away(progress)
+    if enforces:
+        run.expire(dry_run=False)
+    shelf.tidy()
+    shelf.store.release_space()
+    budget = run.budget()
+    if budget and enforces:
+        budget.enforce()
+    summary = run.summary(budget, dry_run=False)
+    summary.applied, summary.applied_count = True, shelf.store.count(Query())
+    return summary
+
+
+class _Run:
+    def __init__(
+        self, shelf: Shelf, settings: Settings, options: Options, *, prunes: bool, sweeps: bool
+    ) -> None:
+        self._shelf, self._now, self._prunes = shelf, options.now, prunes
+        self._retention = settings.session.maintenance.retention
+        self.mode: Mode = "enforce" if options.enforce else self._retention.mode
+        location, typed = shelf.location, options.active_key
+        active = (normalize(typed), stored_key(settings, typed, location.agent_id)) if typed else ()
+        request = Request(
+            location.agent_id,
+            options.now,
+            active,
+            options.fix_missing,
+            options.fix_dm_scope,
+            prunes,
+        )
+        self.plan = make_plan(shelf.store, settings, request)
+        self._counts = dict(self.plan.counts)
+        self._expired = expiry.Expired()
+        # Files of a store that awaits its import look unreferenced, and are not.
+        self._found = directory.scan(location) if sweeps else []
+        age = self._retention.prune_after_ms
+        self._swept: list[File] = directory.unreferenced(
+            self._found, location, shelf.store, self.plan.keeps, options.now, age
+        )
+
+    def put_away(self, progress: Progress) -> None:
+        shelf, ids = self._shelf, self.plan.removed_ids()
+        shelf.store.expect(self.plan.rows_before)
+        progress.start(2 * len(ids))
+        stayed = shelf.put_away(
+            ids,
+            self.plan.action,
+            revision=self.plan.revision,
+            now=self._now,
+            loose=(directory.as_packed(shelf.location, file, self._now) for file in self._swept),
+            advance=progress.advance,
+        )
+        for row_id in stayed:
+            self._counts[self.plan.action(row_id)] -= 1
+            self._counts[KEEP] += 1
+        self._swept = [f for f in self._swept if directory.remove_if_unchanged(shelf.location, f)]
+
+    def expire(self, *, dry_run: bool) -> None:
+        if period := self._retention.archive_retention_ms:
+            before = self._now - period
+            self._expired = expiry.expire_archives(
+                self._shelf, self._found, before, dry_run=dry_run
+            )
+
+    def budget(self) -> expiry.Budget | None:
+        return (
+            expiry.Budget(self._shelf, self._retention) if self._retention.max_disk_bytes else None
+        )
+
+    def summary(self, budget: expiry.Budget | None, *, dry_run: bool) -> Summary:
+        counts, disk = self._counts, budget.result if budget else None
+        sizes = [file.size for file in self._swept if file.size]
+        return Summary(
+            agent_id=self._shelf.location.agent_id,
+            store_path=self._shelf.store.path,
+            mode=self.mode,
+            dry_run=dry_run,
+            before_count=self.plan.rows_before,
+            after_count=counts[KEEP],
+            missing=counts[reasons.MISSING],
+            dm_scope_retired=counts[reasons.DM_SCOPE],
+            model_run_pruned=counts[reasons.MODEL_RUN],
+            pruned=counts[reasons.STALE],
+            capped=counts[reasons.CAPPED],
+            unreferenced_artifacts=Unreferenced(
+                len(self._found), len(sizes), sum(sizes), self._retention.prune_after_ms
+            ),
+            expired_archives=self._expired,
+            disk_budget=disk,
+            would_mutate=bool(
+                counts[KEEP] < self.plan.rows_before
+                or self._swept
+                or self._expired != expiry.Expired()
+                or (disk and (disk.removed_files or disk.removed_entries))
+            ),
+            warnings=list(self._warnings(disk)),
+        )
+
+    def _warnings(self, disk: expiry.DiskBudget | None) -> Iterator[str]:
+        cap = self._retention.max_entries
+        if self._prunes and self.plan.places_used > cap:
+            yield (
+                f"{self.plan.places_used} protected sessions keep the store above maxEntries "
+                f"({cap}) and leave no room for others: raise it, or archive or delete some"
+            )
+        if disk and disk.total_bytes_after > disk.max_bytes:
+            yield (
+                f"the store takes {disk.total_bytes_after} bytes, over the budget of "
+                f"{disk.max_bytes}. `openclaw sessions usage` shows where they are; `openclaw "
+                "sessions purge --older-than 90d` or session.maintenance.maxDiskBytes frees space"
+            )

@@ -1,0 +1,137 @@
+"""`doctor`: one mode, run over several stores."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from openclaw import clock, files
+from openclaw.config import loading
+from openclaw.config.loading import Config
+from openclaw.config.paths import Location, Paths
+from openclaw.config.rewriting import rewrite
+from openclaw.config.upgrades import upgrade
+from openclaw.errors import InvalidInputError
+from openclaw.maintenance.plan import KEEP, Request, make_plan
+from openclaw.migrate import inspection, node_state, repair
+from openclaw.migrate.importing import ImportRun, import_store
+from openclaw.migrate.report import Report
+from openclaw.migrate.source import Advance
+from openclaw.store.sqlite.store import open_store
+
+_READERS = {
+    "inspect": inspection.inspect,
+    "dry-run": inspection.dry_run,
+    "validate": inspection.validate,
+}
+_REPAIRS = {"compact": repair.compact, "recover": repair.recover, "restore": repair.roll_back}
+MODES_WITH_ORIGIN = (*_READERS, "import")
+MODES = (*MODES_WITH_ORIGIN, *_REPAIRS)
+
+Pair = tuple[Location, Location]  # where Node's store is, and where ours is
+
+
+class ConfigRepair(Struct):
+    changes: list[str]
+    backups: list[str]
+
+
+class MigrationRun(Struct, rename="camel"):
+    run_id: str
+    manifest_path: str
+
+
+class Outcome(Struct):
+    reports: list[Report]
+    run: MigrationRun | None = None
+
+
+def load_upgraded(
+    paths: Paths, env: Mapping[str, str], *, save: bool
+) -> tuple[Config, ConfigRepair]:
+    """The config as it is once old settings are updated. Files change only if that is valid."""
+    document = loading.read_document(paths, env)
+    data, changes = upgrade(document.data if document else {})
+    config = loading.from_data(data, paths, env)
+    if not (save and changes and document):
+        return config, ConfigRepair(changes, [])
+    backups = rewrite(document, lambda part: upgrade(part)[0])
+    return loading.load(paths, env), ConfigRepair(changes, backups)
+
+
+def origins(config: Config, old_state: str, env: Mapping[str, str]) -> list[Pair]:
+    """The stores of another state directory, each with the store here that takes it."""
+    if not os.path.isdir(old_state):
+        raise InvalidInputError(f"--from {old_state} is not a directory")
+    if os.path.realpath(old_state) == os.path.realpath(config.paths.state):
+        raise InvalidInputError("--from names this very state directory: leave it out")
+    old_paths = Paths(config.paths.home, old_state, f"{old_state}/openclaw.json")
+    found = load_upgraded(old_paths, env, save=False)[0].all_locations()
+    # The config of a copy may still point to the original.
+    inside = [each for each in found if each.index.startswith(old_state + "/")]
+    pairs = [(each, config.location(each.agent_id)) for each in inside]
+    for _, target in pairs:
+        if files.is_within(target.database, old_state) and not files.is_within(
+            target.database, config.paths.state
+        ):
+            raise InvalidInputError(
+                f"session.store leads into {old_state}, which must stay untouched"
+            )
+    return pairs
+
+
+def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> Outcome:
+    """Any mode but import."""
+    if mode in _READERS:
+        reports = [_READERS[mode](origin, target) for origin, target in pairs]
+    else:
+        node_state.refuse_while_gateway_runs(config.paths)
+        reports = [_REPAIRS[mode](target) for _, target in pairs]
+    return Outcome([report for report in reports if report.is_target])
+
+
+def import_all(
+    config: Config,
+    pairs: Sequence[Pair],
+    announce: Callable[[Location, int], None],
+    advance: Advance,
+    *,
+    lists_files: bool,
+) -> Outcome:
+    if any(origin == target for origin, target in pairs):
+        node_state.refuse_while_gateway_runs(config.paths)
+    now, outcome = clock.now_ms(), Outcome([])
+    run_id = f"{clock.file_stamp(now)}-{os.urandom(3).hex()}"
+
+    def record_run() -> None:
+        outcome.run = outcome.run or _record(config, run_id, pairs)
+
+    run = ImportRun(run_id, advance, announce, record_run, lists_files)
+    for origin, target in pairs:
+        report = import_store(origin, target, run)
+        if report.is_target:
+            outcome.reports.append(report)
+        if report.imported_entries and report.sqlite_entries:
+            with open_store(report.sqlite_path) as store:
+                plan = make_plan(store, config.settings, Request(target.agent_id, now))
+            report.due_for_packs = plan.rows_before - plan.counts[KEEP]
+    return outcome
+
+
+def _record(config: Config, run_id: str, pairs: Sequence[Pair]) -> MigrationRun:
+    """For the operator: where files are about to go. They keep their names."""
+    state = config.paths.state
+    moves = [
+        {
+            "agentId": target.agent_id,
+            "from": os.path.relpath(target.directory, state),
+            "to": os.path.relpath(f"{target.import_archive}/{run_id}", state),
+        }
+        for _, target in pairs
+        if os.path.exists(target.index)
+    ]
+    path = f"{state}/session-sqlite-migration-runs/{run_id}.json"
+    with files.publish(path) as file:
+        file.write(msgspec.json.format(msgspec.json.encode({"runId": run_id, "moves": moves})))
+    return MigrationRun(run_id, path)

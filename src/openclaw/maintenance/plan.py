@@ -1,0 +1,151 @@
+"""Which rows go, and why: a function of the store, the settings and the time."""
+
+from array import array
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from _fastcore import flags, prune
+from _fastcore.glob import Globs
+from _fastcore.keys import normalize, split
+from openclaw.clock import DAY_MS
+from openclaw.config import ids
+from openclaw.config.retention import Retention
+from openclaw.config.settings import Settings
+from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.keys import main_key
+from openclaw.sessions.people import People
+from openclaw.store import reasons
+from openclaw.store.contract import Store
+from openclaw.store.matching import key_spellings
+
+_PROBE_RETENTION_MS = DAY_MS
+
+KEEP = "keep"
+_ACTIONS = {
+    prune.KEEP: KEEP,
+    prune.MISSING: reasons.MISSING,
+    prune.DM_SCOPE: reasons.DM_SCOPE,
+    prune.MODEL_RUN: reasons.MODEL_RUN,
+    prune.STALE: reasons.STALE,
+    prune.CAPPED: reasons.CAPPED,
+}
+
+
+class Request(Struct, frozen=True):
+    agent_id: str
+    now: int
+    active_keys: tuple[str, ...] = ()
+    fix_missing: bool = False
+    fix_dm_scope: bool = False
+    prunes: bool = True  # false leaves only the two repairs
+    after_write: bool = False  # a running gateway lets rows pile up, and cuts back in batches
+
+
+class Plan:
+    def __init__(self, selection: prune.Selection, rows: int, revision: int) -> None:
+        self._selection = selection
+        self.revision = revision
+        self.rows_before = rows
+        self.counts = {action: selection.count(code) for code, action in _ACTIONS.items()}
+        self.places_used = selection.places_used()
+
+    def action(self, row_id: int) -> str:
+        return _ACTIONS[self._selection.action(row_id)]
+
+    def keeps(self, row_id: int) -> bool:
+        """A row that is newer than the plan stays too."""
+        try:
+            return self.action(row_id) == KEEP
+        except KeyError:
+            return True
+
+    def removed_ids(self) -> "array[int]":
+        return self._selection.removed()
+
+
+def make_plan(store: Store, settings: Settings, request: Request) -> Plan:
+    retention = settings.session.maintenance.retention
+    with store.snapshot():
+        columns = store.columns()
+        selection = prune.Selection(columns.ids, columns.updated_at, columns.flags)
+        selection.mark(_with_ancestors(store, request.active_keys), flags.IN_USE)
+        if main := store.get(main_key(settings, request.agent_id)):
+            selection.mark([main.id], flags.MAIN)
+        if request.fix_missing:
+            selection.mark(store.ids_without_messages(), flags.NO_MESSAGES)
+        if request.fix_dm_scope:
+            selection.mark(_unreachable_dms(store, settings, request.agent_id), flags.UNREACHABLE)
+        selection.repair()
+        if request.prunes:
+            _prune(store, selection, retention, request)
+    return Plan(selection, len(columns.ids), columns.revision)
+
+
+def _prune(
+    store: Store, selection: prune.Selection, retention: Retention, request: Request
+) -> None:
+    too_many = retention.cap_trigger if request.after_write else retention.max_entries + 1
+    rules = _match_rules(store, selection, retention) if retention.rules else None
+    if selection.places_used() >= too_many:
+        selection.drop_probes(request.now - _PROBE_RETENTION_MS)
+    periods = [*(rule.prune_after_ms or 0 for rule in retention.rules), retention.prune_after_ms]
+    selection.drop_stale(array("q", [request.now - period for period in periods]), rules)
+    if selection.places_used() >= too_many:
+        selection.cap(retention.max_entries, store.ids_at)
+
+
+def _match_rules(store: Store, selection: prune.Selection, retention: Retention) -> "array[int]":
+    """The first rule that fits each row. Rows that a rule keeps for ever are marked."""
+    spellings = [
+        (index, spelling)
+        for index, rule in enumerate(retention.rules)
+        for spelling in key_spellings(rule.pattern)
+    ]
+    globs = Globs(spelling for _, spelling in spellings)
+    rule_of = [index for index, _ in spellings] + [-1]
+    never = {index for index, rule in enumerate(retention.rules) if rule.prune_after_ms is None}
+    found = array("q")
+    for row_ids, keys in store.key_batches():
+        rules = [rule_of[hit] for hit in globs.first(keys)]
+        kept = (row_id for row_id, rule in zip(row_ids, rules, strict=True) if rule in never)
+        selection.mark(kept, flags.KEPT_BY_RULE)
+        found.extend(rules)
+    return found
+
+
+def _with_ancestors(store: Store, keys: Iterable[str]) -> set[int]:
+    found: set[int] = set()
+    for key in keys:
+        row = store.get(key)
+        while row and row.id not in found:
+            found.add(row.id)
+            parent = parse_entry(row.entry).parent_session_key
+            row = store.get(normalize(parent)) if parent else None
+    return found
+
+
+def _unreachable_dms(store: Store, settings: Settings, agent_id: str) -> Iterator[int]:
+    scope = settings.session.dm_scope
+    if scope not in (None, "main"):
+        return
+    # The scopes that a binding can still give this agent's DMs, each with its channel.
+    bound = {
+        (binding.session.dm_scope, normalize(binding.match.channel))
+        for binding in settings.bindings
+        if settings.agent_or_default(binding.agent_id) == agent_id
+    }
+    people = People(settings)
+    for row_ids, keys in store.key_batches(with_flags=flags.PEER_DM):
+        for row_id, key in zip(row_ids, keys, strict=True):
+            owner, rest = split(key)
+            *place, _, peer = rest.split(":")
+            if not place:
+                is_reachable = any(each == "per-peer" for each, _ in bound)
+            elif len(place) == 2:
+                is_reachable = ("per-account-channel-peer", place[0]) in bound
+            else:
+                is_stranger = scope is None and not people.is_owner_key(place[0], peer)
+                is_reachable = is_stranger or ("per-channel-peer", place[0]) in bound
+            if not is_reachable and ids.agent_id(owner) == agent_id:
+                yield row_id

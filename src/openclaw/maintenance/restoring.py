@@ -1,0 +1,92 @@
+"""Brings sessions back from packs. Nothing that is live is ever overwritten."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from openclaw import limits
+from openclaw.maintenance import directory
+from openclaw.store import reasons
+from openclaw.store.merging import Arrival, Intake
+from openclaw.store.shelf import Shelf
+from openclaw.store.types import Query, Removed
+
+
+class Restored(Struct, rename="camel"):
+    sessions: int = 0
+    earlier_generations: int = 0  # their keys were live
+    files: int = 0
+    blocked_files: list[str] = []  # their paths are taken, so they stay in the pack
+
+
+def latest_cleanup(shelf: Shelf) -> int | None:
+    return shelf.store.removed.latest(reasons.BY_CLEANUP)
+
+
+def removed_at(shelf: Shelf, at: int) -> Iterator[Removed]:
+    """What one cleanup removed."""
+    for pack in shelf.store.removed.packs():
+        if pack.newest >= at:
+            for record in shelf.records(pack.id):
+                if record.removed_at == at and record.reason in reasons.BY_CLEANUP:
+                    yield record
+
+
+def everything(shelf: Shelf) -> Iterator[Removed]:
+    """In an order that keeps to the rule of `best_first`, without holding all in memory."""
+    for leftovers in (False, True):
+        for pack in reversed(shelf.store.removed.packs()):
+            records = shelf.records(pack.id)
+            yield from (each for each in records if (each.reason in reasons.LEFTOVERS) == leftovers)
+
+
+def best_first(records: Iterable[Removed]) -> list[Removed]:
+    """The first of a key becomes live, and old archives have the least claim to that."""
+    return sorted(
+        records, key=lambda r: (r.reason in reasons.LEFTOVERS, -r.updated_at, -r.removed_at)
+    )
+
+
+def restore(shelf: Shelf, records: Iterable[Removed], result: Restored) -> None:
+    shelf.store.expect(sum(pack.live for pack in shelf.store.removed.packs()))
+    source = iter(records)
+    while _restore_some(shelf, source, result):
+        shelf.close_packs()
+    shelf.tidy()
+    shelf.store.release_space()
+
+
+def _restore_some(shelf: Shelf, records: Iterator[Removed], result: Restored) -> bool:
+    """One transaction's worth. True if there may be more."""
+    store = shelf.store
+    intake = Intake(store, restoring=True)
+    done: list[Removed] = []
+    arrived = 0
+    has_more = False
+    with store.transaction():
+        live_before = store.count(Query())
+        for record in records:
+            session = shelf.read(record).session
+            if record.reason != reasons.FILE:
+                intake.add(Arrival(session))
+                arrived += 1
+            elif directory.put_back(shelf.location, session):
+                result.files += 1
+            else:
+                result.blocked_files.append(record.key)
+                continue
+            done.append(record)
+            if has_more := len(done) >= limits.REMOVAL_ROWS_MIN or shelf.many_open:
+                break
+        intake.flush()
+        store.removed.forget(done)
+        revived = store.count(Query()) - live_before
+    result.sessions += revived
+    result.earlier_generations += arrived - revived
+    return has_more
+
+
+def revive(shelf: Shelf, key: str) -> None:
+    """Before a write: bring back a session that only age or the cap removed."""
+    if not shelf.store.get(key) and (record := shelf.dormant(key)):
+        _restore_some(shelf, iter([record]), Restored())

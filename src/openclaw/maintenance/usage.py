@@ -1,0 +1,98 @@
+"""`sessions usage`: where a store's bytes are."""
+
+from msgspec import Struct
+
+from openclaw import files
+from openclaw.config.paths import Location
+from openclaw.maintenance import directory
+from openclaw.migrate import file_names
+from openclaw.sessions.entry import kind_of
+from openclaw.store.contract import Store
+from openclaw.store.shelf import is_pack_name
+from openclaw.store.types import Query
+
+_LARGEST = 10
+
+
+class Share(Struct, rename="camel", omit_defaults=True):
+    kind: str
+    sessions: int
+    events: int
+    bytes: int
+    key: str | None = None
+
+
+class DiskBytes(Struct, rename="camel"):
+    """The parts add up to the total."""
+
+    entries: int
+    bulky_fields: int
+    transcripts: int
+    earlier_generations: int
+    trajectories: int
+    indexes: int  # and all else inside the database
+    free_pages: int
+    wal: int
+    packs: int
+    old_archives: int
+    other_files: int
+    import_archive: int
+
+
+class StoreUsage(Struct, rename="camel"):
+    agent_id: str
+    store_path: str
+    sessions: int
+    packs: int
+    packed_sessions: int
+    total_bytes: int
+    bytes: DiskBytes
+    by_kind: list[Share]
+    largest_sessions: list[Share]
+
+
+def measure(store: Store, location: Location) -> StoreUsage:
+    with store.snapshot():
+        inside, space, packs = store.usage(_LARGEST), store.space(), store.removed.packs()
+        sessions = store.count(Query())
+    found = directory.scan(location)
+    pack_bytes = sum(file.size for file in found if is_pack_name(location, file.name))
+    archive_bytes = sum(file.size for file in found if file_names.parse_archive(file.name))
+    file_bytes = sum(file.size for file in found)
+    data = (
+        inside.entry_bytes,
+        inside.bulky_bytes,
+        inside.transcript_bytes,
+        inside.earlier_bytes,
+        inside.trajectory_bytes,
+    )
+    parts = DiskBytes(
+        *data,
+        indexes=max(0, space.database_bytes - space.free_bytes - sum(data)),
+        free_pages=space.free_bytes,
+        wal=space.wal_bytes,
+        packs=pack_bytes,
+        old_archives=archive_bytes,
+        other_files=file_bytes - pack_bytes - archive_bytes,
+        import_archive=files.tree_size(location.import_archive),
+    )
+    kinds: dict[str, Share] = {}
+    for weight in inside.by_flags:
+        share = kinds.setdefault(kind_of(weight.flags), Share(kind_of(weight.flags), 0, 0, 0))
+        share.sessions += weight.sessions
+        share.events += weight.events
+        share.bytes += weight.stored_bytes
+    return StoreUsage(
+        agent_id=location.agent_id,
+        store_path=store.path,
+        sessions=sessions,
+        packs=len(packs),
+        packed_sessions=sum(pack.live for pack in packs),
+        total_bytes=space.database_bytes + space.wal_bytes + file_bytes + parts.import_archive,
+        bytes=parts,
+        by_kind=sorted(kinds.values(), key=lambda share: -share.bytes),
+        largest_sessions=[
+            Share(kind_of(each.flags), 1, each.events, each.stored_bytes, each.key)
+            for each in inside.largest
+        ],
+    )

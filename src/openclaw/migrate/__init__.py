@@ -1,0 +1,1 @@
+"""The stores that Node releases wrote: reading, importing and writing them again."""

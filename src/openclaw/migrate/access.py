@@ -1,0 +1,137 @@
+"""Opens the store at a location: ours if there is one, else Node's, in place and for reading."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from openclaw import files
+from openclaw.config.paths import Location
+from openclaw.errors import StoreError
+from openclaw.migrate.findings import Findings
+from openclaw.store.contract import Store
+from openclaw.store.locating import Databases, locate
+from openclaw.store.sqlite.store import create_store, open_store
+from openclaw.store.types import Session
+
+if TYPE_CHECKING:
+    from openclaw.store.shelf import Shelf
+
+# The readers of Node's formats and of packs are imported on use: a list needs neither.
+
+Warn = Callable[[str], None]
+
+
+class Opened(Struct):
+    store: Store
+    exists: bool  # as a database of ours
+    awaits_import: bool  # Node's sessions are there, and not all in ours
+
+
+def import_command(location: Location) -> str:
+    store = shlex.quote(location.index)
+    return f"openclaw doctor --session-sqlite import --session-sqlite-store {store}"
+
+
+def is_behind(location: Location, warn: Warn) -> bool:
+    found = os.path.exists(location.index)
+    if found:
+        warn(f"{location.index} is not imported; to add it, run `{import_command(location)}`")
+    return found
+
+
+def _pass_on(findings: Findings, warn: Warn) -> None:
+    for issue in findings.issues:
+        warn(issue.line())
+
+
+@contextmanager
+def for_reading(
+    location: Location, warn: Warn, *, probe_messages: bool = False
+) -> Iterator[Opened]:
+    databases = locate(location)
+    if databases.exists:
+        with open_store(databases.ours) as store:
+            yield Opened(store, True, is_behind(location, warn))
+        return
+    from openclaw.migrate import in_place
+
+    findings = Findings()
+    with in_place.view(location, databases, findings, probe_messages=probe_messages) as seen:
+        _pass_on(findings, warn)
+        yield Opened(seen[0], False, seen[1])
+
+
+@contextmanager
+def for_export(location: Location, warn: Warn) -> Iterator[Store]:
+    """With every transcript, whichever release wrote the store."""
+    from openclaw.migrate import in_place
+
+    databases, findings = locate(location), Findings()
+    if databases.exists:
+        is_behind(location, warn)
+        with files.locked(location.directory), open_store(databases.ours) as store:
+            yield store
+    else:
+        with in_place.whole_view(location, databases, findings) as view:
+            _pass_on(findings, warn)
+            yield view
+
+
+@contextmanager
+def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator[Session | None]:
+    """The session of the first of the keys that has one, be it live or dormant."""
+    databases = locate(location)
+    if databases.exists:
+        from openclaw.store.shelf import Shelf
+
+        is_behind(location, warn)
+        with open_store(databases.ours) as store, store.snapshot(), Shelf(store, location) as shelf:
+            yield next(filter(None, map(shelf.find, keys)), None)
+        return
+    from openclaw.migrate import in_place
+
+    findings = Findings()
+    with in_place.find(location, databases, findings, keys) as session:
+        yield session
+    _pass_on(findings, warn)
+
+
+@contextmanager
+def for_writing(location: Location, warn: Warn) -> Iterator["Shelf"]:
+    """Our store with its packs, under the lock that keeps other maintenance out."""
+    from openclaw.store.shelf import Shelf
+
+    refuse_unless_imported(location, locate(location))
+    waiting = f"waiting for another openclaw process to finish with {location.directory}"
+    with files.locked(location.directory, lambda: warn(waiting)):
+        databases = locate(location)
+        if not databases.exists:
+            with create_store(databases.ours):
+                pass
+        with open_store(databases.ours) as store, Shelf(store, location) as shelf:
+            for problem in shelf.reconcile():
+                warn(problem)
+            yield shelf
+
+
+def refuse_unless_imported(location: Location, databases: Databases) -> None:
+    if databases.exists:
+        return
+    from openclaw.migrate.sources import open_sources
+
+    with open_sources(location, databases, Findings()) as sources:
+        if sources:
+            raise StoreError(
+                f"{sources[-1].path} was written by the Node release, and is only read in place. "
+                f"Import it first: {import_command(location)}"
+            )
+
+
+def is_blank(location: Location) -> bool:
+    """No release has kept anything here, so there is no call to create a store."""
+    databases = (location.database, location.side_database)
+    return not any(map(files.size_of, databases)) and not any(files.scan(location.directory))

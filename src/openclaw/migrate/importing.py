@@ -1,0 +1,202 @@
+"""Takes Node's stores into ours: read, store, read back, and only then move the sources."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from hashlib import sha256
+
+from msgspec import Struct
+
+from _fastcore import flags
+from openclaw import files, limits
+from openclaw.config.paths import Location
+from openclaw.errors import StoreError
+from openclaw.migrate import file_names, import_archive, reserved_keys
+from openclaw.migrate.findings import Findings
+from openclaw.migrate.leftovers import copy_prompts
+from openclaw.migrate.legacy import LegacySource
+from openclaw.migrate.report import Report, reporting
+from openclaw.migrate.source import Advance, Source
+from openclaw.migrate.sources import open_sources
+from openclaw.migrate.verification import Verifier
+from openclaw.store.contract import Store
+from openclaw.store.locating import locate
+from openclaw.store.merging import Arrival, Intake, covers
+from openclaw.store.pack_format import Packed
+from openclaw.store.shelf import Shelf
+from openclaw.store.sqlite.store import create_store, open_store
+from openclaw.store.types import Query, Session
+
+# Stores shrink to about a third. Running out later is safe too, only slower to find out.
+_SHRINKS_BY = 4
+_LEAN_SESSION_BYTES = 2 * limits.KIB
+
+
+class ImportRun(Struct):
+    run_id: str
+    advance: Advance = lambda _: None
+    announce: Callable[[Location, int], None] = lambda _location, _bytes: None
+    before_moving: Callable[[], None] = lambda: None
+    lists_files: bool = False  # name every moved file in the report
+
+
+def import_store(origin: Location, target: Location, run: ImportRun) -> Report:
+    """With two locations this is a copy, and the origin stays untouched."""
+    with reporting(target) as (report, findings), ExitStack() as stack:
+        report.store_path = origin.index
+        if os.path.isdir(target.directory):
+            stack.enter_context(files.locked(target.directory))
+        job = _Import(origin, target, run, report, findings)
+        if origin == target:
+            job.finish_interrupted()
+        sources = stack.enter_context(open_sources(origin, locate(origin), findings, run.advance))
+        if sources:
+            if not os.path.isdir(target.directory):
+                stack.enter_context(files.locked(target.directory))
+            job.take(sources)
+    return report
+
+
+class _Import:
+    def __init__(
+        self, origin: Location, target: Location, run: ImportRun, report: Report, findings: Findings
+    ) -> None:
+        self._origin, self._target, self._run = origin, target, run
+        self._report, self._findings = report, findings
+        self._began_ns = time.time_ns()
+        self._verifier = Verifier()
+        self._marks = bytearray()
+
+    def finish_interrupted(self) -> None:
+        for run in import_archive.unfinished_runs(self._target):
+            self._report.is_target = True
+            self._move(run, None)
+
+    def take(self, sources: Sequence[Source]) -> None:
+        databases = locate(self._target)
+        if databases.exists:
+            with open_store(databases.ours) as store:
+                sources = [each for each in sources if not store.has_mark(self._state_of(each))]
+        if not sources:
+            return
+        self._report.is_target, self._report.sqlite_path = True, databases.ours
+        size = sum(source.size_bytes() for source in sources)
+        self._check_space(size)
+        self._run.announce(self._target, size)
+        states = [self._state_of(source) for source in sources if self._stays(source)]
+        with (open_store if databases.exists else create_store)(databases.ours) as store:
+            store.expect(size // _LEAN_SESSION_BYTES)
+            with Shelf(store, self._target) as shelf:
+                self._store_sessions(sources, shelf)
+        with open_store(databases.ours) as store, Shelf(store, self._target) as shelf:
+            self._verifier.verify(store, self._findings)
+            for problem in shelf.reconcile():
+                self._findings.add("pack_unreadable", problem)
+            shelf.add(self._new_leftovers(sources, shelf))
+            self._report.sqlite_entries = store.count(Query())
+            if not self._findings.issues:
+                self._marks += b"".join(states)
+            if not self._findings.blocked:
+                marks = bytes(self._marks)
+                store.add_marks(marks[start : start + 16] for start in range(0, len(marks), 16))
+        for source in sources:
+            if isinstance(source, LegacySource) and not self._findings.blocked:
+                self._put_aside(source)
+
+    def _check_space(self, source_bytes: int) -> None:
+        free, needed = shutil.disk_usage(self._target.directory).free, source_bytes // _SHRINKS_BY
+        if free < needed:
+            raise StoreError(
+                f"the import needs about {needed >> 20} MiB in {self._target.directory}, where "
+                f"{free >> 20} MiB are free: free some space, or import elsewhere with --from"
+            )
+
+    def _stays(self, source: Source) -> bool:
+        """A source that will be met again must not bring back what was since deleted here."""
+        return not isinstance(source, LegacySource)
+
+    def _state_of(self, source: Source) -> bytes:
+        paths = filter(files.size_of, (source.path, source.path + "-wal"))
+        return _mark(*((each.st_size, each.st_mtime_ns) for each in map(os.stat, paths)))
+
+    def _is_news(self, source: Source, session: Session, store: Store) -> bool:
+        if not self._stays(source):
+            return True
+        sizes = [(each.session_id, each.events.count()) for each in session.transcripts]
+        mark = _mark(session.key, session.updated_at, sizes)
+        self._marks += mark
+        return not store.has_mark(mark)
+
+    def _store_sessions(self, sources: Sequence[Source], shelf: Shelf) -> None:
+        intake = Intake(shelf.store, is_packed=shelf.holds, on_stored=self._verifier.expect)
+        reserved: list[Arrival] = []
+        for source in sources:
+            for arrival in source.entries():
+                self._report.legacy_entries += 1
+                source.attach(arrival.session)
+                if not self._is_news(source, arrival.session, shelf.store):
+                    continue
+                if arrival.session.flags & flags.INCOGNITO:
+                    reserved.append(arrival)
+                else:
+                    intake.add(arrival)
+        intake.flush()
+        reserved_keys.rename([each.session for each in reserved], shelf.store, self._findings)
+        for arrival in reserved:
+            intake.add(arrival)
+        intake.flush()
+        self._report.imported_entries = intake.entries
+        self._report.imported_transcript_events = intake.events
+
+    def _new_leftovers(self, sources: Sequence[Source], shelf: Shelf) -> Iterator[Packed]:
+        for source in sources:
+            for packed in source.leftovers():
+                session = packed.session
+                live = shelf.store.session(session.key)
+                is_there = (live and covers(live, session)) or shelf.holds(session)
+                if self._is_news(source, session, shelf.store) and not is_there:
+                    self._report.packed_transcripts += 1
+                    yield packed
+
+    def _put_aside(self, source: LegacySource) -> None:
+        self._report.unreferenced_jsonl_files = [
+            f"{self._origin.directory}/{name}" for name in source.orphan_transcripts()
+        ]
+        if self._origin != self._target:
+            copy_prompts(self._origin, self._target)
+            return
+        self._run.before_moving()
+        self._move(import_archive.begin(self._target, self._run.run_id, self._began_ns), source)
+
+    def _move(self, run: str, source: LegacySource | None) -> None:
+        report = self._report
+        report.import_archive = run
+        orphans = set(map(os.path.basename, report.unreferenced_jsonl_files))
+
+        def moved(name: str) -> None:
+            report.archived_files += 1
+            if not file_names.is_session_file(name):
+                report.archived_legacy_store_files.append(f"{run}/{name}")
+            elif name in orphans:
+                report.archived_unreferenced_jsonl_files.append(f"{run}/{name}")
+            elif self._run.lists_files:
+                report.archived_transcript_files.append(f"{run}/{name}")
+
+        changed = import_archive.finish(
+            self._target, run, moved, source.used_files if source else ()
+        )
+        report.unreferenced_jsonl_files = list(
+            filter(os.path.lexists, report.unreferenced_jsonl_files)
+        )
+        if changed and source:
+            self._findings.add(
+                "store_changed",
+                f"files in {self._target.directory} changed during the import, and stay there: "
+                "stop the Node gateway and import again",
+            )
+
+
+def _mark(*facts: object) -> bytes:
+    return sha256(ascii(facts).encode()).digest()[:16]

@@ -1,0 +1,73 @@
+"""Reads a store of Node's that has not been imported, and changes nothing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from openclaw.config.paths import Location
+from openclaw.migrate.findings import Findings
+from openclaw.migrate.sources import open_sources
+from openclaw.store.chunks import Sealed, Stream
+from openclaw.store.contract import Store
+from openclaw.store.entries import StoredEntry
+from openclaw.store.locating import Databases
+from openclaw.store.merging import Intake
+from openclaw.store.sqlite.store import scratch_store
+from openclaw.store.types import Session, Transcript
+
+
+@contextmanager
+def view(
+    location: Location, databases: Databases, findings: Findings, *, probe_messages: bool = False
+) -> Iterator[tuple[Store, bool]]:
+    """Its rows in a scratch store, and whether there is a source at all.
+
+    With `probe_messages`, each has enough of its transcript to tell if it has a message.
+    """
+    with open_sources(location, databases, findings) as sources:
+        with scratch_store(sources[-1].path if sources else databases.ours) as store:
+            intake = Intake(store)
+            for source in sources:
+                for arrival in source.entries():
+                    session = arrival.session
+                    if probe_messages:
+                        source.attach(session)
+                        opening = _up_to_a_message(session.current.events)
+                        session.current = Transcript(session.current.session_id, opening)
+                    session.entry, session.earlier = StoredEntry(session.entry.narrow), ()
+                    intake.add(arrival)
+            intake.flush()
+            yield store, bool(sources)
+
+
+def _up_to_a_message(events: Stream) -> Stream:
+    return Sealed(next(([chunk] for chunk in events.chunks() if chunk.messages), []))
+
+
+@contextmanager
+def whole_view(location: Location, databases: Databases, findings: Findings) -> Iterator[Store]:
+    """All its sessions in a scratch store, as an import would leave them."""
+    with open_sources(location, databases, findings, lambda _: None) as sources:
+        with scratch_store(databases.ours) as store:
+            intake = Intake(store)
+            for source in sources:
+                for arrival in source.entries():
+                    source.attach(arrival.session)
+                    intake.add(arrival)
+            intake.flush()
+            yield store
+
+
+@contextmanager
+def find(
+    location: Location, databases: Databases, findings: Findings, keys: Sequence[str]
+) -> Iterator[Session | None]:
+    """The session of the first of the keys that has one."""
+    with open_sources(location, databases, findings) as sources:
+        found: dict[str, Session] = {}
+        for source in sources:
+            for arrival in source.entries():
+                key = arrival.session.key
+                if key in keys and (key not in found or arrival.takes_over(found[key])):
+                    found[key] = arrival.session
+                    source.attach(arrival.session)
+        yield next((found[key] for key in keys if key in found), None)

@@ -1,0 +1,101 @@
+"""The modes of `doctor --session-sqlite` that write nothing: inspect, dry-run and validate."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from _fastcore import flags
+from openclaw.config.paths import Location
+from openclaw.migrate.findings import Findings
+from openclaw.migrate.legacy import LegacySource
+from openclaw.migrate.report import DbStats, LargeSession, Report, reporting
+from openclaw.migrate.source import Source
+from openclaw.migrate.sources import open_sources
+from openclaw.store.locating import locate
+from openclaw.store.merging import covers
+from openclaw.store.shelf import Shelf
+from openclaw.store.sqlite.store import open_store
+from openclaw.store.types import Query, Session
+
+_LARGEST = 5
+
+
+@contextmanager
+def _both_sides(
+    origin: Location, target: Location, report: Report, findings: Findings
+) -> Iterator[tuple[list[Source], Shelf | None]]:
+    with ExitStack() as stack:
+        databases, shelf = locate(target), None
+        report.store_path, report.sqlite_path = origin.index, databases.ours
+        if databases.exists:
+            store = stack.enter_context(open_store(databases.ours))
+            shelf = stack.enter_context(Shelf(store, target))
+            report.sqlite_entries = store.count(Query())
+        opened = open_sources(origin, locate(origin), findings, lambda _: None)
+        sources = stack.enter_context(opened)
+        report.is_target = bool(sources)
+        yield sources, shelf
+
+
+def inspect(origin: Location, target: Location) -> Report:
+    with reporting(target) as (report, findings):
+        with _both_sides(origin, target, report, findings) as (sources, shelf):
+            report.legacy_entries = sum(1 for source in sources for _ in source.entries())
+            if shelf:
+                report.is_target = True
+                report.db_stats = _stats(shelf, findings)
+    return report
+
+
+def _stats(shelf: Shelf, findings: Findings) -> DbStats:
+    store = shelf.store
+    space, verdict = store.space(), store.check()
+    if verdict != "ok":
+        way_out = "run `openclaw doctor --session-sqlite recover`"
+        findings.add("sqlite_corrupt", f"{store.path} is corrupt ({verdict}): {way_out}")
+    heaviest = store.usage(_LARGEST).largest if verdict == "ok" else []
+    largest = [LargeSession(each.key, each.events, each.stored_bytes) for each in heaviest]
+    return DbStats(space.database_bytes, space.wal_bytes, verdict, largest)
+
+
+def dry_run(origin: Location, target: Location) -> Report:
+    return _read_all(origin, target, compare=False)
+
+
+def validate(origin: Location, target: Location) -> Report:
+    return _read_all(origin, target, compare=True)
+
+
+def _read_all(origin: Location, target: Location, *, compare: bool) -> Report:
+    with reporting(target) as (report, findings):
+        with _both_sides(origin, target, report, findings) as (sources, shelf):
+            for source in sources:
+                for arrival in source.entries():
+                    session = arrival.session
+                    source.attach(session)
+                    report.legacy_entries += 1
+                    events = sum(each.events.count() for each in session.transcripts)
+                    if not compare or _is_stored(session, shelf, findings):
+                        report.validated_entries += 1
+                        report.validated_transcript_events += events
+                if isinstance(source, LegacySource):
+                    orphans = source.orphan_transcripts()
+                    report.unreferenced_jsonl_files = [f"{origin.directory}/{n}" for n in orphans]
+    return report
+
+
+def _is_stored(session: Session, shelf: Shelf | None, findings: Findings) -> bool:
+    key, session_id = session.key, session.current.session_id
+    if shelf and session.flags & flags.INCOGNITO:
+        key = next(iter(shelf.store.keys_using(session_id)), key)  # it was renamed
+    stored = shelf and shelf.store.session(key)
+    if (stored and covers(stored, session)) or (shelf and shelf.holds(session)):
+        return True
+    if not stored:
+        findings.add("sqlite_entry_missing", "is not in the database: import it", session.key)
+    elif all(each.session_id != session_id for each in stored.transcripts):
+        problem = f"has the id {session_id}, and in the database {stored.current.session_id}"
+        findings.add("sqlite_entry_mismatch", problem, session.key)
+    else:
+        problem = "has events that the database lacks: import again"
+        findings.add("sqlite_transcript_count_mismatch", problem, session.key)
+    return False

@@ -1,0 +1,133 @@
+"""Writes sessions in the layout of 2026.7.1, which every Node release opens: the way out."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, filterfalse
+
+import msgspec
+
+from openclaw import clock, files
+from openclaw.batching import batched
+from openclaw.config.loading import Config, standard_location
+from openclaw.config.paths import Location
+from openclaw.migrate import access, file_names
+from openclaw.migrate.leftovers import copy_prompts
+from openclaw.sessions import jsontext
+from openclaw.sessions.entry import parse_entry
+from openclaw.store import reasons
+from openclaw.store.chunks import Stream
+from openclaw.store.shelf import Shelf
+from openclaw.store.types import Session, Transcript
+
+_ARCHIVE_KINDS = {reasons.OLD_RESET: "reset", reasons.OLD_BACKUP: "bak"}
+
+
+def export_state(
+    config: Config,
+    locations: Sequence[Location],
+    output: str,
+    is_wanted: Callable[[str], bool],
+    warn: access.Warn,
+) -> tuple[int, int]:
+    """Write a new state directory, and give its counts of sessions and of archives."""
+    sessions = archives = 0
+    with files.staged_directory(output) as partial:
+        for location in filterfalse(access.is_blank, locations):
+            target = standard_location(partial, location.agent_id)
+            final = standard_location(output, location.agent_id)
+            writer = _LegacyWriter(target.directory, final.directory)
+            with access.for_export(location, warn) as store, Shelf(store, location) as shelf:
+                writer.write(shelf, is_wanted)
+            copy_prompts(location, target)
+            sessions, archives = sessions + writer.sessions, archives + writer.archives
+        # Only the roster: an export may be handed on, and a config holds secrets.
+        default = config.settings.default_agent
+        agents = dict.fromkeys([default, *(location.agent_id for location in locations)])
+        roster = [{"id": agent, "default": agent == default} for agent in agents]
+        with files.create(f"{partial}/openclaw.json") as file:
+            file.write(msgspec.json.format(msgspec.json.encode({"agents": {"list": roster}})))
+    return sessions, archives
+
+
+class _LegacyWriter:
+    def __init__(self, directory: str, final_directory: str) -> None:
+        """Files are written to `directory`, which will be renamed to `final_directory`."""
+        self._directory, self._final = directory, final_directory
+        self._shared: dict[int, str] = {}
+        self.sessions = self.archives = 0
+
+    def write(self, shelf: Shelf, is_wanted: Callable[[str], bool]) -> None:
+        """Live sessions go into the index. Those in packs become archives, as Node keeps them."""
+        files.make_directory(self._directory)
+        with shelf.store.snapshot():
+            with files.create(f"{self._directory}/sessions.json") as index:
+                index.write(b"{")
+                for session in self._live(shelf):
+                    if is_wanted(session.key):
+                        key, entry = msgspec.json.encode(session.key), self._session(session, shelf)
+                        index.write(b"%b\n  %b: %b" % (b"," * bool(self.sessions), key, entry))
+                        self.sessions += 1
+                index.write(b"\n}\n")
+            for pack in shelf.store.removed.packs():
+                for record in shelf.records(pack.id):
+                    if record.reason != reasons.FILE and is_wanted(record.key):
+                        kind = _ARCHIVE_KINDS.get(record.reason, "deleted")
+                        for transcript in shelf.read(record).session.transcripts:
+                            self._archive(transcript, kind, record.removed_at)
+                shelf.close_packs()
+
+    def _live(self, shelf: Shelf) -> Iterator[Session]:
+        return chain.from_iterable(map(shelf.store.sessions, batched(shelf.store.columns().ids)))
+
+    def _session(self, session: Session, shelf: Shelf) -> bytes:
+        entry, current = session.entry.whole(), session.current
+        named = parse_entry(session.entry.narrow).session_file
+        usual = current.session_id + file_names.TRANSCRIPT
+        name = self._shared.get(current.ref or 0)
+        if name is None:
+            wanted = file_names.base_name(named or "")
+            name = self._transcript(current, wanted if wanted.endswith(".jsonl") else usual)
+            if current.ref and len(shelf.store.keys_using(current.session_id)) > 1:
+                self._shared[current.ref] = name
+        for old in session.earlier:
+            plain = _file_name(old.session_id + file_names.TRANSCRIPT)
+            if old.is_archive or os.path.exists(f"{self._directory}/{plain}"):
+                self._archive(old, "reset", old.ended_at)
+            else:
+                self._transcript(old, plain)
+        # Node follows an absolute path even to another state directory.
+        if (named or usual) != name:
+            return jsontext.patch(entry, {"sessionFile": f"{self._final}/{name}"})
+        return entry
+
+    def _transcript(self, transcript: Transcript, wanted: str) -> str:
+        stem = _file_name(wanted).removesuffix(file_names.TRANSCRIPT)
+        while os.path.exists(f"{self._directory}/{stem}{file_names.TRANSCRIPT}"):
+            stem += "-1"
+        self._write(stem + file_names.TRANSCRIPT, transcript.events)
+        self._write(stem + file_names.TRAJECTORY, transcript.trajectory)
+        return stem + file_names.TRANSCRIPT
+
+    def _archive(self, transcript: Transcript, kind: str, at: int) -> None:
+        stem = _file_name(transcript.session_id)
+        while os.path.exists(f"{self._directory}/{stem}.jsonl.{kind}.{clock.file_stamp(at)}"):
+            at += 1
+        self.archives += self._write(
+            f"{stem}.jsonl.{kind}.{clock.file_stamp(at)}", transcript.events
+        )
+        if not os.path.exists(f"{self._directory}/{stem}{file_names.TRAJECTORY}"):
+            self._write(stem + file_names.TRAJECTORY, transcript.trajectory)
+
+    def _write(self, name: str, stream: Stream) -> bool:
+        blocks = iter(stream.blocks())
+        first = next(blocks, None)
+        if first is not None:
+            with files.create(f"{self._directory}/{name}") as file:
+                file.writelines(chain([first], blocks))
+        return first is not None
+
+
+def _file_name(name: str) -> str:
+    """Ids come from stored data, and must not lead anywhere."""
+    return re.sub(r"[^\w.@+=%-]|^\.", "_", name, flags=re.ASCII)[-160:]

@@ -1,0 +1,182 @@
+"""Reads `sessions.json` an entry at a time, and finds its way on after damage."""
+
+import json
+import mmap
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import msgspec
+from msgspec import Struct
+
+from _fastcore import members
+from openclaw import limits
+from openclaw.migrate.findings import SourceError
+from openclaw.migrate.line_streams import UTF16_MARKS, file_blocks
+from openclaw.sessions import jsontext
+from openclaw.sessions.entry import Entry, parse_entry
+from openclaw.store.entries import EntrySplitter, StoredEntry
+
+Text = mmap.mmap | bytes
+
+_STRING = msgspec.json.Decoder(str)
+_FILLER = re.compile(rb"(?:[\s,]++|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
+_NAME = rb'"(?:[^"\\\n]|\\.){1,%d}+"\s*:' % limits.KEY_CHARS_MAX
+_RELEASE_STEP_BYTES = 4 * limits.MIB
+
+
+class IndexEntry(Struct, gc=False):
+    key: str  # as it is written
+    stored: StoredEntry
+    entry: Entry
+    start: int
+    stop: int
+
+
+class Damage(Struct):
+    key: str | None
+    problem: str
+
+
+@contextmanager
+def open_index(path: str) -> Iterator[Text]:
+    with ExitStack() as stack:
+        file = stack.enter_context(open(path, "rb"))
+        head = file.read(2)
+        if head in UTF16_MARKS:
+            yield b"".join(file_blocks(path))
+        elif head:
+            yield stack.enter_context(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+        else:
+            yield b""
+
+
+class IndexReader:
+    def __init__(self, text: Text, path: str) -> None:
+        self._text, self._path = text, path
+        self._splitter = EntrySplitter()
+        self.damage: list[Damage] = []
+        self.is_complete = True  # it is JSON from end to end, whatever its entries are worth
+
+    def entries(self) -> Iterator[IndexEntry]:
+        text = self._text
+        position = self._skip(len(BOM_UTF8) if text[:3] == BOM_UTF8 else 0)
+        if text[position : position + 1] == b"{":
+            position += 1
+        elif text[position : position + 1] == b"[":
+            raise SourceError("store_not_object", f"{self._path} holds a list, not {{key: entry}}")
+        else:
+            self._note(position, "does not start like a JSON object")
+            position = self._resume(position)
+        released = 0
+        while position >= 0:
+            if found := self._entry_at(position):
+                yield found
+                position = found.stop
+            else:
+                position = self._recover(position)
+            if isinstance(text, mmap.mmap) and position - released > _RELEASE_STEP_BYTES:
+                text.madvise(mmap.MADV_DONTNEED)  # or all that was read counts as our memory
+                released = position
+
+    def _skip(self, position: int) -> int:
+        filler = _FILLER.match(self._text, position)
+        return filler.end() if filler else position
+
+    def _entry_at(self, position: int) -> IndexEntry | None:
+        span = members.member_at(self._text, position, position + limits.ENTRY_BYTES_MAX)
+        if span is None:
+            return None
+        start, name_stop, value_start, stop = span
+        name, value = self._text[start:name_stop], self._text[value_start:stop]
+        try:
+            key = jsontext.decode(_STRING, name)
+            stored = self._splitter.split(value)
+            entry = parse_entry(stored.narrow)
+        except jsontext.UNREADABLE:
+            if not (mended := self._mend(name, value)):
+                return None
+            key, stored, entry = mended
+        if not _is_entry(key, entry) or self._swallows_others(value, stop):
+            return None
+        return IndexEntry(key, stored, entry, start, stop)
+
+    def _mend(self, name: bytes, value: bytes) -> tuple[str, StoredEntry, Entry] | None:
+        """An entry that was edited by hand: comments, a trailing comma, another encoding."""
+        import pyjson5
+
+        member = b"%b:%b" % (name, value)
+        text = jsontext.mend(member).decode(errors="replace")
+        try:
+            ((key, fields),) = pyjson5.decode(f"{{{text}}}", maxdepth=500).items()
+            data = json.dumps(fields, ensure_ascii=False, allow_nan=False).encode()
+            stored = self._splitter.split(data)
+        except (pyjson5.Json5Exception, *jsontext.UNREADABLE):
+            return None
+        entry = parse_entry(stored.narrow)
+        if text.encode() != jsontext.mend(member) and _is_entry(key, entry):
+            self.damage.append(Damage(key, "its bytes that are not UTF-8 became U+FFFD"))
+        return key, stored, entry
+
+    def _swallows_others(self, value: bytes, stop: int) -> bool:
+        """An entry that lost its closing brace takes the file's, and all that lies between."""
+        return (
+            len(self._text) - stop < 8
+            and b"}" not in self._text[stop:]
+            and bool(re.search(rb'"agent:[^"]*"\s*:\s*\{', value))
+        )
+
+    def _recover(self, position: int) -> int:
+        """Where to go on when there is no entry at a position; -1 at the end."""
+        text = self._text
+        start = self._skip(position)
+        if text[start : start + 1] == b"}" and self._skip(start + 1) == len(text):
+            return -1
+        if start > position and self._entry_at(start):
+            return start
+        span = members.member_at(text, start, start + limits.ENTRY_BYTES_MAX)
+        if span and not self._swallows_others(text[span[2] : span[3]], span[3]):
+            try:
+                ((key, _),) = json.loads(b"{%b}" % text[span[0] : span[3]]).items()
+            except jsontext.UNREADABLE:
+                pass
+            else:
+                self.damage.append(Damage(key, "is no entry with a sessionId, and was skipped"))
+                return span[3]
+        self._note(start, "is cut short" if start == len(text) else "is damaged")
+        return self._resume(start + 1)
+
+    def _note(self, position: int, problem: str) -> None:
+        self.is_complete = False
+        name = re.compile(_NAME).match(self._text, position)
+        key = name[0].rpartition(b'"')[0][1:].decode(errors="replace") if name else None
+        self.damage.append(Damage(key, f"{problem} at byte {position}"))
+        if len(self.damage) > limits.DAMAGED_PLACES_MAX:
+            raise self._hopeless()
+
+    def _resume(self, position: int) -> int:
+        candidate = re.compile(_NAME + rb"\s*\{")
+        for _ in range(limits.DAMAGED_PLACES_MAX):
+            match = candidate.search(self._text, position)
+            if match is None:
+                return -1
+            start, position = match.start(), match.start() + 1
+            if self._entry_at(start):
+                return start
+            if match[0].startswith(b'"agent:'):
+                self._note(start, "is damaged")
+        raise self._hopeless()
+
+    def _hopeless(self) -> SourceError:
+        return SourceError(
+            "store_unreadable",
+            f"{self._path} is damaged in over {limits.DAMAGED_PLACES_MAX} places: put a copy there",
+        )
+
+
+def _is_entry(key: str, entry: Entry) -> bool:
+    """Objects inside an entry can have a sessionId too, but not with such a name or a time."""
+    if not entry.session_id or not key.strip() or len(key) > limits.KEY_CHARS_MAX:
+        return False
+    return ":" in key or entry.updated_at is not None or key in ("global", "unknown", "main")

@@ -1,0 +1,65 @@
+"""The rest of a Node state directory: its running gateway, and what an import leaves behind."""
+
+import os
+from contextlib import suppress
+from glob import escape, glob
+from hashlib import sha256
+
+import msgspec
+from msgspec import Struct
+
+from openclaw.config.paths import Paths
+from openclaw.errors import StoreError
+
+_NOT_IMPORTED = {
+    "cron jobs": ("cron/jobs.json",),
+    "paired senders (list them in channels.<name>.allowFrom)": (
+        "credentials/*-allowFrom.json",
+        "credentials/*-pairing.json",
+    ),
+    "paired devices": ("devices/paired.json",),
+    "cron jobs, paired senders and devices in Node's own database": ("state/openclaw.sqlite",),
+}
+
+
+class _Lock(Struct, rename="camel"):
+    pid: int
+    role: str = "gateway"
+    config_path: str = ""
+    state_dir: str = ""
+    start_time: int | None = None
+
+
+def refuse_while_gateway_runs(paths: Paths) -> None:
+    """Node would go on writing to files that have been read, or moved."""
+    folder = f"openclaw-{os.getuid()}"
+    name = f"gateway.{sha256(os.fsencode(paths.config)).hexdigest()[:8]}.lock"
+    temporary = os.environ.get("TMPDIR") or "/tmp"
+    for path in (f"{temporary}/{folder}/{name}", f"{paths.state}/tmp/{folder}/gateway.state.lock"):
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            lock = msgspec.json.decode(file.read(), type=_Lock)
+            # A copy of a state directory holds a copy of the lock.
+            is_here = os.path.realpath(lock.state_dir or paths.state) == os.path.realpath(
+                paths.state
+            )
+            if is_here and lock.role == "gateway" and _is_alive(lock):
+                raise StoreError(
+                    f"a Node gateway (process {lock.pid}) runs on {paths.state}: stop it first"
+                )
+
+
+def _is_alive(lock: _Lock) -> bool:
+    if lock.start_time is None or not os.path.isdir("/proc/self"):
+        os.kill(lock.pid, 0)
+        return lock.pid > 0
+    # Process ids come round again, in containers at once.
+    with open(f"/proc/{lock.pid}/stat") as status:
+        return int(status.read().rpartition(")")[2].split()[19]) == lock.start_time
+
+
+def not_imported(state: str) -> list[str]:
+    return [
+        f"{what}: {', '.join(found)}"
+        for what, patterns in _NOT_IMPORTED.items()
+        if (found := [path for each in patterns for path in glob(f"{escape(state)}/{each}")])
+    ]

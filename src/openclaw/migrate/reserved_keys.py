@@ -1,0 +1,37 @@
+"""Keys with `incognito-` in them now mean "never stored", so old sessions get another name."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from _fastcore.keys import normalize
+from openclaw.migrate.findings import Findings
+from openclaw.sessions import jsontext
+from openclaw.sessions.entry import parse_entry
+from openclaw.store.contract import Store
+from openclaw.store.types import Session
+
+
+def rename(sessions: Sequence[Session], store: Store, findings: Findings) -> None:
+    """Give each a key that the store has free, or has for this very session."""
+    names: dict[str, str] = {}
+    for session in sessions:
+        head, _, tail = session.key.rpartition(":")
+        keys = (f"{head}:legacy-{tail}" + (f"-{n}" if n else "") for n in count())
+        free = (key for key in keys if key not in names.values() and _is_free(store, key, session))
+        names[session.key] = names.get(session.key) or next(free)
+        findings.add("key_renamed", f"is reserved, and is now {names[session.key]}", session.key)
+    for session in sessions:
+        entry = parse_entry(session.entry.narrow)
+        links = {"parentSessionKey": entry.parent_session_key, "spawnedBy": entry.spawned_by}
+        moved = {
+            field: names[normalize(key)]
+            for field, key in links.items()
+            if key and normalize(key) in names
+        }
+        session.entry.narrow = jsontext.patch(session.entry.narrow, moved)
+        session.key = names[session.key]
+        session.flags = session.entry.flags(session.key, entry)
+
+
+def _is_free(store: Store, key: str, session: Session) -> bool:
+    return not store.get(key) or key in store.keys_using(session.current.session_id)

@@ -1,0 +1,39 @@
+"""Which of Node's stores are at a location."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from openclaw import files
+from openclaw.config.paths import Location
+from openclaw.migrate import file_names
+from openclaw.migrate.findings import Findings
+from openclaw.migrate.legacy import LegacySource, index_copies
+from openclaw.migrate.node_database import open_node_database
+from openclaw.migrate.source import Advance, Source
+from openclaw.store.locating import Databases
+
+
+@contextmanager
+def open_sources(
+    location: Location, databases: Databases, findings: Findings, advance: Advance | None = None
+) -> Iterator[list[Source]]:
+    """Node's database, then a legacy store. `advance` is for a caller that will read everything."""
+    with ExitStack() as stack:
+        sources: list[Source] = []
+        if databases.foreign:
+            opened = open_node_database(databases.foreign, location, findings, advance)
+            if database := stack.enter_context(opened):
+                sources.append(database)
+        # Without its index a directory is only a store if nothing else has taken its place.
+        is_headless = not sources and not databases.exists and _has_remains(location, bool(advance))
+        if is_headless or os.path.exists(location.index):
+            sources.append(LegacySource(location, findings, advance))
+        yield sources
+
+
+def _has_remains(location: Location, transcripts_count: bool) -> bool:
+    if index_copies(location):
+        return True
+    names = (entry.name for entry in files.scan(location.directory))
+    return transcripts_count and location.standard and any(map(file_names.is_session_file, names))

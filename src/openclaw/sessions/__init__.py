@@ -1,0 +1,1 @@
+"""Pure rules and types: keys, entries and events."""

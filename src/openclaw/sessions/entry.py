@@ -1,0 +1,146 @@
+"""A session's entry. The stored JSON is the truth; these types are views of what we read."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from _fastcore import flags, keys
+from openclaw.sessions import jsontext
+
+# JavaScript's exact range. Anything else in such a field counts as absent.
+Number = Annotated[int, Meta(ge=-(2**53), le=2**53)] | Annotated[float, Meta(ge=-(2**53), le=2**53)]
+
+
+class Origin(Struct, rename="camel", gc=False):
+    chat_type: str | None = None
+
+
+class Delivery(Struct, gc=False):
+    origin: Origin | None = None
+
+
+class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
+    session_id: str = ""
+    session_file: str | None = None
+    updated_at: Number | str | None = None  # scripts write it in several ways
+    session_started_at: Number | None = None
+    last_interaction_at: Number | None = None
+    archived_at: Number | None = None
+    pinned_at: Number | None = None
+    label: str | None = None
+    status: str | None = None
+    chat_type: str | None = None
+    origin: Origin | None = None
+    delivery: Delivery | None = None
+    initialization_pending: bool | None = None
+    model_selection_locked: bool | None = None
+    model_provider: str | None = None
+    model: str | None = None
+    provider_override: str | None = None
+    model_override: str | None = None
+    input_tokens: Number | None = None
+    output_tokens: Number | None = None
+    total_tokens: Number | None = None
+    total_tokens_fresh: bool | None = None
+    context_tokens: Number | None = None
+    system_sent: bool | None = None
+    aborted_last_run: bool | None = None
+    thinking_level: str | None = None
+    verbose_level: str | None = None
+    trace_level: str | None = None
+    reasoning_level: str | None = None
+    elevated_level: str | None = None
+    response_usage: str | None = None
+    group_activation: str | None = None
+    spawned_by: str | None = None
+    spawned_workspace_dir: str | None = None
+    spawned_cwd: str | None = None
+    parent_session_key: str | None = None
+    forked_from_parent: bool | None = None
+    spawn_depth: Number | None = None
+    subagent_role: str | None = None
+    subagent_control_scope: str | None = None
+
+
+class Row(Struct, gc=False):
+    id: int  # belongs to the key for as long as the store or its packs know that
+    key: str
+    updated_at: int
+    flags: int
+    entry: bytes  # without its bulky fields
+
+
+class TranscriptRef(Struct, rename="camel"):
+    session_id: str | None = None
+    session_file: str | None = None
+
+
+class Checkpoint(Struct, rename="camel"):
+    pre_compaction: TranscriptRef | None = None
+    post_compaction: TranscriptRef | None = None
+
+
+class Lineage(Struct, rename="camel"):
+    """The fields that name other transcripts. They can be bulky, so `Entry` leaves them out."""
+
+    previous_session_id: str | None = None
+    usage_family_session_ids: tuple[str, ...] = ()
+    compaction_checkpoints: tuple[Checkpoint, ...] = ()
+
+    def checkpoints(self) -> list[TranscriptRef]:
+        pairs = (
+            (each.pre_compaction, each.post_compaction) for each in self.compaction_checkpoints
+        )
+        return [ref for pair in pairs for ref in pair if ref]
+
+    def session_ids(self) -> list[str]:
+        """Oldest first, as far as that is known."""
+        named = [*self.usage_family_session_ids, *(ref.session_id for ref in self.checkpoints())]
+        return list(dict.fromkeys(filter(None, [*named, self.previous_session_id])))
+
+
+_ENTRY = msgspec.json.Decoder(Entry)
+_LINEAGE = msgspec.json.Decoder(Lineage)
+LINEAGE_FIELDS = frozenset(Lineage.__struct_encode_fields__)
+
+
+def parse_entry(data: bytes) -> Entry:
+    return jsontext.decode_leniently(_ENTRY, data)
+
+
+def parse_lineage(data: bytes) -> Lineage:
+    return jsontext.decode_leniently(_LINEAGE, data)
+
+
+def row_flags(key: str, entry: Entry) -> int:
+    bits = keys.classify(key)
+    origin = (entry.delivery and entry.delivery.origin) or entry.origin
+    chat_type = entry.chat_type or (origin and origin.chat_type)
+    if chat_type and chat_type.lower() in ("group", "channel", "thread"):
+        bits |= flags.DURABLE
+    if entry.chat_type in ("group", "channel"):
+        bits |= flags.GROUP_KIND
+    if entry.archived_at is not None:
+        bits |= flags.ARCHIVED
+    if entry.pinned_at is not None:
+        bits |= flags.PINNED
+    if entry.model_selection_locked:
+        bits |= flags.LOCKED
+    if entry.status == "running":
+        bits |= flags.RUNNING
+    if entry.spawned_by:
+        bits |= flags.SPAWNED
+    if bits & flags.AGENT_KEYED and (entry.initialization_pending or entry.session_id in ("", key)):
+        bits |= flags.INITIALIZING
+    return bits
+
+
+def kind_of(bits: int) -> str:
+    if bits & (flags.GLOBAL | flags.UNKNOWN):
+        return "global" if bits & flags.GLOBAL else "unknown"
+    if bits & flags.CRON:
+        return "cron"
+    if bits & flags.SPAWNED:
+        return "spawn-child"
+    return "group" if bits & flags.GROUP_KIND else "direct"

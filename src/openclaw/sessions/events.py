@@ -1,0 +1,123 @@
+"""Transcript events: what each line is, and which lines make up the conversation."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from _fastcore import jsonl
+from openclaw.sessions import jsontext
+
+_ROLES = ("user", "assistant", "tool", "toolResult", "system")
+TREE_TYPES = frozenset(
+    {
+        "message",
+        "compaction",
+        "reset",
+        "model_change",
+        "thinking_level_change",
+        "custom_message",
+        "branch_summary",
+        "custom",
+        "label",
+        "session_info",
+    }
+)
+
+
+class _Typed(Struct, gc=False):
+    type: Any = None
+
+
+class Event(Struct, rename="camel"):
+    type: str | None = None
+    id: str | None = None
+    parent_id: str | None = ""  # absent: the event before; null: a new root
+    timestamp: str | int | float | None = None
+    append_mode: str | None = None
+    target_id: str | None = ""
+    role: str | None = None
+    content: Any = None
+    message: dict[str, Any] | None = None
+    summary: str | None = None
+    reason: str | None = None
+
+    @property
+    def is_message(self) -> bool:
+        if self.type is not None:
+            return self.type == "message"
+        return (self.role or (self.message or {}).get("role")) in _ROLES
+
+
+_TYPED = msgspec.json.Decoder(_Typed)
+_EVENT = msgspec.json.Decoder(Event)
+
+
+def parse_event(line: bytes) -> Event:
+    return jsontext.decode_leniently(_EVENT, line)
+
+
+def count_events(block: bytes) -> tuple[int, int]:
+    """The events and the messages in a block, which must be UTF-8 with one object on each line.
+
+    Raises one of `jsontext.UNREADABLE` if it is anything else.
+    """
+    lines = jsonl.count_tidy(block)
+    if lines < 0:
+        raise ValueError("a line is not one JSON object")
+    if not block.isascii():
+        block.decode()
+    try:
+        events = _TYPED.decode_lines(block)
+    except msgspec.DecodeError:
+        events = _TYPED.decode_lines(jsontext.mend(block))
+    if len(events) != lines:
+        raise ValueError("a line holds more than one JSON object")
+    types = [event.type for event in events]
+    if None in types:
+        return lines, sum(parse_event(line).is_message for line in jsonl.split(block))
+    return lines, types.count("message")
+
+
+def active_path(newest_first: Callable[[], Iterable[bytes]]) -> Iterator[tuple[int, Event]]:
+    """The conversation from its leaf back to its root, reading no further than is asked for.
+
+    Each event comes with its distance from the last line.
+    `newest_first` gives the lines in reverse, and is called again if a parent proves to be lost.
+    """
+    given = 0
+    try:
+        for step in _walk(newest_first(), None):
+            given += 1
+            yield step
+    except _LostParentError:
+        known = jsonl.Seen()
+        for line in newest_first():
+            known.add(parse_event(line).id or "")
+        yield from islice(_walk(newest_first(), known), given, None)
+
+
+class _LostParentError(Exception):
+    pass
+
+
+def _walk(lines: Iterable[bytes], known: jsonl.Seen | None) -> Iterator[tuple[int, Event]]:
+    wanted = ""  # whichever event was the leaf at this point
+    for distance, line in enumerate(lines):
+        event = parse_event(line)
+        if event.type not in TREE_TYPES and event.type != "leaf" and not event.is_message:
+            continue
+        # Nothing after a reset can attach before it.
+        is_next = event.id == wanted if wanted else event.append_mode != "side"
+        if not is_next and event.type != "reset":
+            continue
+        if event.type != "leaf":
+            yield distance, event
+        parent = event.target_id if event.type == "leaf" else event.parent_id
+        if parent is None:
+            return
+        wanted = parent if known is None or parent in known else ""
+    if wanted and known is None:
+        raise _LostParentError

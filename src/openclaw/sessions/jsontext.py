@@ -1,0 +1,58 @@
+"""JSON as JavaScript writes it."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from _fastcore import members
+
+T = TypeVar("T")
+
+# What parsing bad input can raise: msgspec's errors and Unicode's are ValueErrors.
+UNREADABLE = (ValueError, RecursionError)
+
+_ESCAPES = rb"\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)|(\\u(?i:d[89a-f][\da-f]{2}))|\\."
+
+
+def mend(data: bytes) -> bytes:
+    """A copy of the same length, with U+FFFD for each half of a cut emoji."""
+    if b"\\ud" not in data and b"\\uD" not in data:
+        return data
+    return re.sub(_ESCAPES, lambda match: rb"\ufffd" if match[1] else match[0], data)
+
+
+def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
+    """Decode, although msgspec refuses a lone surrogate even in a field that it skips."""
+    try:
+        return decoder.decode(data)
+    except msgspec.DecodeError:
+        return decoder.decode(mend(data))
+
+
+def decode_leniently(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
+    """Decode an object whose fields are all optional; one of the wrong type counts as absent."""
+    try:
+        return decode(decoder, data)
+    except msgspec.ValidationError:
+        rest, fields = members.take(data, lambda _: True)
+    for field in fields:
+        try:
+            decode(decoder, b"{%b}" % field)
+        except msgspec.ValidationError:
+            continue
+        rest = join(rest, field)
+    return decode(decoder, rest)
+
+
+def join(document: bytes, fields: bytes) -> bytes:
+    """A minified object with more `"name":value` fields at its end."""
+    return b"%b%b%b}" % (document[:-1], b"," if fields and document != b"{}" else b"", fields)
+
+
+def patch(document: bytes, changes: Mapping[str, Any]) -> bytes:
+    """Set fields, or with None remove them. All others keep their bytes."""
+    rest, _ = members.take(document, {name.encode() for name in changes}.__contains__)
+    values = {name: value for name, value in changes.items() if value is not None}
+    return join(rest, msgspec.json.encode(values)[1:-1])

@@ -1,0 +1,48 @@
+"""Events as a person reads them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from openclaw.sessions.events import Event
+
+
+class Passage(Struct):
+    speaker: str
+    text: str
+    at: str  # as the event has it
+
+
+def passage_of(event: Event) -> Passage | None:
+    """None for bookkeeping, such as a change of model."""
+    at = event.timestamp if isinstance(event.timestamp, str) else ""
+    if event.is_message:
+        message = event.message or {"role": event.role, "content": event.content}
+        role = str(message.get("role") or "message")
+        if role == "toolResult":
+            role = f"tool {message.get('toolName') or ''}".strip()
+        return Passage(role, "\n".join(_texts(message.get("content"))), at)
+    if event.type in ("compaction", "branch_summary"):
+        return Passage("summary", event.summary or "", at)
+    if event.type == "custom_message":
+        return Passage("notice", "\n".join(_texts(event.content)), at)
+    if event.type == "reset":
+        return Passage("reset", event.reason or "", at)
+    return None
+
+
+def _texts(content: Any) -> Iterator[str]:
+    for block in content if isinstance(content, list) else [content]:
+        if isinstance(block, str):
+            yield block
+        elif not isinstance(block, dict) or block.get("type") == "thinking":
+            continue
+        elif block.get("type") == "text":
+            yield str(block.get("text", ""))
+        elif block.get("type") == "toolCall":
+            arguments = msgspec.json.encode(block.get("arguments", {})).decode()
+            yield f"[calls {block.get('name')} {arguments}]"
+        else:
+            yield f"[{block.get('type')} {block.get('mimeType', '')}".rstrip() + "]"

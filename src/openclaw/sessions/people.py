@@ -1,0 +1,52 @@
+"""Who a sender is: identity links, and the owner."""
+
+from collections.abc import Iterator
+
+from _fastcore.keys import fold
+from openclaw.config.settings import Settings
+
+
+class People:
+    def __init__(self, settings: Settings) -> None:
+        self._links: dict[str, tuple[int, str]] = {}
+        for order, (name, senders) in enumerate(settings.session.identity_links.items()):
+            if fold(name):
+                for sender in senders:
+                    self._links.setdefault(fold(sender), (order, fold(name)))
+        listed = {fold(str(sender)) for sender in settings.commands.owner_allow_from} - {"", "*"}
+        self._owner_ids = listed or self._only_person_admitted(settings)
+        self._owner_names = {name for name in map(self._name_of_id, self._owner_ids) if name}
+
+    def linked_name(self, channel: str, peer: str) -> str | None:
+        """The first identity link that lists a sender. Both arguments are folded."""
+        links = filter(None, (self._links.get(f"{channel}:{peer}"), self._links.get(peer)))
+        return min(links, default=(0, None))[1]
+
+    def is_owner(self, channel: str, peer: str) -> bool:
+        """Whether a sender's DMs belong in the main session while `dmScope` is unset."""
+        if peer in self._owner_ids or f"{channel}:{peer}" in self._owner_ids:
+            return True
+        return self.linked_name(channel, peer) in self._owner_names
+
+    def is_owner_key(self, channel: str, peer: str) -> bool:
+        """The same for the last part of a DM's key, where a link's name stands for the sender."""
+        return peer in self._owner_names or self.is_owner(channel, peer)
+
+    def _name_of_id(self, sender: str) -> str | None:
+        channel, colon, peer = sender.partition(":")
+        return self.linked_name(channel, peer if colon else sender)
+
+    def _only_person_admitted(self, settings: Settings) -> set[str]:
+        admitted = set(_admitted(settings))
+        persons = {self._name_of_id(sender) or sender for sender in admitted}
+        is_open = any(sender.endswith(":*") for sender in admitted)
+        return admitted if len(persons) == 1 and not is_open else set()
+
+
+def _admitted(settings: Settings) -> Iterator[str]:
+    for name, channel in settings.channels.items():
+        prefix = f"{fold(name)}:"
+        for account in (channel, *channel.accounts.values()):
+            for sender in account.allow_from or ():
+                if peer := fold(str(sender)).removeprefix(prefix):
+                    yield prefix + peer

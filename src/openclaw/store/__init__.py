@@ -1,0 +1,1 @@
+"""Where sessions are kept: one contract, its implementations, and packs."""

@@ -1,0 +1,134 @@
+"""What every store does. Keys are normalised, and no SQL or cursor crosses this line."""
+
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from openclaw.sessions.entry import Row
+from openclaw.store.types import (
+    Columns,
+    Generation,
+    PackInfo,
+    Query,
+    Removed,
+    Session,
+    Space,
+    Transcript,
+    Usage,
+)
+
+
+class PackIndex(Protocol):
+    """Which pack holds what. It changes in the store's own transactions."""
+
+    def packs(self) -> list[PackInfo]: ...
+    def add_pack(self, name: str, records: int, newest: int) -> int: ...
+    def empty_pack(self, pack: int) -> None:
+        """Forget all that a pack holds."""
+
+    def drop_pack(self, pack: int) -> None: ...
+    def add(self, records: Sequence[Removed]) -> None: ...
+    def forget(self, records: Sequence[Removed]) -> None: ...
+    def release_keys(self, row_ids: Sequence[int]) -> None:
+        """Erase those of the keys that are neither live nor in a pack."""
+
+    def of_key(self, key: str) -> list[Removed]:
+        """Newest first."""
+
+    def of_session_ids(self, session_ids: Sequence[str]) -> list[Removed]: ...
+    def in_pack(self, pack: int, start: int, limit: int) -> list[Removed]:
+        """Records from a position on, in the pack's order."""
+
+    def newest_first(self, before: int | None = None) -> Iterator[Removed]: ...
+    def latest(self, reasons: Collection[str]) -> int | None:
+        """When something was last removed for one of these reasons."""
+
+
+class Store(Protocol):
+    @property
+    def path(self) -> str: ...
+    @property
+    def removed(self) -> PackIndex: ...
+    def snapshot(self) -> AbstractContextManager[None]:
+        """All reads inside see one state. Streams must be read before it ends."""
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """All writes inside are durable together, or undone. One inside another is undone alone.
+
+        Each write method is a transaction by itself too.
+        """
+
+    # Rows
+
+    def get(self, key: str) -> Row | None: ...
+    def count(self, query: Query) -> int: ...
+    def rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
+        """Newest first, then by key."""
+
+    def key_batches(
+        self, prefix: str = "", with_flags: int = 0
+    ) -> Iterator[tuple[list[int], list[str]]]:
+        """Batches of ids and their keys. With no prefix, in ascending order of id."""
+
+    def columns(self) -> Columns: ...
+    def revision(self) -> int:
+        """Rises with every write."""
+
+    def ids_at(self, updated_at: int) -> "array[int]":
+        """The rows of one time, in the order of their keys."""
+
+    def ids_without_messages(self) -> "array[int]": ...
+
+    # Whole sessions
+
+    def session(self, key: str) -> Session | None: ...
+    def sessions(self, ids: Sequence[int]) -> Iterator[Session]:
+        """Those of a batch of ids that exist, in ascending order."""
+
+    def transcripts(self, session_id: str) -> list[Transcript]: ...
+    def keys_using(self, session_id: str) -> list[str]:
+        """The live keys with a generation of this id."""
+
+    def known(self, keys: Sequence[str], session_ids: Sequence[str], *, packed: bool) -> set[str]:
+        """Those of the keys and ids that are live; with `packed`, also keys that a pack holds."""
+
+    def generations(self) -> Iterator[Generation]:
+        """Earlier generations of all sessions, the one that ended first coming first."""
+
+    # Writes
+
+    def put(self, key: str, entry: bytes) -> None:
+        """Set a whole entry. Another `sessionId` starts a generation and keeps the old one."""
+
+    def patch(self, key: str, changes: Mapping[str, Any]) -> None:
+        """Set fields of an entry, or with None remove them."""
+
+    def append(self, key: str, lines: Sequence[bytes]) -> None: ...
+    def adopt(self, sessions: Sequence[Session]) -> list[int]:
+        """Make each key hold exactly this, and give the row ids. The keys are distinct."""
+
+    def remove(self, ids: Sequence[int], unchanged_since: int) -> list[int]:
+        """Delete the rows that were not written after a revision, and give their ids."""
+
+    def drop_generations(self, generations: Iterable[Generation]) -> None: ...
+    def has_mark(self, mark: bytes) -> bool:
+        """Marks say what has been taken from a source that stays where it is."""
+
+    def add_marks(self, marks: Iterable[bytes]) -> None: ...
+
+    # Space
+
+    def space(self) -> Space: ...
+    def usage(self, largest: int) -> Usage: ...
+    def expect(self, rows: int) -> None:
+        """Get ready for a job that touches this many rows."""
+
+    def release_space(self, *, only_if_much: bool = False) -> None:
+        """Give free pages back to the file system, in short steps."""
+
+    def compact(self) -> None:
+        """Write the store anew, so that no deleted byte remains in it."""
+
+    def check(self) -> str:
+        """`ok`, or what is damaged."""

@@ -1,0 +1,111 @@
+"""Opening SQLite files, ours and others', and what their errors mean to a user."""
+
+import os
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import apsw
+
+from openclaw import files, limits
+from openclaw.errors import CorruptStoreError, StoreError
+from openclaw.store.sqlite import schema
+
+SIDE_FILE_SUFFIXES = ("-wal", "-shm")
+_URI_ESCAPES = {ord(character): f"%{ord(character):02x}" for character in "%?#"}
+
+
+@contextmanager
+def explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        raise CorruptStoreError(
+            f"{path} is corrupt ({error}): restore a backup, or run "
+            "`openclaw doctor --session-sqlite recover` to set it aside"
+        ) from None
+    except apsw.FullError:
+        raise StoreError(f"{path}: the disk is full; free some space and try again") from None
+    except apsw.BusyError:
+        raise StoreError(f"{path} is locked by another program; try again later") from None
+    except apsw.Error as error:
+        raise StoreError(
+            f"{path}: {error}; check its permissions, and that the disk works and has room"
+        ) from None
+
+
+def connect(path: str) -> apsw.Connection:
+    """One of our databases, brought up to today's schema."""
+    db = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE)
+    try:
+        db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
+        db.transaction_mode = "IMMEDIATE"
+        db.pragma("synchronous", "FULL")
+        db.pragma("journal_size_limit", 16 * limits.MIB)
+        schema.migrate(db, path)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def connect_new(path: str) -> apsw.Connection:
+    """An empty database that nobody else sees, so it needs neither a journal nor syncs.
+
+    An empty path makes a temporary one, which SQLite deletes.
+    """
+    db = apsw.Connection(path)
+    db.execute(
+        "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"
+    ).fetchall()
+    schema.migrate(db, path)
+    return db
+
+
+def connect_untouched(path: str) -> apsw.Connection:
+    """Read another program's database, its WAL included, without changing or adding any file."""
+    if not os.path.exists(path + "-wal"):
+        return _connect_read_only(path, "immutable=1")
+    if os.path.exists(path + "-shm"):
+        db = _connect_read_only(path, "readonly_shm=1")
+    else:
+        # Nobody has it open. In exclusive mode SQLite indexes the WAL in memory.
+        db = _connect_read_only(path, "vfs=unix-none")
+        db.pragma("locking_mode", "EXCLUSIVE")
+    db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+    db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
+    return db
+
+
+def _connect_read_only(path: str, option: str) -> apsw.Connection:
+    uri = f"file:{path.translate(_URI_ESCAPES)}?{option}"
+    return apsw.Connection(uri, flags=apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
+
+
+def is_ours(path: str) -> bool:
+    """Whether an existing file is one of our databases. It is not written to, whosever it is."""
+    # Through SQLite, because closing a file that was opened otherwise drops this process's locks.
+    with explained(path), closing(_connect_read_only(path, "immutable=1")) as db:
+        # During a checkpoint the header can promise more pages than the file has yet.
+        db.pragma("writable_schema", True)
+        return bool(db.pragma("application_id") == schema.APPLICATION_ID)
+
+
+def copy_database(source: str, target: str) -> None:
+    """A consistent copy of any database, while other processes write to it."""
+    files.create(target).close()
+    with explained(source):
+        ours = is_ours(source)
+        reader = connect(source) if ours else connect_untouched(source)
+        with closing(reader), closing(apsw.Connection(target)) as copy:
+            copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
+            with copy.backup("main", reader, "main") as backup:
+                backup.step()
+
+
+def bound(values: Sequence[Any]) -> Any:
+    """Integers or texts as the argument of `carray(?)`. NULL stands for none."""
+    if not values:
+        return None
+    return apsw.carray(array("q", values) if isinstance(values[0], int) else tuple(values))

@@ -1,0 +1,109 @@
+"""Which pack holds what."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import starmap
+from typing import Any
+
+import apsw
+import msgspec
+from msgspec.structs import astuple
+
+from openclaw.store.sqlite.connection import bound
+from openclaw.store.sqlite.writing import SqliteWriter
+from openclaw.store.types import PackInfo, Removed
+
+
+class SqlitePackIndex:
+    def __init__(self, db: apsw.Connection, store: SqliteWriter) -> None:
+        self._db, self._store = db, store
+
+    def packs(self) -> list[PackInfo]:
+        query = "SELECT id, name, records, live, newest FROM packs ORDER BY newest, id"
+        return list(starmap(PackInfo, self._db.execute(query)))
+
+    def add_pack(self, name: str, records: int, newest: int) -> int:
+        with self._store.transaction():
+            self._db.execute("INSERT INTO packs VALUES (NULL, ?, ?, 0, ?)", (name, records, newest))
+            return self._db.last_insert_rowid()
+
+    def empty_pack(self, pack: int) -> None:
+        with self._store.transaction():
+            self._db.execute(
+                """DELETE FROM keys WHERE id IN (SELECT key FROM removed WHERE pack = :pack)
+                AND id NOT IN (SELECT id FROM sessions)
+                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id AND pack != :pack);
+                DELETE FROM removed WHERE pack = :pack;
+                UPDATE packs SET live = 0 WHERE id = :pack""",
+                {"pack": pack},
+            )
+
+    def drop_pack(self, pack: int) -> None:
+        with self._store.transaction():
+            self.empty_pack(pack)
+            self._db.execute("DELETE FROM packs WHERE id = ?", (pack,))
+
+    def add(self, records: Sequence[Removed]) -> None:
+        with self._store.transaction():
+            unnumbered = [record for record in records if not record.row_id]
+            ids = self._store.key_ids([record.key for record in unnumbered])
+            for record, row_id in zip(unnumbered, ids, strict=True):
+                record.row_id = row_id
+            self._db.executemany(
+                "INSERT INTO removed VALUES (?1, ?2, ?10, ?4, ?5, ?6, ?7, ?8, ?9)",
+                map(astuple, records),
+            )
+            self._adjust(Counter(record.pack for record in records), 1)
+
+    def forget(self, records: Sequence[Removed]) -> None:
+        with self._store.transaction():
+            gone: list[Any] = self._db.executemany(
+                "DELETE FROM removed WHERE pack = ? AND position = ? RETURNING pack, key",
+                [(record.pack, record.position) for record in records],
+            ).fetchall()
+            self._adjust(Counter(pack for pack, _ in gone), -1)
+            self.release_keys([key for _, key in gone])
+
+    def release_keys(self, row_ids: Sequence[int]) -> None:
+        with self._store.transaction():
+            self._db.execute(
+                """DELETE FROM keys WHERE id IN carray(?) AND id NOT IN (SELECT id FROM sessions)
+                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id)""",
+                (bound(row_ids),),
+            )
+
+    def _adjust(self, by_pack: Counter[int], sign: int) -> None:
+        changes = [(sign * count, pack) for pack, count in by_pack.items()]
+        self._db.executemany("UPDATE packs SET live = live + ? WHERE id = ?", changes)
+
+    def of_key(self, key: str) -> list[Removed]:
+        return list(self._select("k.key = ? ORDER BY removed_at DESC, updated_at DESC", key))
+
+    def of_session_ids(self, session_ids: Sequence[str]) -> list[Removed]:
+        listed = msgspec.json.encode(session_ids).decode()
+        return list(self._select("session_id IN (SELECT value FROM json_each(?))", listed))
+
+    def in_pack(self, pack: int, start: int, limit: int) -> list[Removed]:
+        where = "pack = ? AND position >= ? ORDER BY position LIMIT ?"
+        return list(self._select(where, pack, start, limit))
+
+    def newest_first(self, before: int | None = None) -> Iterator[Removed]:
+        return self._select(
+            "removed_at < ? ORDER BY removed_at DESC, pack DESC, position DESC",
+            1 << 62 if before is None else before,
+        )
+
+    def latest(self, reasons: Collection[str]) -> int | None:
+        found: int | None = self._db.execute(
+            "SELECT removed_at FROM removed WHERE reason IN carray(?) ORDER BY 1 DESC LIMIT 1",
+            (bound(list(reasons)),),
+        ).get
+        return found
+
+    def _select(self, where: str, *arguments: Any) -> Iterator[Removed]:
+        rows = self._db.execute(
+            f"""SELECT pack, position, k.key, session_id, reason, removed_at, updated_at, archived,
+            events, k.id FROM removed r JOIN keys k ON k.id = r.key WHERE {where}""",
+            arguments,
+        )
+        return starmap(Removed, rows)

@@ -1,0 +1,222 @@
+"""The contract's reads."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import starmap
+from typing import Any
+
+import apsw
+import msgspec
+
+from _fastcore.prune import integers
+from openclaw.sessions.entry import Row
+from openclaw.store.entries import Bulky, StoredEntry
+from openclaw.store.sqlite.connection import bound, explained
+from openclaw.store.sqlite.streams import id_hash, open_streams
+from openclaw.store.types import Columns, Generation, Query, Session, Transcript
+
+_SCAN_ROWS = 32_768
+_ROW = "s.id, k.key, s.updated_at, s.flags, e.json"
+_ROW_JOINS = "CROSS JOIN keys k ON k.id = s.id CROSS JOIN entries e ON e.id = s.id"
+_TRANSCRIPT = "t.session_id, t.id, t.events, t.tail_bytes, t.trajectory_bytes"
+_KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
+
+
+class SqliteReader:
+    def __init__(self, db: apsw.Connection, path: str) -> None:
+        self._db = db
+        self.path = path
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        if self._db.in_transaction:
+            yield
+            return
+        with explained(self.path):
+            self._db.execute("BEGIN")
+            try:
+                yield
+            finally:
+                if self._db.in_transaction:
+                    self._db.execute("COMMIT")
+
+    def _one(self, query: str, *arguments: Any) -> Any:
+        return self._db.execute(query, arguments).get
+
+    def _integers(self, query: str, *arguments: Any) -> "array[int]":
+        """The column `id` of a query."""
+        return integers(
+            self._one(f"SELECT CAST(group_concat(id) AS BLOB) FROM ({query})", *arguments) or b""
+        )
+
+    def get(self, key: str) -> Row | None:
+        row = self._one(
+            f"""SELECT {_ROW} FROM keys k JOIN sessions s USING (id) JOIN entries e USING (id)
+            WHERE k.key = ?""",
+            key,
+        )
+        return Row(*row) if row else None
+
+    def revision(self) -> int:
+        return int(self._one("SELECT revision FROM counters"))
+
+    def count(self, query: Query) -> int:
+        if query.ids is None and query.since <= 0:
+            tally = "SELECT total(sessions) FROM tallies WHERE NOT flags & ?"
+            return int(self._one(tally, query.without_flags))
+        source, where, arguments = self._filter(query, None)
+        return int(self._one(f"SELECT count(*) FROM {source} WHERE {where}", *arguments))
+
+    def rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
+        source, where, arguments = self._filter(query, limit)
+        cursor = self._db.execute(
+            f"""SELECT {_ROW} FROM {source} {_ROW_JOINS} WHERE {where}
+            ORDER BY s.updated_at DESC, k.key LIMIT ?""",
+            (*arguments, -1 if limit is None else limit),
+        )
+        return starmap(Row, cursor)
+
+    def _filter(self, query: Query, limit: int | None) -> tuple[str, str, tuple[Any, ...]]:
+        by_time = "sessions s INDEXED BY sessions_by_time"
+        where = "s.updated_at >= ? AND NOT s.flags & ?"
+        arguments = (query.since, query.without_flags)
+        if query.ids is None:
+            return by_time, where, arguments
+        # Among many matches the newest come soon; a few are cheaper to sort.
+        if limit is not None and len(query.ids) > 100 * limit:
+            return by_time, where + " AND +s.id IN carray(?)", (*arguments, bound(query.ids))
+        by_id = "carray(?) CROSS JOIN sessions s ON s.id = value"
+        return by_id, where, (bound(query.ids), *arguments)
+
+    def key_batches(
+        self, prefix: str = "", with_flags: int = 0
+    ) -> Iterator[tuple[list[int], list[str]]]:
+        if prefix:
+            source, where, order = "keys k CROSS JOIN sessions s", "key >= ?2 AND key < ?3", "key"
+        else:
+            source, where, order = "sessions s CROSS JOIN keys k", "s.id >= ?2 AND ?3 = ?3", "s.id"
+        query = f"""SELECT json_array(json_group_array(id), json_group_array(key)) FROM (
+            SELECT s.id, key FROM {source} ON k.id = s.id WHERE s.flags & ?1 = ?1 AND {where}
+            ORDER BY {order} LIMIT {_SCAN_ROWS})"""
+        start: int | str = prefix or 0
+        while True:
+            found = self._one(query, with_flags, start, prefix + "\U0010ffff\U0010ffff")
+            ids, keys = _KEY_BATCH.decode(found)
+            if ids:
+                yield ids, keys
+            if len(ids) < _SCAN_ROWS:
+                return
+            start = keys[-1] + "\0" if prefix else ids[-1] + 1
+
+    def columns(self) -> Columns:
+        query = f"""SELECT CAST(group_concat(id) AS BLOB), CAST(group_concat(updated_at) AS BLOB),
+            CAST(group_concat(flags) AS BLOB)
+            FROM (SELECT * FROM sessions WHERE id > ? ORDER BY id LIMIT {_SCAN_ROWS})"""
+        with self.snapshot():
+            found = Columns(array("q"), array("q"), array("q"), self.revision())
+            while (texts := self._one(query, found.ids[-1] if found.ids else 0))[0]:
+                found.ids += integers(texts[0])
+                found.updated_at += integers(texts[1])
+                found.flags += integers(texts[2])
+        return found
+
+    def ids_at(self, updated_at: int) -> "array[int]":
+        return self._integers(
+            "SELECT id FROM sessions JOIN keys USING (id) WHERE updated_at = ? ORDER BY key",
+            updated_at,
+        )
+
+    def ids_without_messages(self) -> "array[int]":
+        return self._integers(
+            """SELECT s.id FROM transcripts t CROSS JOIN sessions s ON s.transcript = t.id
+            WHERE t.messages = 0"""
+        )
+
+    def session(self, key: str) -> Session | None:
+        row_id = self._one("SELECT id FROM keys WHERE key = ?", key)
+        return None if row_id is None else next(self.sessions([row_id]), None)
+
+    def sessions(self, ids: Sequence[int]) -> Iterator[Session]:
+        wanted = (bound(ids),)
+        earlier: dict[int, list[Transcript]] = {}
+        for row_id, ended_at, is_archive, *stored in self._db.execute(
+            f"""SELECT g.session, g.ended_at, g.is_archive, {_TRANSCRIPT}
+            FROM generations g JOIN transcripts t ON t.id = g.transcript
+            WHERE g.session IN carray(?) ORDER BY g.session, g.position""",
+            wanted,
+        ):
+            transcript = self._transcript(*stored)
+            transcript.ended_at, transcript.is_archive = ended_at, bool(is_archive)
+            earlier.setdefault(row_id, []).append(transcript)
+        bulky = self._bulky_fields(wanted)
+        rows: list[Any] = self._db.execute(
+            f"""SELECT {_ROW}, {_TRANSCRIPT} FROM sessions s {_ROW_JOINS}
+            CROSS JOIN transcripts t ON t.id = s.transcript
+            WHERE s.id IN carray(?) ORDER BY s.id""",
+            wanted,
+        ).fetchall()
+        for row_id, key, updated_at, flags, narrow, *stored in rows:
+            entry = StoredEntry(narrow, bulky.get(row_id, ()))
+            current = self._transcript(*stored)
+            yield Session(key, updated_at, flags, entry, current, earlier.get(row_id, ()), row_id)
+
+    def _bulky_fields(self, sessions: tuple[Any]) -> dict[int, list[Bulky]]:
+        links: list[Any] = self._db.execute(
+            """SELECT session, bulky FROM entry_bulky WHERE session IN carray(?)
+            ORDER BY session, position""",
+            sessions,
+        ).fetchall()
+        fields = {
+            row[0]: Bulky(*row[1:])
+            for row in self._db.execute(
+                "SELECT id, name, digest, frame FROM bulky WHERE id IN carray(?)",
+                (bound([field for _, field in links]),),
+            )
+        }
+        by_session: dict[int, list[Bulky]] = {}
+        for session, field in links:
+            by_session.setdefault(session, []).append(fields[field])
+        return by_session
+
+    def _transcript(self, session_id: str, ref: int, *sizes: int) -> Transcript:
+        events, trajectory = open_streams(self._db, ref, *sizes)
+        return Transcript(session_id, events, trajectory, ref=ref)
+
+    def transcripts(self, session_id: str) -> list[Transcript]:
+        rows = self._db.execute(
+            f"SELECT {_TRANSCRIPT} FROM transcripts t WHERE id_hash = ? AND session_id = ?",
+            (id_hash(session_id), session_id),
+        )
+        return list(starmap(self._transcript, rows))
+
+    def keys_using(self, session_id: str) -> list[str]:
+        rows = self._db.execute(
+            """WITH t AS (SELECT id FROM transcripts WHERE id_hash = ? AND session_id = ?)
+            SELECT key FROM keys WHERE id IN (
+                SELECT id FROM sessions WHERE transcript IN t
+                UNION SELECT session FROM generations WHERE transcript IN t) ORDER BY key""",
+            (id_hash(session_id), session_id),
+        )
+        return [key for (key,) in rows]
+
+    def known(self, keys: Sequence[str], session_ids: Sequence[str], *, packed: bool) -> set[str]:
+        rows = self._db.execute(
+            """SELECT k.key FROM json_each(?) j CROSS JOIN keys k ON k.key = j.value
+            WHERE ? OR k.id IN (SELECT id FROM sessions)
+            UNION ALL SELECT session_id FROM carray(?) CROSS JOIN transcripts ON id_hash = value""",
+            (msgspec.json.encode(keys).decode(), packed, bound(list(map(id_hash, session_ids)))),
+        )
+        return {name for (name,) in rows}
+
+    def generations(self) -> Iterator[Generation]:
+        rows = self._db.execute(
+            """SELECT g.session, t.id, t.session_id, g.ended_at, g.is_archive,
+                t.sealed_bytes + t.tail_bytes + t.trajectory_bytes
+            FROM generations g JOIN transcripts t ON t.id = g.transcript
+            ORDER BY g.ended_at, t.session_id"""
+        )
+        return starmap(Generation, rows)
+
+    def has_mark(self, mark: bytes) -> bool:
+        return bool(self._one("SELECT 1 FROM marks WHERE mark = ?", mark))

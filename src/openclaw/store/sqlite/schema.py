@@ -1,0 +1,142 @@
+"""The tables, and the steps from each released version to the next."""
+
+import apsw
+
+from openclaw.errors import StoreError
+
+APPLICATION_ID = 0x4F434C57  # "OCLW"
+
+# Rows of `chunks`, `tails` and `trajectories` have the id `transcript << 32 | first event`, which
+# keeps a transcript's rows together and in order with no index.
+_VERSION_1 = f"""
+PRAGMA application_id = {APPLICATION_ID};
+
+CREATE TABLE counters (revision INTEGER NOT NULL, transcript INTEGER NOT NULL) STRICT;
+INSERT INTO counters VALUES (0, 0);
+
+-- A key outlives its row while a pack holds it, so a cleanup leaves this wide index alone.
+CREATE TABLE keys (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE) STRICT;
+
+CREATE TABLE sessions (
+    id INTEGER PRIMARY KEY,
+    updated_at INTEGER NOT NULL,
+    flags INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    transcript INTEGER NOT NULL
+) STRICT;
+CREATE INDEX sessions_by_time ON sessions (updated_at, flags);
+CREATE INDEX sessions_by_transcript ON sessions (transcript);
+
+CREATE TABLE tallies (flags INTEGER PRIMARY KEY, sessions INTEGER NOT NULL) STRICT;
+CREATE TRIGGER tally_insert AFTER INSERT ON sessions BEGIN
+    INSERT INTO tallies VALUES (new.flags, 1) ON CONFLICT DO UPDATE SET sessions = sessions + 1;
+END;
+CREATE TRIGGER tally_delete AFTER DELETE ON sessions BEGIN
+    UPDATE tallies SET sessions = sessions - 1 WHERE flags = old.flags;
+END;
+CREATE TRIGGER tally_update AFTER UPDATE OF flags ON sessions WHEN new.flags != old.flags BEGIN
+    UPDATE tallies SET sessions = sessions - 1 WHERE flags = old.flags;
+    INSERT INTO tallies VALUES (new.flags, 1) ON CONFLICT DO UPDATE SET sessions = sessions + 1;
+END;
+
+CREATE TABLE entries (id INTEGER PRIMARY KEY, json BLOB NOT NULL) STRICT;
+CREATE TABLE bulky (
+    id INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    frame BLOB NOT NULL
+) STRICT;
+CREATE TABLE entry_bulky (
+    session INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    bulky INTEGER NOT NULL,
+    PRIMARY KEY (session, position)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX entry_bulky_by_bulky ON entry_bulky (bulky);
+
+-- Session ids are random, and an index of their hashes is a third the size.
+CREATE TABLE transcripts (
+    id INTEGER PRIMARY KEY,
+    session_id TEXT NOT NULL,
+    id_hash INTEGER NOT NULL,
+    events INTEGER NOT NULL,
+    messages INTEGER NOT NULL,
+    sealed_bytes INTEGER NOT NULL,
+    tail_bytes INTEGER NOT NULL,
+    trajectory_bytes INTEGER NOT NULL
+) STRICT;
+CREATE INDEX transcripts_by_id_hash ON transcripts (id_hash);
+
+CREATE TABLE generations (
+    session INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    transcript INTEGER NOT NULL,
+    ended_at INTEGER NOT NULL,
+    is_archive INTEGER NOT NULL,
+    PRIMARY KEY (session, position)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX generations_by_transcript ON generations (transcript);
+
+CREATE TABLE chunks (
+    id INTEGER PRIMARY KEY,
+    events INTEGER NOT NULL,
+    messages INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    frame BLOB NOT NULL
+) STRICT;
+CREATE TABLE tails (id INTEGER PRIMARY KEY, lines BLOB NOT NULL) STRICT;
+CREATE TABLE trajectories (
+    id INTEGER PRIMARY KEY,
+    events INTEGER NOT NULL,
+    messages INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    frame BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE packs (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    records INTEGER NOT NULL,
+    live INTEGER NOT NULL,
+    newest INTEGER NOT NULL
+) STRICT;
+CREATE TABLE removed (
+    pack INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    key INTEGER NOT NULL,
+    session_id TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    removed_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    archived INTEGER NOT NULL,
+    events INTEGER NOT NULL,
+    PRIMARY KEY (pack, position)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX removed_by_key ON removed (key);
+CREATE INDEX removed_by_time ON removed (removed_at);
+
+CREATE TABLE marks (mark BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
+"""
+
+# Step n leads from version n to n + 1. A released step never changes.
+MIGRATIONS = [_VERSION_1]
+
+
+def migrate(db: apsw.Connection, path: str) -> None:
+    if _version(db, path) == len(MIGRATIONS):
+        return
+    with db:
+        # Read again under the write lock: another process may have just done this.
+        for step in MIGRATIONS[_version(db, path) :]:
+            db.execute(step)
+        db.pragma("user_version", len(MIGRATIONS))
+
+
+def _version(db: apsw.Connection, path: str) -> int:
+    version: int = db.pragma("user_version")
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{path} was written by a newer openclaw (format version {version}; "
+            f"this release reads up to {len(MIGRATIONS)}): upgrade openclaw"
+        )
+    return version

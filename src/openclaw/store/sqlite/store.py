@@ -1,0 +1,133 @@
+"""The SQLite store: opening, creating, and the space it takes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import starmap
+
+import apsw
+
+from openclaw import files, limits
+from openclaw.errors import StoreError
+from openclaw.store.sqlite import connection
+from openclaw.store.sqlite.pack_index import SqlitePackIndex
+from openclaw.store.sqlite.writing import SqliteWriter
+from openclaw.store.types import Space, Usage, Weight
+
+# SQLite searches its list of free pages for each page that it moves, so that list is kept short.
+_FREE_PAGES_MAX = 16_384
+_VACUUM_STEP_PAGES = 4096
+_STORED = "t.sealed_bytes + t.tail_bytes + t.trajectory_bytes"
+_USERS = """(SELECT id, transcript, 1 AS is_current FROM sessions
+    UNION ALL SELECT session, transcript, 0 FROM generations) u
+    CROSS JOIN transcripts t ON t.id = u.transcript"""
+
+
+class SqliteStore(SqliteWriter):
+    def __init__(self, db: apsw.Connection, path: str) -> None:
+        super().__init__(db, path)
+        self.removed = SqlitePackIndex(db, self)
+
+    def space(self) -> Space:
+        free = self._db.pragma("freelist_count") * self._db.pragma("page_size")
+        file = self._db.filename
+        return Space(files.size_of(file), files.size_of(f"{file}-wal"), free)
+
+    def usage(self, largest: int) -> Usage:
+        with self.snapshot():
+            current, earlier, trajectories = self._one(
+                """SELECT total(bytes) FILTER (WHERE live), total(bytes) FILTER (WHERE NOT live),
+                total(trajectory_bytes) FROM (SELECT sealed_bytes + tail_bytes AS bytes,
+                trajectory_bytes, id IN (SELECT transcript FROM sessions) AS live
+                FROM transcripts)"""
+            )
+            by_flags = self._db.execute(
+                f"""SELECT '', s.flags, sum(is_current), sum(t.events), sum({_STORED})
+                FROM {_USERS} CROSS JOIN sessions s ON s.id = u.id GROUP BY s.flags"""
+            )
+            heaviest = self._db.execute(
+                f"""SELECT key, flags, 1, events, bytes FROM (
+                    SELECT u.id, sum(t.events) AS events, sum({_STORED}) AS bytes FROM {_USERS}
+                    GROUP BY u.id ORDER BY bytes DESC LIMIT ?
+                ) JOIN keys USING (id) JOIN sessions USING (id) ORDER BY bytes DESC, key""",
+                (largest,),
+            )
+            return Usage(
+                entry_bytes=int(self._one("SELECT total(length(json)) FROM entries")),
+                bulky_bytes=int(self._one("SELECT total(length(frame)) FROM bulky")),
+                transcript_bytes=int(current),
+                earlier_bytes=int(earlier),
+                trajectory_bytes=int(trajectories),
+                by_flags=list(starmap(Weight, by_flags)),
+                largest=list(starmap(Weight, heaviest)),
+            )
+
+    def expect(self, rows: int) -> None:
+        # Enough for the indexes that such a job touches at random.
+        cache_bytes = min(max(2 * limits.MIB, 64 * rows), 48 * limits.MIB)
+        self._db.pragma("cache_size", -cache_bytes // limits.KIB)
+
+    def release_space(self, *, only_if_much: bool = False) -> None:
+        with connection.explained(self.path):
+            free = self._db.pragma("freelist_count")
+            if only_if_much and free < _FREE_PAGES_MAX:
+                return
+            for _ in range(0, free, _VACUUM_STEP_PAGES):
+                self._db.execute(f"PRAGMA incremental_vacuum({_VACUUM_STEP_PAGES})").fetchall()
+            if not only_if_much:
+                self._checkpoint_unless_busy()
+
+    def _checkpoint_unless_busy(self) -> None:
+        self._db.set_busy_timeout(0)
+        try:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        finally:
+            self._db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
+
+    def compact(self) -> None:
+        with connection.explained(self.path):
+            self._db.execute("VACUUM")
+            self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+
+    def check(self) -> str:
+        with connection.explained(self.path):
+            return "; ".join(line for (line,) in self._db.execute("PRAGMA quick_check(5)"))
+
+
+@contextmanager
+def open_store(path: str) -> Iterator[SqliteStore]:
+    """An existing database of ours."""
+    with connection.explained(path), closing(connection.connect(path)) as db:
+        yield SqliteStore(db, path)
+
+
+@contextmanager
+def create_store(path: str) -> Iterator[SqliteStore]:
+    """A new store, which appears at its path with all that was written to it, or not at all."""
+    with files.staged(path) as partial, connection.explained(path):
+        files.create(partial).close()
+        with closing(connection.connect_new(partial)) as db:
+            db.execute("BEGIN")
+            yield SqliteStore(db, path)
+            db.execute("COMMIT; PRAGMA journal_mode = WAL").fetchall()
+        if files.size_of(path):
+            raise StoreError(f"another process has just created {path}; run this again")
+        # SQLite would replay the WAL of a deleted database into this one.
+        for suffix in connection.SIDE_FILE_SUFFIXES:
+            files.remove(path + suffix)
+
+
+@contextmanager
+def scratch_store(shown_path: str) -> Iterator[SqliteStore]:
+    """A store that lasts as long as the block, and stays in memory while it is small."""
+    with connection.explained(shown_path), closing(connection.connect_new("")) as db:
+        db.execute("BEGIN")
+        yield SqliteStore(db, shown_path)
+
+
+def move_database(source: str, target: str) -> None:
+    """Rename a database that nobody has open, with its WAL."""
+    for suffix in (*connection.SIDE_FILE_SUFFIXES, ""):
+        if os.path.exists(source + suffix):
+            os.rename(source + suffix, target + suffix)
+    files.sync(os.path.dirname(target))

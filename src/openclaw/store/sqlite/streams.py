@@ -1,0 +1,101 @@
+"""The events of stored transcripts."""
+
+from collections.abc import Iterable, Iterator
+from zlib import crc32
+
+import apsw
+
+from openclaw import limits
+from openclaw.store.chunks import EMPTY, Chunk, Stream, decompress, reblock, seal
+
+# The rows of one transcript, given its id as ?1.
+SPAN = "id BETWEEN ?1 << 32 AND (?1 << 32) + 0xffffffff"
+
+
+def id_hash(session_id: str) -> int:
+    return crc32(session_id.encode()) - (1 << 31)
+
+
+class StoredEvents(Stream):
+    """Sealed chunks, then the hot tail."""
+
+    __slots__ = ("_count", "_db", "_has_tail", "_ref")
+
+    def __init__(self, db: apsw.Connection, ref: int, count: int, has_tail: bool) -> None:
+        self._db, self._ref, self._count, self._has_tail = db, ref, count, has_tail
+
+    def count(self) -> int:
+        return self._count
+
+    def chunks(self) -> Iterator[Chunk]:
+        yield from _read_chunks(self._db, "chunks", self._ref)
+        if self._has_tail:
+            yield from map(seal, reblock(read_tail(self._db, self._ref)))
+
+    def blocks(self) -> Iterator[bytes]:
+        for chunk in _read_chunks(self._db, "chunks", self._ref):
+            yield decompress(chunk.frame)
+        if self._has_tail:
+            yield b"".join(read_tail(self._db, self._ref))
+
+    def blocks_backwards(self) -> Iterator[bytes]:
+        if self._has_tail:
+            yield b"".join(read_tail(self._db, self._ref))
+        for chunk in _read_chunks(self._db, "chunks", self._ref, "DESC"):
+            yield decompress(chunk.frame)
+
+
+class StoredTrajectory(Stream):
+    __slots__ = ("_db", "_ref")
+
+    def __init__(self, db: apsw.Connection, ref: int) -> None:
+        self._db, self._ref = db, ref
+
+    def chunks(self) -> Iterator[Chunk]:
+        return _read_chunks(self._db, "trajectories", self._ref)
+
+
+def open_streams(
+    db: apsw.Connection, ref: int, events: int, tail_bytes: int, trajectory_bytes: int
+) -> tuple[Stream, Stream]:
+    return (
+        StoredEvents(db, ref, events, tail_bytes > 0) if events else EMPTY,
+        StoredTrajectory(db, ref) if trajectory_bytes else EMPTY,
+    )
+
+
+def _read_chunks(db: apsw.Connection, table: str, ref: int, order: str = "") -> Iterator[Chunk]:
+    query = f"SELECT frame, events, messages, size FROM {table} WHERE {SPAN} ORDER BY id {order}"
+    for row in db.execute(query, (ref,)):
+        yield Chunk(*row)
+
+
+def read_tail(db: apsw.Connection, ref: int) -> list[bytes]:
+    return [lines for (lines,) in db.execute(f"SELECT lines FROM tails WHERE {SPAN}", (ref,))]
+
+
+class ChunkWriter:
+    """Collects the chunks of many transcripts into few statements, in bounded memory."""
+
+    def __init__(self, db: apsw.Connection, table: str) -> None:
+        self._db, self._table = db, table
+        self._rows: list[tuple[int, int, int, int, bytes]] = []
+        self._bytes = 0
+
+    def write(self, ref: int, chunks: Iterable[Chunk], first: int = 0) -> tuple[int, int, int]:
+        """Gives the events, messages and bytes written."""
+        events = messages = stored = 0
+        for chunk in chunks:
+            row_id = ref << 32 | first + events
+            self._rows.append((row_id, chunk.events, chunk.messages, chunk.size, chunk.frame))
+            events += chunk.events
+            messages += chunk.messages
+            stored += len(chunk.frame)
+            self._bytes += len(chunk.frame)
+            if self._bytes > limits.BATCH_BYTES_MAX:
+                self.flush()
+        return events, messages, stored
+
+    def flush(self) -> None:
+        self._db.executemany(f"INSERT INTO {self._table} VALUES (?, ?, ?, ?, ?)", self._rows)
+        self._rows, self._bytes = [], 0

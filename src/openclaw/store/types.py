@@ -1,0 +1,111 @@
+"""What crosses the store's contract."""
+
+from array import array
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from openclaw.store.chunks import EMPTY, Stream
+from openclaw.store.entries import StoredEntry
+
+
+class Query(Struct, frozen=True):
+    since: int = 0
+    ids: "array[int] | None" = None
+    without_flags: int = 0
+
+
+class Columns(Struct):
+    """All rows, in ascending order of id, as of one revision of the store."""
+
+    ids: "array[int]"
+    updated_at: "array[int]"
+    flags: "array[int]"
+    revision: int
+
+
+class Transcript(Struct, gc=False):
+    """One generation of a session."""
+
+    session_id: str
+    events: Stream = EMPTY
+    trajectory: Stream = EMPTY
+    ended_at: int = 0  # of an earlier generation
+    is_archive: bool = False  # Node would keep it as a `.reset.` file: retention applies
+    ref: int | None = None  # the stored transcript that this is; several keys may share it
+
+
+class Session(Struct, gc=False):
+    """All that is kept under one key."""
+
+    key: str
+    updated_at: int
+    flags: int
+    entry: StoredEntry
+    current: Transcript
+    earlier: Sequence[Transcript] = ()  # oldest first
+    id: int = 0
+
+    @property
+    def transcripts(self) -> list[Transcript]:
+        return [*self.earlier, self.current]
+
+
+class Generation(Struct, gc=False):
+    """An earlier generation of a live session."""
+
+    row_id: int
+    ref: int
+    session_id: str
+    ended_at: int
+    is_archive: bool
+    stored_bytes: int
+
+
+class Removed(Struct, gc=False):
+    """Where a pack holds something."""
+
+    pack: int
+    position: int
+    key: str  # or the name of a file
+    session_id: str
+    reason: str
+    removed_at: int
+    updated_at: int
+    archived: bool
+    events: int
+    row_id: int = 0  # of the key, if known: it saves looking that up
+
+
+class PackInfo(Struct):
+    id: int
+    name: str
+    records: int
+    live: int  # records still wanted; the others were restored, superseded or purged
+    newest: int  # when its newest record was removed
+
+
+class Space(Struct):
+    database_bytes: int
+    wal_bytes: int
+    free_bytes: int  # inside the database
+
+
+class Weight(Struct):
+    """Stored bytes of transcripts and trajectories, for a session or a class of them."""
+
+    key: str
+    flags: int
+    sessions: int
+    events: int
+    stored_bytes: int
+
+
+class Usage(Struct):
+    entry_bytes: int
+    bulky_bytes: int
+    transcript_bytes: int
+    earlier_bytes: int
+    trajectory_bytes: int
+    by_flags: list[Weight]
+    largest: list[Weight]

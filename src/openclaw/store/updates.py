@@ -1,0 +1,31 @@
+"""What setting an entry does to a session, whichever store holds it."""
+
+from _fastcore.keys import normalize
+from openclaw import limits
+from openclaw.errors import InvalidInputError
+from openclaw.sessions import jsontext
+from openclaw.sessions.entry import parse_entry
+from openclaw.store.entries import EntrySplitter
+from openclaw.store.types import Session, Transcript
+
+
+def with_entry(old: Session | None, key: str, data: bytes, splitter: EntrySplitter) -> Session:
+    if not 0 < len(key) <= limits.KEY_CHARS_MAX or key != normalize(key):
+        raise InvalidInputError(f"{key[:80]!r} is not a normalised session key")
+    if len(data) > limits.ENTRY_BYTES_MAX:
+        raise InvalidInputError(f"an entry has at most {limits.ENTRY_BYTES_MAX >> 20} MiB")
+    try:
+        stored = splitter.split(data)
+        entry = parse_entry(stored.narrow)
+    except jsontext.UNREADABLE as error:
+        raise InvalidInputError(f"an entry must be a JSON object: {error}") from None
+    at = entry.updated_at
+    if not entry.session_id or not isinstance(at, int) or not 0 <= at <= limits.TIME_MS_MAX:
+        raise InvalidInputError("an entry needs a sessionId, and updatedAt in epoch milliseconds")
+    session = Session(key, at, stored.flags(key, entry), stored, Transcript(entry.session_id))
+    if old and old.current.session_id == entry.session_id:
+        session.current, session.earlier = old.current, old.earlier
+    elif old:
+        old.current.ended_at, old.current.is_archive = at, True
+        session.earlier = old.transcripts
+    return session
