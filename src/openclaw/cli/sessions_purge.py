@@ -72,10 +72,10 @@ def purge(
             purging.purge_keys(shelf, list(dict.fromkeys(named)), result, dry_run=dry_run)
     for location in filterfalse(access.is_blank, () if keys else selection.locations()):
         with access.for_writing(location, terminal.warn) as shelf:
-            if older_than is not None:
-                purging.purge_packs(shelf, clock.now_ms() - older_than, result, dry_run=dry_run)
             if import_archive:
                 purging.purge_import_archive(shelf, result, dry_run=dry_run)
+            if older_than is not None:
+                purging.purge_packs(shelf, clock.now_ms() - older_than, result, dry_run=dry_run)
     if result.purged:
         result.may_still_hold.append("backups, exports, and snapshots of the file system")
     if as_json:

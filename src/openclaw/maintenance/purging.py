@@ -1,7 +1,6 @@
 """`sessions purge`: the one command that destroys."""
 
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -9,6 +8,7 @@ from msgspec import Struct
 from openclaw import files
 from openclaw.errors import StoreError
 from openclaw.maintenance import expiry
+from openclaw.migrate import import_archive
 from openclaw.migrate.erasure import Traces
 from openclaw.store import reasons
 from openclaw.store.locating import locate
@@ -89,22 +89,23 @@ def _other_copies(shelf: Shelf) -> Iterator[str]:
 
 def purge_packs(shelf: Shelf, before: int, result: Purged, *, dry_run: bool) -> None:
     size = shelf.size_bytes()
-    result.packed_sessions += expiry.forget_packed(shelf, before, dry_run=dry_run)
-    if not dry_run:
-        shelf.store.release_space()
+    count = expiry.forget_packed(shelf, before, dry_run=dry_run)
+    if count and not dry_run:
+        shelf.store.compact()  # its pages may still hold what was deleted from them
+    result.packed_sessions += count
     result.freed_bytes += size - shelf.size_bytes()
 
 
 def purge_import_archive(shelf: Shelf, result: Purged, *, dry_run: bool) -> None:
-    archive = shelf.location.import_archive
-    if not os.path.isdir(archive):
-        return
-    store = shelf.store
-    if store.check() != "ok" or not store.revision():
+    store, runs = shelf.store, import_archive.runs(shelf.location)
+    is_imported = all(store.has_mark(os.fsencode(os.path.basename(run))) for run in runs)
+    if runs and not (is_imported and store.check() == "ok"):
         raise StoreError(
-            f"{store.path} is damaged or new, so {archive} may be the only copy: "
-            "run `openclaw doctor --session-sqlite recover`, or `restore` to get the files back"
+            f"{shelf.location.import_archive} may be the only copy, since {store.path} is damaged "
+            "or is not the database that it went into: run `openclaw doctor --session-sqlite "
+            "recover`, or `restore` to get the files back and import them again"
         )
-    result.freed_bytes += files.tree_size(archive)
-    if not dry_run:
-        shutil.rmtree(archive)
+    for run in runs:
+        result.freed_bytes += files.tree_size(run)
+        if not dry_run:
+            import_archive.discard(run)

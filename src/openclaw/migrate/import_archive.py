@@ -1,6 +1,7 @@
 """Where legacy files go after an import: a directory for each run, with the names they had."""
 
 import os
+import shutil
 from collections.abc import Callable, Container
 
 from openclaw import files
@@ -69,6 +70,11 @@ def finish(location: Location, run: str, moved: Moved, used: Container[str] = ()
     files.sync(location.directory)
     files.remove(run + _UNFINISHED)
     return changed
+
+
+def discard(run: str) -> None:
+    files.remove(run + _UNFINISHED)
+    shutil.rmtree(run)
 
 
 def move_back(location: Location, run: str, findings: Findings) -> int:

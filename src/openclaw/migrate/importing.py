@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from hashlib import sha256
+from itertools import chain
 
 from msgspec import Struct
 
@@ -95,12 +96,14 @@ class _Import:
             for problem in shelf.reconcile():
                 self._findings.add("pack_unreadable", problem)
             shelf.add(self._new_leftovers(sources, shelf))
+            shelf.tidy()
             self._report.sqlite_entries = store.count(Query())
             if not self._findings.issues:
                 self._marks += b"".join(states)
             if not self._findings.blocked:
                 marks = bytes(self._marks)
-                store.add_marks(marks[start : start + 16] for start in range(0, len(marks), 16))
+                taken = (marks[start : start + 16] for start in range(0, len(marks), 16))
+                store.add_marks(chain(taken, [self._run.run_id.encode()]))
         for source in sources:
             if isinstance(source, LegacySource) and not self._findings.blocked:
                 self._put_aside(source)

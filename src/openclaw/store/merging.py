@@ -119,6 +119,8 @@ class Intake:
             self.flush()
 
     def flush(self) -> None:
+        if not self._waiting:
+            return
         arrivals, self._waiting, self._waiting_bytes = self._waiting, [], 0
         keys = [arrival.session.key for arrival in arrivals]
         ids = [[each.session_id for each in arrival.session.transcripts] for arrival in arrivals]

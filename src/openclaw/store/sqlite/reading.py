@@ -10,13 +10,13 @@ import apsw
 import msgspec
 
 from _fastcore.prune import integers
+from openclaw import limits
 from openclaw.sessions.entry import Row
 from openclaw.store.entries import Bulky, StoredEntry
 from openclaw.store.sqlite.connection import bound, explained
 from openclaw.store.sqlite.streams import id_hash, open_streams
 from openclaw.store.types import Columns, Generation, Query, Session, Transcript
 
-_SCAN_ROWS = 32_768
 _ROW = "s.id, k.key, s.updated_at, s.flags, e.json"
 _ROW_JOINS = "CROSS JOIN keys k ON k.id = s.id CROSS JOIN entries e ON e.id = s.id"
 _TRANSCRIPT = "t.session_id, t.id, t.events, t.tail_bytes, t.trajectory_bytes"
@@ -98,21 +98,21 @@ class SqliteReader:
             source, where, order = "sessions s CROSS JOIN keys k", "s.id >= ?2 AND ?3 = ?3", "s.id"
         query = f"""SELECT json_array(json_group_array(id), json_group_array(key)) FROM (
             SELECT s.id, key FROM {source} ON k.id = s.id WHERE s.flags & ?1 = ?1 AND {where}
-            ORDER BY {order} LIMIT {_SCAN_ROWS})"""
+            ORDER BY {order} LIMIT {limits.SCAN_ROWS_MAX})"""
         start: int | str = prefix or 0
         while True:
             found = self._one(query, with_flags, start, prefix + "\U0010ffff\U0010ffff")
             ids, keys = _KEY_BATCH.decode(found)
             if ids:
                 yield ids, keys
-            if len(ids) < _SCAN_ROWS:
+            if len(ids) < limits.SCAN_ROWS_MAX:
                 return
             start = keys[-1] + "\0" if prefix else ids[-1] + 1
 
     def columns(self) -> Columns:
         query = f"""SELECT CAST(group_concat(id) AS BLOB), CAST(group_concat(updated_at) AS BLOB),
             CAST(group_concat(flags) AS BLOB)
-            FROM (SELECT * FROM sessions WHERE id > ? ORDER BY id LIMIT {_SCAN_ROWS})"""
+            FROM (SELECT * FROM sessions WHERE id > ? ORDER BY id LIMIT {limits.SCAN_ROWS_MAX})"""
         with self.snapshot():
             found = Columns(array("q"), array("q"), array("q"), self.revision())
             while (texts := self._one(query, found.ids[-1] if found.ids else 0))[0]:

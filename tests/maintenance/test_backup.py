@@ -1,0 +1,107 @@
+import io
+import json
+import tarfile
+import threading
+
+import pytest
+
+from openclaw.store.sqlite.store import open_store
+from tests.support import MAIN, Site, contents, encode, joined, message, transcript
+
+
+@pytest.fixture
+def restored(site, tmp_path):
+    def round_trip(name="backup.tar.zst"):
+        site.ok("backup", "create", "--output", tmp_path / name, "--verify")
+        site.ok("backup", "restore", tmp_path / name, "--target", tmp_path / f"{name}.d")
+        return Site(tmp_path / f"{name}.d")
+
+    return round_trip
+
+
+@pytest.mark.parametrize("name", ["backup.tar.zst", "backup.tar.gz"])
+def test_everything_comes_back_under_another_path(site, restored, name):
+    site.add("main")
+    site.add("old", days_old=40)
+    site.imported().cleanup()
+    site.write("../../../workspace/MEMORY.md", b"remember")
+    copy = restored(name)
+    assert contents(copy.state).keys() == contents(site.state).keys()
+    copy.ok("sessions", "restore", "--last")
+    assert {key: copy.export(key) for key in copy.keys()} == site.lines
+    site.fails("backup", "restore", site.state.with_name(name), saying="not an empty directory")
+
+
+def test_it_is_consistent_while_another_connection_writes(site, restored):
+    site.add("main", [])
+    site.imported()
+    started, stop = threading.Event(), threading.Event()
+
+    def write():
+        with open_store(str(site.database)) as store:
+            for number in range(1, 100_000):
+                with store.transaction():
+                    store.append(MAIN, [message(f"m{number}", "x" * 2000)])
+                    store.patch(MAIN, {"inputTokens": number})
+                started.set()
+                if stop.is_set():
+                    break
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        started.wait(10)
+        copies = [restored(f"{number}.tar.zst") for number in range(3)]
+    finally:
+        stop.set()
+        writer.join()
+    for copy in copies:
+        assert len(copy.export(MAIN)) - 1 == copy.rows()[0]["inputTokens"]
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        "state/agents/{agentId}/sessions/sessions.json",
+        "far/{agentId}.json",
+        "far/agents/main/sessions/sessions.json",
+    ],
+)
+def test_a_restored_config_leads_to_the_copy_and_not_to_the_original(
+    site, restored, tmp_path, selector
+):
+    site.configure(session={"store": f"{tmp_path}/{selector}"})
+    index = tmp_path / selector.replace("{agentId}", "main")
+    index.parent.mkdir(parents=True)
+    index.write_bytes(encode({"agent:main:old": {"sessionId": "s", "updatedAt": 10**12}}))
+    index.with_name("s.jsonl").write_bytes(joined(transcript("s", ["hello"])))
+    site.imported().cleanup()
+    copy = restored()
+    copy.ok("sessions", "restore", "--last")
+    assert (copy.export("old"), site.keys()) == (transcript("s", ["hello"]), [])
+
+
+def test_damage_is_found_and_nothing_is_restored(site, tmp_path):
+    site.add("main")
+    path = tmp_path / "backup.tar.zst"
+    site.imported().ok("backup", "create", "--output", path)
+    data = path.read_bytes()
+    for bad in (data[:-3], data[:200] + bytes([data[200] ^ 1]) + data[201:], b"", b"text"):
+        path.write_bytes(bad)
+        site.fails("backup", "verify", path, saying="damaged")
+        site.fails("backup", "restore", path, "--target", tmp_path / "new", saying="damaged")
+    assert sorted(each.name for each in tmp_path.iterdir()) == [path.name, "state"]
+
+
+@pytest.mark.parametrize("name", ["state/../escaped", "state//etc/x", "state/unlisted"])
+def test_a_member_that_does_not_belong_is_refused(site, tmp_path, name):
+    manifest = json.dumps({"version": 1, "createdAt": "", "files": {}}).encode()
+    with tarfile.open(tmp_path / "odd.tar.gz", "w:gz") as archive:
+        for member_name, data in ((name, b"x"), ("manifest.json", manifest)):
+            member = tarfile.TarInfo(member_name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    site.fails(
+        "backup", "restore", tmp_path / "odd.tar.gz", "--target", tmp_path / "new", saying="damaged"
+    )
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["odd.tar.gz", "state"]

@@ -1,0 +1,113 @@
+"""Node's SQLite file, made here from the columns that we read."""
+
+import shutil
+
+import apsw
+import pytest
+
+from openclaw.store.chunks import compress
+from tests.support import IMPORT, MAIN, contents, encode, entry, joined, message, transcript
+
+SCHEMA = """
+PRAGMA journal_mode = WAL; PRAGMA user_version = 23;
+CREATE TABLE schema_meta (meta_key, role);
+CREATE TABLE session_nodes (session_key, current_session_id, entry_json, updated_at);
+CREATE TABLE session_windows (session_key, session_id, created_at, updated_at);
+CREATE TABLE transcript_events (session_id, seq, event_json, event_zstd);
+CREATE TABLE session_transcript_cold_archives (session_id, archive_name, event_count, archive_blob);
+CREATE TABLE session_pending_inputs
+    (seq, input_id, session_id, accepted_at, state, message_json, consumed_event_id);
+"""
+
+
+@pytest.fixture
+def node(site):
+    site.database.parent.mkdir(parents=True)
+    db = apsw.Connection(str(site.database))
+    db.execute(SCHEMA).fetchall()
+    yield db
+    db.close()
+
+
+def add(node, key, session_id, texts, at=1_800_000_000_000):
+    node.execute("DELETE FROM session_nodes WHERE session_key = ?", (key,))
+    node.execute(
+        "INSERT INTO session_nodes VALUES (?, ?, ?, ?)",
+        (key, session_id, entry(session_id, at).decode(), at),
+    )
+    node.execute("INSERT INTO session_windows VALUES (?, ?, ?, ?)", (key, session_id, at, at))
+    lines = transcript(session_id, texts)
+    for seq, line in enumerate(lines):
+        forms = (None, compress(line)) if seq % 2 else (line.decode(), None)
+        node.execute("INSERT INTO transcript_events VALUES (?, ?, ?, ?)", (session_id, seq, *forms))
+    return lines
+
+
+@pytest.mark.parametrize("files", [("", "-wal", "-shm"), ("", "-wal")])
+def test_a_wal_that_a_crash_left_is_read_and_not_touched(site, node, tmp_path, files):
+    lines = add(node, MAIN, "s", ["only in the WAL"])
+    crashed = type(site)(tmp_path / "crashed")
+    crashed.database.parent.mkdir(parents=True)
+    for suffix in files:
+        shutil.copy(f"{site.database}{suffix}", f"{crashed.database}{suffix}")
+    before = contents(crashed.state)
+    assert crashed.export(MAIN) == lines
+    assert contents(crashed.state) == before
+    assert crashed.imported().export(MAIN) == lines
+    assert before.items() <= contents(crashed.state).items()
+
+
+def test_cold_events_and_pending_inputs_are_history_too(site, node):
+    cold = [message("c", "cold")]
+    hot = add(node, MAIN, "s", [])
+    rows = [
+        encode({"kind": "header"}),
+        encode({"kind": "event", "row": {"event_json": cold[0].decode()}}),
+    ]
+    node.execute(
+        "INSERT INTO session_transcript_cold_archives VALUES ('s', 'x', 1, ?)",
+        (compress(joined(rows)),),
+    )
+    for seq, state in enumerate(["queued", "cancelled"]):
+        said = encode({"role": "user", "content": f"was {state}"}).decode()
+        node.execute(
+            "INSERT INTO session_pending_inputs VALUES (?, ?, 's', 1, ?, ?, NULL)",
+            (seq, state, state, said),
+        )
+    node.close()
+    found = site.imported().export(MAIN)
+    assert (found[:2], len(found)) == (cold + hot, 4)
+    shown = site.ok("sessions", "show", MAIN).out
+    assert ("was queued" in shown, "was cancelled" in shown) == (True, False)
+
+
+def test_a_missing_cold_archive_is_named_and_taken_in_later(site, node):
+    add(node, MAIN, "s", [])
+    node.execute("INSERT INTO session_transcript_cold_archives VALUES ('s', 'x.zst', 1, NULL)")
+    node.close()
+    site.fails(*IMPORT, saying="x.zst")
+    row = {"kind": "event", "row": {"event_json": message("c", "cold").decode()}}
+    site.write("cold/x.zst", compress(joined([encode(row)])))
+    assert message("c", "cold") in site.imported().export(MAIN)
+
+
+def test_a_later_import_brings_news_but_not_what_was_purged(site, node):
+    old = add(node, MAIN, "first", ["old"])
+    add(node, "agent:main:private", "p", ["secret"])
+    node.close()
+    assert "Node's database" in site.imported().ok("sessions", "purge", "private", "--yes").out
+    node = apsw.Connection(str(site.database))
+    new = add(node, MAIN, "second", ["new"], at=1_800_000_000_001)
+    node.close()
+    assert site.imported().keys() == [MAIN]
+    assert (site.export(MAIN), site.export(MAIN, "--generation", 1)) == (new, old)
+
+
+@pytest.mark.parametrize("version", [9, 24])
+def test_an_unknown_schema_is_refused_by_version(site, node, version):
+    node.pragma("user_version", version)
+    node.close()
+    before = contents(site.state)
+    for command in (["sessions"], ["sessions", "cleanup"], IMPORT):
+        site.fails(*command, saying=f"version {version}")
+    assert contents(site.state) == before

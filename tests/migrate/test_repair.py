@@ -1,0 +1,46 @@
+import random
+
+import pytest
+
+from tests.support import IMPORT, contents
+
+RECOVER = ("doctor", "--session-sqlite", "recover", "--json")
+
+
+@pytest.fixture
+def site(site):
+    noise = random.Random(1)
+    for number in range(30):
+        site.add(f"hook:{number}", [noise.randbytes(3000).hex()], days_old=2 * number)
+    site.imported().cleanup()
+    return site
+
+
+@pytest.mark.parametrize("place", [0, 0.7, 0.9])
+def test_recover_keeps_what_can_be_read_and_import_adds_the_rest(site, place):
+    data = bytearray(site.database.read_bytes())
+    start = int(len(data) * place)
+    data[start : start + 5000] = bytes(5000)
+    site.database.write_bytes(data)
+    (target,) = site.run(*RECOVER).json["targets"]
+    assert bytes(data) in contents(site.database.parent).values()
+    assert (target["sqliteEntries"] > 0) == (place > 0)
+    site.ok(*IMPORT)
+    site.ok("sessions", "restore", "--last")
+    assert site.holds_everything()
+
+
+def test_recover_leaves_a_sound_store_alone(site):
+    before = contents(site.state)
+    assert site.ok(*RECOVER).json["targets"] == []
+    assert contents(site.state) == before
+
+
+def test_compact_and_inspect(site):
+    size = site.database.stat().st_size
+    reclaimed = site.ok("doctor", "--session-sqlite", "compact", "--json").json["totals"][
+        "reclaimedBytes"
+    ]
+    stats = site.ok("doctor", "--session-sqlite", "inspect", "--json").json["targets"][0]["dbStats"]
+    assert (stats["dbSizeBytes"], stats["integrityCheck"]) == (size - reclaimed, "ok")
+    assert len(stats["largestSessions"]) == 5

@@ -1,0 +1,64 @@
+import os
+import stat
+import tarfile
+from pathlib import Path
+
+import apsw
+import pytest
+
+from openclaw.store.sqlite import schema
+from tests.support import MAIN, Site, contents
+
+RELEASED = sorted((Path(__file__).parents[1] / "data").glob("store-v*.tar.gz"))
+
+
+def test_files_are_private_and_hold_no_path(site):
+    site.add("hook:old", days_old=40)
+    site.imported().cleanup()
+    assert stat.S_IMODE(site.database.parent.stat().st_mode) == 0o700
+    for path in (site.database, *site.packs()):
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        assert os.fsencode(site.state) not in path.read_bytes()
+
+
+@pytest.mark.parametrize("command", [["sessions"], ["sessions", "cleanup"], ["doctor", "--fix"]])
+def test_a_newer_or_corrupt_database_is_refused_and_left_alone(site, command):
+    site.add("main")
+    site.imported().add("more")
+    database = apsw.Connection(str(site.database))
+    database.pragma("user_version", 99)
+    database.close()
+    for data, saying in ((site.database.read_bytes(), "newer"), (b"junk" * 2000, "corrupt")):
+        site.database.write_bytes(data)
+        before = contents(site.state)
+        site.fails(*command, saying=saying)
+        assert contents(site.state) == before
+
+
+def test_a_migration_runs_once_and_whole(site, monkeypatch):
+    site.add("main")
+    site.imported()
+    released = list(schema.MIGRATIONS)
+    monkeypatch.setattr(
+        schema, "MIGRATIONS", [*released, "CREATE TABLE later (x); SELECT nonsense"]
+    )
+    site.fails("sessions", saying="nonsense")
+    monkeypatch.setattr(schema, "MIGRATIONS", [*released, "CREATE TABLE later (x)"])
+    assert site.keys() == site.keys() == [MAIN]
+
+
+def test_every_released_version_has_a_store_to_test_on():
+    assert len(RELEASED) == len(schema.MIGRATIONS)
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.name)
+def test_a_store_of_a_released_version_opens_whole(path, tmp_path):
+    """`expected/` is what that release exported after restoring everything."""
+    with tarfile.open(path) as archive:
+        archive.extractall(tmp_path, filter="data")
+    site = Site(tmp_path / "state")
+    site.ok("backup", "verify", tmp_path / "backup.tar.zst")
+    site.ok("sessions", "restore", "--match", "*")
+    site.ok("sessions", "export", "--format", "legacy", "--output", tmp_path / "found")
+    assert contents(tmp_path / "found") == contents(tmp_path / "expected")
+    assert (site.sessions / "stray.jsonl").read_bytes() == b"not JSON \xff"

@@ -1,0 +1,124 @@
+"""Fail operation 1, then 2, and so on: what is left is always the old state or the new one."""
+
+import shutil
+from itertools import count
+
+import pytest
+
+from openclaw.errors import StoreError
+from openclaw.store.sqlite.store import open_store
+from tests.faults import Faults, injected
+from tests.support import IMPORT, MAIN, contents, files_holding, joined, message, transcript
+
+pytestmark = pytest.mark.parametrize("lasting", [False, True], ids=["io-error", "full-disk"])
+
+
+@pytest.fixture
+def site(site):
+    site.add("main")
+    site.add("hook:old", ["secret"], days_old=40, skillsSnapshot={"prompt": "p" * 900})
+    site.add("hook:older", days_old=50)
+    site.write("orphan.jsonl", joined(transcript("orphan", ["alone"])))
+    return site
+
+
+def sweep(site, lasting, job):
+    """Yields after each failed run, from the same start. `job` says whether it succeeded."""
+    start = shutil.copytree(site.state, site.state.with_name("start"))
+    failures = 0
+    for after in count():
+        shutil.rmtree(site.state)
+        shutil.copytree(start, site.state)
+        faults = Faults(after, lasting)
+        with injected(faults):
+            succeeded = job()
+        failures += not succeeded
+        yield succeeded
+        assert site.ok("doctor", "--session-sqlite", "inspect").status == 0
+        if not faults.struck:
+            break
+    assert succeeded
+    assert failures >= 3
+
+
+def command(site, *arguments):
+    return lambda: site.run(*arguments).status == 0
+
+
+def test_append(site, lasting):
+    site.imported()
+    line = message("new", "long enough to seal the tail " * 2000)
+
+    def append():
+        try:
+            with open_store(str(site.database)) as store:
+                store.append(MAIN, [line])
+        except StoreError:
+            return False
+        return True
+
+    for succeeded in sweep(site, lasting, append):
+        new = [*site.lines[MAIN], line]
+        assert site.export(MAIN) in ([new] if succeeded else [new, site.lines[MAIN]])
+
+
+def test_import(site, lasting):
+    originals = set(contents(site.state).values())
+    for _ in sweep(site, lasting, command(site, *IMPORT)):
+        assert site.holds_everything()
+        site.imported()
+        assert site.holds_everything()
+        assert [each["sessionId"] for each in site.removed()] == ["orphan"]
+        assert list(site.sessions.iterdir()) == site.packs()
+        assert originals <= set(contents(site.state).values())
+
+
+def test_cleanup(site, lasting):
+    site.imported()
+    for succeeded in sweep(site, lasting, command(site, "sessions", "cleanup")):
+        assert site.keys() in ([[MAIN]] if succeeded else [[MAIN], list(site.lines)])
+        assert {key: site.export(key) for key in site.lines} == site.lines
+        assert site.cleanup()["appliedCount"] == 1
+        assert (len(site.removed()), len(list(site.sessions.iterdir()))) == (3, 2)
+        site.ok("sessions", "restore", "--last")
+        assert site.holds_everything()
+
+
+def test_restore(site, lasting):
+    site.imported().cleanup()
+    for succeeded in sweep(site, lasting, command(site, "sessions", "restore", "--last")):
+        assert site.keys() in ([list(site.lines)] if succeeded else [[MAIN], list(site.lines)])
+        site.run("sessions", "restore", "--last")
+        assert site.holds_everything()
+        assert len(site.removed()) == 1
+
+
+def test_purge(site, lasting):
+    site.imported().cleanup()
+    purge = ("sessions", "purge", "hook:old", "--yes")
+    for succeeded in sweep(site, lasting, command(site, *purge)):
+        if not succeeded:
+            site.run(*purge)
+        assert files_holding(site.state, "secret") == []
+        assert site.export("hook:older") == site.lines["agent:main:hook:older"]
+
+
+def test_backup(site, lasting, tmp_path):
+    site.imported().cleanup()
+    archive = tmp_path / "backup.tar.zst"
+    for succeeded in sweep(site, lasting, command(site, "backup", "create", "--output", archive)):
+        if succeeded or archive.exists():
+            site.ok("backup", "verify", archive)
+            archive.unlink()
+        assert {key: site.export(key) for key in site.lines} == site.lines
+
+
+def test_backup_restore(site, lasting, tmp_path):
+    archive, target = tmp_path / "backup.tar.zst", tmp_path / "restored"
+    site.imported().ok("backup", "create", "--output", archive)
+    site.ok("backup", "restore", archive, "--target", tmp_path / "whole")
+    restore = command(site, "backup", "restore", archive, "--target", target)
+    for succeeded in sweep(site, lasting, restore):
+        if succeeded or target.exists():
+            assert contents(target) == contents(tmp_path / "whole")
+            shutil.rmtree(target)
