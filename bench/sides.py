@@ -4,13 +4,24 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 PEERS = Path(os.environ.get("OPENCLAW_PEERS", Path.home() / ".cache/openclaw-peers"))
 QUIET = ("DISABLE_BONJOUR", "NO_AUTO_UPDATE", "SKIP_CHANNELS", "NO_ONBOARD")
+
+# A process starts out with its parent's peak memory, so the parent is kept tiny.
+METER = """
+import os, sys, time
+out, err, *command = sys.argv[1:]
+anew = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+streams = enumerate([(os.devnull, os.O_RDONLY), (out, anew), (err, anew)])
+actions = [(os.POSIX_SPAWN_OPEN, number, path, mode, 0o600) for number, (path, mode) in streams]
+start = time.perf_counter()
+pid = os.posix_spawn(command[0], command, os.environ, file_actions=actions)
+_, status, usage = os.wait4(pid, 0)
+print(status, time.perf_counter() - start, usage.ru_maxrss)
+"""
 
 
 @dataclass
@@ -42,25 +53,14 @@ class Side:
 
     def run(self, state, *arguments, keep_output=True):
         """The whole process, from start to exit."""
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                [*self.command, *arguments],
-                env=self.env(state),
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - start
-            process.returncode = os.waitstatus_to_exitcode(status)
-            out.seek(0)
-            err.seek(0)
-            if process.returncode:
-                text = (out.read(2000) + err.read(2000)).decode(errors="replace")
-                sys.exit(f"{self.name} {' '.join(arguments)} failed:\n{text}")
-            # A child starts out with this process's peak memory, so large output is left unread.
-            return Run(seconds, usage.ru_maxrss / 1024, out.read(-1 if keep_output else 4096))
+        out, err = self.scratch / "stdout", self.scratch / "stderr"
+        command = [sys.executable, "-S", "-c", METER, out, err, *self.command, *arguments]
+        meter = subprocess.run(command, env=self.env(state), check=True, stdout=subprocess.PIPE)
+        status, seconds, peak_kb = map(float, meter.stdout.split())
+        if status:
+            text = (out.read_bytes()[:2000] + err.read_bytes()[:2000]).decode(errors="replace")
+            sys.exit(f"{self.name} {' '.join(arguments)} failed:\n{text}")
+        return Run(seconds, peak_kb / 1024, out.read_bytes() if keep_output else b"")
 
 
 def ours(scratch):

@@ -3,9 +3,13 @@
 import time
 from datetime import UTC, datetime
 
+from openclaw import limits
+
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+# Less than this is 1973 in milliseconds, and a date until the year 5138 in seconds.
+SECONDS_BELOW = 10**11
 
 
 def now_ms() -> int:
@@ -24,6 +28,15 @@ def from_iso(text: str) -> int | None:
     except ValueError:
         return None
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+
+
+def read_time(value: object) -> int | None:
+    """Epoch milliseconds from a number, digits or ISO text. Zero means "always stale" to Node."""
+    if isinstance(value, str):
+        value = int(value) if value.isdecimal() and len(value) < 20 else from_iso(value)
+    if not isinstance(value, int | float) or not 0 <= value <= limits.TIME_MS_MAX:
+        return None
+    return int(value * 1000 if 10**9 <= value < SECONDS_BELOW else value)
 
 
 def file_stamp(at: int) -> str:

@@ -32,9 +32,8 @@ def test_json5_as_people_save_it(load, text):
     assert load(text).settings.session.maintenance.max_entries == 7
 
 
-@pytest.mark.parametrize("text", ["", "// nothing yet\n"])
-def test_a_file_with_nothing_in_it_means_defaults(load, text):
-    assert load(text).settings.default_agent == "main"
+def test_a_file_of_comments_means_defaults(load):
+    assert load("// nothing yet\n").settings.default_agent == "main"
 
 
 @pytest.mark.parametrize(
@@ -42,6 +41,7 @@ def test_a_file_with_nothing_in_it_means_defaults(load, text):
     [
         ("{\n\nsession: {a: }}", "line 3"),
         ("[]", "one object"),
+        ("\n", "is empty"),
         ("{}".encode("utf-16"), "UTF-8"),
         ("{a:" * 100_000, "deeper"),
         ('{"a":' * 200 + "1" + "}" * 200, "deeper"),

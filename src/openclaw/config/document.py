@@ -38,6 +38,9 @@ def _read_json5(path: str, data: bytes) -> Any:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    if not text.strip():
+        # A failed write leaves this, and the default retention may be shorter than it held.
+        raise ConfigError(f"{path} is empty: put it back from a copy, or write {{}} for defaults")
     try:
         return pyjson5.decode(text, maxdepth=limits.CONFIG_DEPTH_MAX)
     except pyjson5.Json5NestingTooDeep:

@@ -1,8 +1,7 @@
 """An entry of Node's, made fit for our store."""
 
-from typing import Any
-
 from openclaw import clock, limits
+from openclaw.clock import read_time
 from openclaw.migrate.findings import Findings
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import Entry
@@ -10,24 +9,15 @@ from openclaw.sessions.events import parse_event
 from openclaw.store.entries import StoredEntry
 from openclaw.store.types import Session, Transcript
 
-# Less than this is 1973 in milliseconds, and a date until the year 5138 in seconds.
-_SECONDS_BELOW = 10**11
-
-
-def read_time(value: Any) -> int | None:
-    """Epoch milliseconds from a number, digits or ISO text. Zero means "always stale" to Node."""
-    if isinstance(value, str):
-        value = int(value) if value.isdecimal() and len(value) < 20 else clock.from_iso(value)
-    if not isinstance(value, int | float) or not 0 <= value <= limits.TIME_MS_MAX:
-        return None
-    return int(value * 1000 if 10**9 <= value < _SECONDS_BELOW else value)
-
 
 def to_session(
     key: str, stored: StoredEntry, entry: Entry, now: int, findings: Findings
 ) -> Session:
     updated_at = entry.updated_at
-    if not isinstance(updated_at, int) or not _SECONDS_BELOW <= updated_at <= limits.TIME_MS_MAX:
+    if (
+        not isinstance(updated_at, int)
+        or not clock.SECONDS_BELOW <= updated_at <= limits.TIME_MS_MAX
+    ):
         updated_at = read_time(entry.updated_at)
         if updated_at is None:
             updated_at = read_time(entry.session_started_at) or now

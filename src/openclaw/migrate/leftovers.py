@@ -11,7 +11,7 @@ from _fastcore.keys import normalize
 from openclaw import clock, files
 from openclaw.config.paths import Location
 from openclaw.migrate import file_names
-from openclaw.migrate.entries import bare_session, read_time
+from openclaw.migrate.entries import bare_session
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.line_streams import FileStream
 from openclaw.sessions import jsontext
@@ -70,7 +70,7 @@ def read_leftover(
     if archive:
         session = bare_session(key, transcript, archive.at)
         return Packed(session, ARCHIVE_REASONS[archive.reason], archive.at)
-    written_at = read_time(os.stat(path).st_mtime_ns // 1_000_000) or 0
+    written_at = clock.read_time(os.stat(path).st_mtime_ns // 1_000_000) or 0
     return Packed(bare_session(key, transcript, written_at), reasons.ORPHAN, clock.now_ms())
 
 

@@ -110,7 +110,7 @@ class IndexReader:
         text = jsontext.mend(member).decode(errors="replace")
         try:
             ((key, fields),) = pyjson5.decode(f"{{{text}}}", maxdepth=500).items()
-            data = json.dumps(fields, ensure_ascii=False, allow_nan=False).encode()
+            data = msgspec.json.encode(fields)
             stored = self._splitter.split(data)
         except (pyjson5.Json5Exception, *jsontext.UNREADABLE):
             return None

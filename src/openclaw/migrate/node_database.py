@@ -13,9 +13,10 @@ from msgspec import Struct
 from _fastcore import jsonl, members
 from _fastcore.keys import normalize
 from openclaw import clock, files
+from openclaw.clock import read_time
 from openclaw.config.paths import Location
 from openclaw.migrate import file_names
-from openclaw.migrate.entries import bare_session, complete_times, read_time, to_session
+from openclaw.migrate.entries import bare_session, complete_times, to_session
 from openclaw.migrate.findings import Findings, SourceError
 from openclaw.migrate.leftovers import (
     ARCHIVE_REASONS,

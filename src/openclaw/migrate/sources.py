@@ -26,8 +26,8 @@ def open_sources(
             if database := stack.enter_context(opened):
                 sources.append(database)
         # Without its index a directory is only a store if nothing else has taken its place.
-        is_headless = not sources and not databases.exists and _has_remains(location, bool(advance))
-        if is_headless or os.path.exists(location.index):
+        is_vacant = not sources and not databases.exists
+        if os.path.exists(location.index) or (is_vacant and _has_remains(location, bool(advance))):
             sources.append(LegacySource(location, findings, advance))
         yield sources
 

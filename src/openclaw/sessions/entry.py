@@ -1,6 +1,6 @@
 """A session's entry. The stored JSON is the truth; these types are views of what we read."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -26,8 +26,8 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     updated_at: Number | str | None = None  # scripts write it in several ways
     session_started_at: Number | None = None
     last_interaction_at: Number | None = None
-    archived_at: Number | None = None
-    pinned_at: Number | None = None
+    archived_at: Any = None  # any value protects the row
+    pinned_at: Any = None
     label: str | None = None
     status: str | None = None
     chat_type: str | None = None
@@ -100,7 +100,7 @@ class Lineage(Struct, rename="camel"):
         return list(dict.fromkeys(filter(None, [*named, self.previous_session_id])))
 
 
-_ENTRY = msgspec.json.Decoder(Entry)
+_ENTRY = msgspec.json.Decoder(Entry, strict=False)  # a script may have written "12" for 12
 _LINEAGE = msgspec.json.Decoder(Lineage)
 LINEAGE_FIELDS = frozenset(Lineage.__struct_encode_fields__)
 
@@ -121,9 +121,9 @@ def row_flags(key: str, entry: Entry) -> int:
         bits |= flags.DURABLE
     if entry.chat_type in ("group", "channel"):
         bits |= flags.GROUP_KIND
-    if entry.archived_at is not None:
+    if entry.archived_at is not None and entry.archived_at is not False:
         bits |= flags.ARCHIVED
-    if entry.pinned_at is not None:
+    if entry.pinned_at is not None and entry.pinned_at is not False:
         bits |= flags.PINNED
     if entry.model_selection_locked:
         bits |= flags.LOCKED

@@ -6,18 +6,20 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from openclaw.clock import read_time, to_iso
 from openclaw.sessions.events import Event
 
 
 class Passage(Struct):
     speaker: str
     text: str
-    at: str  # as the event has it
+    at: str  # ISO, in UTC; empty if unknown
 
 
 def passage_of(event: Event) -> Passage | None:
     """None for bookkeeping, such as a change of model."""
-    at = event.timestamp if isinstance(event.timestamp, str) else ""
+    time = read_time(event.timestamp)
+    at = "" if time is None else to_iso(time)
     if event.is_message:
         message = event.message or {"role": event.role, "content": event.content}
         role = str(message.get("role") or "message")
@@ -40,7 +42,7 @@ def _texts(content: Any) -> Iterator[str]:
         elif not isinstance(block, dict) or block.get("type") == "thinking":
             continue
         elif block.get("type") == "text":
-            yield str(block.get("text", ""))
+            yield str(block.get("text") or "")
         elif block.get("type") == "toolCall":
             arguments = msgspec.json.encode(block.get("arguments", {})).decode()
             yield f"[calls {block.get('name')} {arguments}]"

@@ -1,0 +1,52 @@
+"""Writes the sample store of today's format version: python -m tests.data.make_store
+
+Run it once for each new version. The samples of released versions never change.
+"""
+
+import random
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+from openclaw.store.sqlite import schema
+from openclaw.store.sqlite.store import open_store
+from tests.support import MAIN, Site, joined, message, transcript
+
+
+def fill(site):
+    skills = {"prompt": random.Random(1).randbytes(600).hex()}
+    site.add("main", ["नमस्ते 你好 🦞", "cut \ud83d"], label="主要", skillsSnapshot=skills, odd=[1.5])
+    site.add("cron:job", sessionId="shared", archivedAt=1)
+    site.add("cron:job:run:1", ["<cron:job>"], sessionId="shared", archivedAt=1)
+    site.add("hook:old", days_old=40, skillsSnapshot=skills)
+    site.add("deleted")
+    site.write("id0.trajectory.jsonl", b'{"type":"session.started"}\n')
+    site.write("orphan.jsonl", joined(transcript("orphan", ["alone"])))
+    site.imported().ok("sessions", "purge", "--import-archive")
+    shutil.rmtree(site.state / "session-sqlite-migration-runs")
+    with open_store(str(site.database)) as store:
+        store.patch(MAIN, {"sessionId": "second"})
+        store.append(MAIN, transcript("second", ["sealed " * 6000]))
+        store.append(MAIN, [message("hot", "in the tail", "second.0")])
+    site.write("stray.jsonl", b"not JSON \xff", days_old=40)
+    site.cleanup()
+    site.ok("sessions", "delete", "deleted", "--yes")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "sample")
+        site = Site(root / "state")
+        fill(site)
+        site.ok("backup", "create", "--output", root / "backup.tar.zst")
+        copy = Site(shutil.copytree(site.state, Path(folder, "copy")))
+        copy.ok("sessions", "restore", "--match", "*")
+        copy.ok("sessions", "export", "--format", "legacy", "--output", root / "expected")
+        path = Path(__file__).with_name(f"store-v{len(schema.MIGRATIONS)}.tar.gz")
+        with tarfile.open(path, "x:gz") as archive:
+            archive.add(root, ".")
+
+
+if __name__ == "__main__":
+    main()
