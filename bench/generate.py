@@ -33,6 +33,7 @@ SHAPES = {
     "demo": Shape(2_000, 10),
     "lean": Shape(10_000, 20),
     "fat": Shape(2_000, 20, skills_bytes=36_000),
+    "served": Shape(2_000, 60),
     "rows": Shape(100_000, 2),
     "huge-transcript": Shape(100, 20, huge_transcript_bytes=400_000_000),
     "huge-event": Shape(100, 20, huge_event_bytes=11_000_000),

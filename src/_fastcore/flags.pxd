@@ -22,6 +22,7 @@ cpdef enum:
     CHAT_AMBIGUOUS = 1 << 17
     AGENT_KEYED = 1 << 18
     # From the entry, which may also set DURABLE and GROUP_KIND.
+    LABELLED = 1 << 19
     ARCHIVED = 1 << 20
     LOCKED = 1 << 21
     PINNED = 1 << 22

@@ -17,6 +17,7 @@ CHAT_GROUP: int
 CHAT_CHANNEL: int
 CHAT_AMBIGUOUS: int  # fits two chat shapes
 AGENT_KEYED: int
+LABELLED: int
 ARCHIVED: int
 LOCKED: int
 PINNED: int

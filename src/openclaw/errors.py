@@ -10,7 +10,13 @@ class ConfigError(OpenClawError):
 
 
 class InvalidInputError(OpenClawError):
-    pass
+    def __init__(self, message: str, **details: object) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class NotAllowedError(InvalidInputError):
+    """The request is sound, but not for this caller to make."""
 
 
 class NotFoundError(OpenClawError):

@@ -92,7 +92,7 @@ def staged(path: str) -> Iterator[str]:
 @contextmanager
 def staged_directory(path: str) -> Iterator[str]:
     """The same for a directory that is new, or empty so far."""
-    import shutil
+    import shutil  # loads three compression libraries
 
     if os.path.lexists(path) and (not os.path.isdir(path) or any(scan(path))):
         raise InvalidInputError(f"{path} is not an empty directory; name a new one")

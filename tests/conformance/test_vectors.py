@@ -1,6 +1,9 @@
 import json
+from zoneinfo import ZoneInfo
 
+import msgspec
 import pytest
+from msgspec.structs import astuple
 
 from _fastcore import flags, prune
 from _fastcore.keys import classify, normalize, split
@@ -11,8 +14,10 @@ from openclaw.config.upgrades import upgrade
 from openclaw.config.variables import Variables
 from openclaw.errors import ConfigError
 from openclaw.maintenance.plan import KEEP, Request, make_plan
-from openclaw.sessions import keys
+from openclaw.sessions import freshness, keys
 from openclaw.sessions.entry import kind_of, parse_entry, row_flags
+from openclaw.sessions.routing import Router, Source
+from openclaw.sessions.send_policy import may_send
 from openclaw.store import reasons
 from openclaw.store.sqlite.store import scratch_store
 from openclaw.store.types import Query
@@ -97,7 +102,48 @@ def upgraded(given):
     return {"valid": is_valid[0], "migrated": after["session"], "validAfter": is_valid[1]}
 
 
+def routed(given):
+    source = msgspec.convert(given["message"], Source)
+    return msgspec.to_builtins(Router(settings_of(given["config"])).route(source))
+
+
+def sent(given):
+    policy = settings_of(given["config"]).session.send_policy
+    facts = map(given.get, ("key", "override", "channel", "chatType"))
+    return "allow" if may_send(policy, *facts) else "deny"
+
+
+def fresh(given):
+    session, entry = (
+        settings_of({"session": given["session"]}).session,
+        parse_entry(encode(given["entry"])),
+    )
+    kind = freshness.reset_type(
+        given["key"], is_group=given.get("isGroup"), is_thread=given.get("isThread")
+    )
+    policy = freshness.policy_for(session, kind, given.get("channel", ""))
+    verdict = freshness.judge(policy, entry, entry.updated_at, given["now"], ZoneInfo(given["tz"]))
+    names = [
+        "type",
+        "mode",
+        "atHour",
+        "idleMinutes",
+        "configured",
+        "fresh",
+        "reason",
+        "dailyResetAt",
+        "idleExpiresAt",
+    ]
+    return dict(zip(names, (kind, *astuple(policy), *astuple(verdict)), strict=True))
+
+
 ADAPTERS = {
+    "route": routed,
+    "send": sent,
+    "fresh": fresh,
+    "boundary": lambda given: freshness.daily_boundary(
+        given["now"], given["atHour"], ZoneInfo(given["tz"])
+    ),
     "agentId": lambda given: ids.agent_id(given["value"]),
     "accountId": lambda given: ids.account_id(given["value"]),
     "describe": describe,

@@ -1,5 +1,7 @@
 import random
+from contextlib import closing
 
+import apsw
 import pytest
 
 from tests.support import IMPORT, contents
@@ -16,15 +18,17 @@ def site(site):
     return site
 
 
-@pytest.mark.parametrize("place", [0, 0.7, 0.9])
-def test_recover_keeps_what_can_be_read_and_import_adds_the_rest(site, place):
+@pytest.mark.parametrize(("table", "saved"), [("sqlite_schema", 0), ("chunks", 15), ("labels", 15)])
+def test_recover_keeps_what_can_be_read_and_import_adds_the_rest(site, table, saved):
+    with closing(apsw.Connection(str(site.database))) as db:
+        pick = "min" if table == "sqlite_schema" else "max"
+        page = db.execute(f"SELECT {pick}(pageno) FROM dbstat WHERE name = ?", (table,)).get
     data = bytearray(site.database.read_bytes())
-    start = int(len(data) * place)
-    data[start : start + 5000] = bytes(5000)
+    data[(page - 1) * 4096 : page * 4096] = bytes(4096)
     site.database.write_bytes(data)
     (target,) = site.run(*RECOVER).json["targets"]
     assert bytes(data) in contents(site.database.parent).values()
-    assert (target["sqliteEntries"] > 0) == (place > 0)
+    assert target["sqliteEntries"] == saved
     site.ok(*IMPORT)
     site.ok("sessions", "restore", "--last")
     assert site.holds_everything()

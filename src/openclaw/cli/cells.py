@@ -2,6 +2,7 @@
 
 from openclaw.cli.terminal import plain
 from openclaw.sessions.entry import Entry, Number
+from openclaw.sessions.summary import flag_words
 
 KEY_WIDTH = 26
 
@@ -30,19 +31,7 @@ def _thousands(count: Number) -> str:
 
 
 def flags(entry: Entry) -> str:
-    shown = (
-        entry.thinking_level and f"think:{entry.thinking_level}",
-        entry.verbose_level and f"verbose:{entry.verbose_level}",
-        entry.trace_level and f"trace:{entry.trace_level}",
-        entry.reasoning_level and f"reasoning:{entry.reasoning_level}",
-        entry.elevated_level and f"elev:{entry.elevated_level}",
-        entry.response_usage and f"usage:{entry.response_usage}",
-        entry.group_activation and f"activation:{entry.group_activation}",
-        "system" if entry.system_sent else None,
-        "aborted" if entry.aborted_last_run else None,
-        f"id:{entry.session_id}",
-    )
-    return " ".join(filter(None, shown))
+    return " ".join(flag_words(entry))
 
 
 def size(count: float) -> str:

@@ -11,8 +11,10 @@ from openclaw.cli import cells, terminal
 from openclaw.cli.options import json_option, load_config
 from openclaw.cli.progress import Progress
 from openclaw.config import ids
+from openclaw.config.gateway import ignored_settings
 from openclaw.config.loading import Config
 from openclaw.errors import InvalidInputError
+from openclaw.gateway import ownership
 from openclaw.maintenance import doctor as checks
 from openclaw.migrate import node_state
 from openclaw.migrate.report import Report
@@ -67,6 +69,9 @@ def doctor(
         config = load_config()
     origin = origin and config.paths.expand(origin)
     pairs = _pairs(config, agent, store, all_agents, origin)
+    if mode in checks.WRITING_MODES:
+        for state in {config.paths.state, *(target.state for _, target in pairs if target.state)}:
+            ownership.refuse_while_gateway_runs(state)
     if mode == "import":
         with Progress() as bar:
             outcome = checks.import_all(
@@ -84,7 +89,7 @@ def doctor(
     if as_json:
         document = _document(mode, outcome) | {"notImported": left}
         if repair:
-            document["config"] = msgspec.to_builtins(repair) | {"ignored": config.ignored}
+            document["config"] = msgspec.to_builtins(repair) | {"ignored": ignored_settings(config)}
         terminal.print_json(document)
     else:
         terminal.print_lines(_config_lines(config, repair, fix) if repair else ())
@@ -149,10 +154,10 @@ def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> I
         yield f"  updated: {change}" if fixed else f"  needs `openclaw doctor --fix`: {change}"
     for backup in repair.backups:
         yield f"  the file as it was, with its comments: {backup}"
-    if config.ignored:
-        more = len(config.ignored) - _IGNORED_NAMED_MAX
+    if ignored := ignored_settings(config):
+        more = len(ignored) - _IGNORED_NAMED_MAX
         rest = f" and {more} more (see --json)" if more > 0 else ""
-        yield f"  without effect here: {', '.join(config.ignored[:_IGNORED_NAMED_MAX])}{rest}"
+        yield f"  without effect here: {', '.join(ignored[:_IGNORED_NAMED_MAX])}{rest}"
 
 
 def _lines(mode: str, reports: list[Report], config: Config) -> Iterator[str]:

@@ -22,15 +22,15 @@ _INTERRUPTED = 130
 
 @click.group(
     cls=LazyGroup,
-    modules={"backup": "backup", "doctor": "doctor", "sessions": "sessions"},
+    modules={name: name for name in ("backup", "doctor", "gateway", "sessions", "status")},
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option("--profile", metavar="NAME", help="Keep state in ~/.openclaw-NAME.")
-@click.option("--dev", is_flag=True, help="The same as --profile dev.")
+@click.option("--dev", is_flag=True, help="The same as --profile dev, on port 19001.")
 @click.version_option(__version__, "-V", "--version", message="%(version)s")
 @click.pass_context
 def openclaw(context: click.Context, profile: str | None, dev: bool) -> None:
-    """Keep, list, clean up and import the sessions of an OpenClaw gateway.
+    """An OpenClaw gateway, and the tools for its sessions.
 
     \b
     Example:

@@ -11,6 +11,7 @@ from openclaw.cli.sessions_list import list_sessions
 _MODULES = {
     "archive": "sessions_edit",
     "cleanup": "sessions_cleanup",
+    "compact": "sessions_compact",
     "delete": "sessions_edit",
     "export": "sessions_export",
     "list": "sessions_list",

@@ -1,22 +1,17 @@
 """`openclaw sessions cleanup`."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import click
 
 from openclaw import clock
-from openclaw.cli import cells, terminal
+from openclaw.cli import terminal
+from openclaw.cli.cleanup_preview import preview
 from openclaw.cli.options import Selection, dry_run_option, json_option, selection_options
-from openclaw.cli.progress import Progress
 from openclaw.config.paths import Location
-from openclaw.errors import StoreError
+from openclaw.errors import OpenClawError
 from openclaw.maintenance import cleanup
-from openclaw.maintenance.plan import KEEP, Plan
-from openclaw.sessions.entry import parse_entry
-from openclaw.sessions.summary import Models
-from openclaw.store.contract import Store
-from openclaw.store.types import Query
 
 
 @click.command("cleanup")
@@ -48,119 +43,27 @@ def clean_up(
     """
     options = cleanup.Options(clock.now_ms(), enforce, fix_missing, fix_dm_scope, active_key)
     locations, summaries = selection.locations(), []
+    run: Callable[[Selection, Location, cleanup.Options, bool], cleanup.Summary] = preview
+    if not dry_run:
+        from openclaw.cli import cleanup_run  # a preview talks to no gateway
+
+        address = cleanup_run.gateway_for(selection)
+        if address and not address.is_ours_and_local:
+            cleanup_run.through_other_gateway(address, selection, options, as_json)
+            return
+        run = partial(cleanup_run.apply, address)
     for location in locations:
         try:
-            run = _preview if dry_run else _apply
             summaries.append(run(selection, location, options, as_json))
-        except (StoreError, OSError) as error:
+        except (OpenClawError, OSError) as error:
             if len(locations) == 1:
                 raise
             report = terminal.warn if dry_run else terminal.fail
             report(f"agent {location.agent_id} is left out: {terminal.explain(error)}")
-    if as_json and len(locations) == 1:
-        terminal.print_json(summaries[0])
-    elif as_json and summaries:
+    if as_json and summaries:
         mode = summaries[0].mode
         terminal.print_json(
-            {"allAgents": True, "mode": mode, "dryRun": dry_run, "stores": summaries}
+            cleanup.as_document(summaries, mode, dry_run=dry_run, stores=len(locations))
         )
     if len(summaries) < (1 if dry_run else len(locations)):
         raise click.exceptions.Exit(1)
-
-
-def _preview(
-    selection: Selection, location: Location, options: cleanup.Options, as_json: bool
-) -> cleanup.Summary:
-    settings = selection.config.settings
-    with cleanup.preview(location, settings, options, terminal.warn) as (summary, plan, store):
-        if not as_json:
-            terminal.print_lines(_planned(summary))
-            terminal.print_lines(_table(store, plan, Models(settings), location, options.now))
-    return summary
-
-
-def _apply(
-    selection: Selection, location: Location, options: cleanup.Options, as_json: bool
-) -> cleanup.Summary:
-    with Progress() as bar:
-        progress = cleanup.Progress(
-            lambda total: bar.start(f"Cleaning {location.agent_id}", total), bar.advance
-        )
-        summary = cleanup.apply(
-            location, selection.config.settings, options, terminal.warn, progress
-        )
-    if not as_json:
-        terminal.print_lines(_done(summary))
-    return summary
-
-
-def _planned(summary: cleanup.Summary) -> Iterator[str]:
-    yield f"Store: {summary.store_path}"
-    hint = " (a real run removes nothing without --enforce)" * (summary.mode == "warn")
-    yield f"Mode: {summary.mode}{hint}"
-    yield f"Sessions: {summary.before_count} -> {summary.after_count}"
-    yield f"Without messages: {summary.missing}"
-    yield f"Unreachable DMs: {summary.dm_scope_retired}"
-    yield f"Model-run probes: {summary.model_run_pruned}"
-    yield f"Too old: {summary.pruned}"
-    yield f"Over the cap: {summary.capped}"
-    yield from _files(summary)
-
-
-def _done(summary: cleanup.Summary) -> Iterator[str]:
-    yield f"Store: {summary.store_path}"
-    yield f"Sessions: {summary.before_count} -> {summary.applied_count}"
-    yield from _files(summary)
-    if summary.mode == "warn":
-        yield "session.maintenance.mode is warn: age and the cap apply only with --enforce."
-    disk, expired = summary.disk_budget, summary.expired_archives
-    if (disk and disk.removed_files) or expired.removed_entries:
-        yield "What the disk budget or resetArchiveRetention destroyed cannot be restored."
-    elif summary.after_count < summary.before_count or summary.unreferenced_artifacts.removed_files:
-        yield "All that was removed is in a pack. To undo: openclaw sessions restore --last"
-
-
-def _files(summary: cleanup.Summary) -> Iterator[str]:
-    swept, expired, disk = (
-        summary.unreferenced_artifacts,
-        summary.expired_archives,
-        summary.disk_budget,
-    )
-    if swept.removed_files:
-        yield f"Unreferenced files: {swept.removed_files} ({cells.size(swept.freed_bytes)})"
-    if expired.removed_files or expired.removed_entries:
-        yield f"Expired archives: {expired.removed_files + expired.removed_entries}"
-    if disk:
-        freed = f"; the budget freed {cells.size(disk.freed_bytes)}" if disk.freed_bytes else ""
-        yield f"Disk: {cells.size(disk.total_bytes_after)} of {cells.size(disk.max_bytes)}{freed}"
-    yield from (f"Warning: {warning}" for warning in summary.warnings)
-
-
-def _table(store: Store, plan: Plan, models: Models, location: Location, now: int) -> Iterator[str]:
-    if not plan.rows_before:
-        return
-    layout = "{:15} {:26} {:9} {:14} {}".format
-    yield ""
-    yield layout("Action", "Key", "Age", "Model", "Flags")
-    labelled: Counter[tuple[str, bool]] = Counter()
-    for row in store.rows(Query()):
-        entry, action = parse_entry(row.entry), plan.action(row.id)
-        if entry.label:
-            labelled[entry.label.strip(), action == KEEP] += 1
-        model = models.resolve(location.agent_id, entry)[1]
-        age = cells.age(now - row.updated_at)
-        yield layout(action, cells.key_cell(row.key), age, model, cells.flags(entry))
-    yield from _label_summary(labelled, plan)
-
-
-def _label_summary(labelled: Counter[tuple[str, bool]], plan: Plan) -> Iterator[str]:
-    labels = sorted({label for label, _ in labelled} - {""})
-    rows = [(label, labelled[label, True], labelled[label, False]) for label in labels]
-    kept, removed = plan.counts[KEEP], plan.rows_before - plan.counts[KEEP]
-    others = kept - sum(row[1] for row in rows), removed - sum(row[2] for row in rows)
-    if any(others):
-        rows.append(("(no label)", *others))
-    width = min(40, max(len(row[0]) for row in rows))
-    yield ""
-    for label, *counts in [("Label", "Kept", "Removed"), *rows, ("Total", kept, removed)]:
-        yield f"{label:{max(width, 5)}} {counts[0]:>8} {counts[1]:>8}"

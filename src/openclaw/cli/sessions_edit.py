@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from openclaw import clock
-from openclaw.cli import terminal
+from openclaw.cli import remote, terminal
 from openclaw.cli.options import (
     Command,
     Selection,
@@ -16,7 +16,11 @@ from openclaw.cli.options import (
     selection_options,
     yes_option,
 )
+from openclaw.cli.remote_editing import edit_remotely
+from openclaw.config.paths import Location
 from openclaw.errors import OpenClawError
+from openclaw.gateway import finding
+from openclaw.gateway.finding import Wish
 from openclaw.maintenance.editing import Operation, Outcome, edit, not_found
 from openclaw.migrate import access
 from openclaw.store.matching import KeyPattern
@@ -24,7 +28,13 @@ from openclaw.store.types import Query
 
 
 def _edit_options(command: Command) -> Command:
-    for decorate in (json_option, dry_run_option, match_option, selection_options):
+    for decorate in (
+        json_option,
+        dry_run_option,
+        remote.connection_options,
+        match_option,
+        selection_options,
+    ):
         command = decorate(command)
     return click.argument("keys", nargs=-1, metavar="[KEY]...")(command)
 
@@ -72,6 +82,7 @@ def _run(
     keys: tuple[str, ...],
     match: str | None,
     dry_run: bool,
+    wish: Wish,
     as_json: bool,
     yes: bool = True,
 ) -> None:
@@ -80,7 +91,7 @@ def _run(
             raise click.UsageError("give keys, or --match")
         if not (yes or dry_run):
             confirm(terminal.plain(f"Delete {', '.join(keys) or f'all that matches {match}'}?"))
-        outcomes = _outcomes(operation, selection, keys, match, dry_run)
+        outcomes = _outcomes(operation, selection, keys, match, dry_run, wish)
     except (click.UsageError, OpenClawError, OSError) as error:
         if as_json:
             problem = {"type": "cli_error", "message": terminal.explain(error)}
@@ -107,23 +118,46 @@ def _outcomes(
     keys: tuple[str, ...],
     match: str | None,
     dry_run: bool,
+    wish: Wish,
 ) -> list[Outcome]:
-    settings, now = selection.config.settings, clock.now_ms()
+    config, now = selection.config, clock.now_ms()
     stores = selection.by_store(keys) or {location: {} for location in selection.locations()}
+    if wish.url and match is not None:
+        raise click.UsageError(
+            "--match reads the store on this machine, so it does not go with --url"
+        )
     found: dict[str, Outcome] = {}
     for location, spellings in stores.items():
-        if access.is_blank(location):
-            continue
-        with access.for_writing(location, terminal.warn) as shelf:
-            store = shelf.store
-            named = {
+        named = {typed: each[0] for typed, each in spellings.items()}
+        if not wish.url:
+            named = _stored_keys(location, spellings, match)
+        distinct = list(dict.fromkeys(named.values()))
+        if address := finding.serving(config, [location], wish):
+            with remote.connect(address, wish.timeout_ms) as gateway:
+                done = [
+                    edit_remotely(
+                        gateway, config.settings, operation, key, location.agent_id, dry_run
+                    )
+                    for key in distinct
+                ]
+        elif access.is_blank(location):
+            done = list(map(not_found, distinct))
+        else:
+            with access.for_writing(location, terminal.warn) as shelf:
+                done = edit(shelf, config.settings, operation, distinct, now, dry_run=dry_run)
+        by_key = dict(zip(distinct, done, strict=True))
+        found |= {typed: by_key[key] for typed, key in named.items()}
+    return [found[typed] for typed in keys] or list(found.values())
+
+
+def _stored_keys(
+    location: Location, spellings: dict[str, list[str]], match: str | None
+) -> dict[str, str]:
+    with access.for_reading(location, lambda _: None) as opened, opened.store.snapshot():
+        store = opened.store
+        if match is None:
+            return {
                 typed: next(filter(store.get, each), each[0]) for typed, each in spellings.items()
             }
-            if match is not None:
-                rows = store.rows(Query(ids=KeyPattern(match).live_ids(store)))
-                named = {f"{location.agent_id} {row.key}": row.key for row in rows}
-            distinct = list(dict.fromkeys(named.values()))
-            done = edit(shelf, settings, operation, distinct, now, dry_run=dry_run)
-            by_key = dict(zip(distinct, done, strict=True))
-            found |= {typed: by_key[key] for typed, key in named.items()}
-    return [found.get(typed) or not_found(typed) for typed in keys] or list(found.values())
+        rows = store.rows(Query(ids=KeyPattern(match).live_ids(store)))
+        return {f"{location.agent_id} {row.key}": row.key for row in rows}

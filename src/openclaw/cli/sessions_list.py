@@ -14,7 +14,8 @@ from openclaw.cli.options import Count, Selection, json_option, match_option, se
 from openclaw.errors import StoreError
 from openclaw.migrate import access
 from openclaw.sessions.entry import Row, kind_of, parse_entry
-from openclaw.sessions.summary import Models, agent_of, summarize
+from openclaw.sessions.models import Models
+from openclaw.sessions.summary import agent_of, summarize
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Query
 

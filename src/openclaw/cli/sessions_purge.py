@@ -2,12 +2,10 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import filterfalse
 
 import click
 
-from openclaw import clock
-from openclaw.cli import cells, terminal
+from openclaw.cli import cells, remote, terminal
 from openclaw.cli.options import (
     Selection,
     confirm,
@@ -18,7 +16,7 @@ from openclaw.cli.options import (
 )
 from openclaw.config.quantities import parse_duration
 from openclaw.maintenance import purging
-from openclaw.migrate import access
+from openclaw.maintenance.operations import Purge
 
 
 @click.command()
@@ -58,26 +56,9 @@ def purge(
         raise click.UsageError("give keys, or else --older-than or --import-archive")
     if not (yes or dry_run) and (keys or (sys.stdin.isatty() and sys.stderr.isatty())):
         confirm(terminal.plain(f"Erase {', '.join(keys) or 'these'} for good?"))
-    result = purging.Purged()
-    for location, spellings in selection.by_store(keys).items():
-        if access.is_blank(location):
-            result.not_found += spellings
-            continue
-        with access.for_writing(location, terminal.warn) as shelf:
-            store = shelf.store
-            known = store.known(
-                [key for each in spellings.values() for key in each], [], packed=True
-            )
-            named = [next(filter(known.__contains__, each), each[0]) for each in spellings.values()]
-            purging.purge_keys(shelf, list(dict.fromkeys(named)), result, dry_run=dry_run)
-    for location in filterfalse(access.is_blank, () if keys else selection.locations()):
-        with access.for_writing(location, terminal.warn) as shelf:
-            if import_archive:
-                purging.purge_import_archive(shelf, result, dry_run=dry_run)
-            if older_than is not None:
-                purging.purge_packs(shelf, clock.now_ms() - older_than, result, dry_run=dry_run)
-    if result.purged:
-        result.may_still_hold.append("backups, exports, and snapshots of the file system")
+    named, stores = list(selection.by_store(keys).items()), [] if keys else selection.locations()
+    operation = Purge(named, stores, older_than, import_archive, dry_run)
+    result = remote.perform(selection.config, operation, purging.Purged)
     if as_json:
         terminal.print_json({"ok": not result.not_found, "dryRun": dry_run, "result": result})
     else:

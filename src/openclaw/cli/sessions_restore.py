@@ -1,16 +1,16 @@
 """`openclaw sessions restore`."""
 
 from collections.abc import Iterator
-from itertools import chain, filterfalse
+from itertools import chain
 
 import click
 
 from openclaw import clock
-from openclaw.cli import cells, terminal
+from openclaw.cli import cells, remote, terminal
 from openclaw.cli.options import Selection, json_option, match_option, selection_options
 from openclaw.config.paths import Location
-from openclaw.errors import NotFoundError
 from openclaw.maintenance import restoring
+from openclaw.maintenance.operations import Restore
 from openclaw.migrate import access
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Removed
@@ -43,21 +43,17 @@ def restore(
     """
     if bool(keys) + last + lists > 1 or bool(keys) == (last or lists or match is not None):
         raise click.UsageError("give keys, or one of --last, --list and --match")
-    pattern = KeyPattern("*" if match is None else match)
+    pattern = "*" if match is None else match
     if lists:
-        _list(selection.locations(), pattern, as_json)
+        _list(selection.locations(), KeyPattern(pattern), as_json)
         return
-    result, missing = restoring.Restored(), []
-    if keys:
-        for location, spellings in selection.by_store(keys).items():
-            missing += _restore_named(location, spellings, result)
-    else:
-        _restore_matching(
-            list(filterfalse(access.is_blank, selection.locations())), pattern, last, result
-        )
+    named = list(selection.by_store(keys).items())
+    operation = Restore(named, [] if keys else selection.locations(), pattern, last)
+    result = remote.perform(selection.config, operation, restoring.Restored)
+    missing = result.not_found
     if as_json:
         ok = not missing and not result.blocked_files
-        terminal.print_json({"ok": ok, "restored": result, "notFound": missing})
+        terminal.print_json({"ok": ok, "restored": result})
     else:
         terminal.print_lines(_summary(result))
     for name in result.blocked_files:
@@ -68,42 +64,6 @@ def restore(
         )
     if missing or result.blocked_files:
         raise click.exceptions.Exit(1)
-
-
-def _restore_named(
-    location: Location, spellings: dict[str, list[str]], result: restoring.Restored
-) -> list[str]:
-    if access.is_blank(location):
-        return list(spellings)
-    with access.for_writing(location, terminal.warn) as shelf:
-        index, missing = shelf.store.removed, []
-        records: dict[tuple[int, int], Removed] = {}
-        for typed, keys in spellings.items():
-            found = next(filter(None, map(index.of_key, [*keys, typed])), None)
-            found = found or index.of_session_ids([typed])
-            records |= {(record.pack, record.position): record for record in found}
-            missing += [typed] * (not found)
-        restoring.restore(shelf, restoring.best_first(records.values()), result)
-    return missing
-
-
-def _restore_matching(
-    locations: list[Location], pattern: KeyPattern, last: bool, result: restoring.Restored
-) -> None:
-    latest = None
-    if last:
-        # One cleanup may have spanned the stores, and left some of them alone.
-        for location in locations:
-            with access.for_writing(location, terminal.warn) as shelf:
-                latest = max(latest or 0, restoring.latest_cleanup(shelf) or 0)
-        if not latest:
-            raise NotFoundError("there is no cleanup to undo")
-    for location in locations:
-        with access.for_writing(location, terminal.warn) as shelf:
-            records = restoring.removed_at(shelf, latest) if latest else restoring.everything(shelf)
-            restoring.restore(
-                shelf, (each for each in records if pattern.matches(each.key)), result
-            )
 
 
 def _summary(result: restoring.Restored) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """From plain data to `Settings`, with errors that name the key."""
 
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -11,6 +11,8 @@ from openclaw.config.upgrades import upgrade
 from openclaw.config.variables import Variables
 from openclaw.errors import ConfigError
 
+S = TypeVar("S", bound=Section)
+
 
 def check(data: dict[str, Any], variables: Variables) -> tuple[Settings, list[str]]:
     """The settings, and the keys that have no effect here."""
@@ -19,9 +21,15 @@ def check(data: dict[str, Any], variables: Variables) -> tuple[Settings, list[st
         raise ConfigError(
             f"old settings ({'; '.join(changes)}): run `openclaw doctor --fix` to update them"
         )
+    return read_section(data, Settings, variables)
+
+
+def read_section(
+    data: dict[str, Any], section: type[S], variables: Variables
+) -> tuple[S, list[str]]:
     reader = _Reader(variables)
     try:
-        return msgspec.convert(reader.read(data, Settings, ""), Settings), reader.ignored
+        return msgspec.convert(reader.read(data, section, ""), section), reader.ignored
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
         raise ConfigError(f"{where.rstrip('`')}: {problem}") from None
@@ -79,7 +87,7 @@ class _Reader:
 
 
 def _suggestion(key: str, known: list[str]) -> str:
-    from difflib import get_close_matches
+    from difflib import get_close_matches  # only on the way to an error
 
     by_lowered = {name.lower(): name for name in known}
     nearest = get_close_matches(key.strip().lower(), by_lowered, n=1, cutoff=0.5)

@@ -32,7 +32,7 @@ def read_file(path: str) -> Any:
 
 
 def _read_json5(path: str, data: bytes) -> Any:
-    import pyjson5
+    import pyjson5  # plain JSON does not pay for the import
 
     try:
         text = data.decode("utf-8-sig")

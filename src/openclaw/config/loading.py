@@ -19,7 +19,10 @@ from openclaw.errors import ConfigError, InvalidInputError
 class Config(Struct, frozen=True):
     paths: Paths
     settings: Settings
-    ignored: list[str]  # keys of the file that have no effect here
+    ignored: list[str]  # keys of the file that `Settings` does not read
+    data: dict[str, Any]
+    variables: Variables
+    sources: list[str] = []  # the files that it was read from
 
     def location(self, agent_id: str) -> Location:
         template = self.settings.session.store.strip()
@@ -81,11 +84,16 @@ def read_document(paths: Paths, env: Mapping[str, str]) -> Document | None:
 
 def from_data(data: dict[str, Any], paths: Paths, env: Mapping[str, str]) -> Config:
     try:
-        return Config(paths, *check(data, Variables(env, f"{paths.state}/.env", data.get("env"))))
+        variables = Variables(env, f"{paths.state}/.env", data.get("env"))
+        return Config(paths, *check(data, variables), data, variables)
     except ConfigError as error:
         raise ConfigError(f"{paths.config}: {error}") from None
 
 
 def load(paths: Paths, env: Mapping[str, str]) -> Config:
     document = read_document(paths, env)
-    return from_data(document.data if document else {}, paths, env)
+    config = from_data(document.data if document else {}, paths, env)
+    config.sources.extend(
+        [source.path for source in document.sources] if document else [paths.config]
+    )
+    return config

@@ -19,6 +19,7 @@ class Paths(Struct, frozen=True):
     home: str
     state: str
     config: str
+    profile: str | None = None
 
     @classmethod
     def find(cls, env: Mapping[str, str], profile: str | None = None) -> "Paths":
@@ -27,7 +28,7 @@ class Paths(Struct, frozen=True):
         default_state = "~/.openclaw" + _profile_suffix(profile or env.get("OPENCLAW_PROFILE"))
         state = _expand(env.get("OPENCLAW_STATE_DIR", "").strip() or default_state, home)
         config = env.get("OPENCLAW_CONFIG_PATH", "").strip() or f"{state}/openclaw.json"
-        return cls(home, state, _expand(config, home))
+        return cls(home, state, _expand(config, home), profile)
 
     def expand(self, path: str) -> str:
         return _expand(path, self.home)
@@ -77,6 +78,11 @@ class Location(Struct, frozen=True):
     def directory(self) -> str:
         """The sessions directory: packs, and whatever Node left."""
         return os.path.dirname(self.index)
+
+    @property
+    def state(self) -> str | None:
+        """The state directory around a standard store."""
+        return os.path.normpath(f"{self.directory}/../../..") if self.standard else None
 
     @property
     def stem(self) -> str:

@@ -1,6 +1,7 @@
 """All of `openclaw.json` that we read."""
 
 from functools import cached_property
+from typing import Literal
 
 from msgspec import field
 
@@ -16,7 +17,12 @@ class ModelChoice(Section, frozen=True):
     primary: str = ""
 
 
+class ModelAlias(Section, frozen=True):
+    alias: str = ""
+
+
 class AgentDefaults(Section, frozen=True):
+    models: dict[str, ModelAlias] = field(default_factory=dict)  # if set, the only ones allowed
     model: str | ModelChoice = ""
     context_tokens: int | None = None
 
@@ -46,8 +52,18 @@ class ModelsSettings(Section, frozen=True):
     providers: dict[str, ProviderSettings] = field(default_factory=dict)
 
 
+class Peer(Section, frozen=True):
+    kind: Literal["direct", "dm", "group", "channel"]
+    id: SenderId
+
+
 class BindingMatch(Section, frozen=True):
     channel: str = ""
+    account_id: str = ""
+    peer: Peer | None = None
+    guild_id: SenderId = ""
+    team_id: SenderId = ""
+    roles: tuple[SenderId, ...] = ()
 
 
 class BindingSession(Section, frozen=True):
@@ -61,16 +77,28 @@ class Binding(Section, frozen=True):
     session: BindingSession = field(default_factory=BindingSession)
 
 
-class AccountSettings(Section, frozen=True):
+class GroupSettings(Section, frozen=True):
+    enabled: bool = True
     allow_from: tuple[SenderId, ...] | None = None
+
+
+class AccountSettings(Section, frozen=True):
+    enabled: bool = True
+    dm_policy: Literal["pairing", "allowlist", "open", "disabled"] | None = None
+    allow_from: tuple[SenderId, ...] | None = None
+    group_policy: Literal["allowlist", "open", "disabled"] | None = None
+    group_allow_from: tuple[SenderId, ...] | None = None
+    groups: dict[str, GroupSettings] | None = None
 
 
 class ChannelSettings(AccountSettings, frozen=True):
     accounts: dict[str, AccountSettings] = field(default_factory=dict)
+    default_account: str = ""
 
 
 class CommandsSettings(Section, frozen=True):
     owner_allow_from: tuple[SenderId, ...] = ()
+    allow_from: dict[str, tuple[SenderId, ...]] = field(default_factory=dict)
 
 
 class Settings(Section, frozen=True):

@@ -26,7 +26,7 @@ class Variables:
         nested = self._inline.get("vars")
         values: dict[str, Any] = self._inline | (nested if isinstance(nested, dict) else {})
         if os.path.isfile(self._dotenv_path):
-            from dotenv import dotenv_values
+            from dotenv import dotenv_values  # slow to import, and seldom needed
 
             try:
                 values |= dotenv_values(self._dotenv_path, interpolate=False, encoding="utf-8-sig")

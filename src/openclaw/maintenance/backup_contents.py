@@ -31,9 +31,7 @@ class Contents:
             selector = config.paths.expand(template)
             roots = [os.path.dirname(selector.partition("{agentId}")[0])]
             # A standard store is known by the two directories above it.
-            roots += [
-                _up(each.directory, 3) for each in config.configured_locations() if each.standard
-            ]
+            roots += [each.state for each in config.configured_locations() if each.state]
             self._outside_root = os.path.commonpath(roots)
             self.store = self._name(selector)
 
@@ -74,10 +72,6 @@ class Contents:
             if name not in self._taken and os.path.isfile(path):
                 self._taken.add(name)
                 yield name, path
-
-
-def _up(path: str, levels: int) -> str:
-    return os.path.normpath(path + "/.." * levels)
 
 
 def _store_files(location: Location) -> Iterator[str]:

@@ -1,13 +1,13 @@
 """`sessions cleanup`: a preview and a real run make the same plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, field
 
 from _fastcore.keys import normalize
 from openclaw.config.paths import Location
-from openclaw.config.retention import Mode
+from openclaw.config.retention import Mode, Retention
 from openclaw.config.settings import Settings
 from openclaw.maintenance import directory, expiry
 from openclaw.maintenance.directory import File
@@ -54,10 +54,10 @@ class Summary(Struct, rename="camel"):
     pruned: int
     capped: int
     unreferenced_artifacts: Unreferenced
-    expired_archives: expiry.Expired
     disk_budget: expiry.DiskBudget | None
     would_mutate: bool
-    warnings: list[str]
+    expired_archives: expiry.Expired = field(default_factory=expiry.Expired)
+    warnings: list[str] = []
     applied: bool | UnsetType = UNSET
     applied_count: int | UnsetType = UNSET
 
@@ -78,24 +78,52 @@ def preview(
             yield summary, run.plan, opened.store
 
 
+def as_document(summaries: Sequence[object], mode: str, *, dry_run: bool, stores: int) -> object:
+    """One store's summary stands bare, however it was selected."""
+    if stores == 1:
+        return summaries[0]
+    return {"allAgents": True, "mode": mode, "dryRun": dry_run, "stores": summaries}
+
+
+def of_nothing(location: Location, settings: Settings, options: Options) -> Summary:
+    """A real run where there is no store, and so no call to create one."""
+    with preview(location, settings, options, lambda _: None) as (summary, _, _):
+        summary.dry_run, summary.applied, summary.applied_count = False, True, 0
+        return summary
+
+
+class Upkept(Struct):
+    removed: int = 0
+    warnings: list[str] = []
+
+
+def keep_up(
+    shelf: Shelf, settings: Settings, now: int, active_keys: tuple[str, ...], is_thorough: bool
+) -> Upkept:
+    """Maintenance at run time: no repairs and no files, and the cap only in batches."""
+    retention = settings.session.maintenance.retention
+    if retention.mode != "enforce":
+        return Upkept()
+    request = Request(shelf.location.agent_id, now, active_keys, after_write=True)
+    plan = make_plan(shelf.store, settings, request)
+    ids = plan.removed_ids()
+    shelf.store.expect(len(ids))
+    stayed = shelf.put_away(ids, plan.action, revision=plan.revision, now=now)
+    if is_thorough and retention.archive_retention_ms:
+        found = directory.scan(shelf.location)
+        expiry.expire_archives(shelf, found, now - retention.archive_retention_ms, dry_run=False)
+    if ids or is_thorough:
+        shelf.tidy()
+        shelf.store.release_space()
+    budget = expiry.Budget(shelf, retention) if is_thorough and retention.max_disk_bytes else None
+    if budget:
+        budget.enforce()
+    places = plan.places_used if plan.places_used >= retention.cap_trigger else 0
+    warnings = _warnings(retention, places, budget.result if budget else None)
+    return Upkept(len(ids) - len(stayed), list(warnings))
+
+
 def apply(
-    location: Location,
-    settings: Settings,
-    options: Options,
-    warn: Warn,
-    progress: Progress,
-) -> Summary:
-    if access.is_blank(location):
-        with preview(location, settings, options, warn) as (summary, _, _):
-            summary.dry_run, summary.applied, summary.applied_count = False, True, 0
-            return summary
-    with access.for_writing(location, warn) as shelf:
-        return apply_to(
-            shelf, settings, options, progress, sweeps=not access.is_behind(location, warn)
-        )
-
-
-def apply_to(
     shelf: Shelf, settings: Settings, options: Options, progress: Progress, *, sweeps: bool
 ) -> Summary:
     enforces = options.enforce or settings.session.maintenance.mode == "enforce"
@@ -195,19 +223,20 @@ class _Run:
                 or self._expired != expiry.Expired()
                 or (disk and (disk.removed_files or disk.removed_entries))
             ),
-            warnings=list(self._warnings(disk)),
+            warnings=list(_warnings(self._retention, self.plan.places_used * self._prunes, disk)),
         )
 
-    def _warnings(self, disk: expiry.DiskBudget | None) -> Iterator[str]:
-        cap = self._retention.max_entries
-        if self._prunes and self.plan.places_used > cap:
-            yield (
-                f"{self.plan.places_used} protected sessions keep the store above maxEntries "
-                f"({cap}) and leave no room for others: raise it, or archive or delete some"
-            )
-        if disk and disk.total_bytes_after > disk.max_bytes:
-            yield (
-                f"the store takes {disk.total_bytes_after} bytes, over the budget of "
-                f"{disk.max_bytes}. `openclaw sessions usage` shows where they are; `openclaw "
-                "sessions purge --older-than 90d` or session.maintenance.maxDiskBytes frees space"
-            )
+
+def _warnings(retention: Retention, places: int, disk: expiry.DiskBudget | None) -> Iterator[str]:
+    cap = retention.max_entries
+    if places > cap:
+        yield (
+            f"{places} protected sessions keep the store above maxEntries "
+            f"({cap}) and leave no room for others: raise it, or archive or delete some"
+        )
+    if disk and disk.total_bytes_after > disk.max_bytes:
+        yield (
+            f"the store takes {disk.total_bytes_after} bytes, over the budget of "
+            f"{disk.max_bytes}. `openclaw sessions usage` shows where they are; `openclaw "
+            "sessions purge --older-than 90d` or session.maintenance.maxDiskBytes frees space"
+        )

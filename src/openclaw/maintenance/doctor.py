@@ -27,7 +27,8 @@ _READERS = {
 }
 _REPAIRS = {"compact": repair.compact, "recover": repair.recover, "restore": repair.roll_back}
 MODES_WITH_ORIGIN = (*_READERS, "import")
-MODES = (*MODES_WITH_ORIGIN, *_REPAIRS)
+WRITING_MODES = ("import", *_REPAIRS)
+MODES = (*_READERS, *WRITING_MODES)
 
 Pair = tuple[Location, Location]  # where Node's store is, and where ours is
 

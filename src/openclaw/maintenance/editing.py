@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from _fastcore import flags
 from openclaw.config.settings import Settings
+from openclaw.errors import InvalidInputError
 from openclaw.maintenance.restoring import revive
 from openclaw.sessions.keys import is_main
 from openclaw.store import reasons
@@ -25,6 +26,20 @@ class Outcome(Struct, omit_defaults=True):
 
 def not_found(key: str) -> Outcome:
     return Outcome(key, False, "not_found", "no session has this key")
+
+
+def check_expected(session_id: str | None, expected: str | None) -> None:
+    if expected not in (None, session_id):
+        raise InvalidInputError(
+            "the session has changed: look it up again", reason="session-changed"
+        )
+
+
+def archiving(archived: bool, now: int) -> dict[str, int | None]:
+    """The changes to an entry. Archiving unpins."""
+    if archived:
+        return {"archivedAt": now, "pinnedAt": None}
+    return dict.fromkeys(("archivedAt", "archivedBy", "archiveReason"))
 
 
 def edit(
@@ -46,11 +61,10 @@ def edit(
         for outcome in todo:
             revive(shelf, outcome.key)
             shelf.close_packs()
-            if operation == "archive":
-                store.patch(outcome.key, {"archivedAt": now, "pinnedAt": None, "updatedAt": now})
-            elif operation == "unarchive":
-                cleared = dict.fromkeys(("archivedAt", "archivedBy", "archiveReason"))
-                store.patch(outcome.key, {**cleared, "updatedAt": now})
+            if operation != "delete":
+                store.patch(
+                    outcome.key, {**archiving(operation == "archive", now), "updatedAt": now}
+                )
             outcome.status = f"{operation}d"
     shelf.tidy()
     if operation == "delete":
@@ -62,9 +76,13 @@ def _judge(shelf: Shelf, settings: Settings, operation: Operation, key: str) -> 
     row = shelf.store.get(key)
     if row is None and shelf.dormant(key) is None:
         return not_found(key)
+    return foresee(settings, operation, key, is_archived=bool(row and row.flags & flags.ARCHIVED))
+
+
+def foresee(settings: Settings, operation: Operation, key: str, *, is_archived: bool) -> Outcome:
+    """What an operation would do to a session that exists."""
     if operation != "unarchive" and is_main(settings, key):
         return Outcome(key, False, "failed", f"a main session cannot be {operation}d")
-    is_archived = bool(row and row.flags & flags.ARCHIVED)
     if operation == "archive" and is_archived:
         return Outcome(key, True, "already_archived")
     if operation == "unarchive" and not is_archived:

@@ -18,6 +18,7 @@ from openclaw.sessions.people import People
 from openclaw.store import reasons
 from openclaw.store.contract import Store
 from openclaw.store.matching import key_spellings
+from openclaw.store.types import Query
 
 _PROBE_RETENTION_MS = DAY_MS
 
@@ -62,6 +63,19 @@ class Plan:
 
     def removed_ids(self) -> "array[int]":
         return self._selection.removed()
+
+
+def is_due(store: Store, retention: Retention, now: int) -> bool:
+    """Whether a plan after a write might remove a row. Far cheaper than making it."""
+    held = flags.ARCHIVED | flags.PINNED | flags.RUNNING | flags.LOCKED
+    lasting = flags.GLOBAL | flags.MAIN | flags.DURABLE
+    periods = [retention.prune_after_ms, *(rule.prune_after_ms for rule in retention.rules)]
+    cutoff = now - min(filter(None, periods))
+    with store.snapshot():
+        if store.count(Query(without_flags=flags.ARCHIVED)) >= retention.cap_trigger:
+            return True
+        oldest = store.oldest(flags.SYNTHETIC, held), store.oldest(0, held | lasting)
+    return any(at is not None and at < cutoff for at in oldest)
 
 
 def make_plan(store: Store, settings: Settings, request: Request) -> Plan:

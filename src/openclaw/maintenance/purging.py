@@ -48,6 +48,7 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
     traces.erase(session_ids - set(sharers.values()))
     with store.transaction():
         store.remove([session.id for session in live], store.revision())
+        store.mail.erase(keys)
         store.removed.forget(records + strays)
         store.removed.release_keys([session.id for session in live])
     shelf.tidy(thoroughly=True)

@@ -17,6 +17,7 @@ class Restored(Struct, rename="camel"):
     earlier_generations: int = 0  # their keys were live
     files: int = 0
     blocked_files: list[str] = []  # their paths are taken, so they stay in the pack
+    not_found: list[str] = []
 
 
 def latest_cleanup(shelf: Shelf) -> int | None:
@@ -63,6 +64,7 @@ def _restore_some(shelf: Shelf, records: Iterator[Removed], result: Restored) ->
     done: list[Removed] = []
     arrived = 0
     has_more = False
+    rows_max = store.pace.rows if store.pace else limits.REMOVAL_ROWS_MIN
     with store.transaction():
         live_before = store.count(Query())
         for record in records:
@@ -76,7 +78,7 @@ def _restore_some(shelf: Shelf, records: Iterator[Removed], result: Restored) ->
                 result.blocked_files.append(record.key)
                 continue
             done.append(record)
-            if has_more := len(done) >= limits.REMOVAL_ROWS_MIN or shelf.many_open:
+            if has_more := len(done) >= rows_max or shelf.many_open:
                 break
         intake.flush()
         store.removed.forget(done)
@@ -86,7 +88,10 @@ def _restore_some(shelf: Shelf, records: Iterator[Removed], result: Restored) ->
     return has_more
 
 
-def revive(shelf: Shelf, key: str) -> None:
+def revive(shelf: Shelf, key: str) -> bool:
     """Before a write: bring back a session that only age or the cap removed."""
-    if not shelf.store.get(key) and (record := shelf.dormant(key)):
-        _restore_some(shelf, iter([record]), Restored())
+    record = shelf.dormant(key)
+    if record is None or shelf.store.get(key):
+        return False
+    _restore_some(shelf, iter([record]), Restored())
+    return True

@@ -15,7 +15,7 @@ from openclaw.migrate.findings import Findings
 from openclaw.store.contract import Store
 from openclaw.store.locating import Databases, locate
 from openclaw.store.sqlite.store import create_store, open_store
-from openclaw.store.types import Session
+from openclaw.store.types import Pace, Session
 
 if TYPE_CHECKING:
     from openclaw.store.shelf import Shelf
@@ -101,7 +101,7 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
 
 
 @contextmanager
-def for_writing(location: Location, warn: Warn) -> Iterator["Shelf"]:
+def for_writing(location: Location, warn: Warn, pace: Pace | None = None) -> Iterator["Shelf"]:
     """Our store with its packs, under the lock that keeps other maintenance out."""
     from openclaw.store.shelf import Shelf
 
@@ -113,6 +113,7 @@ def for_writing(location: Location, warn: Warn) -> Iterator["Shelf"]:
             with create_store(databases.ours):
                 pass
         with open_store(databases.ours) as store, Shelf(store, location) as shelf:
+            store.pace = pace
             for problem in shelf.reconcile():
                 warn(problem)
             yield shelf

@@ -66,3 +66,8 @@ def is_index_leftover(index_name: str, name: str) -> bool:
 
 def is_migrated(name: str) -> bool:
     return ".migrated" in name and bool(re.search(r"\.migrated(\.\d+)?$", name))
+
+
+def safe(name: str) -> str:
+    """Ids come from stored data, and must not lead anywhere."""
+    return re.sub(r"[^\w.@+=%-]|^\.", "_", name, flags=re.ASCII)[-160:]

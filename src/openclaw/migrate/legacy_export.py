@@ -1,7 +1,6 @@
 """Writes sessions in the layout of 2026.7.1, which every Node release opens: the way out."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, filterfalse
 
@@ -91,7 +90,7 @@ class _LegacyWriter:
             if current.ref and len(shelf.store.keys_using(current.session_id)) > 1:
                 self._shared[current.ref] = name
         for old in session.earlier:
-            plain = _file_name(old.session_id + file_names.TRANSCRIPT)
+            plain = file_names.safe(old.session_id + file_names.TRANSCRIPT)
             if old.is_archive or os.path.exists(f"{self._directory}/{plain}"):
                 self._archive(old, "reset", old.ended_at)
             else:
@@ -102,7 +101,7 @@ class _LegacyWriter:
         return entry
 
     def _transcript(self, transcript: Transcript, wanted: str) -> str:
-        stem = _file_name(wanted).removesuffix(file_names.TRANSCRIPT)
+        stem = file_names.safe(wanted).removesuffix(file_names.TRANSCRIPT)
         while os.path.exists(f"{self._directory}/{stem}{file_names.TRANSCRIPT}"):
             stem += "-1"
         self._write(stem + file_names.TRANSCRIPT, transcript.events)
@@ -110,7 +109,7 @@ class _LegacyWriter:
         return stem + file_names.TRANSCRIPT
 
     def _archive(self, transcript: Transcript, kind: str, at: int) -> None:
-        stem = _file_name(transcript.session_id)
+        stem = file_names.safe(transcript.session_id)
         while os.path.exists(f"{self._directory}/{stem}.jsonl.{kind}.{clock.file_stamp(at)}"):
             at += 1
         self.archives += self._write(
@@ -126,8 +125,3 @@ class _LegacyWriter:
             with files.create(f"{self._directory}/{name}") as file:
                 file.writelines(chain([first], blocks))
         return first is not None
-
-
-def _file_name(name: str) -> str:
-    """Ids come from stored data, and must not lead anywhere."""
-    return re.sub(r"[^\w.@+=%-]|^\.", "_", name, flags=re.ASCII)[-160:]

@@ -104,7 +104,7 @@ class IndexReader:
 
     def _mend(self, name: bytes, value: bytes) -> tuple[str, StoredEntry, Entry] | None:
         """An entry that was edited by hand: comments, a trailing comma, another encoding."""
-        import pyjson5
+        import pyjson5  # a healthy store does not pay for the import
 
         member = b"%b:%b" % (name, value)
         text = jsontext.mend(member).decode(errors="replace")

@@ -22,33 +22,40 @@ _NOT_IMPORTED = {
 }
 
 
-class _Lock(Struct, rename="camel"):
+class NodeGateway(Struct, rename="camel"):
+    """Its lock file."""
+
     pid: int
     role: str = "gateway"
-    config_path: str = ""
+    port: int | None = None
     state_dir: str = ""
     start_time: int | None = None
 
 
-def refuse_while_gateway_runs(paths: Paths) -> None:
-    """Node would go on writing to files that have been read, or moved."""
+def running_gateway(paths: Paths) -> NodeGateway | None:
     folder = f"openclaw-{os.getuid()}"
     name = f"gateway.{sha256(os.fsencode(paths.config)).hexdigest()[:8]}.lock"
     temporary = os.environ.get("TMPDIR") or "/tmp"
     for path in (f"{temporary}/{folder}/{name}", f"{paths.state}/tmp/{folder}/gateway.state.lock"):
         with suppress(OSError, ValueError), open(path, "rb") as file:
-            lock = msgspec.json.decode(file.read(), type=_Lock)
+            lock = msgspec.json.decode(file.read(), type=NodeGateway)
             # A copy of a state directory holds a copy of the lock.
-            is_here = os.path.realpath(lock.state_dir or paths.state) == os.path.realpath(
-                paths.state
-            )
+            state = os.path.realpath(paths.state)
+            is_here = os.path.realpath(lock.state_dir or state) == state
             if is_here and lock.role == "gateway" and _is_alive(lock):
-                raise StoreError(
-                    f"a Node gateway (process {lock.pid}) runs on {paths.state}: stop it first"
-                )
+                return lock
+    return None
 
 
-def _is_alive(lock: _Lock) -> bool:
+def refuse_while_gateway_runs(paths: Paths) -> None:
+    """Node would go on writing to files that have been read, or moved."""
+    if gateway := running_gateway(paths):
+        raise StoreError(
+            f"a Node gateway (process {gateway.pid}) runs on {paths.state}: stop it first"
+        )
+
+
+def _is_alive(lock: NodeGateway) -> bool:
     if lock.start_time is None or not os.path.isdir("/proc/self"):
         os.kill(lock.pid, 0)
         return lock.pid > 0

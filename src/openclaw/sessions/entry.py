@@ -16,8 +16,18 @@ class Origin(Struct, rename="camel", gc=False):
     chat_type: str | None = None
 
 
+class Route(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
+    """Where replies go."""
+
+    channel: str | None = None
+    to: str | None = None
+    account_id: str | None = None
+    thread_id: str | int | None = None
+
+
 class Delivery(Struct, gc=False):
     origin: Origin | None = None
+    context: Route | None = None
 
 
 class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -29,6 +39,14 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     archived_at: Any = None  # any value protects the row
     pinned_at: Any = None
     label: str | None = None
+    display_name: str | None = None
+    category: str | None = None
+    icon: str | None = None
+    marked_unread_at: Number | None = None
+    send_policy: str | None = None
+    last_channel: str | None = None
+    docked_route: Route | None = None
+    pending_notices: tuple[str, ...] = ()
     status: str | None = None
     chat_type: str | None = None
     origin: Origin | None = None
@@ -61,6 +79,15 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     spawn_depth: Number | None = None
     subagent_role: str | None = None
     subagent_control_scope: str | None = None
+
+    @property
+    def has_fresh_total(self) -> bool:
+        return self.total_tokens is not None and self.total_tokens_fresh is not False
+
+    @property
+    def channel(self) -> str | None:
+        route = self.delivery.context if self.delivery else None
+        return (route.channel if route else None) or self.last_channel
 
 
 class Row(Struct, gc=False):
@@ -129,6 +156,8 @@ def row_flags(key: str, entry: Entry) -> int:
         bits |= flags.LOCKED
     if entry.status == "running":
         bits |= flags.RUNNING
+    if entry.label:
+        bits |= flags.LABELLED
     if entry.spawned_by:
         bits |= flags.SPAWNED
     if bits & flags.AGENT_KEYED and (entry.initialization_pending or entry.session_id in ("", key)):

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from _fastcore import jsonl
 from openclaw.sessions import jsontext
@@ -40,7 +40,8 @@ class Event(Struct, rename="camel"):
     target_id: str | None = ""
     role: str | None = None
     content: Any = None
-    message: dict[str, Any] | None = None
+    message: Raw = Raw()  # replies pass it on unparsed
+    first_kept_entry_id: str | None = None
     summary: str | None = None
     reason: str | None = None
 
@@ -48,10 +49,18 @@ class Event(Struct, rename="camel"):
     def is_message(self) -> bool:
         if self.type is not None:
             return self.type == "message"
-        return (self.role or (self.message or {}).get("role")) in _ROLES
+        return (self.role or self.parsed_message().get("role")) in _ROLES
+
+    def parsed_message(self) -> dict[str, Any]:
+        """Also of a record from before messages had a field of their own."""
+        try:
+            return _MESSAGE.decode(self.message)
+        except jsontext.UNREADABLE:
+            return {"role": self.role, "content": self.content}
 
 
 _TYPED = msgspec.json.Decoder(_Typed)
+_MESSAGE = msgspec.json.Decoder(dict[str, Any])
 _EVENT = msgspec.json.Decoder(Event)
 
 

@@ -21,7 +21,7 @@ def passage_of(event: Event) -> Passage | None:
     time = read_time(event.timestamp)
     at = "" if time is None else to_iso(time)
     if event.is_message:
-        message = event.message or {"role": event.role, "content": event.content}
+        message = event.parsed_message()
         role = str(message.get("role") or "message")
         if role == "toolResult":
             role = f"tool {message.get('toolName') or ''}".strip()

@@ -2,15 +2,26 @@
 
 from collections.abc import Iterator
 
-from _fastcore.keys import fold
+from _fastcore.keys import fold, trim
 from openclaw.config.settings import Settings
+
+
+def is_qualified(sender: str) -> bool:
+    """Whether it starts with a channel's name, unlike `@ann:example.org`.
+
+    A sender with such an id must not pass for the person whom it names on that channel.
+    """
+    channel, colon, _ = sender.partition(":")
+    return bool(colon) and channel[:1].isalpha()
 
 
 class People:
     def __init__(self, settings: Settings) -> None:
         self._links: dict[str, tuple[int, str]] = {}
+        self._names: dict[str, tuple[str, ...]] = {}
         for order, (name, senders) in enumerate(settings.session.identity_links.items()):
             if fold(name):
+                self._names[fold(name)] = senders
                 for sender in senders:
                     self._links.setdefault(fold(sender), (order, fold(name)))
         listed = {fold(str(sender)) for sender in settings.commands.owner_allow_from} - {"", "*"}
@@ -19,12 +30,28 @@ class People:
 
     def linked_name(self, channel: str, peer: str) -> str | None:
         """The first identity link that lists a sender. Both arguments are folded."""
-        links = filter(None, (self._links.get(f"{channel}:{peer}"), self._links.get(peer)))
+        links = filter(
+            None,
+            (
+                self._links.get(f"{channel}:{peer}"),
+                None if is_qualified(peer) else self._links.get(peer),
+            ),
+        )
         return min(links, default=(0, None))[1]
+
+    def is_link_name(self, peer: str) -> bool:
+        return peer in self._names
+
+    def peer_on(self, name: str, channel: str) -> str | None:
+        """The id that a link gives its person on a channel, as it is written."""
+        ids = (trim(sender).partition(":") for sender in self._names[name])
+        return next((peer for place, _, peer in ids if peer and place.lower() == channel), None)
 
     def is_owner(self, channel: str, peer: str) -> bool:
         """Whether a sender's DMs belong in the main session while `dmScope` is unset."""
-        if peer in self._owner_ids or f"{channel}:{peer}" in self._owner_ids:
+        if f"{channel}:{peer}" in self._owner_ids or (
+            peer in self._owner_ids and not is_qualified(peer)
+        ):
             return True
         return self.linked_name(channel, peer) in self._owner_names
 

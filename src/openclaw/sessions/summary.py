@@ -6,12 +6,8 @@ from typing import Any
 from _fastcore import flags
 from _fastcore.keys import split
 from openclaw.config import ids
-from openclaw.config.settings import ModelChoice, Settings
-from openclaw.sessions.entry import Entry, Number, Row, kind_of, parse_entry
-
-_DEFAULT_PROVIDER = "openai"
-_DEFAULT_MODEL = "gpt-5.6-sol"
-_DEFAULT_CONTEXT_TOKENS = 200_000
+from openclaw.sessions.entry import Entry, Row, kind_of, parse_entry
+from openclaw.sessions.models import Models
 
 _COPIED = (
     "label",
@@ -44,54 +40,6 @@ _ATTRIBUTES = dict(zip(Entry.__struct_encode_fields__, Entry.__struct_fields__, 
 _copied_values = attrgetter(*(_ATTRIBUTES[name] for name in _COPIED))
 
 
-class Models:
-    """Which model a session uses, and how much context that has."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._defaults: dict[str, tuple[str, str]] = {}
-        self._windows = {
-            (name, model.id): model.context_window
-            for name, provider in settings.models.providers.items()
-            for model in provider.models
-        }
-
-    def default(self, agent_id: str) -> tuple[str, str]:
-        if agent_id not in self._defaults:
-            agent = self._settings.roster.get(agent_id)
-            name = _primary(agent.model if agent else "")
-            name = name or _primary(self._settings.agents.defaults.model) or _DEFAULT_MODEL
-            self._defaults[agent_id] = _split_model(name, _DEFAULT_PROVIDER)
-        return self._defaults[agent_id]
-
-    def resolve(self, agent_id: str, entry: Entry) -> tuple[str, str]:
-        """The provider and the model."""
-        if entry.model_override:
-            provider, model = entry.provider_override, entry.model_override
-        elif entry.model:
-            provider, model = entry.model_provider, entry.model
-        else:
-            return self.default(agent_id)
-        return (provider, model) if provider else _split_model(model, self.default(agent_id)[0])
-
-    def context_tokens(self, entry: Entry, model: tuple[str, str]) -> Number:
-        return (
-            entry.context_tokens
-            or self._settings.agents.defaults.context_tokens
-            or self._windows.get(model)
-            or _DEFAULT_CONTEXT_TOKENS
-        )
-
-
-def _primary(choice: str | ModelChoice) -> str:
-    return (choice if isinstance(choice, str) else choice.primary).strip()
-
-
-def _split_model(name: str, default_provider: str) -> tuple[str, str]:
-    provider, slash, model = name.partition("/")
-    return (provider, model) if slash else (default_provider, name)
-
-
 def agent_of(key: str, store_agent: str) -> str:
     named = split(key)[0]
     return store_agent if named in (None, store_agent) else ids.agent_id(named)
@@ -109,8 +57,7 @@ def summarize(stored: Row, agent_id: str, models: Models, now: int) -> dict[str,
         "ageMs": now - stored.updated_at,
         "kind": kind_of(bits),
         "totalTokens": entry.total_tokens,
-        "totalTokensFresh": entry.total_tokens is not None
-        and entry.total_tokens_fresh is not False,
+        "totalTokensFresh": entry.has_fresh_total,
         "modelProvider": model[0],
         "model": model[1],
         "contextTokens": models.context_tokens(entry, model),
@@ -119,3 +66,19 @@ def summarize(stored: Row, agent_id: str, models: Models, now: int) -> dict[str,
     }
     copied = zip(_COPIED, _copied_values(entry), strict=True)
     return row | {name: value for name, value in copied if value is not None}
+
+
+def flag_words(entry: Entry) -> list[str]:
+    shown = (
+        entry.thinking_level and f"think:{entry.thinking_level}",
+        entry.verbose_level and f"verbose:{entry.verbose_level}",
+        entry.trace_level and f"trace:{entry.trace_level}",
+        entry.reasoning_level and f"reasoning:{entry.reasoning_level}",
+        entry.elevated_level and f"elev:{entry.elevated_level}",
+        entry.response_usage and f"usage:{entry.response_usage}",
+        entry.group_activation and f"activation:{entry.group_activation}",
+        "system" if entry.system_sent else None,
+        "aborted" if entry.aborted_last_run else None,
+        f"id:{entry.session_id}",
+    )
+    return list(filter(None, shown))

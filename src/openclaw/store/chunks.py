@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -89,6 +90,9 @@ class Stream:
     def count(self) -> int:
         return sum(block.count(b"\n") for block in self.blocks())
 
+    def messages(self) -> int:
+        return sum(chunk.messages for chunk in self.chunks())
+
     def held_bytes(self) -> int:
         """The memory that it takes until it is written."""
         return 0
@@ -129,6 +133,19 @@ class Generated(Stream):
 
     def count(self) -> int:
         return self._count
+
+
+class Continued(Stream):
+    """A stream, and one more block."""
+
+    def __init__(self, stream: Stream, block: bytes) -> None:
+        self._stream, self._block = stream, block
+
+    def blocks(self) -> Iterable[bytes]:
+        return chain(self._stream.blocks(), [self._block])
+
+    def blocks_backwards(self) -> Iterable[bytes]:
+        return chain([self._block], self._stream.blocks_backwards())
 
 
 EMPTY = Sealed(())

@@ -9,12 +9,16 @@ from openclaw.sessions.entry import Row
 from openclaw.store.types import (
     Columns,
     Generation,
+    Head,
+    Letter,
+    Pace,
     PackInfo,
     Query,
     Removed,
     Session,
     Space,
     Transcript,
+    Update,
     Usage,
 )
 
@@ -45,7 +49,25 @@ class PackIndex(Protocol):
         """When something was last removed for one of these reasons."""
 
 
+class Mail(Protocol):
+    """The outbox, and the receipts that keep a repeated message from being stored twice."""
+
+    def post(self, letters: Sequence[Letter]) -> list[int]:
+        """Ids rise, and are never given out again."""
+
+    def waiting(self, after: int, limit: int) -> list[tuple[int, bytes]]: ...
+    def acknowledge(self, ids: Sequence[int]) -> int: ...
+    def receipt(self, digest: bytes) -> bytes | None: ...
+    def add_receipts(self, receipts: Mapping[bytes, Letter]) -> None: ...
+    def expire_receipts(self, before: int) -> None: ...
+    def erase(self, keys: Sequence[str]) -> None: ...
+
+
 class Store(Protocol):
+    pace: Pace | None
+
+    @property
+    def mail(self) -> Mail: ...
     @property
     def path(self) -> str: ...
     @property
@@ -59,9 +81,21 @@ class Store(Protocol):
         Each write method is a transaction by itself too.
         """
 
+    def begin(self) -> bool:
+        """Start a transaction that `commit` may end on another thread. False if one is open."""
+
+    def commit(self) -> None: ...
+    def roll_back(self) -> None: ...
+    def is_writing(self) -> bool:
+        """False once a failure has taken the whole transaction with it."""
+
     # Rows
 
     def get(self, key: str) -> Row | None: ...
+    def head(self, key: str) -> Head | None: ...
+    def oldest(self, with_flags: int, without_flags: int) -> int | None:
+        """The earliest `updatedAt` of such rows."""
+
     def count(self, query: Query) -> int: ...
     def rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
         """Newest first, then by key."""
@@ -105,6 +139,9 @@ class Store(Protocol):
         """Set fields of an entry, or with None remove them."""
 
     def append(self, key: str, lines: Sequence[bytes]) -> None: ...
+    def update(self, updates: Sequence[Update]) -> None:
+        """The heads were read in this transaction, and no two share a transcript."""
+
     def adopt(self, sessions: Sequence[Session]) -> list[int]:
         """Make each key hold exactly this, and give the row ids. The keys are distinct."""
 

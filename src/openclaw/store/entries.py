@@ -76,7 +76,7 @@ def _is_unread(name: bytes) -> bool:
 
 
 def _seal(field: bytes) -> Bulky:
-    from hashlib import sha256
+    from hashlib import sha256  # loads OpenSSL, which lists do not need
 
     line = b"{%b}\n" % members.minify(field)
     jsontext.decode(_ANY_JSON, line)

@@ -229,6 +229,9 @@ class _PackedStream(Stream):
     def count(self) -> int:
         return sum(frame[2] for frame in self._frames)
 
+    def messages(self) -> int:
+        return sum(frame[3] for frame in self._frames)
+
     def chunks(self) -> Iterator[Chunk]:
         for offset, length, events, messages, size in self._frames:
             yield Chunk(self._pack.read(offset, length), events, messages, size)

@@ -19,7 +19,7 @@ from openclaw.store import reasons
 from openclaw.store.contract import Store
 from openclaw.store.merging import covers
 from openclaw.store.pack_format import Packed, PackReader, PackWriter, checksum
-from openclaw.store.types import PackInfo, Removed, Session
+from openclaw.store.types import Head, PackInfo, Removed, Session
 
 _SMALL_PACK_BYTES = limits.MIB
 _SMALL_PACKS_MAX = 16
@@ -88,6 +88,16 @@ class Shelf:
             return session
         record = self.dormant(key)
         return self.read(record).session if record else None
+
+    def dormant_head(self, key: str) -> Head | None:
+        """For reading only."""
+        session = self.find(key)
+        if session is None:
+            return None
+        events, entry = session.current.events, session.entry.narrow
+        return Head(
+            0, key, session.updated_at, session.flags, entry, 0, events, events.messages(), None
+        )
 
     def holds(self, session: Session) -> bool:
         """Whether a pack has all of a session, or a later state of it."""
@@ -175,6 +185,8 @@ class Shelf:
         stayed: list[int] = []
         # A commit rewrites each index page that it touches, so a large job takes larger steps.
         step_rows = max(limits.REMOVAL_ROWS_MIN, len(ids) // limits.REMOVAL_STEPS_MAX)
+        if self.store.pace:
+            step_rows = self.store.pace.rows
         for step in batched(chain(*packed_ids), step_rows):
             with self.store.transaction():
                 gone = set(self.store.remove(step, revision))

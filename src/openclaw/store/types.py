@@ -1,10 +1,12 @@
 """What crosses the store's contract."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from msgspec import Struct
 
+from openclaw.sessions.entry import Row
 from openclaw.store.chunks import EMPTY, Stream
 from openclaw.store.entries import StoredEntry
 
@@ -13,6 +15,9 @@ class Query(Struct, frozen=True):
     since: int = 0
     ids: "array[int] | None" = None
     without_flags: int = 0
+    with_flags: int = 0  # all of them
+    label: str | None = None
+    text: str = ""  # lower-case ASCII that the key or the narrow entry holds, in any case
 
 
 class Columns(Struct):
@@ -22,6 +27,37 @@ class Columns(Struct):
     updated_at: "array[int]"
     flags: "array[int]"
     revision: int
+
+
+class Head(Row, gc=False):
+    """A row, with the end of its current transcript: all that it takes to go on writing."""
+
+    ref: int
+    events: Stream
+    messages: int
+    leaf: str | None  # the id of the conversation's last event, where that is known
+
+
+class Update(Struct, gc=False):
+    """A change to a head that keeps its session id and bulky fields."""
+
+    head: Head
+    entry: bytes
+    updated_at: int
+    flags: int
+    label: str | None
+    block: bytes  # checked event lines
+    events: int
+    messages: int
+    leaf: str | None
+
+
+class Letter(Struct, gc=False):
+    """What the gateway keeps for a bridge: a reply to deliver, or its answer to a message."""
+
+    key: str
+    at: int
+    body: bytes
 
 
 class Transcript(Struct, gc=False):
@@ -99,6 +135,14 @@ class Weight(Struct):
     sessions: int
     events: int
     stored_bytes: int
+
+
+class Pace(Struct, frozen=True):
+    """How a long job shares a store with a writer whose clients are waiting."""
+
+    rows: int  # in one transaction
+    pages: int
+    turn: Callable[[], AbstractContextManager[None]]  # held around each transaction
 
 
 class Usage(Struct):

@@ -1,12 +1,15 @@
-"""What setting an entry does to a session, whichever store holds it."""
+"""What a write does to a session, whichever store holds it."""
+
+from collections.abc import Sequence
 
 from _fastcore.keys import normalize
 from openclaw import limits
-from openclaw.errors import InvalidInputError
+from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.events import count_events
 from openclaw.store.entries import EntrySplitter
-from openclaw.store.types import Session, Transcript
+from openclaw.store.types import Head, Session, Transcript, Update
 
 
 def with_entry(old: Session | None, key: str, data: bytes, splitter: EntrySplitter) -> Session:
@@ -29,3 +32,18 @@ def with_entry(old: Session | None, key: str, data: bytes, splitter: EntrySplitt
         old.current.ended_at, old.current.is_archive = at, True
         session.earlier = old.transcripts
     return session
+
+
+def with_lines(head: Head | None, key: str, lines: Sequence[bytes]) -> Update:
+    if head is None:
+        raise NotFoundError(f"no session has the key {key}")
+    if max(map(len, lines), default=0) > limits.EVENT_BYTES_MAX:
+        raise InvalidInputError(f"an event has at most {limits.EVENT_BYTES_MAX >> 20} MiB")
+    block = b"\n".join([*lines, b""])
+    try:
+        events, messages = count_events(block)
+    except jsontext.UNREADABLE as error:
+        raise InvalidInputError(f"an event must be one line of JSON: {error}") from None
+    return Update(
+        head, head.entry, head.updated_at, head.flags, None, block, events, messages, None
+    )

@@ -14,12 +14,17 @@ from openclaw import limits
 from openclaw.sessions.entry import Row
 from openclaw.store.entries import Bulky, StoredEntry
 from openclaw.store.sqlite.connection import bound, explained
-from openclaw.store.sqlite.streams import id_hash, open_streams
-from openclaw.store.types import Columns, Generation, Query, Session, Transcript
+from openclaw.store.sqlite.schema import SET_APART, SET_APART_FLAGS
+from openclaw.store.sqlite.streams import StoredEvents, id_hash, open_streams
+from openclaw.store.types import Columns, Generation, Head, Query, Session, Transcript
 
 _ROW = "s.id, k.key, s.updated_at, s.flags, e.json"
 _ROW_JOINS = "CROSS JOIN keys k ON k.id = s.id CROSS JOIN entries e ON e.id = s.id"
 _TRANSCRIPT = "t.session_id, t.id, t.events, t.tail_bytes, t.trajectory_bytes"
+_HEAD = """SELECT s.id, s.updated_at, s.flags, e.json,
+    t.id, t.events, t.messages, t.tail_bytes, t.leaf
+    FROM keys k CROSS JOIN sessions s ON s.id = k.id CROSS JOIN entries e ON e.id = k.id
+    CROSS JOIN transcripts t ON t.id = s.transcript WHERE k.key = ?"""
 _KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
 
 
@@ -61,12 +66,27 @@ class SqliteReader:
     def revision(self) -> int:
         return int(self._one("SELECT revision FROM counters"))
 
+    def head(self, key: str) -> Head | None:
+        row = self._db.execute(_HEAD, (key,)).get
+        if row is None:
+            return None
+        row_id, updated_at, flags, entry, ref, count, messages, tail_bytes, leaf = row
+        events = StoredEvents(self._db, ref, count, tail_bytes)
+        return Head(row_id, key, updated_at, flags, entry, ref, events, messages, leaf)
+
+    def oldest(self, with_flags: int, without_flags: int) -> int | None:
+        if not self.count(Query(with_flags=with_flags, without_flags=without_flags)):
+            return None
+        query = "SELECT min(updated_at) FROM sessions WHERE flags & ?1 = ?2"
+        return int(self._one(query, with_flags | without_flags, with_flags))
+
     def count(self, query: Query) -> int:
-        if query.ids is None and query.since <= 0:
-            tally = "SELECT total(sessions) FROM tallies WHERE NOT flags & ?"
-            return int(self._one(tally, query.without_flags))
+        if query.ids is None and query.label is None and not query.text and query.since <= 0:
+            tally = "SELECT total(sessions) FROM tallies WHERE flags & ? = ?"
+            return int(self._one(tally, query.with_flags | query.without_flags, query.with_flags))
         source, where, arguments = self._filter(query, None)
-        return int(self._one(f"SELECT count(*) FROM {source} WHERE {where}", *arguments))
+        joins = _ROW_JOINS if query.text else ""
+        return int(self._one(f"SELECT count(*) FROM {source} {joins} WHERE {where}", *arguments))
 
     def rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
         source, where, arguments = self._filter(query, limit)
@@ -77,17 +97,31 @@ class SqliteReader:
         )
         return starmap(Row, cursor)
 
-    def _filter(self, query: Query, limit: int | None) -> tuple[str, str, tuple[Any, ...]]:
-        by_time = "sessions s INDEXED BY sessions_by_time"
-        where = "s.updated_at >= ? AND NOT s.flags & ?"
-        arguments = (query.since, query.without_flags)
+    def _filter(self, query: Query, limit: int | None) -> tuple[str, str, list[Any]]:
+        source = "sessions s INDEXED BY sessions_by_time"
+        where = "s.updated_at >= ? AND s.flags & ? = ?"
+        arguments: list[Any] = [
+            query.since,
+            query.with_flags | query.without_flags,
+            query.with_flags,
+        ]
+        if query.with_flags & SET_APART_FLAGS:
+            source, where = "sessions s INDEXED BY sessions_set_apart", f"{where} AND {SET_APART}"
+        if query.text:
+            source = "sessions s NOT INDEXED"  # in the order of the entries on disk
+            where += " AND instr(lower(k.key || ' ' || CAST(e.json AS TEXT)), ?)"
+            arguments.append(query.text)
+        if query.label is not None:
+            source = "labels CROSS JOIN sessions s ON s.id = session"
+            where += " AND label = ?"
+            arguments.append(query.label)
         if query.ids is None:
-            return by_time, where, arguments
+            return source, where, arguments
         # Among many matches the newest come soon; a few are cheaper to sort.
-        if limit is not None and len(query.ids) > 100 * limit:
-            return by_time, where + " AND +s.id IN carray(?)", (*arguments, bound(query.ids))
+        if query.label is not None or (limit is not None and len(query.ids) > 100 * limit):
+            return source, where + " AND +s.id IN carray(?)", [*arguments, bound(query.ids)]
         by_id = "carray(?) CROSS JOIN sessions s ON s.id = value"
-        return by_id, where, (bound(query.ids), *arguments)
+        return by_id, where, [bound(query.ids), *arguments]
 
     def key_batches(
         self, prefix: str = "", with_flags: int = 0

@@ -2,9 +2,12 @@
 
 import apsw
 
+from _fastcore import flags
 from openclaw.errors import StoreError
 
 APPLICATION_ID = 0x4F434C57  # "OCLW"
+SET_APART_FLAGS = flags.PINNED | flags.ARCHIVED
+SET_APART = f"flags & {SET_APART_FLAGS}"
 
 # Rows of `chunks`, `tails` and `trajectories` have the id `transcript << 32 | first event`, which
 # keeps a transcript's rows together and in order with no index.
@@ -26,6 +29,10 @@ CREATE TABLE sessions (
 ) STRICT;
 CREATE INDEX sessions_by_time ON sessions (updated_at, flags);
 CREATE INDEX sessions_by_transcript ON sessions (transcript);
+CREATE INDEX sessions_set_apart ON sessions (updated_at, flags) WHERE {SET_APART};
+
+CREATE TABLE labels (session INTEGER PRIMARY KEY, label TEXT NOT NULL) STRICT;
+CREATE INDEX labels_by_label ON labels (label);
 
 CREATE TABLE tallies (flags INTEGER PRIMARY KEY, sessions INTEGER NOT NULL) STRICT;
 CREATE TRIGGER tally_insert AFTER INSERT ON sessions BEGIN
@@ -63,7 +70,8 @@ CREATE TABLE transcripts (
     messages INTEGER NOT NULL,
     sealed_bytes INTEGER NOT NULL,
     tail_bytes INTEGER NOT NULL,
-    trajectory_bytes INTEGER NOT NULL
+    trajectory_bytes INTEGER NOT NULL,
+    leaf TEXT
 ) STRICT;
 CREATE INDEX transcripts_by_id_hash ON transcripts (id_hash);
 
@@ -114,6 +122,20 @@ CREATE TABLE removed (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX removed_by_key ON removed (key);
 CREATE INDEX removed_by_time ON removed (removed_at);
+
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    body BLOB NOT NULL
+) STRICT;
+CREATE TABLE receipts (
+    id INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
+    key TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    body BLOB NOT NULL
+) STRICT;
 
 CREATE TABLE marks (mark BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
 """

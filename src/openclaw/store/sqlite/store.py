@@ -10,6 +10,7 @@ import apsw
 from openclaw import files, limits
 from openclaw.errors import StoreError
 from openclaw.store.sqlite import connection
+from openclaw.store.sqlite.mail import SqliteMail
 from openclaw.store.sqlite.pack_index import SqlitePackIndex
 from openclaw.store.sqlite.writing import SqliteWriter
 from openclaw.store.types import Space, Usage, Weight
@@ -27,6 +28,7 @@ class SqliteStore(SqliteWriter):
     def __init__(self, db: apsw.Connection, path: str) -> None:
         super().__init__(db, path)
         self.removed = SqlitePackIndex(db, self)
+        self.mail = SqliteMail(db, self)
 
     def space(self) -> Space:
         free = self._db.pragma("freelist_count") * self._db.pragma("page_size")
@@ -70,12 +72,15 @@ class SqliteStore(SqliteWriter):
     def release_space(self, *, only_if_much: bool = False) -> None:
         with connection.explained(self.path):
             free = self._db.pragma("freelist_count")
-            if only_if_much and free < _FREE_PAGES_MAX:
+            step = self.pace.pages if self.pace else _VACUUM_STEP_PAGES
+            if only_if_much and free < min(_FREE_PAGES_MAX, 16 * step):
                 return
-            for _ in range(0, free, _VACUUM_STEP_PAGES):
-                self._db.execute(f"PRAGMA incremental_vacuum({_VACUUM_STEP_PAGES})").fetchall()
+            for _ in range(0, free, step):
+                with self._turn():
+                    self._db.execute(f"PRAGMA incremental_vacuum({step})").fetchall()
             if not only_if_much:
-                self._checkpoint_unless_busy()
+                with self._turn():
+                    self._checkpoint_unless_busy()
 
     def _checkpoint_unless_busy(self) -> None:
         self._db.set_busy_timeout(0)
@@ -85,7 +90,7 @@ class SqliteStore(SqliteWriter):
             self._db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
 
     def compact(self) -> None:
-        with connection.explained(self.path):
+        with self._turn(), connection.explained(self.path):
             self._db.execute("VACUUM")
             self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 

@@ -19,27 +19,27 @@ def id_hash(session_id: str) -> int:
 class StoredEvents(Stream):
     """Sealed chunks, then the hot tail."""
 
-    __slots__ = ("_count", "_db", "_has_tail", "_ref")
+    __slots__ = ("_count", "_db", "_ref", "tail_bytes")
 
-    def __init__(self, db: apsw.Connection, ref: int, count: int, has_tail: bool) -> None:
-        self._db, self._ref, self._count, self._has_tail = db, ref, count, has_tail
+    def __init__(self, db: apsw.Connection, ref: int, count: int, tail_bytes: int) -> None:
+        self._db, self._ref, self._count, self.tail_bytes = db, ref, count, tail_bytes
 
     def count(self) -> int:
         return self._count
 
     def chunks(self) -> Iterator[Chunk]:
         yield from _read_chunks(self._db, "chunks", self._ref)
-        if self._has_tail:
+        if self.tail_bytes:
             yield from map(seal, reblock(read_tail(self._db, self._ref)))
 
     def blocks(self) -> Iterator[bytes]:
         for chunk in _read_chunks(self._db, "chunks", self._ref):
             yield decompress(chunk.frame)
-        if self._has_tail:
+        if self.tail_bytes:
             yield b"".join(read_tail(self._db, self._ref))
 
     def blocks_backwards(self) -> Iterator[bytes]:
-        if self._has_tail:
+        if self.tail_bytes:
             yield b"".join(read_tail(self._db, self._ref))
         for chunk in _read_chunks(self._db, "chunks", self._ref, "DESC"):
             yield decompress(chunk.frame)
@@ -59,7 +59,7 @@ def open_streams(
     db: apsw.Connection, ref: int, events: int, tail_bytes: int, trajectory_bytes: int
 ) -> tuple[Stream, Stream]:
     return (
-        StoredEvents(db, ref, events, tail_bytes > 0) if events else EMPTY,
+        StoredEvents(db, ref, events, tail_bytes) if events else EMPTY,
         StoredTrajectory(db, ref) if trajectory_bytes else EMPTY,
     )
 

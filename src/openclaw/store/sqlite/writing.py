@@ -1,30 +1,66 @@
 """The contract's writes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
+import apsw
 import msgspec
 
+from _fastcore import flags
 from openclaw import limits
-from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.errors import NotFoundError
 from openclaw.sessions import jsontext
-from openclaw.sessions.events import count_events
+from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import reblock, seal
 from openclaw.store.entries import EntrySplitter
 from openclaw.store.sqlite.connection import bound, explained
 from openclaw.store.sqlite.reading import SqliteReader
-from openclaw.store.sqlite.streams import SPAN, ChunkWriter, id_hash, read_tail
-from openclaw.store.types import Generation, Session, Transcript
-from openclaw.store.updates import with_entry
+from openclaw.store.sqlite.streams import SPAN, ChunkWriter, StoredEvents, id_hash, read_tail
+from openclaw.store.types import Generation, Pace, Session, Transcript, Update
+from openclaw.store.updates import with_entry, with_lines
 
 
 class SqliteWriter(SqliteReader):
+    pace: Pace | None = None
+    _is_grouped = False
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with explained(self.path), self._db:
+        with self._turn(), explained(self.path), self._db:
             yield
+
+    def _turn(self) -> AbstractContextManager[None]:
+        return self.pace.turn() if self.pace and not self._db.in_transaction else nullcontext()
+
+    def whole(self) -> AbstractContextManager[None]:
+        # After `begin` a failure undoes everything anyway, and a savepoint copies each page.
+        return explained(self.path) if self._is_grouped else self.transaction()
+
+    def begin(self) -> bool:
+        self._db.set_busy_timeout(0)
+        with explained(self.path):
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+            except apsw.BusyError:
+                return False
+        self._is_grouped = True
+        return True
+
+    def commit(self) -> None:
+        self._is_grouped = False
+        with explained(self.path):
+            self._db.execute("COMMIT")
+
+    def roll_back(self) -> None:
+        self._is_grouped = False
+        if self._db.in_transaction:
+            with explained(self.path):
+                self._db.execute("ROLLBACK")
+
+    def is_writing(self) -> bool:
+        return self._db.in_transaction
 
     @cached_property
     def _splitter(self) -> EntrySplitter:
@@ -46,35 +82,53 @@ class SqliteWriter(SqliteReader):
             self.adopt([with_entry(session, key, entry, self._splitter)])
 
     def append(self, key: str, lines: Sequence[bytes]) -> None:
-        if not lines:
-            return
-        block = b"\n".join([*lines, b""])
-        if max(map(len, lines)) > limits.EVENT_BYTES_MAX:
-            raise InvalidInputError(f"an event has at most {limits.EVENT_BYTES_MAX >> 20} MiB")
-        try:
-            events, messages = count_events(block)
-        except jsontext.UNREADABLE as error:
-            raise InvalidInputError(f"an event must be one line of JSON: {error}") from None
         with self.transaction():
-            ref = self._one(
-                """UPDATE sessions SET revision = ? WHERE id = (SELECT id FROM keys WHERE key = ?)
-                RETURNING transcript""",
-                self._next_revision(),
-                key,
+            self.update([with_lines(self.head(key), key, lines)])
+
+    def update(self, updates: Sequence[Update]) -> None:
+        db = self._db
+        with self.whole():
+            revision = self._next_revision()
+            rows, entries, labels, transcripts, tails, full = [], [], [], [], [], []
+            for update in updates:
+                head, size = update.head, len(update.block)
+                rows.append((update.updated_at, update.flags, revision, head.id))
+                if update.entry != head.entry:
+                    entries.append((update.entry, head.id))
+                    if (update.flags | head.flags) & flags.LABELLED:
+                        labels.append((head.id, update.label))
+                if size:
+                    assert isinstance(head.events, StoredEvents)
+                    transcripts.append(
+                        (update.events, update.messages, size, update.leaf, head.ref)
+                    )
+                    tails.append((head.ref << 32 | head.events.count(), update.block))
+                    if head.events.tail_bytes + size >= limits.TAIL_BYTES_MAX:
+                        full.append(head.ref)
+            db.executemany(
+                "UPDATE sessions SET updated_at = ?, flags = ?, revision = ? WHERE id = ?", rows
             )
-            if ref is None:
-                raise NotFoundError(f"no session has the key {key}")
-            total, tail_bytes = self._one(
-                """UPDATE transcripts SET events = events + ?, messages = messages + ?,
-                tail_bytes = tail_bytes + ? WHERE id = ? RETURNING events, tail_bytes""",
-                events,
-                messages,
-                len(block),
-                ref,
-            )
-            self._db.execute("INSERT INTO tails VALUES (?, ?)", (ref << 32 | total - events, block))
-            if tail_bytes >= limits.TAIL_BYTES_MAX:
+            db.executemany("UPDATE entries SET json = ? WHERE id = ?", entries)
+            self._write_labels(labels)
+            if tails:
+                db.executemany(
+                    """UPDATE transcripts SET events = events + ?, messages = messages + ?,
+                    tail_bytes = tail_bytes + ?, leaf = ? WHERE id = ?""",
+                    transcripts,
+                )
+                db.executemany("INSERT INTO tails VALUES (?, ?)", tails)
+            for ref in full:
                 self._seal_tail(ref)
+
+    def _write_labels(self, labels: Sequence[tuple[int, str | None]]) -> None:
+        if labels:
+            self._db.executemany(
+                """INSERT INTO labels VALUES (?, ?)
+                ON CONFLICT DO UPDATE SET label = excluded.label WHERE label != excluded.label""",
+                [pair for pair in labels if pair[1]],
+            )
+            cleared = [(row_id,) for row_id, label in labels if not label]
+            self._db.executemany("DELETE FROM labels WHERE session = ?", cleared)
 
     def _seal_tail(self, ref: int) -> None:
         first = self._one(f"SELECT min(id) & 0xffffffff FROM tails WHERE {SPAN}", ref)
@@ -89,7 +143,7 @@ class SqliteWriter(SqliteReader):
 
     def adopt(self, sessions: Sequence[Session]) -> list[int]:
         db = self._db
-        with self.transaction():
+        with self.whole():
             ids = self.key_ids([session.key for session in sessions])
             transcripts, bulky = self._detach(ids)
             refs = iter(self._write_transcripts(t for each in sessions for t in each.transcripts))
@@ -105,6 +159,13 @@ class SqliteWriter(SqliteReader):
             fields = {field.digest: field for each in sessions for field in each.entry.bulky}
             db.executemany("INSERT INTO sessions VALUES (?, ?, ?, ?, ?)", rows)
             db.executemany("INSERT INTO entries VALUES (?, ?)", entries)
+            self._write_labels(
+                [
+                    (row_id, parse_entry(session.entry.narrow).label)
+                    for row_id, session in zip(ids, sessions, strict=True)
+                    if session.flags & flags.LABELLED
+                ]
+            )
             db.executemany("INSERT INTO generations VALUES (?, ?, ?, ?, ?)", generations)
             db.executemany(
                 "INSERT OR IGNORE INTO bulky (name, digest, frame) VALUES (?, ?, ?)",
@@ -139,7 +200,7 @@ class SqliteWriter(SqliteReader):
             refs.append(transcript.ref or last)
         events.flush()
         trajectories.flush()
-        self._db.executemany("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, 0, ?)", rows)
+        self._db.executemany("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, 0, ?, NULL)", rows)
         self._db.execute("UPDATE counters SET transcript = ?", (last,))
         return refs
 
@@ -170,6 +231,7 @@ class SqliteWriter(SqliteReader):
         self._db.execute(
             """DELETE FROM sessions WHERE id IN carray(:ids);
             DELETE FROM entries WHERE id IN carray(:ids);
+            DELETE FROM labels WHERE session IN carray(:ids);
             DELETE FROM generations WHERE session IN carray(:ids);
             DELETE FROM entry_bulky WHERE session IN carray(:ids)""",
             {"ids": wanted},

@@ -1,0 +1,282 @@
+"""The gateway under load: beside Node's, beside an echo, on a huge store, and during a cleanup."""
+
+import argparse
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import uvloop
+
+from bench import driver, sides
+from bench.offline import IMPORT
+from bench.sides import expect
+
+TARGETS = {"sessions.list": 20, "chat.history": 20, "sessions.patch": 30, "chat.inject": 50}
+TARGETS |= {"sessions.create": 200}
+TEXT = b"A message of the usual length, such as one might write to an assistant on a phone. " * 2
+CONFIG = {
+    "gateway": {"mode": "local", "auth": {"mode": "token", "token": "bench-token"}},
+    "update": {"checkOnStart": False},
+    "plugins": {"enabled": False},
+    "agents": {"defaults": {"skipBootstrap": True, "heartbeat": {"every": "0m"}}},
+}
+
+
+def configure(state, **maintenance):
+    keep_all = {"pruneAfter": "10000d", "maxEntries": 100_000_000}
+    session = {"maintenance": keep_all | maintenance}
+    (state / "openclaw.json").write_text(json.dumps(CONFIG | {"session": session}))
+
+
+class Server:
+    def __init__(self, process, port, start_seconds):
+        self.process, self.port, self.start_seconds = process, port, start_seconds
+
+    def _stats(self):
+        """Of its whole process group."""
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                fields = path.read_text().rpartition(")")[2].split()
+                if int(fields[2]) == self.process.pid:
+                    yield fields
+
+    def cpu_seconds(self):
+        return sum(int(f[11]) + int(f[12]) for f in self._stats()) / os.sysconf("SC_CLK_TCK")
+
+    def memory_mb(self):
+        return sum(int(f[21]) for f in self._stats()) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+@contextmanager
+def serving(side, state):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [*side.command, "gateway", "run", "--port", str(port)]
+    log, began = side.scratch / "gateway.log", time.perf_counter()
+    with log.open("wb") as out:
+        process = subprocess.Popen(
+            command, env=side.env(state), stdout=out, stderr=out, process_group=0
+        )
+    try:
+        while not is_ready(port):
+            if process.poll() is not None or time.perf_counter() > began + 600:
+                sys.exit(f"{side.name} did not start:\n{log.read_text()[-2000:]}")
+            time.sleep(0.005)
+        yield Server(process, port, time.perf_counter() - began)
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def is_ready(port):
+    try:
+        urllib.request.urlopen(f"http://127.0.0.1:{port}/readyz", timeout=60).close()
+    except OSError:
+        return False
+    return True
+
+
+async def keys_with_history(connection):
+    """200 sessions of 50 messages or more."""
+    rows = (await connection.call("sessions.list", {"limit": 1000}))["sessions"]
+    expect("the list", len(rows), 1000)
+    sized = []
+    for row in rows[:400]:
+        history = await connection.call("chat.history", {"sessionKey": row["key"], "limit": 50})
+        sized.append((len(history["messages"]), row["key"]))
+    chosen = sorted(sized, reverse=True)[:200]
+    for size, key in chosen:
+        for _ in range(50 - size):
+            await connection.call("chat.inject", {"sessionKey": key, "message": TEXT.decode()})
+    return [key.encode() for _, key in chosen]
+
+
+def requests(keys):
+    run = os.urandom(4).hex().encode()
+    params = {
+        "sessions.list": lambda n: b'{"limit":100}',
+        "chat.history": lambda n: b'{"sessionKey":"%b","limit":50}' % keys[n % len(keys)],
+        "sessions.patch": lambda n: b'{"key":"%b","label":"%b %d"}' % (keys[n % len(keys)], run, n),
+        "chat.inject": lambda n: (
+            b'{"sessionKey":"%b","message":"%b"}' % (keys[n % len(keys)], TEXT)
+        ),
+        "sessions.create": lambda n: b"{}",
+        "inbound.send": lambda n: (
+            b'{"channel":"irc","peer":{"kind":"direct","id":"%d"},"text":"%b","reply":false}'
+            % (n % 200, TEXT)
+        ),
+    }
+    return {name: lambda n, m=name.encode(), p=each: (m, p(n)) for name, each in params.items()}
+
+
+async def timed(server, connections, request, seconds):
+    await driver.load(connections, request, driver.for_seconds(seconds / 5))
+    cpu = server.cpu_seconds()
+    load = await driver.load(connections, request, driver.for_seconds(seconds))
+    return load, (server.cpu_seconds() - cpu) / len(load.latencies)
+
+
+async def usual_load(server, seconds):
+    connections = [await driver.connect(server.port) for _ in range(8)]
+    made = requests(await keys_with_history(connections[0]))
+    results = {name: await timed(server, connections, made[name], seconds) for name in TARGETS}
+    return results, server.memory_mb(), server.start_seconds
+
+
+def imported(side, shape, scratch, *options):
+    state = scratch / f"{side.name}-{shape}"
+    totals = sides.generate(shape, state, 1, *options)
+    configure(state)
+    side.run(state, *IMPORT)
+    os.sync()
+    return state, totals
+
+
+def measure(side, shape, scratch, seconds, *options):
+    state, _ = imported(side, shape, scratch, *options)
+    with serving(side, state):  # the first start fills caches
+        pass
+    with serving(side, state) as server:
+        return uvloop.run(usual_load(server, seconds))
+
+
+def cell(load, cpu):
+    return f"{load.rate:,.0f}/s, {cpu * 1e6:,.0f} µs"
+
+
+def ratio(value, target):
+    return f"{value:.0f}x" + f" (misses {target}x)" * (value < target)
+
+
+def beside_node(scratch, seconds):
+    (ours, our_mb, our_start), (node, node_mb, node_start) = (
+        measure(side, "served", scratch, seconds)
+        for side in (sides.ours(scratch), sides.node("2026.9.6", scratch))
+    )
+    rows = [
+        [
+            name,
+            cell(*node[name]),
+            cell(*ours[name]),
+            ratio(ours[name][0].rate / node[name][0].rate, target),
+            ratio(node[name][1] / ours[name][1], target),
+            f"{ours[name][0].driver_share:.0%}",
+        ]
+        for name, target in TARGETS.items()
+    ]
+    rows.append(
+        ["memory", f"{node_mb:.0f} MB", f"{our_mb:.0f} MB", ratio(node_mb / our_mb, 10), "", ""]
+    )
+    rows.append(
+        [
+            "start",
+            f"{node_start:.2f} s",
+            f"{our_start:.2f} s",
+            ratio(node_start / our_start, 30),
+            "",
+            "",
+        ]
+    )
+    sides.print_table(
+        ["Rate, CPU", "Node 2026.9.6", "openclaw", "Rate", "CPU", "Driver busy"], rows
+    )
+
+
+def beside_echo(scratch, seconds):
+    async def run(server):
+        connections = [await driver.connect(server.port) for _ in range(64)]
+        return await timed(server, connections, requests([b""])["inbound.send"], seconds)
+
+    state, _ = imported(sides.ours(scratch), "served", scratch / "echo")
+    rows = []
+    for side in (
+        sides.Side("echo", [sys.executable, "-m", "bench.echo"], scratch),
+        sides.ours(scratch),
+    ):
+        with serving(side, state) as server:
+            load, cpu = uvloop.run(run(server))
+        rows.append([side.name, cell(load, cpu), f"{load.driver_share:.0%}"])
+    sides.print_table(["64 connections", "Durable inbound.send", "Driver busy"], rows)
+
+
+def at_scale(scratch, seconds):
+    small, large = (
+        measure(sides.ours(scratch), "rows", scratch / size, seconds, "--sessions", size)
+        for size in ("2000", "1000000")
+    )
+    rows = [
+        [
+            name,
+            cell(*small[0][name]),
+            cell(*large[0][name]),
+            f"{large[0][name][0].rate / small[0][name][0].rate:.0%}",
+        ]
+        for name in TARGETS
+    ]
+    rows.append(
+        ["memory, start", *(f"{mb:.0f} MB, {start:.2f} s" for _, mb, start in (small, large)), ""]
+    )
+    sides.print_table(["Rate, CPU", "2,000 sessions", "1,000,000 sessions", "Rate kept"], rows)
+
+
+def during_cleanup(scratch, seconds):
+    side = sides.ours(scratch)
+    state, totals = imported(side, "rows", scratch / "cleanup", "--sessions", "134000")
+
+    async def run(server):
+        admin, *connections = [await driver.connect(server.port) for _ in range(9)]
+        made = requests(await keys_with_history(admin))
+        mix = [
+            made[name]
+            for name in ("chat.inject", "chat.history", "sessions.patch", "sessions.list")
+        ]
+
+        def request(n):
+            return mix[n % 4](n // 4)
+
+        quiet = await driver.load(connections, request, driver.for_seconds(seconds))
+        configure(state, pruneAfter="30d", mode="warn")
+        cleanup = asyncio.ensure_future(admin.call("sessions.cleanup", {"enforce": True}))
+        busy = await driver.load(connections, request, lambda: not cleanup.done())
+        expect("what was removed", cleanup.result()["pruned"], totals["stale"])
+        return {"quiet": quiet, f"removing {totals['stale']:,} sessions": busy}
+
+    with serving(side, state) as server:
+        rows = [
+            [
+                name,
+                f"{load.seconds:.1f} s",
+                f"{load.rate:,.0f}/s",
+                f"{load.p99_ms:.1f} ms",
+                f"{max(load.latencies) * 1000:.0f} ms",
+            ]
+            for name, load in uvloop.run(run(server)).items()
+        ]
+    sides.print_table(["Reads and writes", "For", "Rate", "p99", "Longest"], rows)
+
+
+PARTS = {"node": beside_node, "echo": beside_echo, "cleanup": during_cleanup, "scale": at_scale}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", default=["node", "echo", "cleanup"], help=", ".join(PARTS)
+    )
+    parser.add_argument("--seconds", type=float, default=5)
+    args = parser.parse_args()
+    for part in args.parts:
+        with tempfile.TemporaryDirectory(prefix="openclaw-bench-") as folder:
+            PARTS[part](Path(folder), args.seconds)
+
+
+if __name__ == "__main__":
+    main()

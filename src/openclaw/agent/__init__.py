@@ -1,0 +1,1 @@
+"""Conversations as they happen: messages come in, and are stored in groups."""

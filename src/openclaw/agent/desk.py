@@ -1,0 +1,180 @@
+"""One store's writer: many requests share a commit, and hear back only after its sync."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from openclaw import clock, limits
+from openclaw.agent.work import Work
+from openclaw.config.paths import Location
+from openclaw.errors import StoreError
+from openclaw.store.contract import Store
+from openclaw.store.locating import locate
+from openclaw.store.shelf import Shelf
+from openclaw.store.sqlite.store import create_store, open_store
+
+T = TypeVar("T")
+Job = tuple[Callable[[Work], Any], "asyncio.Future[Any]"]
+Outcome = tuple["asyncio.Future[Any]", Any, Exception | None]
+
+_RETRY_SECONDS = 0.002
+
+
+class Desk:
+    """Statements run on the event loop, and only the commit in a thread.
+
+    apsw lets go of the GIL at every step, so a writer thread beside a busy loop would crawl.
+    """
+
+    def __init__(self, location: Location, committed: Callable[["Desk", Work], None]) -> None:
+        self.location = location
+        self.agent_id = location.agent_id
+        self.problem: str | None = None  # why it must not be used
+        self.failure: str | None = None  # of the latest commit
+        self.commits = 0
+        self._committed = committed
+        self._loop = asyncio.get_running_loop()
+        self._resources = ExitStack()
+        self._reader: Store | None = None
+        self._shelf: Shelf | None = None
+        self._jobs: deque[Job] = deque()
+        self._alone = 0  # this many jobs each get a commit of their own
+        self._visitors: deque[asyncio.Future[None]] = deque()
+        self._is_busy = False
+        self._locked_since: float | None = None
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def reader(self) -> Store | None:
+        """Sees only what is committed. None while the agent has no database."""
+        if self._reader is None:
+            if self.problem:
+                raise StoreError(self.problem)
+            databases = locate(self.location)
+            if databases.exists:
+                self._reader = self._resources.enter_context(open_store(databases.ours))
+        return self._reader
+
+    def _writer(self) -> Shelf:
+        if self._shelf is None:
+            if self.reader() is None:
+                with create_store(locate(self.location).ours):
+                    pass
+            store = self._resources.enter_context(open_store(locate(self.location).ours))
+            self._shelf = Shelf(store, self.location)
+        return self._shelf
+
+    def write(self, job: Callable[[Work], T]) -> "asyncio.Future[T]":
+        """A job may run more than once, and is not given up when its future is cancelled."""
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._jobs.append((job, future))
+        self._wake()
+        return future
+
+    async def probe(self) -> None:
+        """Try a write of no consequence, which sets or clears `failure`."""
+        with suppress(StoreError, OSError):
+            await self.write(lambda work: work.store.update([]))
+
+    @asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
+        """Lets another connection write, between two of our commits."""
+        turn = self._loop.create_future()
+        self._visitors.append(turn)
+        self._wake()
+        try:
+            await turn
+            yield
+        finally:
+            if not turn.cancelled():
+                self._next(visitors_first=False)
+
+    def _wake(self) -> None:
+        if not self._is_busy:
+            self._is_busy = True
+            self._loop.call_soon(self._next)
+
+    def _next(self, *, visitors_first: bool = True) -> None:
+        while self._visitors and self._visitors[0].cancelled():
+            self._visitors.popleft()
+        if self._visitors and (visitors_first or not self._jobs):
+            self._visitors.popleft().set_result(None)
+        elif self._jobs:
+            self._start()
+        else:
+            self._is_busy = False
+
+    def _start(self) -> None:
+        count = min(len(self._jobs), 1 if self._alone else limits.COMMIT_REQUESTS_MAX)
+        try:
+            shelf = self._writer()
+            if not shelf.store.begin():
+                self._wait_for_lock(shelf.store)
+                return
+        except (StoreError, OSError) as error:
+            self._finish([(self._jobs.popleft()[1], None, error) for _ in range(count)])
+            return
+        self._locked_since, self._alone = None, max(0, self._alone - 1)
+        jobs = [self._jobs.popleft() for _ in range(count)]
+        work = Work(shelf, clock.now_ms())
+        try:
+            outcomes = [_attempt(work, job) for job in jobs]
+            work.flush()
+        except Exception as error:
+            self._roll_back(work.store)
+            if count > 1:  # one of them may be to blame, and must take no other with it
+                self._jobs.extendleft(reversed(jobs))
+                self._alone = count
+            self._finish([(future, None, error) for _, future in jobs] if count == 1 else [])
+            return
+        commit = self._loop.run_in_executor(None, work.store.commit)
+        commit.add_done_callback(partial(self._after_commit, work, outcomes))
+
+    def _wait_for_lock(self, store: Store) -> None:
+        self._locked_since = self._locked_since or self._loop.time()
+        if self._loop.time() - self._locked_since > limits.BUSY_WAIT_MS_MAX / 1000:
+            raise StoreError(f"{store.path} is locked by another program")
+        self._loop.call_later(_RETRY_SECONDS, self._next)
+
+    def _roll_back(self, store: Store) -> None:
+        with suppress(StoreError):
+            store.roll_back()
+
+    def _after_commit(
+        self, work: Work, outcomes: list[Outcome], commit: "asyncio.Future[None]"
+    ) -> None:
+        error = commit.exception()
+        self.failure = str(error) if error else None
+        if isinstance(error, Exception):
+            self._roll_back(work.store)
+            self._finish([(future, None, own or error) for future, _, own in outcomes])
+            return
+        self.commits += 1
+        try:
+            self._committed(self, work)
+        finally:
+            self._finish(outcomes)
+
+    def _finish(self, outcomes: list[Outcome]) -> None:
+        for future, result, error in outcomes:
+            if future.done():
+                continue
+            if error:
+                future.set_exception(error)
+            else:
+                future.set_result(result)
+        # After the replies, so that clients are at work while the next commit is prepared.
+        self._loop.call_soon(self._next)
+
+
+def _attempt(work: Work, job: Job) -> Outcome:
+    try:
+        return job[1], work.run(job[0]), None
+    except Exception as error:
+        if not work.store.is_writing():
+            raise
+        return job[1], None, error

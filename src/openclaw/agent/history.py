@@ -1,0 +1,42 @@
+"""The newest messages of a session."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+from msgspec import Raw, Struct
+
+from openclaw import limits
+from openclaw.sessions.events import Event, active_path
+from openclaw.store.chunks import Stream
+
+_TOO_LARGE = [{"type": "text", "text": "[This message is too large to send: export the session.]"}]
+
+
+class Page(Struct):
+    messages: list[Raw]  # oldest first
+    has_more: bool
+
+
+def conversation(events: Stream) -> Iterator[Event]:
+    """Newest first, and no further back than a reset that Node wrote into the transcript."""
+    for _, event in active_path(events.lines_backwards):
+        if event.type == "reset":
+            return
+        if event.type == "message" or event.is_message:
+            yield event
+
+
+def page(events: Stream, limit: int, offset: int = 0) -> Page:
+    messages: list[Raw] = []
+    room = limits.HISTORY_BYTES_MAX
+    for event in islice(conversation(events), offset, None):
+        message = event.message or Raw(msgspec.json.encode(event.parsed_message()))
+        if len(message) > limits.FRAME_BYTES_MAX - limits.MIB:
+            stand_in = {"role": event.parsed_message().get("role"), "content": _TOO_LARGE}
+            message = Raw(msgspec.json.encode(stand_in))
+        room -= len(message)
+        if len(messages) == limit or (room < 0 and messages):
+            return Page(messages[::-1], True)
+        messages.append(message)
+    return Page(messages[::-1], False)

@@ -1,0 +1,84 @@
+"""What `sessions cleanup --dry-run` prints."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from openclaw.cli import cells, terminal
+from openclaw.cli.options import Selection
+from openclaw.config.paths import Location
+from openclaw.maintenance import cleanup
+from openclaw.maintenance.plan import KEEP, Plan
+from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.models import Models
+from openclaw.store.contract import Store
+from openclaw.store.types import Query
+
+
+def preview(
+    selection: Selection, location: Location, options: cleanup.Options, as_json: bool
+) -> cleanup.Summary:
+    settings = selection.config.settings
+    with cleanup.preview(location, settings, options, terminal.warn) as (summary, plan, store):
+        if not as_json:
+            terminal.print_lines(_planned(summary))
+            terminal.print_lines(_table(store, plan, Models(settings), location, options.now))
+    return summary
+
+
+def _planned(summary: cleanup.Summary) -> Iterator[str]:
+    yield f"Store: {summary.store_path}"
+    hint = " (a real run removes nothing without --enforce)" * (summary.mode == "warn")
+    yield f"Mode: {summary.mode}{hint}"
+    yield f"Sessions: {summary.before_count} -> {summary.after_count}"
+    yield f"Without messages: {summary.missing}"
+    yield f"Unreachable DMs: {summary.dm_scope_retired}"
+    yield f"Model-run probes: {summary.model_run_pruned}"
+    yield f"Too old: {summary.pruned}"
+    yield f"Over the cap: {summary.capped}"
+    yield from file_lines(summary)
+
+
+def file_lines(summary: cleanup.Summary) -> Iterator[str]:
+    swept, expired, disk = (
+        summary.unreferenced_artifacts,
+        summary.expired_archives,
+        summary.disk_budget,
+    )
+    if swept.removed_files:
+        yield f"Unreferenced files: {swept.removed_files} ({cells.size(swept.freed_bytes)})"
+    if expired.removed_files or expired.removed_entries:
+        yield f"Expired archives: {expired.removed_files + expired.removed_entries}"
+    if disk:
+        freed = f"; the budget freed {cells.size(disk.freed_bytes)}" if disk.freed_bytes else ""
+        yield f"Disk: {cells.size(disk.total_bytes_after)} of {cells.size(disk.max_bytes)}{freed}"
+    yield from (f"Warning: {warning}" for warning in summary.warnings)
+
+
+def _table(store: Store, plan: Plan, models: Models, location: Location, now: int) -> Iterator[str]:
+    if not plan.rows_before:
+        return
+    layout = "{:15} {:26} {:9} {:14} {}".format
+    yield ""
+    yield layout("Action", "Key", "Age", "Model", "Flags")
+    labelled: Counter[tuple[str, bool]] = Counter()
+    for row in store.rows(Query()):
+        entry, action = parse_entry(row.entry), plan.action(row.id)
+        if entry.label:
+            labelled[entry.label.strip(), action == KEEP] += 1
+        model = models.resolve(location.agent_id, entry)[1]
+        age = cells.age(now - row.updated_at)
+        yield layout(action, cells.key_cell(row.key), age, model, cells.flags(entry))
+    yield from _label_summary(labelled, plan)
+
+
+def _label_summary(labelled: Counter[tuple[str, bool]], plan: Plan) -> Iterator[str]:
+    labels = sorted({label for label, _ in labelled} - {""})
+    rows = [(label, labelled[label, True], labelled[label, False]) for label in labels]
+    kept, removed = plan.counts[KEEP], plan.rows_before - plan.counts[KEEP]
+    others = kept - sum(row[1] for row in rows), removed - sum(row[2] for row in rows)
+    if any(others):
+        rows.append(("(no label)", *others))
+    width = min(40, max(len(row[0]) for row in rows))
+    yield ""
+    for label, *counts in [("Label", "Kept", "Removed"), *rows, ("Total", kept, removed)]:
+        yield f"{label:{max(width, 5)}} {counts[0]:>8} {counts[1]:>8}"

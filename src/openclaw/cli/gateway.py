@@ -1,0 +1,92 @@
+"""`openclaw gateway`, which by itself is `gateway run`."""
+
+import logging
+from typing import Any
+
+import click
+import msgspec
+
+from openclaw.cli import remote, terminal
+from openclaw.cli.options import json_option, load_config
+from openclaw.config.gateway import gateway_settings, port_of
+from openclaw.gateway import finding
+from openclaw.gateway.credentials import Secret
+from openclaw.gateway.finding import Wish
+
+_CALL_TIMEOUT_MS = 10_000
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        """Further lines are indented, so that no key can forge a record."""
+        return "\n  ".join(map(terminal.plain, super().format(record).split("\n")))
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="0 takes a free one [18789]."
+)
+@click.option("--bind", type=click.Choice(["loopback", "lan"]), help="Who can reach it [loopback].")
+@click.option(
+    "--token", default="", metavar="SECRET", help="In place of the configured credential."
+)
+@click.option("--password", default="", metavar="SECRET", help="The same, as a password.")
+@click.option("--allow-unconfigured", is_flag=True, expose_value=False, hidden=True)
+def run(port: int | None, bind: str | None, token: str, password: str) -> None:
+    """Serve sessions until SIGTERM or Ctrl-C. A store of Node's is imported first.
+
+    \b
+    Example:
+      openclaw gateway run --port 19000
+    """
+    config = load_config()
+    from openclaw.gateway import server  # aiohttp takes long to import
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    port = port_of(config, gateway_settings(config)) if port is None else port
+    server.run(config, port, bind, Secret(token, password))
+
+
+@click.group(invoke_without_command=True, params=list(run.params), commands=[run])
+@click.pass_context
+def gateway(context: click.Context, /, **values: Any) -> None:
+    """Run the gateway, or call one.
+
+    \b
+    Example:
+      openclaw gateway
+    """
+    if context.invoked_subcommand is None:
+        context.invoke(run, **values)
+    elif values["port"] is not None and context.invoked_subcommand == "call":
+        values["url"] = f"ws://127.0.0.1:{values['port']}"
+    context.default_map = {
+        name: {k: v for k, v in values.items() if v is not None} for name in gateway.commands
+    }
+
+
+@gateway.command()
+@click.argument("method")
+@click.option("--params", default="{}", metavar="JSON", help="The method's params.")
+@remote.connection_options
+@click.option("--expect-final", is_flag=True, help="Wait past an answer of `accepted`.")
+@json_option
+def call(method: str, params: str, wish: Wish, expect_final: bool, as_json: bool) -> None:
+    """Call one method, and print its answer.
+
+    \b
+    Example:
+      openclaw gateway call sessions.list --params '{"limit": 5}'
+    """
+    try:
+        parsed = msgspec.json.decode(params)
+    except (ValueError, RecursionError) as error:
+        raise click.UsageError(f"--params is not JSON: {error}") from None
+    with remote.connect(
+        finding.usual(load_config(), wish), wish.timeout_ms or _CALL_TIMEOUT_MS
+    ) as connection:
+        payload = connection.call(method, parsed, expect_final=expect_final)
+    terminal.print_lines([] if as_json else [f"Gateway call: {method}"])
+    terminal.print_json(payload)

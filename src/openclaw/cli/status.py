@@ -1,0 +1,79 @@
+"""`openclaw status`."""
+
+import socket
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from openclaw import clock
+from openclaw.cli import cells, remote, terminal
+from openclaw.cli.options import json_option, load_config
+from openclaw.config.gateway import gateway_settings
+from openclaw.config.loading import Config
+from openclaw.errors import OpenClawError, StoreError
+from openclaw.gateway import finding
+from openclaw.gateway import status as summary
+from openclaw.migrate import access
+from openclaw.sessions.models import Models
+
+_PROBE_MS = 3000
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Say whether the gateway answers, and show the latest sessions.
+
+    \b
+    Example:
+      openclaw status --json
+    """
+    config = load_config()
+    models = Models(config.settings)
+    sessions = summary.of_all(_agents(config, models), config.settings, models)
+    gateway = _probe(config)
+    if as_json:
+        terminal.print_json({"gateway": gateway, "sessions": sessions})
+    else:
+        terminal.print_lines(_lines(gateway, sessions))
+
+
+def _agents(config: Config, models: Models) -> Iterator[dict[str, Any]]:
+    for location in config.configured_locations():
+        agent, now = location.agent_id, clock.now_ms()
+        try:
+            with access.for_reading(location, terminal.warn) as opened:
+                found = summary.of_agent(agent, location.database, opened.store, models, now)
+        except (StoreError, OSError) as error:
+            terminal.warn(f"agent {agent} is left out: {terminal.explain(error)}")
+        else:
+            yield found
+
+
+def _probe(config: Config) -> dict[str, Any]:
+    found: dict[str, Any] = {"mode": "local", "url": None, "reachable": False, "error": None}
+    try:
+        found["mode"] = gateway_settings(config).mode
+        address = finding.usual(config, finding.Wish())
+        found["url"], url = address.shown, urlsplit(address.url)
+        # A plain look first: with nothing there, the WebSocket library need not be loaded.
+        port = url.port or (443 if url.scheme == "wss" else 80)
+        socket.create_connection((url.hostname, port), _PROBE_MS / 1000).close()
+        with remote.connect(address, _PROBE_MS):
+            found["reachable"] = True
+    except (OpenClawError, OSError, ValueError) as error:
+        found["error"] = terminal.explain(error)
+    return found
+
+
+def _lines(gateway: dict[str, Any], sessions: dict[str, Any]) -> Iterator[str]:
+    state = "answers" if gateway["reachable"] else f"does not answer ({gateway['error']})"
+    yield f"Gateway: {gateway['url'] or gateway['mode']} {state}"
+    yield f"Model: {sessions['defaults']['model']}"
+    agents = ", ".join(f"{each['agentId']} {each['count']:,}" for each in sessions["byAgent"][:10])
+    yield f"Sessions: {sessions['count']:,} ({agents}{', ...' * (len(sessions['byAgent']) > 10)})"
+    for row in sessions["recent"]:
+        tokens = cells.tokens(row["totalTokens"], row["contextTokens"])
+        yield f"  {cells.age(row['age']):9} {row['model']:14} {tokens:20} {row['key']}"

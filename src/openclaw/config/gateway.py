@@ -1,0 +1,150 @@
+"""The `gateway` section. It is read on use, so that other commands need none of its secrets."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from openclaw.config.checking import read_section
+from openclaw.config.loading import Config
+from openclaw.config.section import Section, StrictSection
+from openclaw.errors import ConfigError
+
+_DEFAULT_PORT = 18789
+_DEV_PORT = 19001
+Scope = Literal["operator.read", "operator.write", "operator.admin"]
+Positive = Annotated[int, Meta(ge=1)]
+
+# Ways to say who may write that a bridge's message gives us no means to check.
+_UNCHECKABLE = ("dm", "guilds", "teams", "channels", "rooms", "groupSenderAllowFrom")
+
+
+class SecretRef(Section, frozen=True):
+    source: str
+    id: str
+
+
+Secret = str | SecretRef
+
+
+class ScopedToken(StrictSection, frozen=True):
+    name: str
+    token: Secret
+    scopes: tuple[Scope, ...]
+
+
+class RateLimit(Section, frozen=True):
+    max_attempts: Positive = 10
+    window_ms: Positive = 60_000
+    lockout_ms: Positive = 300_000
+    exempt_loopback: bool = True
+
+
+class AuthSettings(Section, frozen=True):
+    mode: str = ""
+    token: Secret = ""
+    password: Secret = ""
+    tokens: tuple[ScopedToken, ...] = ()
+    rate_limit: RateLimit = field(default_factory=RateLimit)
+
+
+class RemoteSettings(Section, frozen=True):
+    url: str = ""
+    token: Secret = ""
+    password: Secret = ""
+
+
+class ControlUiSettings(Section, frozen=True):
+    allowed_origins: tuple[str, ...] = ()
+
+
+class TlsSettings(Section, frozen=True):
+    enabled: bool = False
+
+
+class GatewaySettings(Section, frozen=True):
+    mode: Literal["local", "remote"] = "local"
+    port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    bind: str = "loopback"
+    auth: AuthSettings = field(default_factory=AuthSettings)
+    remote: RemoteSettings = field(default_factory=RemoteSettings)
+    control_ui: ControlUiSettings = field(default_factory=ControlUiSettings)
+    tls: TlsSettings = field(default_factory=TlsSettings)
+
+
+class _Root(Section, frozen=True):
+    gateway: GatewaySettings = field(default_factory=GatewaySettings)
+
+
+def _read(config: Config) -> tuple[_Root, list[str]]:
+    try:
+        return read_section(config.data, _Root, config.variables)
+    except ConfigError as error:
+        raise ConfigError(f"{config.paths.config}: {error}") from None
+
+
+def gateway_settings(config: Config) -> GatewaySettings:
+    return _read(config)[0].gateway
+
+
+def ignored_settings(config: Config) -> list[str]:
+    """The keys of the file that have no effect here."""
+    try:
+        inside = [key for key in _read(config)[1] if key.startswith("gateway.")]
+    except ConfigError:
+        inside = []  # the gateway says so when it starts
+    return [key for key in config.ignored if key not in ("gateway", "env")] + inside
+
+
+def reveal(secret: Secret, config: Config) -> str:
+    if isinstance(secret, str):
+        return secret.strip()
+    value = config.variables.get(secret.id) if secret.source == "env" else None
+    if value is None:
+        raise ConfigError(
+            f"a gateway secret comes from the {secret.source} source {secret.id}; only an "
+            "environment variable that is set can be read"
+        )
+    return value.strip()
+
+
+def port_of(config: Config, settings: GatewaySettings) -> int:
+    named = config.variables.get("OPENCLAW_GATEWAY_PORT")
+    if named is None:
+        usual = _DEV_PORT if config.paths.profile == "dev" else _DEFAULT_PORT
+        return usual if settings.port is None else settings.port
+    if not (named.isascii() and named.isdigit() and len(named) < 6 and int(named) < 65536):
+        raise ConfigError(f"OPENCLAW_GATEWAY_PORT is {named!r}, which is no port")
+    return int(named)
+
+
+def refuse_what_cannot_be_honoured(config: Config, settings: GatewaySettings) -> None:
+    """Ignoring one of these would let in someone whom the operator meant to keep out."""
+    problems = []
+    if settings.auth.mode not in ("", "token", "password"):
+        problems.append(f"gateway.auth.mode {settings.auth.mode!r} (use token or password)")
+    if settings.tls.enabled:
+        problems.append("gateway.tls (put a proxy in front for TLS)")
+    problems += [
+        key
+        for key in _read(config)[1]
+        if key.startswith("gateway.auth.") and key != "gateway.auth.allowTailscale"
+    ]
+    for key in config.ignored:
+        if key.startswith("channels.") and key.rpartition(".")[2] in _UNCHECKABLE:
+            problems.append(f"{key} (use dmPolicy, allowFrom, groupPolicy, groupAllowFrom, groups)")
+    problems += _access_groups(config.data.get("channels"), "channels")
+    if problems:
+        raise ConfigError(
+            f"{config.paths.config} has access settings that this gateway cannot honour: "
+            + "; ".join(problems)
+        )
+
+
+def _access_groups(value: Any, where: str) -> list[str]:
+    if isinstance(value, dict):
+        return [
+            found for key, item in value.items() for found in _access_groups(item, f"{where}.{key}")
+        ]
+    if isinstance(value, list) and any(str(item).startswith("accessGroup:") for item in value):
+        return [f"{where} (list the senders in place of the access group)"]
+    return []

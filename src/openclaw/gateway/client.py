@@ -1,0 +1,90 @@
+"""The CLI's side of the protocol. It works against Node's gateway too."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import msgspec
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from openclaw import __version__, limits
+from openclaw.errors import OpenClawError
+from openclaw.gateway import protocol
+from openclaw.gateway.finding import Address
+from openclaw.gateway.protocol import Failure, ProtocolError
+from openclaw.sessions import jsontext
+
+_CONNECT_SECONDS = 10
+_FRAME = msgspec.json.Decoder(dict[str, Any])
+
+
+class Connection:
+    def __init__(self, socket: ClientConnection, timeout_ms: int | None) -> None:
+        self._socket, self._timeout_ms = socket, timeout_ms
+        self._ids = map(str, count(1))
+
+    def call(self, method: str, params: Any, *, expect_final: bool = False) -> Any:
+        """Raises ProtocolError with the gateway's refusal."""
+        request_id = next(self._ids)
+        request = {"type": "req", "id": request_id, "method": method, "params": params}
+        self._socket.send(protocol.encode(request), text=True)
+        deadline = time.monotonic() + self._timeout_ms / 1000 if self._timeout_ms else None
+        while True:
+            frame = self.receive(deadline and max(0, deadline - time.monotonic()))
+            if frame.get("type") != "res" or frame.get("id") != request_id:
+                continue
+            if not frame.get("ok"):
+                raise ProtocolError(msgspec.convert(frame.get("error"), Failure))
+            payload = frame.get("payload")
+            if not (
+                expect_final and isinstance(payload, dict) and payload.get("status") == "accepted"
+            ):
+                return payload
+
+    def receive(self, seconds: float | None) -> dict[str, Any]:
+        return jsontext.decode(_FRAME, self._socket.recv(seconds, decode=False))
+
+
+@contextmanager
+def connected(address: Address, timeout_ms: int | None = None) -> Iterator[Connection]:
+    seconds = timeout_ms / 1000 if timeout_ms else _CONNECT_SECONDS
+    options: dict[str, Any] = {
+        "max_size": 2 * limits.FRAME_BYTES_MAX,
+        "ping_interval": None,
+        "close_timeout": 1,
+    }
+    try:
+        with connect(
+            address.url, open_timeout=seconds, proxy=None, compression=None, **options
+        ) as socket:
+            connection = Connection(socket, timeout_ms)
+            connection.receive(seconds)  # the challenge, which only a device has to sign
+            secret = msgspec.structs.asdict(address.secret)
+            hello = {
+                "minProtocol": protocol.VERSION,
+                "maxProtocol": protocol.VERSION,
+                "client": {
+                    "id": "cli",
+                    "mode": "cli",
+                    "version": __version__,
+                    "platform": sys.platform,
+                },
+                "role": "operator",
+                "scopes": [protocol.ADMIN],
+                "auth": {name: value for name, value in secret.items() if value},
+            }
+            connection.call("connect", hello)
+            yield connection
+    except TimeoutError:
+        raise OpenClawError(
+            f"the gateway at {address.shown} did not answer in time: see --timeout"
+        ) from None
+    except (OSError, WebSocketException, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+        raise OpenClawError(
+            f"no gateway answers at {address.shown} ({cause}): start one with `openclaw gateway`"
+        ) from None

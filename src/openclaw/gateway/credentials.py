@@ -1,0 +1,81 @@
+"""The secrets that let a client in, and the scopes that each allows."""
+
+import os
+from hmac import compare_digest
+
+from msgspec import Struct
+
+from openclaw import files
+from openclaw.config.gateway import GatewaySettings, reveal
+from openclaw.config.loading import Config
+from openclaw.errors import ConfigError
+
+
+class Secret(Struct, frozen=True):
+    token: str = ""
+    password: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.token or self.password)
+
+    def __repr__(self) -> str:
+        return "Secret(...)"
+
+
+def token_path(config: Config) -> str:
+    return f"{config.paths.state}/gateway.token"
+
+
+def configured_secret(config: Config, settings: GatewaySettings) -> Secret:
+    """From the environment, else from the config."""
+    get, auth = config.variables.get, settings.auth
+    return Secret(
+        (get("OPENCLAW_GATEWAY_TOKEN") or reveal(auth.token, config)).strip(),
+        (get("OPENCLAW_GATEWAY_PASSWORD") or reveal(auth.password, config)).strip(),
+    )
+
+
+def generated_token(config: Config) -> str:
+    path = token_path(config)
+    if not files.size_of(path):
+        with files.publish(path) as file:
+            file.write(os.urandom(24).hex().encode() + b"\n")
+    with open(path, encoding="utf-8-sig") as file:
+        return file.read().strip()
+
+
+class Credentials:
+    def __init__(
+        self, config: Config, settings: GatewaySettings, given: Secret, run_secret: str
+    ) -> None:
+        """`given` comes from the command line. `run_secret` is for the CLI on this machine."""
+        secret = given or configured_secret(config, settings)
+        mode = "" if given else settings.auth.mode
+        if secret.token and secret.password and not mode:
+            raise ConfigError(
+                "both a token and a password are set: choose one by gateway.auth.mode"
+            )
+        self.mode = mode or ("password" if secret.password else "token")
+        self.is_generated = self.mode == "token" and not secret.token
+        main = generated_token(config) if self.is_generated else getattr(secret, self.mode)
+        if not main:
+            raise ConfigError(f"gateway.auth.mode is {self.mode}, but that is empty: set it")
+        everything = frozenset({"operator.admin"})
+        self._main = (main.encode(), everything)
+        self._tokens = [(run_secret.encode(), everything)]
+        for extra in settings.auth.tokens:
+            token = reveal(extra.token, config)
+            if not token or token == main:
+                raise ConfigError(f"gateway.auth.tokens: {extra.name} needs a token of its own")
+            self._tokens.append((token.encode(), frozenset(extra.scopes)))
+
+    def scopes_of(self, offered: Secret) -> frozenset[str] | None:
+        """None if it proves nothing."""
+        candidates = [(offered.token, each) for each in self._tokens]
+        candidates.append((getattr(offered, self.mode), self._main))
+        proven = [
+            scopes
+            for text, (known, scopes) in candidates
+            if compare_digest(text.encode(errors="replace"), known)
+        ]
+        return proven[0] if proven else None

@@ -1,0 +1,93 @@
+"""The helper process. `helper.py` is the gateway's side of it."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from openclaw import limits
+from openclaw.config import loading
+from openclaw.config.paths import Location, Paths
+from openclaw.gateway.protocol import Failure, failure_of
+from openclaw.maintenance.operations import Context, Operation
+from openclaw.store.types import Pace
+
+
+class TurnWanted(Struct, tag=True):
+    location: Location
+
+
+class TurnOver(Struct, tag=True):
+    pass
+
+
+class Note(Struct, tag=True):
+    text: str
+
+
+class Failed(Struct, tag=True):
+    failure: Failure
+
+
+class Done(Struct, tag=True):
+    result: Any
+
+
+Said = TurnWanted | TurnOver | Note | Failed | Done
+
+
+def _say(said: Said) -> None:
+    try:
+        sys.stdout.buffer.write(msgspec.json.encode(said) + b"\n")
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        os._exit(1)  # the gateway is gone
+
+
+class _Turns:
+    def __init__(self) -> None:
+        self._is_held = False
+
+    @contextmanager
+    def take(self, location: Location) -> Iterator[None]:
+        if self._is_held:
+            yield
+            return
+        _say(TurnWanted(location))
+        if not sys.stdin.buffer.readline():
+            os._exit(1)
+        self._is_held = True
+        try:
+            yield
+        finally:
+            self._is_held = False
+            _say(TurnOver())
+
+    def pace(self, location: Location) -> Pace:
+        return Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, partial(self.take, location))
+
+
+def main() -> None:
+    # Ctrl-C and service managers signal the whole group, and the gateway decides when this ends.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    paths, turns = msgspec.json.decode(sys.argv[1], type=Paths), _Turns()
+    operations = msgspec.json.Decoder(Operation)
+    while line := sys.stdin.buffer.readline():
+        try:
+            # From the file as it is now, which is what a dry run has just shown.
+            settings = loading.load(paths, os.environ).settings
+            context = Context(settings, lambda text: _say(Note(text)), pace=turns.pace)
+            _say(Done(operations.decode(line).perform(context)))
+        except Exception as error:
+            _say(Failed(failure_of(error)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""The connected clients, and what is sent to them."""
+
+import asyncio
+import logging
+import struct
+from typing import Any
+
+from openclaw import limits
+from openclaw.gateway import protocol
+
+_log = logging.getLogger("openclaw.gateway")
+_FINAL_TEXT = 0x81
+_SHORT, _LONG = struct.Struct("!BBH").pack, struct.Struct("!BBQ").pack
+
+
+class Client:
+    """Frames that become ready together leave in one write.
+
+    aiohttp would make a system call and a coroutine of each; a server's frame is only a header.
+    """
+
+    def __init__(self, hub: "Hub", transport: asyncio.Transport) -> None:
+        self.scopes: frozenset[str] = frozenset()
+        self.is_bridge = False
+        self.outbox_seen: dict[str, int] = {}  # by agent
+        self.in_flight = 0
+        self.in_flight_bytes = 0
+        self.ready_bytes = 0
+        self._hub, self._transport = hub, transport
+        self._ready: list[bytes] = []
+        self._seq = 0
+
+    def send(self, frame: bytes) -> None:
+        if not self._ready:
+            self._hub.flush_soon(self)
+        size = len(frame)
+        if size < 126:
+            header = bytes((_FINAL_TEXT, size))
+        else:
+            header = (
+                _SHORT(_FINAL_TEXT, 126, size) if size < 1 << 16 else _LONG(_FINAL_TEXT, 127, size)
+            )
+        self._ready += (header, frame)
+        self.ready_bytes += size
+
+    def send_numbered(self, event: bytes) -> None:
+        self._seq += 1
+        self.send(b'%b,"seq":%d}' % (event[:-1], self._seq))
+
+    @property
+    def unsent_bytes(self) -> int:
+        return self.ready_bytes + self._transport.get_write_buffer_size()
+
+    @property
+    def is_gone(self) -> bool:
+        return self._transport.is_closing()
+
+    def flush(self) -> None:
+        ready, self._ready, self.ready_bytes = self._ready, [], 0
+        if self._transport.is_closing():
+            return
+        self._transport.write(b"".join(ready))
+        if self._transport.get_write_buffer_size() > limits.UNSENT_BYTES_MAX:
+            _log.warning("dropped a client that does not read")
+            self._hub.dropped += 1
+            self._transport.abort()
+
+
+class Hub:
+    def __init__(self) -> None:
+        self.clients: set[Client] = set()
+        self.readers: set[Client] = set()
+        self.subscribers: set[Client] = set()
+        self.dropped = 0
+        self._loop = asyncio.get_running_loop()
+        self._unflushed: list[Client] = []
+
+    def add(self, client: Client) -> None:
+        self.clients.add(client)
+        if protocol.READ in client.scopes:
+            self.readers.add(client)
+
+    def remove(self, client: Client) -> None:
+        for group in (self.clients, self.readers, self.subscribers):
+            group.discard(client)
+
+    def flush_soon(self, client: Client) -> None:
+        if not self._unflushed:
+            self._loop.call_soon(self._flush)
+        self._unflushed.append(client)
+
+    def _flush(self) -> None:
+        clients, self._unflushed = self._unflushed, []
+        for client in clients:
+            client.flush()
+
+    @staticmethod
+    def broadcast(audience: set[Client], name: str, payload: Any) -> None:
+        if audience:
+            event = protocol.event(name, payload)
+            for client in audience:
+                client.send_numbered(event)

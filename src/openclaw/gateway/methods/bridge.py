@@ -1,0 +1,44 @@
+"""The methods of a bridge to a chat network."""
+
+import asyncio
+from functools import partial
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from openclaw import limits
+from openclaw.agent.inbound import Inbound, Message
+from openclaw.agent.work import Work
+from openclaw.errors import InvalidInputError
+from openclaw.gateway.methods.call import Call, Name, method
+from openclaw.gateway.protocol import WRITE, Params
+
+
+@method("inbound.send", WRITE)
+def inbound(call: Call, params: Message) -> "asyncio.Future[Any]":
+    message = Inbound(call.gateway.rules, params)
+    return call.gateway.desk(message.routed.agent_id).write(message.store)
+
+
+class Ack(Params):
+    id: Name | None = None
+    ids: Annotated[tuple[Name, ...], Meta(max_length=limits.LIST_ROWS_MAX)] = ()
+
+
+@method("outbound.ack", WRITE)
+async def acknowledge(call: Call, params: Ack) -> dict[str, Any]:
+    by_agent: dict[str, list[int]] = {}
+    for letter_id in filter(None, [params.id, *params.ids]):
+        agent, _, number = letter_id.partition(":")
+        if not (number.isascii() and number.isdigit() and len(number) < 18):
+            raise InvalidInputError(f"{letter_id!r} is not the id of an outbound event")
+        by_agent.setdefault(agent, []).append(int(number))
+    if not by_agent:
+        raise InvalidInputError("give id or ids")
+    desks = [(call.gateway.desk(agent), numbers) for agent, numbers in by_agent.items()]
+    counts = await asyncio.gather(*(desk.write(partial(_take_out, each)) for desk, each in desks))
+    return {"ok": True, "acked": sum(counts)}
+
+
+def _take_out(numbers: list[int], work: Work) -> int:
+    return work.store.mail.acknowledge(numbers)

@@ -1,0 +1,67 @@
+"""What a method is, and what it knows of its caller."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import msgspec
+from msgspec import Meta, Struct
+
+from openclaw import limits
+from openclaw.agent.draft import Draft
+from openclaw.agent.work import Work
+from openclaw.gateway.hub import Client
+from openclaw.gateway.protocol import Params, missing_scope
+from openclaw.gateway.state import Gateway
+
+Key = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARS_MAX)]
+Name = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARS_MAX)]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Call(Struct, frozen=True):
+    gateway: Gateway
+    scopes: frozenset[str]
+    client: Client | None  # None over HTTP
+
+    def require(self, scope: str) -> None:
+        if scope not in self.scopes:
+            raise missing_scope(scope)
+
+    def check_configured(self, agent_id: str) -> None:
+        """An agent that is only found on disk can be read and tidied, but gets no new session."""
+        self.gateway.config.agent(agent_id)
+
+    def create(self, work: Work, key: str, agent_id: str) -> Draft:
+        self.check_configured(agent_id)
+        return work.create(key)
+
+
+class Keyed(Params):
+    key: Key
+    agent_id: Name | None = None
+
+
+class Lenient(Struct, rename="camel", kw_only=True):
+    """For a method to which clients send fields that we have no use for."""
+
+
+class Method(Struct, frozen=True):
+    scope: str | None  # the least that any call needs; the method may ask for more
+    params: "msgspec.json.Decoder[Any]"
+    run: Callable[[Call, Any], Any]
+    is_async: bool
+
+
+METHODS: dict[str, Method] = {}
+
+
+def method(name: str, scope: str | None) -> Callable[[Function], Function]:
+    """The function takes a call and its `params`, and gives a payload or a future of one."""
+
+    def register(run: Function) -> Function:
+        decoder = msgspec.json.Decoder(get_type_hints(run)["params"])
+        METHODS[name] = Method(scope, decoder, run, inspect.iscoroutinefunction(run))
+        return run
+
+    return register

@@ -1,0 +1,249 @@
+"""The methods that read sessions."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from _fastcore import flags
+from openclaw import clock, limits
+from openclaw.agent import history
+from openclaw.agent.desk import Desk
+from openclaw.errors import InvalidInputError, NotFoundError, StoreError
+from openclaw.gateway import listing
+from openclaw.gateway.listing import ListParams
+from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
+from openclaw.gateway.protocol import READ, Params
+from openclaw.gateway.state import Gateway
+from openclaw.sessions.entry import Row, parse_entry
+from openclaw.sessions.passages import passage_of
+from openclaw.store.contract import Store
+from openclaw.store.shelf import Shelf
+from openclaw.store.sqlite.store import open_store
+from openclaw.store.types import Head, Query
+
+_PREVIEW_CHARS = 240
+
+Found = tuple[Desk, int, list[Row]]  # with how many rows it has in all
+
+
+@contextmanager
+def reading(desk: Desk, key: str) -> Iterator[Head | None]:
+    """A live session, or a dormant one from its pack."""
+    store = desk.reader()
+    if store is None:
+        yield None
+        return
+    with store.snapshot():
+        if head := store.head(key):
+            yield head
+            return
+        with Shelf(store, desk.location) as shelf:
+            yield shelf.dormant_head(key)
+
+
+def _stores(
+    gateway: Gateway, agent_id: str | None, *, configured_only: bool = False
+) -> list[tuple[Desk, Store]]:
+    """Among several, one that cannot be read is left out; `status` says what is wrong with it."""
+    desks = gateway.configured if configured_only else gateway.stores
+    desks = [gateway.desk(agent_id)] if agent_id else desks
+    found = []
+    for desk in desks:
+        try:
+            if store := desk.reader():
+                found.append((desk, store))
+        except StoreError:
+            if len(desks) == 1:
+                raise
+    return found
+
+
+@method("sessions.list", READ)
+def list_sessions(call: Call, params: ListParams) -> Any:
+    gateway, query = call.gateway, listing.query_of(params, clock.now_ms())
+    stores = _stores(gateway, params.agent_id, configured_only=params.configured_agents_only)
+    count = params.offset + min(params.limit, limits.LIST_ROWS_MAX)
+    if params.search.strip():
+        return asyncio.ensure_future(_search(gateway, params, stores, query, count))
+    return _page(
+        gateway,
+        params,
+        [(desk, *listing.first_rows(store, query, count)) for desk, store in stores],
+    )
+
+
+async def _search(
+    gateway: Gateway, params: ListParams, stores: list[tuple[Desk, Store]], query: Query, count: int
+) -> dict[str, Any]:
+    def scan(desk: Desk, path: str) -> Found:
+        with open_store(path) as store:
+            models = gateway.rules.models
+            return desk, *listing.first_found(
+                store, query, count, params.search, desk.agent_id, models
+            )
+
+    found = await asyncio.to_thread(lambda: [scan(desk, store.path) for desk, store in stores])
+    return _page(gateway, params, found)
+
+
+def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[str, Any]:
+    limit, total = min(params.limit, limits.LIST_ROWS_MAX), sum(each[1] for each in found)
+    rows = [(row, desk) for desk, _, own in found for row in own]
+    if len(found) > 1:
+        rows.sort(key=lambda each: listing.order(each[0]))
+    rows = rows[params.offset : params.offset + limit]
+    sessions: list[Any]
+    if params.include_last_message:
+        sessions = [_with_preview(gateway, row, desk) for row, desk in rows]
+    else:
+        encoded = gateway.rows.encoded
+        sessions = [encoded(row, desk.agent_id) for row, desk in rows]
+    has_more = params.offset + len(rows) < total
+    return {
+        "ts": clock.now_ms(),
+        "count": len(rows),
+        "totalCount": total,
+        "limitApplied": limit,
+        "hasMore": has_more,
+        "nextOffset": params.offset + len(rows) if has_more else None,
+        "defaults": gateway.rows.defaults(),
+        "sessions": sessions,
+    }
+
+
+def _with_preview(gateway: Gateway, row: Row, desk: Desk) -> dict[str, Any]:
+    with reading(desk, row.key) as head:
+        items = _preview_items(head, 1, _PREVIEW_CHARS) if head else []
+    preview = {"lastMessagePreview": items[0]["text"]} if items else {}
+    return gateway.rows.fields(row, desk.agent_id) | preview
+
+
+def _preview_items(head: Head, limit: int, chars: int) -> list[dict[str, str]]:
+    passages = filter(None, map(passage_of, history.conversation(head.events)))
+    return [
+        {
+            "role": each.speaker.split()[0],
+            "text": each.text if len(each.text) <= chars else each.text[: chars - 1] + "…",
+        }
+        for each in islice((each for each in passages if each.text.strip()), limit)
+    ][::-1]
+
+
+class Preview(Params):
+    keys: Annotated[list[Key], Meta(min_length=1, max_length=64)]
+    limit: Annotated[int, Meta(ge=1, le=limits.HISTORY_MESSAGES_MAX)] = 12
+    max_chars: Annotated[int, Meta(ge=1, le=100_000)] = _PREVIEW_CHARS
+    agent_id: Name | None = None
+
+
+@method("sessions.preview", READ)
+def preview(call: Call, params: Preview) -> dict[str, Any]:
+    previews = []
+    for typed in params.keys:
+        items: list[dict[str, str]] = []
+        try:
+            with reading(*call.gateway.locate(typed, params.agent_id)[:2]) as head:
+                items = (
+                    _preview_items(head, min(params.limit, 50), min(params.max_chars, 2000))
+                    if head
+                    else []
+                )
+            status = "missing" if head is None else "ok" if items else "empty"
+        except (InvalidInputError, StoreError) as error:
+            status = "error" if isinstance(error, StoreError) else "missing"
+        previews.append({"key": typed, "status": status, "items": items})
+    return {"ts": clock.now_ms(), "previews": previews}
+
+
+class History(Params):
+    session_key: Key
+    agent_id: Name | None = None
+    limit: Annotated[int, Meta(ge=1, le=limits.HISTORY_MESSAGES_MAX)] = 200
+    offset: Annotated[int, Meta(ge=0, le=2**31)] = 0
+
+
+@method("chat.history", READ)
+def chat_history(call: Call, params: History) -> dict[str, Any]:
+    desk, key, agent = call.gateway.locate(params.session_key, params.agent_id)
+    with reading(desk, key) as head:
+        if head is None:
+            info = {"key": key, "hasActiveRun": False}
+            return {
+                "sessionKey": key,
+                "messages": [],
+                "totalMessages": 0,
+                "hasMore": False,
+                "sessionInfo": info,
+            }
+        page = history.page(head.events, params.limit, params.offset)
+    reached = params.offset + len(page.messages)
+    return {
+        "sessionKey": key,
+        "sessionId": parse_entry(head.entry).session_id,
+        "messages": page.messages,
+        # The stored count takes in abandoned branches; only the end of the walk is exact.
+        "totalMessages": head.messages if page.has_more or not page.messages else reached,
+        "hasMore": page.has_more,
+        **({"nextOffset": reached} if page.has_more else {}),
+        "sessionInfo": call.gateway.rows.encoded(head, agent),
+    }
+
+
+class Resolve(Params):
+    key: Key | None = None
+    session_id: Name | None = None
+    label: Name | None = None
+    agent_id: Name | None = None
+    allow_missing: bool = False
+    include_global: bool = False
+    include_unknown: bool = False
+
+
+@method("sessions.resolve", READ)
+def resolve(call: Call, params: Resolve) -> dict[str, Any]:
+    if [params.key, params.session_id, params.label].count(None) != 2:
+        raise InvalidInputError("give exactly one of key, sessionId and label")
+    keys = list(_candidates(call.gateway, params))
+    if len(keys) > 1 and params.label:
+        raise InvalidInputError("several sessions have this label: add agentId, or give a key")
+    if keys:
+        return {"ok": True, "key": min(keys, key=len)}
+    if params.allow_missing:
+        return {"ok": False}
+    raise NotFoundError("no session fits")
+
+
+def _candidates(gateway: Gateway, params: Resolve) -> Iterable[str]:
+    if params.key:
+        desk, key, _ = gateway.locate(params.key, params.agent_id)
+        with reading(desk, key) as head:
+            return [key] if head else []
+    keys = []
+    for _, store in _stores(gateway, params.agent_id):
+        with store.snapshot():
+            if params.session_id:
+                keys += store.keys_using(params.session_id)
+            else:
+                keys += [
+                    row.key
+                    for row in store.rows(Query(label=params.label, without_flags=flags.HIDDEN))
+                ]
+    return keys
+
+
+@method("sessions.subscribe", READ)
+def subscribe(call: Call, params: Lenient) -> dict[str, bool]:
+    assert call.client
+    call.gateway.hub.subscribers.add(call.client)
+    return {"subscribed": True}
+
+
+@method("sessions.unsubscribe", READ)
+def unsubscribe(call: Call, params: Lenient) -> dict[str, bool]:
+    assert call.client
+    call.gateway.hub.subscribers.discard(call.client)
+    return {"subscribed": False}

@@ -1,0 +1,87 @@
+"""Health, status, and notices for a session's next turn."""
+
+from asyncio import Future
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from _fastcore.keys import trim
+from openclaw import __version__, clock, limits
+from openclaw.agent.conversation import queue_notice
+from openclaw.agent.work import Work
+from openclaw.errors import InvalidInputError, StoreError
+from openclaw.gateway import status
+from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
+from openclaw.gateway.protocol import ADMIN, READ, WRITE
+from openclaw.gateway.state import Gateway
+
+
+def _agent_status(gateway: Gateway, agent_id: str) -> dict[str, Any]:
+    desk, models = gateway.desk(agent_id), gateway.rules.models
+    try:
+        return status.of_agent(
+            agent_id, desk.location.database, desk.reader(), models, clock.now_ms()
+        )
+    except StoreError as error:
+        return status.of_agent(agent_id, desk.location.database, None, models, 0) | {
+            "error": str(error)
+        }
+
+
+@method("health", None)
+def health(call: Call, params: Lenient) -> dict[str, Any]:
+    settings = call.gateway.rules.settings
+    found = _agent_status(call.gateway, settings.default_agent)
+    recent = [{name: row[name] for name in ("key", "updatedAt", "age")} for row in found["recent"]]
+    may_read = READ in call.scopes  # keys name people
+    return {
+        "ok": "error" not in found,
+        "ts": clock.now_ms(),
+        "defaultAgentId": settings.default_agent,
+        "agents": [
+            {"agentId": a, "isDefault": a == settings.default_agent} for a in settings.roster
+        ],
+        "sessions": {
+            "path": found["path"] * may_read,
+            "count": found["count"],
+            "recent": recent * may_read,
+        },
+    }
+
+
+@method("status", READ)
+def gateway_status(call: Call, params: Lenient) -> dict[str, Any]:
+    gateway, rules = call.gateway, call.gateway.rules
+    agents = (_agent_status(gateway, desk.agent_id) for desk in gateway.configured)
+    return {
+        "runtimeVersion": __version__,
+        "sessions": status.of_all(agents, rules.settings, rules.models),
+    }
+
+
+class Notice(Lenient):
+    text: Annotated[str, Meta(max_length=limits.NOTICE_CHARS_MAX)]
+    session_key: Key = "main"
+    agent_id: Name | None = None
+
+
+class Wake(Notice, kw_only=True):
+    mode: Literal["now", "next-heartbeat"]
+
+
+@method("wake", WRITE)
+def wake(call: Call, params: Wake) -> "Future[Any]":
+    return system_event(call, params)
+
+
+@method("system-event", ADMIN)
+def system_event(call: Call, params: Notice) -> "Future[Any]":
+    if not trim(params.text):
+        raise InvalidInputError("text cannot be blank")
+    desk, key, agent = call.gateway.locate(params.session_key, params.agent_id)
+
+    def job(work: Work) -> dict[str, Any]:
+        queue_notice(work.find(key) or call.create(work, key, agent), trim(params.text))
+        return {"ok": True}
+
+    return desk.write(job)

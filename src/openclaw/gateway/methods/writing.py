@@ -1,0 +1,191 @@
+"""The methods that create and change sessions."""
+
+from asyncio import Future
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Raw, UnsetType
+
+from _fastcore import flags
+from _fastcore.keys import trim
+from openclaw import limits
+from openclaw.agent import conversation, history
+from openclaw.agent.draft import Draft
+from openclaw.agent.news import Changed
+from openclaw.agent.work import Work
+from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.gateway.methods.call import Call, Key, Keyed, Name, method
+from openclaw.gateway.methods.chat import take_message
+from openclaw.gateway.protocol import ADMIN, WRITE, Params
+from openclaw.maintenance import editing
+from openclaw.sessions import jsontext
+from openclaw.sessions.keys import is_main
+from openclaw.sessions.lifecycle import new_id
+from openclaw.sessions.models import Models
+
+Label = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CHARS_MAX)]
+Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "adaptive", "max"]
+
+
+def _described(call: Call, draft: Draft, agent: str) -> dict[str, Any]:
+    provider, model = call.gateway.rules.models.resolve(agent, draft.entry)
+    resolved = {"modelProvider": provider, "model": model}
+    return {
+        "ok": True,
+        "key": draft.key,
+        "entry": Raw(jsontext.mend(draft.narrow)),
+        "resolved": resolved,
+    }
+
+
+def _label(work: Work, draft: Draft, label: str | None) -> str | None:
+    if label is None:
+        return None
+    if not trim(label):
+        raise InvalidInputError("a label cannot be blank; null removes it")
+    work.claim_label(draft, trim(label))
+    return trim(label)
+
+
+def _model(models: Models, name: str | None) -> dict[str, str | None]:
+    chosen = models.choose(name) if name else (None, None)
+    # What the last run used would otherwise show in place of the default.
+    stale = dict.fromkeys(("modelProvider", "model", "contextTokens"))
+    return {"providerOverride": chosen[0], "modelOverride": chosen[1], **stale}
+
+
+class Create(Params):
+    key: Key | None = None
+    agent_id: Name | None = None
+    label: Label | None = None
+    model: Name | None = None
+    parent_session_key: Key | None = None
+    fork: bool = False
+    incognito: bool = False
+    message: str = ""
+
+
+@method("sessions.create", WRITE)
+def create(call: Call, params: Create) -> "Future[Any]":
+    gateway = call.gateway
+    if params.incognito:
+        call.require(ADMIN)
+        raise InvalidInputError("this gateway has no incognito sessions")
+    parent = gateway.locate(params.parent_session_key, None) if params.parent_session_key else None
+    named_agent = params.agent_id or (parent[2] if parent and not params.key else None)
+    desk, key, agent = gateway.locate(params.key or f"dashboard:{new_id()}", named_agent)
+    if params.fork and not (parent and parent[0] is desk):
+        raise InvalidInputError("fork needs a parentSessionKey of the same agent")
+
+    def job(work: Work) -> dict[str, Any]:
+        found = work.find(key)
+        draft = found or call.create(work, key, agent)
+        changes: dict[str, Any] = _model(gateway.rules.models, params.model) if params.model else {}
+        if params.label:
+            changes["label"] = _label(work, draft, params.label)
+        if parent and not found:
+            changes["parentSessionKey"] = parent[1]
+            if params.fork:
+                changes["forkedFromParent"] = True
+                _copy_conversation(work, parent[1], draft)
+        if changes:
+            draft.touch(**changes)
+        work.news.append(Changed(draft.row(), "patch" if found else "create"))
+        run: dict[str, Any] = {"runStarted": False}
+        if trim(params.message):
+            run = {"runStarted": True, "runId": new_id()}
+            take_message(call, work, key, agent, params.message, run["runId"])
+        return _described(call, draft, agent) | {"sessionId": draft.entry.session_id, **run}
+
+    return desk.write(job)
+
+
+def _copy_conversation(work: Work, parent_key: str, draft: Draft) -> None:
+    parent = work.find(parent_key)
+    if parent is None:
+        raise NotFoundError(f"there is no session {parent_key} to fork")
+    page = history.page(parent.events(), limits.HISTORY_MESSAGES_MAX * 100)
+    if page.has_more:
+        raise InvalidInputError(
+            f"{parent_key} is over {limits.HISTORY_BYTES_MAX >> 20} MiB: compact it first"
+        )
+    draft.add_messages(page.messages)
+
+
+class Patch(Keyed):
+    expected_session_id: Name | None = None
+    label: Label | UnsetType | None = UNSET
+    category: Label | UnsetType | None = UNSET
+    icon: Label | UnsetType | None = UNSET
+    pinned: bool | UnsetType = UNSET
+    archived: bool | UnsetType = UNSET
+    unread: bool | UnsetType = UNSET
+    model: Name | UnsetType | None = UNSET
+    thinking_level: Thinking | UnsetType | None = UNSET
+    verbose_level: Literal["off", "on", "full"] | UnsetType | None = UNSET
+    send_policy: Literal["allow", "deny"] | UnsetType | None = UNSET
+
+
+@method("sessions.patch", WRITE)
+def patch(call: Call, params: Patch) -> "Future[Any]":
+    settings = {
+        "thinkingLevel": params.thinking_level,
+        "verboseLevel": params.verbose_level,
+        "sendPolicy": params.send_policy,
+    }
+    if params.model is not UNSET or any(value is not UNSET for value in settings.values()):
+        call.require(ADMIN)
+    desk, key, agent = call.gateway.locate(params.key, params.agent_id)
+    given = settings | {"category": params.category, "icon": params.icon}
+    plain: dict[str, Any] = {name: value for name, value in given.items() if value is not UNSET}
+    if params.model is not UNSET:
+        plain |= _model(call.gateway.rules.models, params.model)
+    if params.archived is True and is_main(call.gateway.rules.settings, key):
+        raise InvalidInputError("a main session cannot be archived")
+
+    def job(work: Work) -> dict[str, Any]:
+        found = work.find(key)
+        editing.check_expected(
+            found.entry.session_id if found else None, params.expected_session_id
+        )
+        draft = found or call.create(work, key, agent)
+        if params.model is not UNSET and draft.flags & flags.LOCKED:
+            raise InvalidInputError("this session's model is locked")
+        draft.touch(**plain, **_marks(work, draft, params))
+        work.news.append(Changed(draft.row(), "patch"))
+        return _described(call, draft, agent)
+
+    return desk.write(job)
+
+
+def _marks(work: Work, draft: Draft, params: Patch) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    if params.label is not UNSET:
+        changes["label"] = _label(work, draft, params.label)
+    is_archived = draft.is_archived if params.archived is UNSET else params.archived
+    if params.pinned is True and is_archived:
+        raise InvalidInputError("an archived session cannot be pinned: unarchive it first")
+    if params.pinned is not UNSET:
+        changes["pinnedAt"] = (draft.entry.pinned_at or work.now) if params.pinned else None
+    if is_archived != draft.is_archived:
+        changes |= editing.archiving(is_archived, work.now)
+    if params.unread is not UNSET:
+        changes["markedUnreadAt"] = work.now if params.unread else None
+    return changes
+
+
+class Reset(Keyed):
+    reason: Literal["new", "reset"] = "reset"
+
+
+@method("sessions.reset", ADMIN)
+def reset(call: Call, params: Reset) -> "Future[Any]":
+    desk, key, agent = call.gateway.locate(params.key, params.agent_id)
+
+    def job(work: Work) -> dict[str, Any]:
+        draft = work.find(key) or call.create(work, key, agent)
+        if draft.flags & flags.LOCKED:
+            raise InvalidInputError("this session's model is locked, so it cannot be reset")
+        conversation.restart(work, draft, params.reason)
+        return _described(call, draft, agent)
+
+    return desk.write(job)

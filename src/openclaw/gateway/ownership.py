@@ -1,0 +1,87 @@
+"""One gateway a state directory, and how other processes find it."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+from msgspec import Struct
+
+from openclaw import files
+from openclaw.errors import OpenClawError, StoreError
+
+_LOOKS = 20  # another process may hold the lock for an instant, just to look
+
+
+class Presence(Struct, rename="camel"):
+    """In a file that only the owner of the state directory can read."""
+
+    pid: int
+    state_id: tuple[int, int]  # a copy made of hard links shares the lock, but not this
+    url: str = ""  # empty while it starts
+    secret: str = ""  # good for this run only
+
+
+def _lock_path(state: str) -> str:
+    return f"{state}/tmp/gateway.lock"
+
+
+def _state_id(state: str) -> tuple[int, int]:
+    status = os.stat(state)
+    return status.st_dev, status.st_ino
+
+
+class Ownership:
+    def __init__(self, state: str, descriptor: int) -> None:
+        self._state, self._descriptor = state, descriptor
+
+    def announce(self, url: str = "", secret: str = "") -> None:
+        data = msgspec.json.encode(Presence(os.getpid(), _state_id(self._state), url, secret))
+        os.pwrite(self._descriptor, data.ljust(512), 0)
+
+
+@contextmanager
+def own(state: str) -> Iterator[Ownership]:
+    files.make_directory(f"{state}/tmp")
+    descriptor = os.open(_lock_path(state), os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        for _ in range(_LOOKS):
+            if _try_lock(descriptor, fcntl.LOCK_EX):
+                break
+            time.sleep(0.02)
+        else:
+            raise OpenClawError(f"another gateway runs on {state}: stop it, or use --profile")
+        ownership = Ownership(state, descriptor)
+        ownership.announce()
+        yield ownership
+    finally:
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def find(state: str) -> Presence | None:
+    """The gateway that runs on this very directory."""
+    try:
+        with open(_lock_path(state), "rb") as file:
+            if _try_lock(file.fileno(), fcntl.LOCK_SH):
+                return None
+            presence = msgspec.json.decode(file.read(), type=Presence)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError:
+        return Presence(0, _state_id(state))  # it has only just taken the lock
+    return presence if presence.state_id == _state_id(state) else None
+
+
+def refuse_while_gateway_runs(state: str) -> None:
+    if presence := find(state):
+        raise StoreError(f"a gateway (process {presence.pid}) runs on {state}: stop it first")

@@ -1,0 +1,89 @@
+"""The frames of the wire protocol, and its errors."""
+
+import logging
+import traceback
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from openclaw.errors import (
+    ConfigError,
+    InvalidInputError,
+    NotAllowedError,
+    NotFoundError,
+    OpenClawError,
+)
+
+VERSION = 4
+READ, WRITE, ADMIN = "operator.read", "operator.write", "operator.admin"
+INCLUDED = {READ: {READ}, WRITE: {READ, WRITE}, ADMIN: {READ, WRITE, ADMIN}}
+
+NO_PARAMS = Raw(b"{}")
+encode = msgspec.json.Encoder().encode
+
+_log = logging.getLogger("openclaw.gateway")
+
+
+class Request(Struct, gc=False):
+    type: str = ""
+    id: str = ""
+    method: str = ""
+    params: Raw = NO_PARAMS
+
+
+class Params(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Failure(Struct, rename="camel", omit_defaults=True):
+    code: str
+    message: str
+    details: dict[str, Any] | None = None
+    retryable: bool | None = None
+    retry_after_ms: int | None = None
+
+
+class ProtocolError(OpenClawError):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+def unavailable(message: str, retry_after_ms: int = 1000) -> ProtocolError:
+    return ProtocolError(Failure("UNAVAILABLE", message, None, True, retry_after_ms))
+
+
+def missing_scope(scope: str) -> NotAllowedError:
+    message = f"this needs the scope {scope}"
+    return NotAllowedError(
+        message, code="MISSING_SCOPE", missingScope=scope, requiredScopes=[scope]
+    )
+
+
+def failure_of(error: BaseException) -> Failure:
+    if isinstance(error, ProtocolError):
+        return error.failure
+    if isinstance(error, InvalidInputError):
+        code = "FORBIDDEN" if isinstance(error, NotAllowedError) else "INVALID_REQUEST"
+        return Failure(code, str(error), error.details or None)
+    if isinstance(error, NotFoundError | ConfigError):
+        return Failure("INVALID_REQUEST", str(error))
+    if isinstance(error, OpenClawError | OSError):
+        return unavailable(str(error)).failure
+    # Without the error's own words, which may quote a message.
+    where = "".join(traceback.format_tb(error.__traceback__))
+    _log.error("unexpected %s\n%s", type(error).__name__, where)
+    return Failure("UNAVAILABLE", "the gateway failed on this request: see its log")
+
+
+def success(request_id: str, payload: Any) -> bytes:
+    return encode({"type": "res", "id": request_id, "ok": True, "payload": payload})
+
+
+def refusal(request_id: str, failure: Failure) -> bytes:
+    return encode({"type": "res", "id": request_id, "ok": False, "error": failure})
+
+
+def event(name: str, payload: Any) -> bytes:
+    return encode({"type": "event", "event": name, "payload": payload})

@@ -1,0 +1,79 @@
+"""Sessions as the protocol shows them."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from _fastcore import flags
+from openclaw.config.settings import Settings
+from openclaw.gateway.protocol import encode
+from openclaw.sessions.entry import Row, kind_of, parse_entry
+from openclaw.sessions.keys import is_main
+from openclaw.sessions.models import Models
+from openclaw.sessions.summary import agent_of
+
+_CACHED_ROWS_MAX = 4096
+
+
+class Rows:
+    def __init__(self, settings: Settings, models: Models) -> None:
+        self._settings, self._models = settings, models
+        self._cache: dict[tuple[str, str], tuple[bytes, Raw]] = {}
+
+    def encoded(self, row: Row, agent_id: str) -> Raw:
+        """Lists show the same newest rows again and again, and few of them change in between."""
+        cached = self._cache.get((agent_id, row.key))
+        if cached is None or cached[0] != row.entry:
+            if len(self._cache) >= _CACHED_ROWS_MAX:
+                self._cache.clear()
+            cached = self._cache[agent_id, row.key] = (
+                row.entry,
+                Raw(encode(self.fields(row, agent_id))),
+            )
+        return cached[1]
+
+    def fields(self, row: Row, agent_id: str) -> dict[str, Any]:
+        entry, agent_id = parse_entry(row.entry), agent_of(row.key, agent_id)
+        model = self._models.resolve(agent_id, entry)
+        optional = {
+            "label": entry.label,
+            "displayName": entry.display_name,
+            "category": entry.category,
+            "icon": entry.icon,
+            "channel": entry.channel,
+            "parentSessionKey": entry.parent_session_key,
+            "spawnedBy": entry.spawned_by,
+            "archivedAt": entry.archived_at,
+            "pinnedAt": entry.pinned_at,
+            "lastInteractionAt": entry.last_interaction_at,
+            "inputTokens": entry.input_tokens,
+            "outputTokens": entry.output_tokens,
+            "totalTokens": entry.total_tokens,
+            "abortedLastRun": entry.aborted_last_run,
+            "status": entry.status,
+            "thinkingLevel": entry.thinking_level,
+            "verboseLevel": entry.verbose_level,
+            "sendPolicy": entry.send_policy,
+            "isMain": is_main(self._settings, row.key) or None,
+        }
+        return {
+            "key": row.key,
+            "agentId": agent_id,
+            "sessionId": entry.session_id,
+            "kind": kind_of(row.flags),
+            "updatedAt": row.updated_at,
+            "archived": bool(row.flags & flags.ARCHIVED),
+            "pinned": bool(row.flags & flags.PINNED),
+            "unread": entry.marked_unread_at is not None,
+            "modelProvider": model[0],
+            "model": model[1],
+            "contextTokens": self._models.context_tokens(entry, model),
+            "totalTokensFresh": entry.has_fresh_total,
+            "hasActiveRun": False,
+            **{name: value for name, value in optional.items() if value is not None},
+        }
+
+    def defaults(self) -> dict[str, Any]:
+        provider, model = self._models.default(self._settings.default_agent)
+        window = self._models.window((provider, model))
+        return {"modelProvider": provider, "model": model, "contextTokens": window}

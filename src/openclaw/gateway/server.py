@@ -1,0 +1,166 @@
+"""Starting the gateway, and stopping it without losing what it has accepted."""
+
+import asyncio
+import errno
+import gc
+import logging
+import os
+import resource
+import signal
+from contextlib import suppress
+
+import uvloop
+from aiohttp import web
+
+from openclaw import clock
+from openclaw.config.gateway import gateway_settings
+from openclaw.config.loading import Config
+from openclaw.errors import ConfigError, OpenClawError
+from openclaw.gateway import ownership
+from openclaw.gateway.credentials import Secret, token_path
+from openclaw.gateway.http import Routes
+from openclaw.gateway.state import Gateway
+from openclaw.gateway.websocket import TICK_SECONDS
+from openclaw.maintenance import doctor
+from openclaw.migrate import node_state
+from openclaw.store.locating import locate
+
+_log = logging.getLogger("openclaw.gateway")
+_HOSTS = {"loopback": "127.0.0.1", "auto": "127.0.0.1", "lan": "0.0.0.0"}
+_DRAIN_SECONDS = 10
+_CONFIG_POLL_SECONDS = 1
+
+
+def run(config: Config, port: int, bind: str | None, given: Secret) -> None:
+    settings = gateway_settings(config)
+    if settings.mode == "remote":
+        raise ConfigError("gateway.mode is remote, so this machine is a client: set it to local")
+    host = _HOSTS.get(bind or settings.bind)
+    if host is None:
+        raise ConfigError(f"gateway.bind {settings.bind!r} cannot be honoured: use loopback or lan")
+    _allow_many_files()
+    with ownership.own(config.paths.state) as owned:
+        uvloop.run(_serve(config, host, port, given, owned))
+
+
+def _allow_many_files() -> None:
+    """Each client takes one, and each agent five."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+async def _serve(
+    config: Config, host: str, port: int, given: Secret, owned: ownership.Ownership
+) -> None:
+    loop = asyncio.get_running_loop()
+    gateway = Gateway(config, given)
+    routes = Routes(gateway)
+    # aiohttp's own log would quote bad requests, and with them credentials.
+    quiet = logging.Logger("aiohttp", logging.CRITICAL)
+    server = web.Server(routes.handle, access_log=None, logger=quiet)
+    try:
+        listener = await loop.create_server(server, host, port, backlog=1024, start_serving=False)
+    except OSError as error:
+        way_out = (
+            "stop what uses it, or give --port"
+            if error.errno == errno.EADDRINUSE
+            else "give --port"
+        )
+        raise OpenClawError(
+            f"cannot listen on port {port} ({os.strerror(error.errno or 0)}): {way_out}"
+        ) from None
+    try:
+        _import_stores(gateway)
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+        await listener.start_serving()
+        port = listener.sockets[0].getsockname()[1]
+        owned.announce(f"ws://127.0.0.1:{port}", gateway.run_secret)
+        if gateway.credentials.is_generated:
+            _log.info("no credential is configured, so the token is in %s", token_path(config))
+        _log.info("listening on ws://%s:%d", host, port)
+        gc.freeze()
+        chores = [
+            asyncio.create_task(each)
+            for each in (gateway.upkeeper.run(), _tick(gateway), _watch(gateway))
+        ]
+        await stop.wait()
+        _log.info("shutting down")
+        listener.close()
+        await _drain(gateway, chores)
+        await routes.sockets.close_all("gateway stopping")
+        await server.shutdown(1)
+    finally:
+        await loop.shutdown_default_executor()
+        gateway.close()
+
+
+def _import_stores(gateway: Gateway) -> None:
+    """Nothing is pruned here: that takes a write, or a command."""
+    config = gateway.config
+    pairs = [(desk.location, desk.location) for desk in gateway.stores]
+    outcome = doctor.import_all(
+        config,
+        pairs,
+        lambda location, size: _log.info(
+            "importing %d MiB of agent %s", size >> 20, location.agent_id
+        ),
+        lambda _: None,
+        lists_files=False,
+    )
+    for report in outcome.reports:
+        agent = report.agent_id
+        _log.info("imported %d sessions of agent %s", report.imported_entries, agent)
+        for issue in (*report.issues, *report.notices):
+            _log.warning("agent %s: %s", agent, issue.line())
+        if report.due_for_packs:
+            _log.warning(
+                "agent %s: its next write moves up to %d sessions into packs (session.maintenance)",
+                agent,
+                report.due_for_packs,
+            )
+        desk = gateway.desk(agent)
+        with suppress(OpenClawError):
+            if report.issues and not locate(desk.location).exists:
+                # Starting it empty would look as if its history were lost.
+                desk.problem = f"{report.issues[0].message}; then restart the gateway"
+    for what in node_state.not_imported(config.paths.state) if outcome.reports else ():
+        _log.warning("not imported: %s", what)
+
+
+async def _tick(gateway: Gateway) -> None:
+    while True:
+        await asyncio.sleep(TICK_SECONDS)
+        gateway.hub.broadcast(gateway.hub.clients, "tick", {"ts": clock.now_ms()})
+
+
+async def _watch(gateway: Gateway) -> None:
+    """A change to the config applies without a restart."""
+
+    def versions() -> list[int]:
+        return [
+            os.stat(path).st_ctime_ns for path in gateway.config.sources if os.path.exists(path)
+        ]
+
+    seen = versions()
+    gateway.reload()  # it may have changed during the import
+    while True:
+        await asyncio.sleep(_CONFIG_POLL_SECONDS)
+        with suppress(OSError):
+            # A file that is gone is an editor at work, and no wish for the defaults.
+            if (current := versions()) != seen and os.path.exists(gateway.config.paths.config):
+                seen = current
+                gateway.reload()
+
+
+async def _drain(gateway: Gateway, chores: list["asyncio.Task[None]"]) -> None:
+    gateway.is_draining = True
+    for chore in chores:
+        chore.cancel()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            while gateway.in_flight:
+                await asyncio.sleep(0.01)
+    await gateway.helper.stop()

@@ -1,0 +1,194 @@
+"""The jobs that take a store's maintenance lock, as data.
+
+The CLI performs one itself, or hands it to the gateway that serves the store, whose helper process
+then calls the same code.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import filterfalse
+
+from msgspec import Struct, field
+
+from _fastcore import flags
+from openclaw import clock, limits
+from openclaw.config.paths import Location
+from openclaw.config.settings import Settings
+from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.maintenance import cleanup, editing, purging, restoring
+from openclaw.maintenance.truncation import Truncated, truncate
+from openclaw.migrate import access
+from openclaw.store.matching import KeyPattern
+from openclaw.store.shelf import Shelf
+from openclaw.store.types import Pace, Removed
+
+# For one store: each key as it was typed, with the keys that it may stand for.
+Named = tuple[Location, dict[str, list[str]]]
+
+
+class Context(Struct):
+    settings: Settings
+    warn: access.Warn
+    progress: cleanup.Progress = field(default_factory=cleanup.Progress)
+    pace: Callable[[Location], Pace | None] = lambda _: None
+
+    @contextmanager
+    def open(self, location: Location) -> Iterator[Shelf]:
+        with access.for_writing(location, self.warn, self.pace(location)) as shelf:
+            yield shelf
+
+
+class Cleanup(Struct, tag=True):
+    location: Location
+    options: cleanup.Options
+
+    def locations(self) -> list[Location]:
+        return [self.location]
+
+    def perform(self, context: Context) -> cleanup.Summary:
+        if access.is_blank(self.location):
+            return cleanup.of_nothing(self.location, context.settings, self.options)
+        with context.open(self.location) as shelf:
+            sweeps = not access.is_behind(self.location, context.warn)
+            return cleanup.apply(
+                shelf, context.settings, self.options, context.progress, sweeps=sweeps
+            )
+
+
+class Upkeep(Struct, tag=True):
+    """What a running gateway does after writes."""
+
+    location: Location
+    active_keys: tuple[str, ...]
+    is_thorough: bool  # with the jobs that are due only now and then
+
+    def perform(self, context: Context) -> cleanup.Upkept:
+        now = clock.now_ms()
+        with context.open(self.location) as shelf:
+            if self.is_thorough:
+                shelf.store.mail.expire_receipts(now - limits.RECEIPT_DAYS * clock.DAY_MS)
+            return cleanup.keep_up(shelf, context.settings, now, self.active_keys, self.is_thorough)
+
+
+class Delete(Struct, tag=True):
+    location: Location
+    key: str
+    expected_session_id: str | None
+    archived_only: bool
+
+    def perform(self, context: Context) -> editing.Outcome:
+        if access.is_blank(self.location):
+            return editing.not_found(self.key)
+        # No write may come between the checks and the removal.
+        with (
+            context.open(self.location) as shelf,
+            shelf.store.pace.turn() if shelf.store.pace else nullcontext(),
+        ):
+            if session := shelf.find(self.key):
+                editing.check_expected(session.current.session_id, self.expected_session_id)
+                if self.archived_only and not session.flags & flags.ARCHIVED:
+                    raise InvalidInputError(f"{self.key} is not archived, and archivedOnly is set")
+            keys, now = [self.key], clock.now_ms()
+            return editing.edit(shelf, context.settings, "delete", keys, now, dry_run=False)[0]
+
+
+class Truncate(Struct, tag=True):
+    location: Location
+    key: str
+    max_lines: int
+
+    def perform(self, context: Context) -> Truncated:
+        if access.is_blank(self.location):
+            return Truncated(True, self.key, False, reason="no session has this key")
+        with context.open(self.location) as shelf:
+            return truncate(shelf, self.key, self.max_lines, clock.now_ms())
+
+
+class Restore(Struct, tag=True):
+    named: list[Named]
+    stores: list[Location]  # to search by `match`
+    match: str
+    last: bool
+
+    def locations(self) -> list[Location]:
+        return [*self.stores, *(location for location, _ in self.named)]
+
+    def perform(self, context: Context) -> restoring.Restored:
+        result, pattern = restoring.Restored(), KeyPattern(self.match)
+        for location, spellings in self.named:
+            if access.is_blank(location):
+                result.not_found += spellings
+                continue
+            with context.open(location) as shelf:
+                restoring.restore(shelf, _named_records(shelf, spellings, result), result)
+        stores = list(filterfalse(access.is_blank, self.stores))
+        latest = _latest_cleanup(stores, context) if self.last else None
+        for location in stores:
+            with context.open(location) as shelf:
+                records = (
+                    restoring.removed_at(shelf, latest) if latest else restoring.everything(shelf)
+                )
+                restoring.restore(shelf, (r for r in records if pattern.matches(r.key)), result)
+        return result
+
+
+def _named_records(
+    shelf: Shelf, spellings: dict[str, list[str]], result: restoring.Restored
+) -> list[Removed]:
+    index = shelf.store.removed
+    records: dict[tuple[int, int], Removed] = {}
+    for typed, keys in spellings.items():
+        found = next(filter(None, map(index.of_key, [*keys, typed])), None)
+        found = found or index.of_session_ids([typed])
+        records |= {(record.pack, record.position): record for record in found}
+        result.not_found += [typed] * (not found)
+    return restoring.best_first(records.values())
+
+
+def _latest_cleanup(stores: list[Location], context: Context) -> int:
+    """One cleanup may have spanned the stores, and left some of them alone."""
+    latest = 0
+    for location in stores:
+        with context.open(location) as shelf:
+            latest = max(latest, restoring.latest_cleanup(shelf) or 0)
+    if not latest:
+        raise NotFoundError("there is no cleanup to undo")
+    return latest
+
+
+class Purge(Struct, tag=True):
+    named: list[Named]
+    stores: list[Location]  # whose packs or import archive to erase
+    older_than_ms: int | None
+    import_archive: bool
+    dry_run: bool
+
+    def locations(self) -> list[Location]:
+        return [*self.stores, *(location for location, _ in self.named)]
+
+    def perform(self, context: Context) -> purging.Purged:
+        result, dry_run = purging.Purged(), self.dry_run
+        for location, spellings in self.named:
+            if access.is_blank(location):
+                result.not_found += spellings
+                continue
+            with context.open(location) as shelf:
+                options = spellings.values()
+                known = shelf.store.known(
+                    [key for each in options for key in each], [], packed=True
+                )
+                keys = [next(filter(known.__contains__, each), each[0]) for each in options]
+                purging.purge_keys(shelf, list(dict.fromkeys(keys)), result, dry_run=dry_run)
+        for location in filterfalse(access.is_blank, self.stores):
+            with context.open(location) as shelf:
+                if self.import_archive:
+                    purging.purge_import_archive(shelf, result, dry_run=dry_run)
+                if self.older_than_ms is not None:
+                    before = clock.now_ms() - self.older_than_ms
+                    purging.purge_packs(shelf, before, result, dry_run=dry_run)
+        if result.purged:
+            result.may_still_hold.append("backups, exports, and snapshots of the file system")
+        return result
+
+
+Operation = Cleanup | Upkeep | Delete | Truncate | Restore | Purge

@@ -1,0 +1,107 @@
+"""Who may write to the gateway through a bridge, and who may give it commands."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from _fastcore.keys import fold
+from openclaw.config import ids
+from openclaw.config.settings import AccountSettings, ChannelSettings, SenderId, Settings
+from openclaw.sessions.people import is_qualified
+
+_PREFIXES = {"telegram": ("tg:",)}
+
+
+class Sender(Struct, frozen=True):
+    """All folded."""
+
+    channel: str
+    account: str
+    id: str
+    group: str | None  # None in a DM
+
+    def is_in(self, senders: Iterable[SenderId], *, wildcard: bool = True) -> bool:
+        prefixes = ("", f"{self.channel}:", "user:", *_PREFIXES.get(self.channel, ()))
+        spellings = {prefix + self.id for prefix in prefixes} if self.id else set()
+        if is_qualified(self.id):
+            spellings.remove(self.id)
+        listed = {fold(str(sender)) for sender in senders}
+        return (wildcard and "*" in listed) or not (spellings - {"*"}).isdisjoint(listed)
+
+
+class Admission:
+    def __init__(self, settings: Settings) -> None:
+        self._commands = settings.commands
+        self._channels = {fold(name): channel for name, channel in settings.channels.items()}
+
+    def _levels(self, sender: Sender) -> list[AccountSettings]:
+        """The account's settings, then the channel's, then those for all channels."""
+        channel = self._channels.get(sender.channel, ChannelSettings())
+        accounts = [
+            a for name, a in channel.accounts.items() if ids.account_id(name) == sender.account
+        ]
+        return [*accounts, channel, self._channels.get("defaults", ChannelSettings())]
+
+    def _setting(self, sender: Sender, name: str) -> Any:
+        values = (getattr(level, name) for level in self._levels(sender))
+        return next((value for value in values if value is not None), None)
+
+    def admits(self, sender: Sender) -> bool:
+        if not all(level.enabled for level in self._levels(sender)):
+            return False
+        if sender.group is not None:
+            return self._admits_to_group(sender, sender.group)
+        policy, listed = self._setting(sender, "dm_policy"), self._setting(sender, "allow_from")
+        if policy is None and listed is None:
+            return True
+        return policy != "disabled" and sender.is_in(listed or ())
+
+    def _admits_to_group(self, sender: Sender, group_id: str) -> bool:
+        policy = self._setting(sender, "group_policy")
+        groups = {
+            fold(name): each for name, each in (self._setting(sender, "groups") or {}).items()
+        }
+        group = groups.get(group_id) or groups.get("*")
+        if policy == "disabled" or (groups and not (group and group.enabled)):
+            return False
+        listed = group.allow_from if group else None
+        if listed is None and policy != "open":
+            listed = self._setting(sender, "group_allow_from")
+        if listed is None and policy == "allowlist":
+            listed = self._setting(sender, "allow_from") or (["*"] if group else [])
+        return listed is None or sender.is_in(listed)
+
+    def is_owner(self, sender: Sender) -> bool:
+        return sender.is_in(self._commands.owner_allow_from, wildcard=False)
+
+    def may_command(self, sender: Sender, *, has_own_session: bool) -> bool:
+        lists = {fold(name): each for name, each in self._commands.allow_from.items()}
+        if (decisive := lists.get(sender.channel, lists.get("*"))) is not None:
+            return sender.is_in(decisive)
+        if self.is_owner(sender):
+            return True
+        listed = self._setting(sender, "allow_from")
+        if sender.group is not None:
+            listed = self._setting(sender, "group_allow_from") or listed
+        if listed is None and has_own_session:
+            return True
+        if self._has_owners(sender.channel):
+            return False
+        return sender.group is None if listed is None else sender.is_in(listed)
+
+    def _has_owners(self, channel: str) -> bool:
+        owners = {fold(str(owner)) for owner in self._commands.owner_allow_from} - {"", "*"}
+        return any(":" not in owner or owner.startswith(f"{channel}:") for owner in owners)
+
+    def may_move_route(self, sender: Sender) -> bool:
+        """With one named person on a channel, nobody else redirects the main session's replies."""
+        named = [each for each in self._setting(sender, "allow_from") or () if each != "*"]
+        return len(named) != 1 or sender.is_in(named)
+
+    def default_account(self, channel: str) -> str:
+        settings = self._channels.get(channel, ChannelSettings())
+        accounts = sorted(map(ids.account_id, settings.accounts))
+        if settings.default_account or not accounts or ids.DEFAULT_ACCOUNT in accounts:
+            return ids.account_id(settings.default_account)
+        return accounts[0]

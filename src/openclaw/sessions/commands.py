@@ -1,0 +1,58 @@
+"""Slash commands: what a message asks for."""
+
+import re
+
+from msgspec import Struct
+
+from _fastcore.keys import fold, trim
+from openclaw.config.settings import Settings
+from openclaw.sessions.models import Models
+
+_DEFAULT_TRIGGERS = ("/new", "/reset")
+_COMMAND_CHARS_MAX = 200
+
+
+class Reset(Struct, frozen=True):
+    trigger: str
+    model: tuple[str, str] | None
+    first_message: str
+
+
+class Dock(Struct, frozen=True):
+    channel: str
+
+
+class Send(Struct, frozen=True):
+    setting: str
+
+
+Command = Reset | Dock | Send
+
+
+class CommandParser:
+    def __init__(self, settings: Settings, models: Models) -> None:
+        self._models = models
+        triggers = (
+            list(filter(None, map(fold, settings.session.reset_triggers))) or _DEFAULT_TRIGGERS
+        )
+        self._trigger = re.compile(
+            rf"\s*({'|'.join(map(re.escape, triggers))})(?:\s|\Z)", re.IGNORECASE
+        )
+
+    def parse(self, text: str) -> Command | None:
+        if found := self._trigger.match(text):
+            return Reset(found[1].lower(), *self._model_and_rest(trim(text[found.end() :])))
+        if len(text) > _COMMAND_CHARS_MAX or "/" not in text:
+            return None
+        if found := re.fullmatch(r"/dock[-_]([\w-]+)", fold(text)):
+            return Dock(found[1])
+        if found := re.fullmatch(r"/send(?:\s+(\S+))?", fold(text)):
+            return Send(found[1] or "")
+        return None
+
+    def _model_and_rest(self, text: str) -> tuple[tuple[str, str] | None, str]:
+        first, second, rest = [*text.split(None, 2), "", "", ""][:3]
+        if second and (model := self._models.find(f"{first}/{second}")):
+            return model, rest
+        model = self._models.find(first) or self._models.guess(first)
+        return (model, trim(text[len(first) :])) if model else (None, text)

@@ -1,0 +1,79 @@
+"""When a session is over, so that the next message starts a new one."""
+
+from datetime import datetime, timedelta, tzinfo
+
+from msgspec import Struct
+
+from _fastcore.keys import fold
+from openclaw.clock import MINUTE_MS
+from openclaw.config.session import ResetSettings, SessionSettings
+from openclaw.sessions.entry import Entry, Number
+
+_DEFAULT_HOUR = 4
+
+
+class Policy(Struct, frozen=True):
+    mode: str
+    at_hour: int
+    idle_minutes: int | None
+    configured: bool
+
+
+class Verdict(Struct, frozen=True):
+    fresh: bool
+    reason: str | None = None
+    daily_reset_at: int | None = None
+    idle_expires_at: Number | None = None
+
+
+def reset_type(key: str, *, is_group: bool = False, is_thread: bool = False) -> str:
+    if is_thread or ":thread:" in key:
+        return "thread"
+    return "group" if is_group or ":group:" in key or ":channel:" in key else "direct"
+
+
+def policy_for(session: SessionSettings, kind: str, channel: str) -> Policy:
+    by_channel = {fold(name): block for name, block in session.reset_by_channel.items()}
+    own = by_channel.get(fold(channel))
+    base = own or session.reset
+    typed: ResetSettings | None = None if own else getattr(session.reset_by_type, kind)
+    if base is None and typed is None:
+        return Policy("none", _DEFAULT_HOUR, None, False)
+    base, over = base or ResetSettings(), typed or ResetSettings()
+    inherited = base.mode if typed is None or base.mode == "idle" else None
+    mode = over.mode or inherited or "daily"
+    hour = next(each for each in (over.at_hour, base.at_hour, _DEFAULT_HOUR) if each is not None)
+    minutes = over.idle_minutes or base.idle_minutes or (0 if mode == "idle" else None)
+    return Policy(mode, hour, minutes, True)
+
+
+def daily_boundary(now: int, at_hour: int, zone: tzinfo | None = None) -> int:
+    """The latest local `at_hour` o'clock that is not after now. No zone means the host's.
+
+    A repeated hour means its first pass, and a skipped one is read with the old offset.
+    """
+    today = datetime.fromtimestamp(now // 1000, zone)
+    today = today.replace(hour=at_hour, minute=0, second=0, fold=0)
+    boundaries = (int((today - timedelta(days)).timestamp()) * 1000 for days in range(3))
+    return next(boundary for boundary in boundaries if boundary <= now)
+
+
+def judge(
+    policy: Policy, entry: Entry, updated_at: int, now: int, zone: tzinfo | None = None
+) -> Verdict:
+    if updated_at == 0 or policy.mode == "none":
+        return Verdict(updated_at != 0)
+
+    def first_sound(*times: Number | None) -> Number:
+        return next((at for at in times if at is not None and 0 <= at <= now), 0)
+
+    start = first_sound(entry.session_started_at, updated_at)
+    last = first_sound(entry.last_interaction_at, start)
+    daily = daily_boundary(now, policy.at_hour, zone) if policy.mode == "daily" else None
+    idle = last + policy.idle_minutes * MINUTE_MS if policy.idle_minutes else None
+    passed: list[tuple[Number, str]] = []
+    if daily is not None and start < daily:
+        passed.append((daily, "daily"))
+    if idle is not None and now > idle:
+        passed.append((idle, "idle"))
+    return Verdict(not passed, min(passed)[1] if passed else None, daily, idle)
