@@ -114,7 +114,7 @@ def requests(keys):
             % (n % 200, TEXT)
         ),
     }
-    return {name: lambda n, m=name.encode(), p=each: (m, p(n)) for name, each in params.items()}
+    return {name: lambda n, m=name, p=each: (m.encode(), p(n)) for name, each in params.items()}
 
 
 async def timed(server, connections, request, seconds):

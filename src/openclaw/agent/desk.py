@@ -3,11 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from openclaw import clock, limits
+from openclaw.agent.committer import Committer
 from openclaw.agent.work import Work
 from openclaw.config.paths import Location
 from openclaw.errors import StoreError
@@ -21,6 +22,8 @@ Job = tuple[Callable[[Work], Any], "asyncio.Future[Any]"]
 Outcome = tuple["asyncio.Future[Any]", Any, Exception | None]
 
 _RETRY_SECONDS = 0.002
+_GATHER_SECONDS = 0.001
+_SMALL_COMMIT_JOBS = 16
 
 
 class Desk:
@@ -44,6 +47,8 @@ class Desk:
         self._alone = 0  # this many jobs each get a commit of their own
         self._visitors: deque[asyncio.Future[None]] = deque()
         self._is_busy = False
+        self._gathering: asyncio.TimerHandle | None = None
+        self._expected = 0
         self._locked_since: float | None = None
 
     def close(self) -> None:
@@ -65,6 +70,8 @@ class Desk:
                 with create_store(locate(self.location).ours):
                     pass
             store = self._resources.enter_context(open_store(locate(self.location).ours))
+            store.serve()
+            self._committer = self._resources.enter_context(closing(Committer()))
             self._shelf = Shelf(store, self.location)
         return self._shelf
 
@@ -72,6 +79,8 @@ class Desk:
         """A job may run more than once, and is not given up when its future is cancelled."""
         future: asyncio.Future[T] = self._loop.create_future()
         self._jobs.append((job, future))
+        if self._gathering and len(self._jobs) >= self._expected:
+            self._stop_gathering()
         self._wake()
         return future
 
@@ -131,8 +140,7 @@ class Desk:
                 self._alone = count
             self._finish([(future, None, error) for _, future in jobs] if count == 1 else [])
             return
-        commit = self._loop.run_in_executor(None, work.store.commit)
-        commit.add_done_callback(partial(self._after_commit, work, outcomes))
+        self._committer.submit(work.store.commit, partial(self._after_commit, work, outcomes))
 
     def _wait_for_lock(self, store: Store) -> None:
         self._locked_since = self._locked_since or self._loop.time()
@@ -144,12 +152,9 @@ class Desk:
         with suppress(StoreError):
             store.roll_back()
 
-    def _after_commit(
-        self, work: Work, outcomes: list[Outcome], commit: "asyncio.Future[None]"
-    ) -> None:
-        error = commit.exception()
+    def _after_commit(self, work: Work, outcomes: list[Outcome], error: Exception | None) -> None:
         self.failure = str(error) if error else None
-        if isinstance(error, Exception):
+        if error:
             self._roll_back(work.store)
             self._finish([(future, None, own or error) for future, _, own in outcomes])
             return
@@ -167,8 +172,19 @@ class Desk:
                 future.set_exception(error)
             else:
                 future.set_result(result)
-        # After the replies, so that clients are at work while the next commit is prepared.
-        self._loop.call_soon(self._next)
+        self._expected = min(len(self._jobs) + len(outcomes), _SMALL_COMMIT_JOBS)
+        if self._visitors or self._expected <= max(1, len(self._jobs)):
+            # After the replies, so that clients are at work while the next commit is prepared.
+            self._loop.call_soon(self._next)
+            return
+        # A few busy clients would take turns in two groups, and pay for twice the commits.
+        self._gathering = self._loop.call_later(_GATHER_SECONDS, self._stop_gathering)
+
+    def _stop_gathering(self) -> None:
+        if self._gathering:
+            self._gathering.cancel()
+            self._gathering = None
+            self._loop.call_soon(self._next)
 
 
 def _attempt(work: Work, job: Job) -> Outcome:

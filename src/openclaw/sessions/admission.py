@@ -1,6 +1,7 @@
 """Who may write to the gateway through a bridge, and who may give it commands."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -34,42 +35,44 @@ class Admission:
     def __init__(self, settings: Settings) -> None:
         self._commands = settings.commands
         self._channels = {fold(name): channel for name, channel in settings.channels.items()}
+        self._settings_of = lru_cache(1024)(self._merge)
 
-    def _levels(self, sender: Sender) -> list[AccountSettings]:
-        """The account's settings, then the channel's, then those for all channels."""
-        channel = self._channels.get(sender.channel, ChannelSettings())
-        accounts = [
-            a for name, a in channel.accounts.items() if ids.account_id(name) == sender.account
-        ]
-        return [*accounts, channel, self._channels.get("defaults", ChannelSettings())]
-
-    def _setting(self, sender: Sender, name: str) -> Any:
-        values = (getattr(level, name) for level in self._levels(sender))
-        return next((value for value in values if value is not None), None)
+    def _merge(self, channel: str, account: str) -> AccountSettings:
+        """An account's settings over its channel's, over those for all channels."""
+        own = self._channels.get(channel, ChannelSettings())
+        accounts = [each for name, each in own.accounts.items() if ids.account_id(name) == account]
+        levels = [self._channels.get("defaults", ChannelSettings()), own, *accounts]
+        merged: dict[str, Any] = {
+            name: value
+            for level in levels
+            for name in AccountSettings.__struct_fields__
+            if (value := getattr(level, name)) is not None
+        }
+        merged["enabled"] = all(level.enabled for level in levels)
+        return AccountSettings(**merged)
 
     def admits(self, sender: Sender) -> bool:
-        if not all(level.enabled for level in self._levels(sender)):
+        rules = self._settings_of(sender.channel, sender.account)
+        if not rules.enabled:
             return False
         if sender.group is not None:
-            return self._admits_to_group(sender, sender.group)
-        policy, listed = self._setting(sender, "dm_policy"), self._setting(sender, "allow_from")
+            return self._admits_to_group(sender, sender.group, rules)
+        policy, listed = rules.dm_policy, rules.allow_from
         if policy is None and listed is None:
             return True
         return policy != "disabled" and sender.is_in(listed or ())
 
-    def _admits_to_group(self, sender: Sender, group_id: str) -> bool:
-        policy = self._setting(sender, "group_policy")
-        groups = {
-            fold(name): each for name, each in (self._setting(sender, "groups") or {}).items()
-        }
+    def _admits_to_group(self, sender: Sender, group_id: str, rules: AccountSettings) -> bool:
+        policy = rules.group_policy
+        groups = {fold(name): each for name, each in (rules.groups or {}).items()}
         group = groups.get(group_id) or groups.get("*")
         if policy == "disabled" or (groups and not (group and group.enabled)):
             return False
         listed = group.allow_from if group else None
         if listed is None and policy != "open":
-            listed = self._setting(sender, "group_allow_from")
+            listed = rules.group_allow_from
         if listed is None and policy == "allowlist":
-            listed = self._setting(sender, "allow_from") or (["*"] if group else [])
+            listed = rules.allow_from or (("*",) if group else ())
         return listed is None or sender.is_in(listed)
 
     def is_owner(self, sender: Sender) -> bool:
@@ -81,9 +84,10 @@ class Admission:
             return sender.is_in(decisive)
         if self.is_owner(sender):
             return True
-        listed = self._setting(sender, "allow_from")
+        rules = self._settings_of(sender.channel, sender.account)
+        listed = rules.allow_from
         if sender.group is not None:
-            listed = self._setting(sender, "group_allow_from") or listed
+            listed = rules.group_allow_from or listed
         if listed is None and has_own_session:
             return True
         if self._has_owners(sender.channel):
@@ -96,7 +100,8 @@ class Admission:
 
     def may_move_route(self, sender: Sender) -> bool:
         """With one named person on a channel, nobody else redirects the main session's replies."""
-        named = [each for each in self._setting(sender, "allow_from") or () if each != "*"]
+        listed = self._settings_of(sender.channel, sender.account).allow_from
+        named = [each for each in listed or () if each != "*"]
         return len(named) != 1 or sender.is_in(named)
 
     def default_account(self, channel: str) -> str:

@@ -81,6 +81,9 @@ class Store(Protocol):
         Each write method is a transaction by itself too.
         """
 
+    def serve(self) -> None:
+        """Get ready for many small transactions on an event loop, where nothing may wait."""
+
     def begin(self) -> bool:
         """Start a transaction that `commit` may end on another thread. False if one is open."""
 

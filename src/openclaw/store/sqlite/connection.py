@@ -2,8 +2,8 @@
 
 import os
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import apsw
@@ -16,23 +16,35 @@ SIDE_FILE_SUFFIXES = ("-wal", "-shm")
 _URI_ESCAPES = {ord(character): f"%{ord(character):02x}" for character in "%?#"}
 
 
-@contextmanager
-def explained(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (apsw.CorruptError, apsw.NotADBError) as error:
-        raise CorruptStoreError(
+class explained:  # noqa: N801 - used like a function, and cheaper than a generator
+    """Turns SQLite's errors into ours."""
+
+    __slots__ = ("_path",)
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, apsw.Error):
+            raise _explain(error, self._path) from None
+
+
+def _explain(error: apsw.Error, path: str) -> StoreError:
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+        return CorruptStoreError(
             f"{path} is corrupt ({error}): restore a backup, or run "
             "`openclaw doctor --session-sqlite recover` to set it aside"
-        ) from None
-    except apsw.FullError:
-        raise StoreError(f"{path}: the disk is full; free some space and try again") from None
-    except apsw.BusyError:
-        raise StoreError(f"{path} is locked by another program; try again later") from None
-    except apsw.Error as error:
-        raise StoreError(
-            f"{path}: {error}; check its permissions, and that the disk works and has room"
-        ) from None
+        )
+    if isinstance(error, apsw.FullError):
+        return StoreError(f"{path}: the disk is full; free some space and try again")
+    if isinstance(error, apsw.BusyError):
+        return StoreError(f"{path} is locked by another program; try again later")
+    return StoreError(
+        f"{path}: {error}; check its permissions, and that the disk works and has room"
+    )
 
 
 def connect(path: str) -> apsw.Connection:
@@ -40,6 +52,8 @@ def connect(path: str) -> apsw.Connection:
     db = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE)
     try:
         db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
+        # Or a statement is planned anew whenever a value is bound to it.
+        db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         db.transaction_mode = "IMMEDIATE"
         db.pragma("synchronous", "FULL")
         db.pragma("journal_size_limit", 16 * limits.MIB)

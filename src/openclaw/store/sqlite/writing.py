@@ -21,6 +21,8 @@ from openclaw.store.sqlite.streams import SPAN, ChunkWriter, StoredEvents, id_ha
 from openclaw.store.types import Generation, Pace, Session, Transcript, Update
 from openclaw.store.updates import with_entry, with_lines
 
+_SERVING_WAL_PAGES = 3000
+
 
 class SqliteWriter(SqliteReader):
     pace: Pace | None = None
@@ -38,8 +40,13 @@ class SqliteWriter(SqliteReader):
         # After `begin` a failure undoes everything anyway, and a savepoint copies each page.
         return explained(self.path) if self._is_grouped else self.transaction()
 
-    def begin(self) -> bool:
+    def serve(self) -> None:
         self._db.set_busy_timeout(0)
+        # The same few pages change all the time, and a checkpoint writes each only once.
+        self._db.wal_autocheckpoint(_SERVING_WAL_PAGES)
+        self._db.pragma("cache_size", -8 * limits.KIB)
+
+    def begin(self) -> bool:
         with explained(self.path):
             try:
                 self._db.execute("BEGIN IMMEDIATE")

@@ -1,0 +1,18 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.serving import serving
+
+
+@pytest.fixture
+def start(site):
+    """Starts a gateway on the site, with these config sections."""
+    with ExitStack() as stack:
+
+        def start(**sections):
+            if sections:
+                site.configure(**sections)
+            return stack.enter_context(serving(site))
+
+        yield start
