@@ -111,6 +111,8 @@ async def load(connections, request, goes_on):
         def on_reply(frame):
             nonlocal sent_at
             now = clock()
+            if b'"status":"accepted"' in frame[:256]:
+                return  # a turn's first answer of two
             if b'"ok":true' in frame[:48]:
                 latencies.append(now - sent_at)
             elif b'"retryable":true' not in frame:

@@ -19,6 +19,10 @@ class NotAllowedError(InvalidInputError):
     """The request is sound, but not for this caller to make."""
 
 
+class BusyError(OpenClawError):
+    """The same request may succeed later."""
+
+
 class NotFoundError(OpenClawError):
     pass
 

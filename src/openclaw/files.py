@@ -29,8 +29,13 @@ def make_directory(path: str) -> None:
         sync(parent)
 
 
+def private(path: str, flags: int) -> int:
+    """An opener for a file that only its owner may read."""
+    return os.open(path, flags, 0o600)
+
+
 def create(path: str) -> BinaryIO:
-    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+    return open(path, "xb", opener=private)
 
 
 def remove(path: str) -> None:

@@ -6,8 +6,7 @@ from tests.support import COMMAND
 run_cli = shared.load("run_cli")
 messy_stores = shared.load("messy_stores")
 
-BUILT = ("list-", "config-", "cleanup-", "doctor-", "status-")
-CASES = [case for case in run_cli.load_cases() if case["name"].startswith(BUILT)]
+CASES = [case for case in run_cli.load_cases() if case["name"] != "audit-dm-scope"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

@@ -1,4 +1,5 @@
-import shutil
+import json
+import threading
 
 import pytest
 
@@ -7,31 +8,24 @@ from tests.serving import TOKEN, serving
 from tests.support import Site
 
 run_gateway = shared.load("run_gateway")
-
-NOT_BUILT = (
-    "agent-run",
-    "chat-abort",
-    "chat-turn",
-    "compact-summary",
-    "cron",
-    "hooks",
-    "http-chat-completions",
-    "incognito",
-    "search-preview-resolve",
-    "sessions-reset",
-)
+mock_model = shared.load("mock_model")
 
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("conformance") / "state")
-    shutil.copy(shared.SHARED / "conformance/gateway_config.json", site.state / "openclaw.json")
-    with serving(site) as served:
-        yield served
+    config = json.loads((shared.SHARED / "conformance/gateway_config.json").read_text())
+    with mock_model.MockServer() as model:
+        threading.Thread(target=model.serve_forever, daemon=True).start()
+        config["models"]["providers"]["mock"]["baseUrl"] = model.url
+        site.configure(**config)
+        with serving(site) as served:
+            yield served
+        model.shutdown()
 
 
 @pytest.mark.parametrize("case", run_gateway.load_cases(), ids=lambda case: case["name"])
 def test_case(gateway, case):
-    if case["name"] in NOT_BUILT:
-        pytest.skip("needs model turns or search")
-    assert run_gateway.run_case(case, gateway.url, TOKEN) == []
+    # Search is not built.
+    steps = [step for step in case["steps"] if step.get("call") != "sessions.search"]
+    assert run_gateway.run_case(case | {"steps": steps}, gateway.url, TOKEN) == []

@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.model import running_model
 from tests.serving import serving
 
 
@@ -16,3 +17,9 @@ def start(site):
             return stack.enter_context(serving(site))
 
         yield start
+
+
+@pytest.fixture
+def model():
+    with running_model() as model:
+        yield model

@@ -51,7 +51,9 @@ def test_every_method_and_event_needs_its_scope(start):
         if method.scope in (WRITE, ADMIN):
             assert viewer.refused(name)["code"] == "FORBIDDEN"
     admin = gateway.connect()
-    admin.call("chat.inject", sessionKey=admin.inbound("ann")["sessionKey"], message="private")
+    admin.call(
+        "chat.inject", sessionKey=admin.inbound("ann", reply=False)["sessionKey"], message="private"
+    )
     assert (len(viewer.events("chat")), nobody.events("chat")) == (1, [])
     assert "ann" not in json.dumps(nobody.call("health"))
     assert gateway.http("POST", "/v1/inbound", dm("x"), token="view-token")[0] == 403
@@ -222,4 +224,41 @@ def test_a_changed_config_applies_and_a_broken_one_does_not(start, site):
     (site.state / "openclaw.json").write_text("{broken")
     eventually(lambda: "stays as it was" in gateway.log.read_text())
     assert client.refused("inbound.send", **dm("ann"))["code"] == "FORBIDDEN"
-    assert "not valid JSON5" in client.refused("sessions.cleanup")["message"]
+
+
+def test_a_missing_or_refused_config_changes_nothing(start, site):
+    client = start(channels={"irc": {"allowFrom": ["ann", "bob"]}}).connect()
+    for peer in ("ann", "bob"):
+        client.inbound(peer)
+    site.configure(gateway={"tls": {"enabled": True}}, session={"maintenance": {"maxEntries": 1}})
+    assert client.call("sessions.cleanup")["afterCount"] == 2
+    (site.state / "openclaw.json").unlink()
+    client.call("sessions.cleanup")
+    assert client.refused("inbound.send", **dm("eve"))["code"] == "FORBIDDEN"
+
+
+def test_a_revoked_token_loses_its_connections(start, site):
+    gateway = start(gateway=VIEWER)
+    admin, viewer = gateway.connect(), gateway.connect(auth={"token": "view-token"})
+    site.configure()
+    assert (viewer.close_code(), admin.call("health")["ok"]) == (1008, True)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"groups": {"-1": {"topics": {"7": {"allowFrom": ["1"]}}}}},
+        {"groups": {"-1": {"allow": False}}},
+        {"accounts": {"a": {"groups": {"-1": {"users": ["1"]}}}}},
+        {"direct": {"1": {"enabled": False}}},
+    ],
+)
+def test_a_nested_access_rule_that_cannot_be_checked_stops_the_start(site, rules):
+    site.configure(channels={"telegram": rules})
+    site.fails("gateway", "--port", 0, saying="cannot honour")
+
+
+def test_create_cannot_change_a_model_without_admin(start):
+    writer = start().connect(scopes=[WRITE])
+    writer.call("sessions.create", key="notes")
+    assert writer.refused("sessions.create", key="notes", model="a/b")["code"] == "FORBIDDEN"

@@ -57,7 +57,7 @@ def test_every_acknowledged_message_survives_kill_9_once_and_in_order(site):
 def test_sigterm_answers_what_it_has_taken(start, site):
     gateway = start()
     client = gateway.connect()
-    requests = [client.send("inbound.send", **dm("ann", str(n))) for n in range(300)]
+    requests = [client.send("inbound.send", **dm("ann", str(n), reply=False)) for n in range(300)]
     client.reply(requests[0])
     gateway.process.terminate()
     assert client.close_code() == 1012

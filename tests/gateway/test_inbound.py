@@ -59,7 +59,7 @@ def test_a_repeat_stores_nothing_also_after_a_restart(site):
 
 def test_reset_commands(start, site):
     client = start(models=MODELS).connect()
-    first = client.inbound("ann", "before")
+    first = client.inbound("ann", "before", reply=False)
     key = first["sessionKey"]
     client.call("sessions.patch", key=key, label="kept", sendPolicy="allow")
     answer = client.inbound("ann", " /NEW ")
@@ -78,7 +78,7 @@ def test_reset_commands(start, site):
     assert [
         b"before" in line or b"/NEW" in line for line in site.export(key, "--generation", 1)
     ] == [False, True, True]
-    assert replies(client.inbound("ann", "/new enormous what now?")) == []
+    assert replies(client.inbound("ann", "/new enormous what now?", reply=False)) == []
     (row,) = client.call("sessions.list")["sessions"]
     assert (row["label"], row["sendPolicy"], row["model"]) == ("kept", "allow", "enormous-2")
     client.inbound("ann", "/newer things")
@@ -186,3 +186,34 @@ def test_a_message_with_no_safe_route_is_refused(start, message):
     client = start().connect()
     assert client.refused("inbound.send", **message)["code"] == "INVALID_REQUEST"
     assert client.keys() == []
+
+
+@pytest.mark.parametrize("peer", ["\u212aate", "\ud83d"])
+def test_an_id_that_could_pass_for_another_is_refused(start, peer):
+    assert "pass for another" in start().connect().refused("inbound.send", **dm(peer))["message"]
+
+
+def test_an_owners_id_has_the_spellings_of_any_list(start):
+    client = start(commands={"ownerAllowFrom": ["tg:7", "discord:user:5"]}).connect()
+    senders = [("7", "telegram"), ("5", "discord"), ("user:5", "discord")]
+    keys = [client.inbound(peer, channel=channel)["sessionKey"] for peer, channel in senders]
+    assert [key == "agent:main:main" for key in keys] == [True, True, False]
+
+
+def test_a_message_sent_after_a_delete_stays(start):
+    client = start().connect()
+    key = client.inbound("ann", "before")["sessionKey"]
+    deleting = client.send("sessions.delete", key=key)
+    client.inbound("ann", "after")
+    assert (client.reply(deleting)["ok"], client.history(key)) == (True, ["after"])
+
+
+def test_a_session_that_returns_does_not_share_a_label(start):
+    client = start(session={"maintenance": {"maxEntries": 1, "mode": "warn"}}).connect()
+    first, second = (client.inbound(peer)["sessionKey"] for peer in ("ann", "bob"))
+    client.call("sessions.patch", key=first, label="X")
+    client.inbound("bob")
+    client.call("sessions.cleanup", enforce=True)
+    client.call("sessions.patch", key=second, label="X")
+    client.inbound("ann")
+    assert client.call("sessions.resolve", label="X")["key"] == second

@@ -17,8 +17,8 @@ TOKEN = CONFIG["gateway"]["auth"]["token"]
 
 
 @pytest.mark.parametrize("version", ["2026.7.2-beta.5", "2026.9.6"])
-def test_the_node_cli_against_our_gateway(site, tmp_path, version):
-    site.retain(mode="warn")
+def test_the_node_cli_against_our_gateway(site, tmp_path, model, version):
+    site.configure(session={"maintenance": {"mode": "warn"}}, **model.config())
     site.add("hook:old", days_old=40)
     long, other = site.add("long", list("abcdef")), site.add("other")
     side = sides.node(version, tmp_path)
@@ -38,6 +38,9 @@ def test_the_node_cli_against_our_gateway(site, tmp_path, version):
         assert node("sessions", "cleanup", "--enforce")["pruned"] == 1
         assert node("sessions", "compact", long, "--max-lines", "3")["kept"] == 3
         assert (site.keys(), len(site.export(long))) == ([long, other], 3)
+        turn = node("agent", "--session-key", other, "-m", "hi")
+        assert turn["result"]["payloads"] == [{"text": "re: hi"}]
+        assert node("sessions", "compact", other)["result"]["summary"] == "the summary"
         if version == "2026.9.6":
             assert node("sessions", "archive", other)["results"][0]["status"] == "archived"
             assert node("sessions", "delete", other, long, "--yes")["ok"]

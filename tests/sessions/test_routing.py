@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from openclaw.agent.inbound import Inbound, Message
 from openclaw.agent.rules import Rules
-from openclaw.config.checking import check
-from openclaw.config.variables import Variables
+from openclaw.config.loading import from_data
+from openclaw.config.paths import Paths
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.freshness import daily_boundary
 from tests.serving import dm
@@ -23,7 +23,9 @@ senders = st.tuples(
 
 def key_of(config, channel, peer, thread=""):
     message = msgspec.convert(dm(peer, channel=channel, threadId=thread), Message)
-    return Inbound(Rules(check(config, Variables({}))[0]), message).routed.stored_key
+    return Inbound(
+        Rules(from_data(config, Paths("/none", "/none", "/none"), {})), message
+    ).routed.stored_key
 
 
 @given(st.lists(senders, min_size=2, max_size=30), st.booleans(), st.booleans())

@@ -1,14 +1,19 @@
 """What happens to a session when someone writes in it, from a chat network or a client."""
 
+from msgspec.structs import replace
+
 from _fastcore import flags
 from openclaw import limits
+from openclaw.agent import queue, reports
 from openclaw.agent.draft import Draft
 from openclaw.agent.news import Changed
 from openclaw.agent.rules import Rules
+from openclaw.agent.tickets import Ticket
 from openclaw.agent.work import Work
 from openclaw.errors import InvalidInputError
 from openclaw.sessions import freshness
-from openclaw.sessions.commands import Reset, Send
+from openclaw.sessions.commands import Ask, Reset, Send
+from openclaw.sessions.entry import Entry, Route
 
 _SEND_SETTINGS = {"on": "allow", "off": "deny", "inherit": None}
 
@@ -18,16 +23,29 @@ def refuse_if_archived(draft: Draft) -> None:
         raise InvalidInputError(f"{draft.key} is archived: unarchive it first")
 
 
-def open_fresh(work: Work, rules: Rules, key: str, kind: str, channel: str) -> tuple[Draft, bool]:
-    """The session for a person's message, and whether that message starts it."""
+def last_route(draft: Draft | None) -> Route | None:
+    """Where a reply goes that answers no message."""
+    entry = draft.entry if draft else Entry()
+    route = entry.docked_route or (entry.delivery.context if entry.delivery else None)
+    return route if route and route.channel and route.to else None
+
+
+def open_as_is(work: Work, key: str) -> tuple[Draft, bool]:
+    """The session for a message, and whether it is made for it."""
     draft = work.find(key)
     if draft is None:
         draft = work.create(key)
         work.news.append(Changed(draft.row(), "create"))
         return draft, True
     refuse_if_archived(draft)
-    if draft.flags & flags.LOCKED:
-        return draft, False
+    return draft, False
+
+
+def open_fresh(work: Work, rules: Rules, key: str, kind: str, channel: str) -> tuple[Draft, bool]:
+    """The same for a person's message, which starts a session anew that is over."""
+    draft, is_new = open_as_is(work, key)
+    if is_new or draft.flags & (flags.LOCKED | flags.RUNNING | flags.INCOGNITO):
+        return draft, is_new
     policy = rules.reset_policy(kind, channel)
     if freshness.judge(policy, draft.entry, draft.updated_at, work.now).fresh:
         return draft, False
@@ -36,26 +54,29 @@ def open_fresh(work: Work, rules: Rules, key: str, kind: str, channel: str) -> t
 
 
 def restart(work: Work, draft: Draft, reason: str) -> None:
+    queue.abandon(work, draft)
     draft.restart()
     work.news.append(Changed(draft.row(), reason))
 
 
-def add_user_message(draft: Draft, text: str, **fields: object) -> None:
-    draft.add_message({"role": "user", "content": text, "timestamp": draft.now, **fields})
-
-
 def take(
-    work: Work, draft: Draft, text: str, command: Reset | Send | None
-) -> tuple[str | None, str]:
-    """Obey a message's command. Gives the answer, and the words that are left for the model."""
+    work: Work, rules: Rules, draft: Draft, ticket: Ticket, command: Reset | Send | Ask | None
+) -> str | None:
+    """Obey a message's command, or queue it. Gives the answer, if that takes no run."""
+    if isinstance(command, Ask) and command.is_bare and not queue.is_busy(draft):
+        command = None
+    if isinstance(command, Reset) and command.first_message and not draft.flags & flags.LOCKED:
+        _obey_reset(work, draft, command)
+        ticket, command = replace(ticket, text=command.first_message, is_new=True), None
     if command is None:
-        return None, text
-    if isinstance(command, Reset) and command.first_message:
-        return _obey_reset(work, draft, command), command.first_message
-    note_command(draft, text)
+        queue.submit(work, draft, ticket, rules.turns.messages.queue)
+        return None
+    note_command(draft, ticket.text)
     if isinstance(command, Reset):
-        return _obey_reset(work, draft, command), ""
-    return _obey_send(draft, command), ""
+        return _obey_reset(work, draft, command)
+    if isinstance(command, Send):
+        return _obey_send(draft, command)
+    return _answer(work, rules, draft, ticket, command)
 
 
 def note_command(draft: Draft, text: str) -> None:
@@ -63,15 +84,13 @@ def note_command(draft: Draft, text: str) -> None:
     draft.add_event("custom", customType="command", data={"text": text})
 
 
-def _obey_reset(work: Work, draft: Draft, command: Reset) -> str | None:
+def _obey_reset(work: Work, draft: Draft, command: Reset) -> str:
     if draft.flags & flags.LOCKED:
         return "This session's model is locked, so it cannot be reset."
     if draft.head or draft.messages:  # one that has only just begun needs no second start
         restart(work, draft, "reset" if command.trigger == "/reset" else "new")
     if command.model:
         draft.touch(providerOverride=command.model[0], modelOverride=command.model[1])
-    if command.first_message:
-        return None
     if command.trigger == "/reset":
         return "✅ Session reset."
     return "✅ New session started." + (
@@ -84,6 +103,24 @@ def _obey_send(draft: Draft, command: Send) -> str:
         return "Write /send on, /send off or /send inherit."
     draft.touch(sendPolicy=_SEND_SETTINGS[command.setting])
     return f"Send policy set to {command.setting}."
+
+
+def _answer(work: Work, rules: Rules, draft: Draft, ticket: Ticket, command: Ask) -> str | None:
+    if command.name == "status":
+        return reports.status(rules, draft, ticket, len(work.waiting(draft)))
+    if command.name == "context":
+        return reports.context(rules, draft, ticket)
+    if command.name == "export-trajectory":
+        if draft.flags & (flags.INCOGNITO | flags.GROUP_KIND):
+            return "A trajectory is not exported from a group or an incognito session."
+        order = replace(ticket, kind="export", text=command.argument)
+    else:
+        queue.halt(work, draft)
+        if command.name == "stop":
+            return "Stopped." if queue.is_busy(draft) else "Nothing is running."
+        order = replace(ticket, kind="compact", text=command.argument)
+    queue.submit(work, draft, order, rules.turns.messages.queue)
+    return None
 
 
 def queue_notice(draft: Draft, text: str) -> None:

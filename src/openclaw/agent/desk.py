@@ -32,6 +32,8 @@ class Desk:
     apsw lets go of the GIL at every step, so a writer thread beside a busy loop would crawl.
     """
 
+    is_incognito = False
+
     def __init__(self, location: Location, committed: Callable[["Desk", Work], None]) -> None:
         self.location = location
         self.agent_id = location.agent_id
@@ -64,16 +66,17 @@ class Desk:
                 self._reader = self._resources.enter_context(open_store(databases.ours))
         return self._reader
 
-    def _writer(self) -> Shelf:
-        if self._shelf is None:
-            if self.reader() is None:
-                with create_store(locate(self.location).ours):
-                    pass
-            store = self._resources.enter_context(open_store(locate(self.location).ours))
-            store.serve()
-            self._committer = self._resources.enter_context(closing(Committer()))
-            self._shelf = Shelf(store, self.location)
-        return self._shelf
+    def _open_writer(self) -> Shelf:
+        if self.reader() is None:
+            with create_store(locate(self.location).ours):
+                pass
+        store = self._resources.enter_context(open_store(locate(self.location).ours))
+        store.serve()
+        self._committer = self._resources.enter_context(closing(Committer()))
+        return Shelf(store, self.location)
+
+    def _commit(self, store: Store, then: Callable[[Exception | None], None]) -> None:
+        self._committer.submit(store.commit, then)
 
     def write(self, job: Callable[[Work], T]) -> "asyncio.Future[T]":
         """A job may run more than once, and is not given up when its future is cancelled."""
@@ -83,6 +86,12 @@ class Desk:
             self._stop_gathering()
         self._wake()
         return future
+
+    def refuse_waiting(self, error: Exception) -> None:
+        """The jobs that no commit has taken up."""
+        while self._jobs:
+            if not (future := self._jobs.popleft()[1]).done():
+                future.set_exception(error)
 
     async def probe(self) -> None:
         """Try a write of no consequence, which sets or clears `failure`."""
@@ -120,7 +129,7 @@ class Desk:
     def _start(self) -> None:
         count = min(len(self._jobs), 1 if self._alone else limits.COMMIT_REQUESTS_MAX)
         try:
-            shelf = self._writer()
+            shelf = self._shelf = self._shelf or self._open_writer()
             if not shelf.store.begin():
                 self._wait_for_lock(shelf.store)
                 return
@@ -140,7 +149,7 @@ class Desk:
                 self._alone = count
             self._finish([(future, None, error) for _, future in jobs] if count == 1 else [])
             return
-        self._committer.submit(work.store.commit, partial(self._after_commit, work, outcomes))
+        self._commit(work.store, partial(self._after_commit, work, outcomes))
 
     def _wait_for_lock(self, store: Store) -> None:
         self._locked_since = self._locked_since or self._loop.time()

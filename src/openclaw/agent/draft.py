@@ -1,6 +1,7 @@
 """A session as one request sees and changes it, before anything is stored."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -9,10 +10,11 @@ from msgspec.structs import replace
 
 from _fastcore import flags
 from openclaw import clock
+from openclaw.agent.tickets import Ticket
 from openclaw.sessions import jsontext, lifecycle
 from openclaw.sessions.entry import Entry, Row, parse_entry, row_flags
 from openclaw.sessions.events import active_path
-from openclaw.store.chunks import EMPTY, Continued, Stream
+from openclaw.store.chunks import EMPTY, Chunk, Continued, Stream
 from openclaw.store.types import Head, Update
 
 _TRANSCRIPT_VERSION = 3
@@ -30,6 +32,8 @@ class Draft(Struct, gc=False):
     lines: tuple[bytes, ...] = ()
     messages: int = 0
     leaf: str | None = None
+    traces: tuple[Chunk, ...] = ()
+    waiting: tuple[Ticket, ...] | None = None  # its inbox, once that has been read
     # A reset in this batch: the session as it ended, and the changes that made this one.
     ended: "tuple[Draft, dict[str, Any]] | None" = None
 
@@ -63,6 +67,9 @@ class Draft(Struct, gc=False):
         if self.entry.session_started_at is None:
             # Freshness falls back on updatedAt, and no mere write may prolong it.
             changes.setdefault("sessionStartedAt", self.updated_at)
+        self.change(**changes)
+
+    def change(self, **changes: Any) -> None:
         self.narrow = jsontext.patch(self.narrow, changes)
         self.entry = parse_entry(self.narrow)
         if not _CLOCKS.issuperset(changes):
@@ -72,6 +79,7 @@ class Draft(Struct, gc=False):
         changes = lifecycle.restarted(self.entry, self.now)
         self.ended = replace(self), changes
         self.head, self.lines, self.messages, self.leaf = None, (), 0, None
+        self.traces = ()
         self.touch(**changes)
         self.flags |= flags.HAS_LINEAGE
 
@@ -79,7 +87,7 @@ class Draft(Struct, gc=False):
         self.messages += 1
         return self.add_event("message", message=message)
 
-    def add_messages(self, messages: Iterable[msgspec.Raw]) -> None:
+    def add_messages(self, messages: Iterable[dict[str, Any] | msgspec.Raw]) -> None:
         lines: list[bytes] = []
         for message in messages:
             self.add_message(message)
@@ -92,6 +100,12 @@ class Draft(Struct, gc=False):
         """The stored transcript, with what this batch has added."""
         stored = self.head.events if self.head else EMPTY
         return Continued(stored, b"\n".join([*self.lines, b""]))
+
+    def id_after(self, event_id: str | None) -> str | None:
+        """The first event that has come since one, if any has."""
+        path = (event.id for _, event in active_path(self.events().lines_backwards))
+        since = list(takewhile(lambda each: each != event_id, path))
+        return since[-1] if since else None
 
     def add_event(self, kind: str, **fields: Any) -> str:
         """Gives the event's id."""

@@ -16,6 +16,7 @@ _TOO_LARGE = [{"type": "text", "text": "[This message is too large to send: expo
 class Page(Struct):
     messages: list[Raw]  # oldest first
     has_more: bool
+    has_stand_in: bool
 
 
 def conversation(events: Stream) -> Iterator[Event]:
@@ -29,14 +30,14 @@ def conversation(events: Stream) -> Iterator[Event]:
 
 def page(events: Stream, limit: int, offset: int = 0) -> Page:
     messages: list[Raw] = []
-    room = limits.HISTORY_BYTES_MAX
+    room, has_stand_in = limits.HISTORY_BYTES_MAX, False
     for event in islice(conversation(events), offset, None):
         message = event.message or Raw(msgspec.json.encode(event.parsed_message()))
         if len(message) > limits.FRAME_BYTES_MAX - limits.MIB:
             stand_in = {"role": event.parsed_message().get("role"), "content": _TOO_LARGE}
-            message = Raw(msgspec.json.encode(stand_in))
+            message, has_stand_in = Raw(msgspec.json.encode(stand_in)), True
         room -= len(message)
         if len(messages) == limit or (room < 0 and messages):
-            return Page(messages[::-1], True)
+            return Page(messages[::-1], True, has_stand_in)
         messages.append(message)
-    return Page(messages[::-1], False)
+    return Page(messages[::-1], False, has_stand_in)

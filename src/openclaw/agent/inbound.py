@@ -5,20 +5,22 @@ from hashlib import blake2b
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Struct
 
 from _fastcore.keys import fold, trim
 from openclaw import limits
-from openclaw.agent import conversation
+from openclaw.agent import conversation, messages
 from openclaw.agent.draft import Draft
 from openclaw.agent.rules import Rules
+from openclaw.agent.tickets import Ending, Ticket
 from openclaw.agent.work import Work
 from openclaw.config.settings import SenderId
 from openclaw.errors import InvalidInputError, NotAllowedError
 from openclaw.sessions.admission import Sender
-from openclaw.sessions.commands import Command, Dock, Reset
+from openclaw.sessions.commands import Ask, Command, Dock, Send
 from openclaw.sessions.entry import Route
 from openclaw.sessions.freshness import reset_type
+from openclaw.sessions.lifecycle import new_id
 from openclaw.sessions.routing import RESERVED_PARTS, Source, is_direct
 from openclaw.sessions.send_policy import may_send
 
@@ -32,11 +34,22 @@ class Message(Source, frozen=True, kw_only=True, forbid_unknown_fields=True):
     reply: bool = True
 
 
-class _Answer(Struct, rename="camel"):
-    session_key: str
-    session_id: str
-    is_new: bool
-    replies: list[dict[str, Any]]
+class Taken(Struct, gc=False):
+    key: str
+    run_id: str  # of its turn, if it has one
+    so_far: Ending
+
+    def answer(self, ending: Ending | None = None) -> dict[str, Any]:
+        ending = ending or self.so_far
+        return {
+            "sessionKey": self.key,
+            "sessionId": ending.session_id,
+            "isNew": self.so_far.is_new,
+            "replies": ending.replies,
+        }
+
+
+_ENDING = msgspec.json.Decoder(Ending)
 
 
 class Inbound:
@@ -50,6 +63,8 @@ class Inbound:
         if peer is None or not trim(message.text):
             raise InvalidInputError("a message needs a peer, and text that is not blank")
         peer_id = _checked_id("peer.id", peer.id)
+        if message.sender_id:
+            _refuse_look_alike("senderId", str(message.sender_id))
         if len(str(message.thread_id)) > limits.ID_CHARS_MAX:
             raise InvalidInputError(f"threadId has at most {limits.ID_CHARS_MAX} characters")
         self.routed = routed = rules.router.route(message)
@@ -68,32 +83,57 @@ class Inbound:
             )
         self._is_shared = self._kind == "direct" and routed.dm_scope == "main"
 
-    def store(self, work: Work) -> Raw:
+    def store(self, work: Work) -> Taken:
         message, key, sender = self._message, self.routed.stored_key, self._sender
-        digest = self._digest() if message.idempotency_key else None
-        if digest and (answer := work.receipt(digest)):
-            return Raw(answer)
+        digest = self._digest() if message.idempotency_key else b""
+        if digest and (stored := work.receipt(digest)):
+            return Taken(key, digest.hex(), _ENDING.decode(stored))
         kind = reset_type(key, is_group=self._kind != "direct", is_thread=bool(message.thread_id))
         draft, is_new = conversation.open_fresh(work, self._rules, key, kind, sender.channel)
-        session_id = draft.entry.session_id
+        session_id, ticket = draft.entry.session_id, self._ticket(draft, digest, is_new=is_new)
         command = self._rules.commands.parse(message.text)
-        command = command if command and self._may_give(command) else None
+        if command and not self._may_give(command):
+            # Someone else's command gets no answer, from the model either.
+            ticket.kind = ticket.kind if isinstance(command, Ask) and command.is_bare else "note"
+            command = None
         reply: str | None
         if isinstance(command, Dock):
             conversation.note_command(draft, message.text)
-            reply, words = self._dock(draft, command.channel), ""
+            reply = self._dock(draft, command.channel)
         else:
-            reply, words = conversation.take(work, draft, message.text, command)
-        if words:
-            self._add(draft, words)
-        in_place = not isinstance(command, Reset)
+            reply = conversation.take(work, self._rules, draft, ticket, command)
+        in_place = isinstance(command, Dock | Send)
         replies = self._deliver(work, draft, reply, in_place=in_place) if reply else []
         self._note_interaction(draft)
         is_new = is_new or draft.entry.session_id != session_id
-        answer = msgspec.json.encode(_Answer(key, draft.entry.session_id, is_new, replies))
+        so_far = Ending(
+            status="ok", session_id=draft.entry.session_id, is_new=is_new, replies=replies
+        )
         if digest:
-            work.add_receipt(digest, key, answer)
-        return Raw(answer)
+            work.add_receipt(digest, key, msgspec.json.encode(so_far))
+        return Taken(key, ticket.run_id, so_far)
+
+    def _ticket(self, draft: Draft, digest: bytes, *, is_new: bool) -> Ticket:
+        message, route = self._message, self._reply_route(draft)
+        fields = {"idempotencyKey": message.idempotency_key} if message.idempotency_key else {}
+        if message.sender_id and self._kind != "direct":
+            fields["senderId"] = str(message.sender_id)
+        return Ticket(
+            run_id=digest.hex() or new_id(),
+            agent_id=self.routed.agent_id,
+            text=message.text,
+            kind="turn" if message.reply else "note",
+            fields=fields,
+            is_private=self._kind == "direct" and self._is_owner(),
+            route=route,
+            is_awaited=route is self._route,
+            receipt=digest,
+            is_new=is_new,
+        )
+
+    def _reply_route(self, draft: Draft) -> Route:
+        docked = self._docked(draft)
+        return docked if docked and docked.channel != self._route.channel else self._route
 
     def _digest(self) -> bytes:
         # Networks number messages by chat, so two chats may use the same key.
@@ -106,14 +146,6 @@ class Inbound:
             self._message.idempotency_key,
         )
         return blake2b(msgspec.json.encode(scope), digest_size=16).digest()
-
-    def _add(self, draft: Draft, text: str) -> None:
-        fields: dict[str, Any] = {}
-        if self._message.idempotency_key:
-            fields["idempotencyKey"] = self._message.idempotency_key
-        if self._message.sender_id:
-            fields["senderId"] = str(self._message.sender_id)
-        conversation.add_user_message(draft, text, **fields)
 
     def _note_interaction(self, draft: Draft) -> None:
         delivery = draft.entry.delivery
@@ -130,8 +162,12 @@ class Inbound:
         return self._rules.router.people.is_owner(sender.channel, sender.id)
 
     def _may_give(self, command: Command) -> bool:
-        if not isinstance(command, Reset | Dock):
-            return self._is_owner()
+        if isinstance(command, Send) or (
+            isinstance(command, Ask) and command.name == "export-trajectory"
+        ):
+            return self._is_owner() and self._rules.admission.may_command(
+                self._sender, has_own_session=True
+            )
         is_own = self._kind == "direct" and (not self._is_shared or self._is_owner())
         return self._rules.admission.may_command(self._sender, has_own_session=is_own)
 
@@ -166,15 +202,14 @@ class Inbound:
 
         An answer about delivery itself is given `in_place`, whatever the route and the policy.
         """
-        route = self._route if in_place else self._docked(draft) or self._route
+        route = self._route if in_place else self._reply_route(draft)
         policy = self._rules.settings.session.send_policy
         allowed = may_send(policy, draft.key, draft.entry.send_policy, route.channel, self._kind)
         if not (allowed or in_place):
             return []
-        if route.channel == self._route.channel:
-            return [{"text": text, **msgspec.to_builtins(self._route)}]
-        letter = {"sessionKey": draft.key, "text": text, **msgspec.to_builtins(route)}
-        work.post(draft.key, msgspec.json.encode(letter))
+        if route is self._route:
+            return [messages.reply(text, route)]
+        work.post(draft.key, messages.letter(draft.key, text, route))
         return []
 
 
@@ -184,4 +219,13 @@ def _checked_id(name: str, value: SenderId) -> str:
         raise InvalidInputError(f"{name} must have 1 to {limits.ID_CHARS_MAX} characters")
     if ":" in text and not RESERVED_PARTS.isdisjoint(text.lower().split(":")):
         raise InvalidInputError(f"{name} must not have `thread` or `unlinked` between colons")
+    _refuse_look_alike(name, text)
     return text
+
+
+def _refuse_look_alike(name: str, text: str) -> None:
+    # The Kelvin sign folds to k, and every broken character has become U+FFFD.
+    if "\u212a" in text or "\ufffd" in text:
+        raise InvalidInputError(
+            f"{name} has a Kelvin sign or a broken character, and could pass for another"
+        )

@@ -1,28 +1,64 @@
-"""What clients hear of once it is on disk."""
+"""What others hear of once it is on disk."""
 
 from typing import Any
 
 from msgspec import Struct
 
+from openclaw.agent.tickets import Ending, Ticket
 from openclaw.sessions.entry import Row
 
 
 class Changed(Struct, gc=False):
     row: Row
     reason: str
+    run_id: str | None = None  # with it, the reason is the run's phase
 
 
-class Said(Struct, gc=False):
-    """The end of a run: a message for whoever watches the session, or why there is none."""
+class Told(Struct, gc=False):
+    """An event for everyone who may read the session."""
 
-    key: str
-    run_id: str
-    message: dict[str, Any] | None = None
-    error: str | None = None
+    name: str
+    payload: dict[str, Any]
 
 
 class Posted(Struct, gc=False):
     """The outbox has a new letter."""
 
 
-News = Changed | Said | Posted
+class Queued(Struct, gc=False):
+    key: str
+    ticket: Ticket
+
+
+class Due(Struct, gc=False):
+    """The message is in the transcript, and the session is this ticket's until it ends."""
+
+    key: str
+    ticket: Ticket
+    session_id: str
+    notices: tuple[str, ...]
+    riders: tuple[str, ...] = ()  # runs whose messages it answers too
+
+
+class Halted(Struct, gc=False):
+    """The session's running turn is to stop; with an id, only if it is that one."""
+
+    key: str
+    run_id: str | None = None
+
+
+class Ended(Struct, gc=False):
+    key: str
+    run_id: str
+    ending: Ending
+
+
+RunNews = Queued | Due | Halted | Ended
+News = Changed | Told | Posted | RunNews
+
+
+def said(key: str, run_id: str, message: dict[str, Any]) -> Told:
+    """Words that took no turn."""
+    return Told(
+        "chat", {"runId": run_id, "sessionKey": key, "seq": 0, "state": "final", "message": message}
+    )

@@ -1,14 +1,17 @@
 """The requests of one commit. Each works on its own copies, which count only if it succeeds."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from _fastcore import flags
 from _fastcore.keys import classify
 from openclaw.agent.draft import Draft
 from openclaw.agent.news import News, Posted
+from openclaw.agent.tickets import Ticket
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance.restoring import revive
 from openclaw.store.entries import StoredEntry
@@ -16,6 +19,7 @@ from openclaw.store.shelf import Shelf
 from openclaw.store.types import Head, Letter, Query, Session, Transcript
 
 T = TypeVar("T")
+_TICKET = msgspec.json.Decoder(Ticket)
 
 
 class Work:
@@ -26,20 +30,21 @@ class Work:
         self.drafts: dict[str, Draft] = {}
         self._shelf = shelf
         self._own: dict[str, Draft] = {}
+        self._inboxes: dict[str, list[tuple[int, Ticket]]] = {}  # as they are stored
         self._letters: list[Letter] = []
         self._receipts: dict[bytes, Letter] = {}
+        self._own_receipts: dict[bytes, Letter] = {}
 
     def run(self, job: Callable[["Work"], T]) -> T:
-        news, letters, receipts = len(self.news), len(self._letters), len(self._receipts)
-        self._own = {}
+        news, letters = len(self.news), len(self._letters)
+        self._own, self._own_receipts = {}, {}
         try:
             result = job(self)
         except BaseException:
             del self.news[news:], self._letters[letters:]
-            while len(self._receipts) > receipts:
-                self._receipts.popitem()
             raise
         self.drafts.update(self._own)
+        self._receipts.update(self._own_receipts)
         return result
 
     def find(self, key: str) -> Draft | None:
@@ -48,8 +53,12 @@ class Work:
             return self._own[key]
         if earlier := self.drafts.get(key):
             draft = replace(earlier)
-        elif head := self.store.head(key) or self._revived(key):
+        elif head := self.store.head(key):
             draft = Draft.of(head, self.now)
+        elif head := self._revived(key):
+            draft = Draft.of(head, self.now)
+            if (label := draft.entry.label) and self._has_label(label, besides=key):
+                draft.change(label=f"{label} ({draft.entry.session_id[:8]})")
         else:
             return None
         self._own[key] = draft
@@ -59,23 +68,42 @@ class Work:
         with self._shelf:
             return self.store.head(key) if revive(self._shelf, key) else None
 
-    def create(self, key: str) -> Draft:
+    def waiting(self, draft: Draft) -> tuple[Ticket, ...]:
+        """A session's inbox, which is changed by setting `draft.waiting`."""
+        if draft.waiting is None:
+            stored = self.store.mail.inbox(draft.key)
+            self._inboxes[draft.key] = [(number, _TICKET.decode(body)) for number, body in stored]
+            draft.waiting = tuple(ticket for _, ticket in self._inboxes[draft.key])
+        return draft.waiting
+
+    def create(self, key: str, *, is_incognito: bool = False) -> Draft:
         bits = classify(key)
-        if bits & flags.INCOGNITO:
-            raise InvalidInputError("keys with `incognito-` are reserved: choose another")
+        if bits & flags.INCOGNITO and not is_incognito:
+            raise InvalidInputError(
+                "an incognito session begins only by sessions.create with incognito"
+            )
         if not bits & (flags.AGENT_KEYED | flags.GLOBAL | flags.UNKNOWN):
             raise InvalidInputError(f"{key!r} is no session key: write agent:<id>:<name>")
         draft = self._own[key] = Draft.new(key, self.now)
         return draft
 
+    def erase(self, draft: Draft) -> None:
+        """Remove a session with no pack, as befits an incognito one. A job's last step."""
+        with self.store.transaction():
+            self.store.remove([draft.head.id] if draft.head else [], self.store.revision())
+            self.store.mail.erase([draft.key])
+        self.drafts.pop(draft.key, None)
+        del self._own[draft.key]
+
     def claim_label(self, draft: Draft, label: str) -> None:
-        if label == draft.entry.label:
-            return
+        if label != draft.entry.label and self._has_label(label, besides=draft.key):
+            raise InvalidInputError("another session has this label: choose another")
+
+    def _has_label(self, label: str, *, besides: str) -> bool:
         stored = (row.key for row in self.store.rows(Query(label=label)))
         holders = {key for key in stored if key not in self.drafts}
         holders.update(key for key, other in self.drafts.items() if other.entry.label == label)
-        if holders - {draft.key}:
-            raise InvalidInputError("another session has this label: choose another")
+        return bool(holders - {besides})
 
     def post(self, key: str, body: bytes) -> None:
         self._letters.append(Letter(key, self.now, body))
@@ -86,16 +114,32 @@ class Work:
         return letter.body if letter else self.store.mail.receipt(digest)
 
     def add_receipt(self, digest: bytes, key: str, body: bytes) -> None:
-        self._receipts[digest] = Letter(key, self.now, body)
+        self._own_receipts[digest] = Letter(key, self.now, body)
 
     def flush(self) -> None:
         """Store it all, in few statements."""
 
         self._store(list(self.drafts.values()))
+        for key, stored in self._inboxes.items():
+            draft = self.drafts.get(key)
+            if draft and draft.waiting is not None:
+                self._store_inbox(key, stored, draft.waiting)
         if self._letters:
             self.store.mail.post(self._letters)
         if self._receipts:
             self.store.mail.add_receipts(self._receipts)
+
+    def _store_inbox(
+        self, key: str, stored: list[tuple[int, Ticket]], waiting: tuple[Ticket, ...]
+    ) -> None:
+        """Tickets leave at the front and join at the back, so those in between stay as they are."""
+        first = waiting[0] if waiting else None
+        start = next((n for n, (_, ticket) in enumerate(stored) if ticket is first), len(stored))
+        pairs = zip(stored[start:], waiting, strict=False)
+        same = sum(1 for _ in takewhile(lambda pair: pair[0][1] is pair[1], pairs))
+        taken = [number for number, _ in stored[:start] + stored[start + same :]]
+        if taken or waiting[same:]:
+            self.store.mail.change_inbox(key, taken, list(map(msgspec.json.encode, waiting[same:])))
 
     def _store(self, drafts: list[Draft]) -> None:
         store = self.store
@@ -108,10 +152,12 @@ class Work:
         updates = []
         for draft in drafts:
             head = draft.head
-            if draft.lines or draft.ended or (head and head.entry != draft.narrow):
+            if draft.lines or draft.ended or draft.traces or (head and head.entry != draft.narrow):
                 head = head or store.head(draft.key)
                 assert head is not None
                 updates.append(draft.as_update(head))
+                for chunk in draft.traces:
+                    store.traces.add(head.ref, chunk)
         if updates:
             store.update(updates)
 

@@ -22,7 +22,10 @@ _INTERRUPTED = 130
 
 @click.group(
     cls=LazyGroup,
-    modules={name: name for name in ("backup", "doctor", "gateway", "sessions", "status")},
+    modules={
+        name: name
+        for name in ("agent", "backup", "cron", "doctor", "gateway", "sessions", "status")
+    },
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option("--profile", metavar="NAME", help="Keep state in ~/.openclaw-NAME.")

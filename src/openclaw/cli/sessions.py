@@ -14,10 +14,12 @@ _MODULES = {
     "compact": "sessions_compact",
     "delete": "sessions_edit",
     "export": "sessions_export",
+    "export-trajectory": "sessions_trajectory",
     "list": "sessions_list",
     "purge": "sessions_purge",
     "restore": "sessions_restore",
     "show": "sessions_show",
+    "tail": "sessions_tail",
     "unarchive": "sessions_edit",
     "usage": "sessions_usage",
 }

@@ -44,6 +44,8 @@ class _Reader:
 
     def read(self, value: Any, kind: Any, where: str) -> Any:
         options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+        if kind is object:
+            return value  # looked into when it is used
         if Ignored in options:
             self.ignored.append(where)
             return None

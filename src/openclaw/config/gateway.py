@@ -1,12 +1,13 @@
 """The `gateway` section. It is read on use, so that other commands need none of its secrets."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from openclaw.config.checking import read_section
 from openclaw.config.loading import Config
 from openclaw.config.section import Section, StrictSection
+from openclaw.config.turns import TurnSettings
 from openclaw.errors import ConfigError
 
 _DEFAULT_PORT = 18789
@@ -16,6 +17,7 @@ Positive = Annotated[int, Meta(ge=1)]
 
 # Ways to say who may write that a bridge's message gives us no means to check.
 _UNCHECKABLE = ("dm", "guilds", "teams", "channels", "rooms", "groupSenderAllowFrom")
+_RESTRICTIONS = ("allowFrom", "groupAllowFrom", "users", "roles", "groupPolicy", "dmPolicy")
 
 
 class SecretRef(Section, frozen=True):
@@ -57,8 +59,16 @@ class ControlUiSettings(Section, frozen=True):
     allowed_origins: tuple[str, ...] = ()
 
 
-class TlsSettings(Section, frozen=True):
+class Switch(Section, frozen=True):
     enabled: bool = False
+
+
+class Endpoints(Section, frozen=True):
+    chat_completions: Switch = field(default_factory=Switch)
+
+
+class HttpSettings(Section, frozen=True):
+    endpoints: Endpoints = field(default_factory=Endpoints)
 
 
 class GatewaySettings(Section, frozen=True):
@@ -68,7 +78,8 @@ class GatewaySettings(Section, frozen=True):
     auth: AuthSettings = field(default_factory=AuthSettings)
     remote: RemoteSettings = field(default_factory=RemoteSettings)
     control_ui: ControlUiSettings = field(default_factory=ControlUiSettings)
-    tls: TlsSettings = field(default_factory=TlsSettings)
+    tls: Switch = field(default_factory=Switch)
+    http: HttpSettings = field(default_factory=HttpSettings)
 
 
 class _Root(Section, frozen=True):
@@ -76,10 +87,7 @@ class _Root(Section, frozen=True):
 
 
 def _read(config: Config) -> tuple[_Root, list[str]]:
-    try:
-        return read_section(config.data, _Root, config.variables)
-    except ConfigError as error:
-        raise ConfigError(f"{config.paths.config}: {error}") from None
+    return config.read(_Root)
 
 
 def gateway_settings(config: Config) -> GatewaySettings:
@@ -87,12 +95,17 @@ def gateway_settings(config: Config) -> GatewaySettings:
 
 
 def ignored_settings(config: Config) -> list[str]:
-    """The keys of the file that have no effect here."""
-    try:
-        inside = [key for key in _read(config)[1] if key.startswith("gateway.")]
-    except ConfigError:
-        inside = []  # the gateway says so when it starts
-    return [key for key in config.ignored if key not in ("gateway", "env")] + inside
+    """The keys of the file that have no effect here: those that every reader passes over."""
+    readers = [config.ignored]
+    for section in (_Root, TurnSettings):
+        with suppress(ConfigError):  # the gateway says so when it starts
+            readers.append(config.read(section)[1])
+
+    def is_passed_over(key: str, ignored: list[str]) -> bool:
+        return any(key == each or key.startswith((f"{each}.", f"{each}[")) for each in ignored)
+
+    keys = dict.fromkeys(key for ignored in readers for key in ignored if key != "env")
+    return [key for key in keys if all(is_passed_over(key, ignored) for ignored in readers)]
 
 
 def reveal(secret: Secret, config: Config) -> str:
@@ -132,12 +145,28 @@ def refuse_what_cannot_be_honoured(config: Config, settings: GatewaySettings) ->
     for key in config.ignored:
         if key.startswith("channels.") and key.rpartition(".")[2] in _UNCHECKABLE:
             problems.append(f"{key} (use dmPolicy, allowFrom, groupPolicy, groupAllowFrom, groups)")
+    problems += [
+        f"{key} (only a group's own enabled and allowFrom can be checked)"
+        for key in _nested_rules(config.data.get("channels"), "channels")
+        if any(key == each or key.startswith(f"{each}.") for each in config.ignored)
+    ]
     problems += _access_groups(config.data.get("channels"), "channels")
     if problems:
         raise ConfigError(
             f"{config.paths.config} has access settings that this gateway cannot honour: "
             + "; ".join(problems)
         )
+
+
+def _nested_rules(value: Any, where: str) -> list[str]:
+    """The keys that keep someone out of one group, topic or DM."""
+    found = []
+    for key, item in value.items() if isinstance(value, dict) else ():
+        is_rule = key in _RESTRICTIONS or (key in ("enabled", "allow") and item is False)
+        if is_rule and item != "open" and (".groups." in where or ".direct." in where):
+            found.append(f"{where}.{key}")
+        found += _nested_rules(item, f"{where}.{key}")
+    return found
 
 
 def _access_groups(value: Any, where: str) -> list[str]:

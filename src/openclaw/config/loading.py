@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from openclaw import files
 from openclaw.config import ids
-from openclaw.config.checking import check
+from openclaw.config.checking import S, check, read_section
 from openclaw.config.document import Document
 from openclaw.config.paths import INDEX_NAME, Location, Paths
 from openclaw.config.settings import Settings
@@ -23,6 +23,13 @@ class Config(Struct, frozen=True):
     data: dict[str, Any]
     variables: Variables
     sources: list[str] = []  # the files that it was read from
+
+    def read(self, section: type[S]) -> tuple[S, list[str]]:
+        """Settings that only some commands need, and the keys that they pass over."""
+        try:
+            return read_section(self.data, section, self.variables)
+        except ConfigError as error:
+            raise ConfigError(f"{self.paths.config}: {error}") from None
 
     def location(self, agent_id: str) -> Location:
         template = self.settings.session.store.strip()

@@ -1,7 +1,7 @@
 """Who gets in: the origin, the credential, and a device's signature."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from hashlib import sha256
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -100,7 +100,12 @@ class Door:
         is_own = address.is_private and url.netloc == caller.headers.get("Host", "").lower()
         return is_own or (address.is_loopback and _is_loopback(caller.address))
 
-    def prove(self, offered: Secret, caller: Caller) -> frozenset[str]:
+    def prove(
+        self,
+        offered: Secret,
+        caller: Caller,
+        scopes_of: Callable[[Secret], frozenset[str] | None] | None = None,
+    ) -> frozenset[str]:
         """The scopes that a credential allows, with those that they include."""
         name, now = self._throttled_as(caller), clock.now_ms()
         if name and (wait := self._lockout.wait_ms(name, now)):
@@ -108,7 +113,7 @@ class Door:
             raise ProtocolError(
                 Failure("INVALID_REQUEST", "too many failed logins", details, True, wait)
             )
-        scopes = self._credentials.scopes_of(offered)
+        scopes = (scopes_of or self._credentials.scopes_of)(offered)
         if scopes is not None:
             return frozenset().union(*map(INCLUDED.__getitem__, scopes))
         if name and offered:
@@ -118,13 +123,16 @@ class Door:
         message = f"the gateway {mode} is {'wrong' if fault == 'MISMATCH' else 'missing'}"
         raise InvalidInputError(message, code=f"AUTH_{mode.upper()}_{fault}")
 
+    def still_allows(self, offered: Secret, scopes: frozenset[str]) -> bool:
+        allowed = self._credentials.scopes_of(offered)
+        return allowed is not None and scopes <= set().union(*map(INCLUDED.__getitem__, allowed))
+
     def _throttled_as(self, caller: Caller) -> str | None:
-        if not _is_loopback(caller.address):
+        if not (_is_loopback(caller.address) and self._settings.auth.rate_limit.exempt_loopback):
             return caller.address
         # A page, or someone behind a proxy on this machine, is not this machine's user.
         forwarded = caller.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
-        named = forwarded or caller.headers.get("Origin")
-        return named or (None if self._settings.auth.rate_limit.exempt_loopback else caller.address)
+        return forwarded or caller.headers.get("Origin")
 
     def admit(self, connect: Connect, nonce: str, caller: Caller) -> list[str]:
         """The scopes of a new connection: those asked for, as far as the credential allows."""

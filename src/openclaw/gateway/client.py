@@ -25,6 +25,7 @@ _FRAME = msgspec.json.Decoder(dict[str, Any])
 class Connection:
     def __init__(self, socket: ClientConnection, timeout_ms: int | None) -> None:
         self._socket, self._timeout_ms = socket, timeout_ms
+        self.accepted: dict[str, Any] = {}  # the latest first answer of two
         self._ids = map(str, count(1))
 
     def call(self, method: str, params: Any, *, expect_final: bool = False) -> Any:
@@ -44,6 +45,7 @@ class Connection:
                 expect_final and isinstance(payload, dict) and payload.get("status") == "accepted"
             ):
                 return payload
+            self.accepted = payload
 
     def receive(self, seconds: float | None) -> dict[str, Any]:
         return jsontext.decode(_FRAME, self._socket.recv(seconds, decode=False))

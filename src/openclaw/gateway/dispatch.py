@@ -10,6 +10,7 @@ import msgspec
 from openclaw.errors import InvalidInputError
 from openclaw.gateway import protocol
 from openclaw.gateway.hub import Client
+from openclaw.gateway.methods.call import Accepted
 from openclaw.gateway.methods.table import METHODS, Call
 from openclaw.gateway.protocol import Request
 from openclaw.gateway.state import Gateway
@@ -59,7 +60,8 @@ class Dispatcher:
         self._gateway, self._client = gateway, client
         self._call = Call(gateway, client.scopes, client)
 
-    def handle(self, frame: bytes) -> None:
+    def handle(self, frame: bytes) -> float:
+        """Gives the seconds for which it held the loop."""
         began, request = perf_counter(), parse(frame)
         try:
             if request.type != "req" or not request.id:
@@ -69,14 +71,22 @@ class Dispatcher:
             result = start(self._call, request.method, request.params)
         except Exception as error:
             self._fail(request, error)
-            return
+        else:
+            self._answer(request, began, len(frame), result)
+        return perf_counter() - began
+
+    def _answer(self, request: Request, began: float, size: int, result: Any) -> None:
+        if isinstance(result, Accepted):
+            self._client.send(protocol.success(request.id, result.payload))
+            result = result.final
         if isinstance(result, asyncio.Future):
             self._gateway.in_flight += 1
             self._client.in_flight += 1
-            self._client.in_flight_bytes += len(frame)
-            result.add_done_callback(partial(self._finished, request, began, len(frame)))
+            self._client.in_flight_bytes += size
+            result.add_done_callback(partial(self._finished, request, began, size))
         else:
-            self._reply(request, began, result)
+            self._client.send(protocol.success(request.id, result))
+            self._gateway.metrics.observe(request.method, perf_counter() - began)
 
     def _finished(
         self, request: Request, began: float, size: int, done: "asyncio.Future[Any]"
@@ -89,14 +99,11 @@ class Dispatcher:
         elif error := done.exception():
             self._fail(request, error)
         else:
-            self._reply(request, began, done.result())
-
-    def _reply(self, request: Request, began: float, payload: Any) -> None:
-        self._client.send(protocol.success(request.id, payload))
-        self._gateway.metrics.observe(request.method, perf_counter() - began)
+            self._answer(request, began, size, done.result())
 
     def _fail(self, request: Request, error: BaseException) -> None:
         failure = protocol.failure_of(error)
-        self._client.send(protocol.refusal(request.id or "invalid", failure))
+        payload = error.payload if isinstance(error, protocol.ProtocolError) else None
+        self._client.send(protocol.refusal(request.id or "invalid", failure, payload))
         known = request.method if request.method in METHODS else "unknown"
         self._gateway.metrics.count_failure(known, failure.code)

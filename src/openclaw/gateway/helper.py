@@ -15,7 +15,8 @@ import msgspec
 
 from openclaw import limits
 from openclaw.agent.desk import Desk
-from openclaw.config.paths import Location, Paths
+from openclaw.config.loading import Config
+from openclaw.config.paths import Location
 from openclaw.gateway.helper_main import Failed, Note, Said, TurnOver, TurnWanted
 from openclaw.gateway.protocol import ProtocolError, unavailable
 from openclaw.maintenance.operations import Operation
@@ -26,8 +27,9 @@ _SAID = msgspec.json.Decoder(Said)
 
 
 class Helper:
-    def __init__(self, paths: Paths, desk_at: Callable[[Location], Desk]) -> None:
-        self._paths, self._desk_at = paths, desk_at
+    def __init__(self, config: Callable[[], Config], desk_at: Callable[[Location], Desk]) -> None:
+        self._config, self._desk_at = config, desk_at
+        self._is_closed = False
         self._process: asyncio.subprocess.Process | None = None
         self._one_at_a_time = asyncio.Lock()
         self._dismissal: asyncio.TimerHandle | None = None
@@ -35,6 +37,8 @@ class Helper:
     async def perform(self, operation: Operation) -> Any:
         """Gives the result as plain data."""
         async with self._one_at_a_time:
+            if self._is_closed:
+                raise unavailable("the gateway is shutting down")
             if self._dismissal:
                 self._dismissal.cancel()
             try:
@@ -52,7 +56,7 @@ class Helper:
     async def _converse(self, operation: Operation) -> Any:
         process = await self._started()
         assert process.stdin and process.stdout
-        process.stdin.write(msgspec.json.encode(operation) + b"\n")
+        process.stdin.write(msgspec.json.encode([self._config().data, operation]) + b"\n")
         async with AsyncExitStack() as turn:
             async for line in process.stdout:
                 said = _SAID.decode(line)
@@ -77,7 +81,7 @@ class Helper:
                 "-P",  # the working directory is no place to import from
                 "-m",
                 "openclaw.gateway.helper_main",
-                msgspec.json.encode(self._paths).decode(),
+                msgspec.json.encode(self._config().paths).decode(),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 limit=limits.FRAME_BYTES_MAX,
@@ -88,6 +92,10 @@ class Helper:
         if self._process and self._process.stdin:
             self._process.stdin.close()
         self._process = None
+
+    async def close(self) -> None:
+        self._is_closed = True
+        await self.stop()
 
     async def stop(self) -> None:
         """Every job is safe to kill at any moment."""

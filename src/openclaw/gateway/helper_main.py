@@ -78,13 +78,13 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     paths, turns = msgspec.json.decode(sys.argv[1], type=Paths), _Turns()
-    operations = msgspec.json.Decoder(Operation)
+    operations = msgspec.json.Decoder(tuple[dict[str, Any], Operation])
     while line := sys.stdin.buffer.readline():
         try:
-            # From the file as it is now, which is what a dry run has just shown.
-            settings = loading.load(paths, os.environ).settings
+            config, operation = operations.decode(line)  # the config that the gateway accepted
+            settings = loading.from_data(config, paths, os.environ).settings
             context = Context(settings, lambda text: _say(Note(text)), pace=turns.pace)
-            _say(Done(operations.decode(line).perform(context)))
+            _say(Done(operation.perform(context)))
         except Exception as error:
             _say(Failed(failure_of(error)))
 

@@ -1,22 +1,23 @@
 """The HTTP routes."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
 from time import perf_counter
-from typing import Any
 
 from aiohttp import web
 
 from openclaw import limits
-from openclaw.errors import InvalidInputError, OpenClawError
-from openclaw.gateway import dispatch, protocol
+from openclaw.errors import OpenClawError
+from openclaw.gateway import bodies, completions, dispatch, hooks, protocol
 from openclaw.gateway.auth import Caller
+from openclaw.gateway.bodies import json_response
 from openclaw.gateway.credentials import Secret
 from openclaw.gateway.methods.table import Call
 from openclaw.gateway.metrics import Readings
 from openclaw.gateway.protocol import Failure
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.websocket import Sockets
-from openclaw.sessions import jsontext
 from openclaw.store.types import Query
 
 _STATUS = {"INVALID_REQUEST": 400, "FORBIDDEN": 403, "UNAVAILABLE": 503}
@@ -25,15 +26,11 @@ _STATUS_BY_DETAIL = {
     "CONTROL_UI_ORIGIN_NOT_ALLOWED": 403,
     "TOO_LARGE": 413,
 }
-_BODY_SECONDS_MAX = 60
+_COMPLETIONS = "/v1/chat/completions"
+Route = Callable[[web.BaseRequest, Caller], Awaitable[web.StreamResponse]]
 
 
-def _json(document: Any, status: int = 200, **headers: str) -> web.Response:
-    body = protocol.encode(document)
-    return web.Response(body=body, status=status, content_type="application/json", headers=headers)
-
-
-def _refusal(failure: Failure) -> web.Response:
+def _refusal(failure: Failure, path: str = "") -> web.Response:
     detail = str((failure.details or {}).get("code"))
     status = _STATUS_BY_DETAIL.get(detail) or (
         401 if detail.startswith("AUTH_") else _STATUS[failure.code]
@@ -41,50 +38,95 @@ def _refusal(failure: Failure) -> web.Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     if failure.retry_after_ms:
         headers["Retry-After"] = str(-(-failure.retry_after_ms // 1000))
-    return _json({"ok": False, "error": failure}, status, **headers)
+    if path == _COMPLETIONS:
+        kind = {401: "unauthorized", 503: "api_error"}.get(status, "invalid_request_error")
+        return json_response(
+            {"error": {"message": failure.message, "type": kind}}, status, **headers
+        )
+    is_hook = path.endswith(("/wake", "/agent"))
+    return json_response(
+        {"ok": False, "error": failure.message if is_hook else failure}, status, **headers
+    )
 
 
 class Routes:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self.sockets = Sockets(gateway)
-        self._routes = {
+        self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
+        self._routes: dict[str, tuple[tuple[str, ...], Route]] = {
             "/healthz": (("GET", "HEAD"), self._healthz),
             "/readyz": (("GET", "HEAD"), self._readyz),
             "/metrics": (("GET",), self._metrics),
             "/v1/inbound": (("POST",), self._inbound),
         }
 
+    def watch(self, connection: web.RequestHandler) -> web.RequestHandler:
+        """aiohttp would wait for ever for a first request."""
+
+        def give_up() -> None:
+            del self._silent[connection]
+            connection.force_close()
+
+        self._silent[connection] = asyncio.get_running_loop().call_later(
+            limits.HANDSHAKE_SECONDS_MAX, give_up
+        )
+        return connection
+
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        caller = Caller(request.remote or "", request.headers)
+        if deadline := self._silent.pop(request.protocol, None):
+            deadline.cancel()
+        gateway, caller = self._gateway, Caller(request.remote or "", request.headers)
         if request.headers.get("Upgrade", "").lower() == "websocket":
-            if self._gateway.is_draining or self.sockets.is_full:
+            if gateway.is_draining or self.sockets.is_full:
                 return _refusal(protocol.unavailable("the gateway takes no connection now").failure)
             return await self.sockets.serve(request, caller)
-        if request.path not in self._routes:
-            return _json({"ok": False, "error": Failure("INVALID_REQUEST", "no such path")}, 404)
-        verbs, route = self._routes[request.path]
+        found = self._routes.get(request.path) or self._optional_routes().get(request.path)
+        if found is None:
+            return json_response(
+                {"ok": False, "error": Failure("INVALID_REQUEST", "no such path")}, 404
+            )
+        verbs, route = found
         if request.method not in verbs:
             failure = Failure("INVALID_REQUEST", f"use {verbs[0]}")
-            return _json({"ok": False, "error": failure}, 405, Allow=", ".join(verbs))
+            return json_response({"ok": False, "error": failure}, 405, Allow=", ".join(verbs))
+        is_write = request.method == "POST"
+        gateway.in_flight += is_write
         try:
+            if is_write and gateway.is_draining:
+                raise protocol.unavailable("the gateway is shutting down")
             return await route(request, caller)
         except Exception as error:
             failure = protocol.failure_of(error)
-            self._gateway.metrics.count_failure(request.path, failure.code)
-            return _refusal(failure)
+            gateway.metrics.count_failure(request.path, failure.code)
+            return _refusal(failure, request.path)
+        finally:
+            gateway.in_flight -= is_write
 
-    def _authorize(self, caller: Caller, scope: str) -> Call:
-        door = self._gateway.door
+    def _optional_routes(self) -> dict[str, tuple[tuple[str, ...], Route]]:
+        gateway, settings = self._gateway, self._gateway.rules.turns.hooks
+        routes: dict[str, Route] = (
+            {_COMPLETIONS: self._complete} if gateway.serves_completions else {}
+        )
+        if settings.enabled:
+            routes[f"/{settings.path.strip('/')}/wake"] = partial(hooks.wake, gateway)
+            routes[f"/{settings.path.strip('/')}/agent"] = partial(hooks.agent, gateway)
+        return {path: (("POST",), route) for path, route in routes.items()}
+
+    def _authorize(self, request: web.BaseRequest, caller: Caller, scope: str) -> Call:
+        door, secret = self._gateway.door, bodies.bearer(request)
         door.check_origin(caller)
-        scheme, _, secret = caller.headers.get("Authorization", "").partition(" ")
-        secret = secret.strip() if scheme.lower() == "bearer" else ""
-        call = Call(self._gateway, door.prove(Secret(secret, secret), caller), None)
+        call = Call(
+            self._gateway, door.prove(Secret(secret, secret), caller), None, request.transport
+        )
         call.require(scope)
         return call
 
+    async def _complete(self, request: web.BaseRequest, caller: Caller) -> web.StreamResponse:
+        return await completions.complete(self._authorize(request, caller, protocol.WRITE), request)
+
     async def _healthz(self, _request: web.BaseRequest, _caller: Caller) -> web.Response:
-        return _json({"ok": True, "status": "live"})
+        return json_response({"ok": True, "status": "live"})
 
     async def _readyz(self, _request: web.BaseRequest, _caller: Caller) -> web.Response:
         gateway = self._gateway
@@ -92,46 +134,21 @@ class Routes:
         for desk in failing:
             await desk.probe()  # a balancer sends no request that could show the recovery
         is_ready = not gateway.is_draining and not any(desk.failure for desk in failing)
-        return _json({"ready": is_ready}, 200 if is_ready else 503)
+        return json_response({"ready": is_ready}, 200 if is_ready else 503)
 
-    async def _metrics(self, _request: web.BaseRequest, caller: Caller) -> web.Response:
-        gateway = self._authorize(caller, protocol.READ).gateway
+    async def _metrics(self, request: web.BaseRequest, caller: Caller) -> web.Response:
+        gateway = self._authorize(request, caller, protocol.READ).gateway
         text = gateway.metrics.text(_readings(gateway))
         return web.Response(
             body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         )
 
     async def _inbound(self, request: web.BaseRequest, caller: Caller) -> web.Response:
-        began, call = perf_counter(), self._authorize(caller, protocol.WRITE)
-        body = await _body(request)
-        self._gateway.in_flight += 1
-        try:
-            answer = await dispatch.start(call, "inbound.send", jsontext.mend(body))
-        finally:
-            self._gateway.in_flight -= 1
+        began, call = perf_counter(), self._authorize(request, caller, protocol.WRITE)
+        body = await bodies.read(request, limits.FRAME_BYTES_MAX)
+        answer = await dispatch.start(call, "inbound.send", body)
         self._gateway.metrics.observe(request.path, perf_counter() - began)
-        return _json(answer)
-
-
-async def _body(request: web.BaseRequest) -> bytes:
-    if request.headers.get("Expect", "").lower() == "100-continue":
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        request.writer.output_size = 0
-    body, size = [], request.content_length or 0
-    try:
-        async with asyncio.timeout(_BODY_SECONDS_MAX):
-            received = 0
-            while size <= limits.FRAME_BYTES_MAX and (piece := await request.content.readany()):
-                body.append(piece)
-                received += len(piece)
-                size = max(size, received)
-    except (TimeoutError, ConnectionError, web.RequestPayloadError):
-        raise InvalidInputError("the body did not arrive whole") from None
-    if size > limits.FRAME_BYTES_MAX:
-        raise InvalidInputError(
-            f"a body has at most {limits.FRAME_BYTES_MAX >> 20} MiB", code="TOO_LARGE"
-        )
-    return b"".join(body)
+        return json_response(answer)
 
 
 def _readings(gateway: Gateway) -> Readings:

@@ -7,9 +7,11 @@ from typing import Any
 
 from openclaw import limits
 from openclaw.gateway import protocol
+from openclaw.gateway.credentials import Secret
 
 _log = logging.getLogger("openclaw.gateway")
 _FINAL_TEXT = 0x81
+_CLOSE_FOR_POLICY = struct.pack("!BBH", 0x88, 2, 1008)
 _SHORT, _LONG = struct.Struct("!BBH").pack, struct.Struct("!BBQ").pack
 
 
@@ -21,7 +23,9 @@ class Client:
 
     def __init__(self, hub: "Hub", transport: asyncio.Transport) -> None:
         self.scopes: frozenset[str] = frozenset()
+        self.proof = Secret()
         self.is_bridge = False
+        self.barrier: asyncio.Future[Any] | None = None  # its next request waits for this
         self.outbox_seen: dict[str, int] = {}  # by agent
         self.in_flight = 0
         self.in_flight_bytes = 0
@@ -54,6 +58,11 @@ class Client:
     @property
     def is_gone(self) -> bool:
         return self._transport.is_closing()
+
+    def turn_out(self) -> None:
+        self._hub.remove(self)
+        self._transport.write(_CLOSE_FOR_POLICY)
+        self._transport.close()
 
     def flush(self) -> None:
         ready, self._ready, self.ready_bytes = self._ready, [], 0

@@ -1,7 +1,6 @@
 """The frames of the wire protocol, and its errors."""
 
 import logging
-import traceback
 from typing import Any
 
 import msgspec
@@ -14,6 +13,7 @@ from openclaw.errors import (
     NotFoundError,
     OpenClawError,
 )
+from openclaw.faults import log_unexpected
 
 VERSION = 4
 READ, WRITE, ADMIN = "operator.read", "operator.write", "operator.admin"
@@ -45,9 +45,9 @@ class Failure(Struct, rename="camel", omit_defaults=True):
 
 
 class ProtocolError(OpenClawError):
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: Failure, payload: Any = None) -> None:
         super().__init__(failure.message)
-        self.failure = failure
+        self.failure, self.payload = failure, payload
 
 
 def unavailable(message: str, retry_after_ms: int = 1000) -> ProtocolError:
@@ -71,9 +71,7 @@ def failure_of(error: BaseException) -> Failure:
         return Failure("INVALID_REQUEST", str(error))
     if isinstance(error, OpenClawError | OSError):
         return unavailable(str(error)).failure
-    # Without the error's own words, which may quote a message.
-    where = "".join(traceback.format_tb(error.__traceback__))
-    _log.error("unexpected %s\n%s", type(error).__name__, where)
+    log_unexpected(_log, error)
     return Failure("UNAVAILABLE", "the gateway failed on this request: see its log")
 
 
@@ -81,8 +79,9 @@ def success(request_id: str, payload: Any) -> bytes:
     return encode({"type": "res", "id": request_id, "ok": True, "payload": payload})
 
 
-def refusal(request_id: str, failure: Failure) -> bytes:
-    return encode({"type": "res", "id": request_id, "ok": False, "error": failure})
+def refusal(request_id: str, failure: Failure, payload: Any = None) -> bytes:
+    frame = {"type": "res", "id": request_id, "ok": False, "error": failure}
+    return encode(frame | {"payload": payload} if payload else frame)
 
 
 def event(name: str, payload: Any) -> bytes:

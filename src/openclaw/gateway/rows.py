@@ -54,6 +54,7 @@ class Rows:
             "thinkingLevel": entry.thinking_level,
             "verboseLevel": entry.verbose_level,
             "sendPolicy": entry.send_policy,
+            "incognito": bool(row.flags & flags.INCOGNITO) or None,
             "isMain": is_main(self._settings, row.key) or None,
         }
         return {
@@ -69,7 +70,7 @@ class Rows:
             "model": model[1],
             "contextTokens": self._models.context_tokens(entry, model),
             "totalTokensFresh": entry.has_fresh_total,
-            "hasActiveRun": False,
+            "hasActiveRun": bool(row.flags & flags.RUNNING),
             **{name: value for name, value in optional.items() if value is not None},
         }
 

@@ -16,7 +16,7 @@ from openclaw import clock
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
 from openclaw.errors import ConfigError, OpenClawError
-from openclaw.gateway import ownership
+from openclaw.gateway import background, ownership, protocol
 from openclaw.gateway.credentials import Secret, token_path
 from openclaw.gateway.http import Routes
 from openclaw.gateway.state import Gateway
@@ -28,6 +28,7 @@ from openclaw.store.locating import locate
 _log = logging.getLogger("openclaw.gateway")
 _HOSTS = {"loopback": "127.0.0.1", "auto": "127.0.0.1", "lan": "0.0.0.0"}
 _DRAIN_SECONDS = 10
+_KEEPALIVE_SECONDS = 120
 _CONFIG_POLL_SECONDS = 1
 
 
@@ -58,9 +59,13 @@ async def _serve(
     routes = Routes(gateway)
     # aiohttp's own log would quote bad requests, and with them credentials.
     quiet = logging.Logger("aiohttp", logging.CRITICAL)
-    server = web.Server(routes.handle, access_log=None, logger=quiet)
+    server = web.Server(
+        routes.handle, access_log=None, logger=quiet, keepalive_timeout=_KEEPALIVE_SECONDS
+    )
     try:
-        listener = await loop.create_server(server, host, port, backlog=1024, start_serving=False)
+        listener = await loop.create_server(
+            lambda: routes.watch(server()), host, port, backlog=1024, start_serving=False
+        )
     except OSError as error:
         way_out = (
             "stop what uses it, or give --port"
@@ -72,6 +77,9 @@ async def _serve(
         ) from None
     try:
         _import_stores(gateway)
+        await background.end_lost_runs(gateway)
+        gateway.upkeeper.forget_writes()
+        gateway.cron.load()
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
@@ -84,7 +92,12 @@ async def _serve(
         gc.freeze()
         chores = [
             asyncio.create_task(each)
-            for each in (gateway.upkeeper.run(), _tick(gateway), _watch(gateway))
+            for each in (
+                gateway.upkeeper.run(),
+                _tick(gateway),
+                _watch(gateway),
+                background.keep_time(gateway),
+            )
         ]
         await stop.wait()
         _log.info("shutting down")
@@ -149,8 +162,7 @@ async def _watch(gateway: Gateway) -> None:
     while True:
         await asyncio.sleep(_CONFIG_POLL_SECONDS)
         with suppress(OSError):
-            # A file that is gone is an editor at work, and no wish for the defaults.
-            if (current := versions()) != seen and os.path.exists(gateway.config.paths.config):
+            if (current := versions()) != seen:
                 seen = current
                 gateway.reload()
 
@@ -159,8 +171,17 @@ async def _drain(gateway: Gateway, chores: list["asyncio.Task[None]"]) -> None:
     gateway.is_draining = True
     for chore in chores:
         chore.cancel()
+    await _settle(gateway, _DRAIN_SECONDS)
+    await gateway.runs.close()
+    await gateway.helper.close()
+    await _settle(gateway, 1)
+    for desk in gateway.stores:
+        desk.refuse_waiting(protocol.unavailable("the gateway is shutting down"))
+    await _settle(gateway, 1)
+
+
+async def _settle(gateway: Gateway, seconds: float) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(_DRAIN_SECONDS):
-            while gateway.in_flight:
+        async with asyncio.timeout(seconds):
+            while gateway.in_flight or gateway.runs.tasks or gateway.cron.running:
                 await asyncio.sleep(0.01)
-    await gateway.helper.stop()

@@ -5,11 +5,17 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from _fastcore.keys import normalize, split
+from msgspec.structs import replace
+
+from _fastcore import flags
+from _fastcore.keys import classify, normalize, split
 from openclaw import clock
 from openclaw.agent.desk import Desk
-from openclaw.agent.news import Changed, News, Said
+from openclaw.agent.incognito import MemoryDesk
+from openclaw.agent.news import Changed, News, Posted, Told
 from openclaw.agent.rules import Rules
+from openclaw.agent.run import Run
+from openclaw.agent.runs import Runs
 from openclaw.agent.work import Work
 from openclaw.config import ids, loading
 from openclaw.config.gateway import gateway_settings, refuse_what_cannot_be_honoured
@@ -18,13 +24,16 @@ from openclaw.config.paths import Location
 from openclaw.errors import ConfigError, InvalidInputError, OpenClawError
 from openclaw.gateway.auth import Door
 from openclaw.gateway.credentials import Credentials, Secret
+from openclaw.gateway.cron import Cron
 from openclaw.gateway.helper import Helper
-from openclaw.gateway.hub import Hub
+from openclaw.gateway.hub import Client, Hub
 from openclaw.gateway.lockout import Lockout
 from openclaw.gateway.metrics import Metrics
 from openclaw.gateway.outbox import Courier
+from openclaw.gateway.protocol import ADMIN
 from openclaw.gateway.rows import Rows
 from openclaw.gateway.upkeep import Upkeeper
+from openclaw.maintenance.operations import ExportTrajectory
 from openclaw.sessions.keys import stored_key
 
 _log = logging.getLogger("openclaw.gateway")
@@ -41,8 +50,11 @@ class Gateway:
         self._desks: dict[str, Desk] = {}  # by agent; those that share a store share a desk
         self._by_database: dict[str, Desk] = {}
         self.stores: list[Desk] = []
+        self.incognito: dict[str, Desk] = {}  # by agent
         self.configure(config)
-        self.helper = Helper(config.paths, self.desk_at)
+        self.helper = Helper(lambda: self.config, self.desk_at)
+        self.runs = Runs(lambda: self.rules, self._tell, self._export)
+        self.cron = Cron(self)
         self.courier = Courier(self.hub, lambda: self.stores)
         self.upkeeper = Upkeeper(
             lambda: self.rules.settings.session.maintenance.retention, self.helper.perform
@@ -53,9 +65,17 @@ class Gateway:
         settings = gateway_settings(config)
         refuse_what_cannot_be_honoured(config, settings)
         credentials = Credentials(config, settings, self._given, self.run_secret)
-        self.config, self.credentials = config, credentials
+        rules = Rules(config)
+        if rules.turns.hooks.enabled and credentials.scopes_of(
+            Secret(*[rules.turns.hooks.token.strip()] * 2)
+        ):
+            raise ConfigError("hooks.token must differ from the gateway's own credentials")
+        self.config, self.credentials, self.rules = config, credentials, rules
+        self.serves_completions = settings.http.endpoints.chat_completions.enabled
         self.door = Door(settings, credentials, self._lockout)
-        self.rules = Rules(config.settings)
+        for client in list(self.hub.clients):
+            if not self.door.still_allows(client.proof, client.scopes):
+                client.turn_out()
         self.rows = Rows(config.settings, self.rules.models)
         for location in (*map(config.location, config.settings.roster), *config.all_locations()):
             database = os.path.realpath(location.database)
@@ -66,6 +86,8 @@ class Gateway:
         self.configured = list(dict.fromkeys(self._desks[name] for name in config.settings.roster))
 
     def reload(self) -> None:
+        if not os.path.exists(self.config.paths.config):
+            return  # an editor at work, and no wish for the defaults
         try:
             config = loading.load(self.config.paths, os.environ)
             if config.settings.session.store != self.config.settings.session.store:
@@ -77,7 +99,7 @@ class Gateway:
             _log.error("the config stays as it was: %s", error)
 
     def close(self) -> None:
-        for desk in self._by_database.values():
+        for desk in (*self._by_database.values(), *self.incognito.values()):
             desk.close()
 
     def desk(self, agent_id: str) -> Desk:
@@ -103,32 +125,61 @@ class Gateway:
             raise InvalidInputError(f"{key} is not a key of agent {agent_id[:80]!r}")
         agent = owner or agent_id or settings.default_agent
         desk = self.desk(agent)
-        return desk, key, agent if agent in self._desks else ids.agent_id(agent)
+        agent = agent if agent in self._desks else ids.agent_id(agent)
+        if "incognito-" in key and classify(key) & flags.INCOGNITO:
+            if agent not in self.incognito:
+                self.incognito[agent] = MemoryDesk(
+                    replace(desk.location, agent_id=agent), self._committed
+                )
+            desk = self.incognito[agent]
+        return desk, key, agent
 
     def _committed(self, desk: Desk, work: Work) -> None:
-        if work.drafts:
+        if work.drafts and not desk.is_incognito:
             self.upkeeper.note_write(desk, next(reversed(work.drafts)))
         self.announce(desk, work.news)
 
     def announce(self, desk: Desk, news: Iterable[News]) -> None:
-        hub, has_mail = self.hub, False
+        has_mail = False
         for item in news:
             if isinstance(item, Changed):
-                if hub.subscribers:
+                if self.hub.subscribers:
                     fields = self.rows.fields(item.row, desk.agent_id)
-                    self.announce_change(item.row.key, item.reason, fields)
-            elif isinstance(item, Said):
-                ending = {"state": "final", "message": item.message}
-                if item.error:
-                    ending = {"state": "error", "errorMessage": item.error}
-                about = {"runId": item.run_id, "sessionKey": item.key, "seq": 0}
-                hub.broadcast(hub.readers, "chat", about | ending)
-            else:
+                    if item.run_id:
+                        fields |= {"phase": item.reason, "runId": item.run_id}
+                    self.announce_change(item.row.key, item.reason, fields, desk)
+            elif isinstance(item, Told):
+                self._tell(desk, item)
+            elif isinstance(item, Posted):
                 has_mail = True
+            else:
+                self.runs.hear(desk, item)
         if has_mail:
             self.courier.deliver()
 
-    def announce_change(self, key: str | None, reason: str, fields: dict[str, Any]) -> None:
+    def announce_change(
+        self, key: str | None, reason: str, fields: dict[str, Any], desk: Desk | None = None
+    ) -> None:
         """With no key, many sessions may have changed."""
         about = {"ts": clock.now_ms(), "reason": reason} | ({"sessionKey": key} if key else {})
-        self.hub.broadcast(self.hub.subscribers, "sessions.changed", fields | about)
+        self.hub.broadcast(
+            _audience(self.hub.subscribers, desk), "sessions.changed", fields | about
+        )
+
+    def _tell(self, desk: Desk, told: Told) -> None:
+        self.hub.broadcast(_audience(self.hub.readers, desk), told.name, told.payload)
+
+    async def _export(self, run: Run, workspace: str) -> str:
+        name, paths = run.ticket.text or None, self.config.paths
+        done = await self.helper.perform(
+            ExportTrajectory(run.desk.location, run.key, workspace, name, paths)
+        )
+        return str(done["displayPath"])
+
+
+def _audience(clients: set[Client], desk: Desk | None) -> set[Client]:
+    return (
+        {each for each in clients if ADMIN in each.scopes}
+        if desk and desk.is_incognito
+        else clients
+    )

@@ -44,7 +44,7 @@ def of_all(agents: Iterable[dict[str, Any]], settings: Settings, models: Models)
 
 def _recent(row: Row, agent_id: str, models: Models, now: int) -> dict[str, Any]:
     entry, configured = parse_entry(row.entry), models.default(agent_id)
-    selected = models.resolve(agent_id, entry) if entry.model_override else configured
+    selected = models.selected(agent_id, entry)
     # A window that was stored for another model says nothing of this one.
     window = (entry.model == selected[1] and entry.context_tokens) or models.window(selected)
     total = entry.total_tokens

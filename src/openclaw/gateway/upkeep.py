@@ -35,6 +35,9 @@ class Upkeeper:
         self._written[desk] = key
         self._has_writes.set()
 
+    def forget_writes(self) -> None:
+        self._written.clear()
+
     async def run(self) -> None:
         while await self._has_writes.wait():
             self._has_writes.clear()

@@ -13,6 +13,7 @@ from openclaw import __version__, clock, limits
 from openclaw.errors import InvalidInputError, OpenClawError
 from openclaw.gateway import protocol
 from openclaw.gateway.auth import Caller, Connect
+from openclaw.gateway.credentials import Secret
 from openclaw.gateway.dispatch import Dispatcher, parse
 from openclaw.gateway.hub import Client
 from openclaw.gateway.methods.table import METHODS
@@ -23,6 +24,7 @@ from openclaw.sessions.keys import stored_key
 TICK_SECONDS = 30
 _EVENTS = ("connect.challenge", "chat", "agent", "sessions.changed", "outbound", "tick", "shutdown")
 _REQUESTS_IN_A_ROW_MAX = 64
+_SLOW_REQUEST_SECONDS = 0.005
 _CONNECT = msgspec.json.Decoder(Connect)
 _log = logging.getLogger("openclaw.gateway")
 
@@ -122,6 +124,7 @@ class Sockets:
         gateway, settings = self._gateway, self._gateway.rules.settings
         scopes, now = gateway.door.admit(connect, nonce, caller), clock.now_ms()
         client.scopes = frozenset().union(*map(protocol.INCLUDED.__getitem__, scopes))
+        client.proof = Secret(connect.auth.token, connect.auth.password)
         client.is_bridge = protocol.WRITE in client.scopes and connect.client.mode != "cli"
         return {
             "type": "hello-ok",
@@ -154,8 +157,11 @@ class Sockets:
                 kind, frame, _ = await receive()
                 if kind is not WSMsgType.TEXT and kind is not WSMsgType.BINARY:
                     return
-                handle(frame)
-                if client.ready_bytes + client.in_flight_bytes > limits.MIB:
+                is_slow = handle(frame) > _SLOW_REQUEST_SECONDS
+                if client.barrier:
+                    await asyncio.wait([client.barrier])
+                    client.barrier = None
+                if is_slow or client.ready_bytes + client.in_flight_bytes > limits.MIB:
                     break
             # Others get their turn, and a client that asks faster than it is served has to wait.
             await asyncio.sleep(0)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from msgspec import UNSET, Struct, UnsetType, field
 
 from _fastcore.keys import normalize
+from openclaw import clock, limits
 from openclaw.config.paths import Location
 from openclaw.config.retention import Mode, Retention
 from openclaw.config.settings import Settings
@@ -131,6 +132,7 @@ def apply(
     run.put_away(progress)
     if enforces:
         run.expire(dry_run=False)
+        shelf.store.traces.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
     shelf.tidy()
     shelf.store.release_space()
     budget = run.budget()

@@ -76,6 +76,8 @@ def _judge(shelf: Shelf, settings: Settings, operation: Operation, key: str) -> 
     row = shelf.store.get(key)
     if row is None and shelf.dormant(key) is None:
         return not_found(key)
+    if shelf.store.mail.inbox(key):
+        return Outcome(key, False, "failed", "messages wait in its inbox: start the gateway once")
     return foresee(settings, operation, key, is_archived=bool(row and row.flags & flags.ARCHIVED))
 
 

@@ -11,11 +11,12 @@ from itertools import filterfalse
 from msgspec import Struct, field
 
 from _fastcore import flags
-from openclaw import clock, limits
-from openclaw.config.paths import Location
+from openclaw import clock, files, limits
+from openclaw.config.paths import Location, Paths
 from openclaw.config.settings import Settings
-from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.errors import BusyError, InvalidInputError, NotFoundError
 from openclaw.maintenance import cleanup, editing, purging, restoring
+from openclaw.maintenance.trajectory_export import Exported, export_trajectory
 from openclaw.maintenance.truncation import Truncated, truncate
 from openclaw.migrate import access
 from openclaw.store.matching import KeyPattern
@@ -67,6 +68,7 @@ class Upkeep(Struct, tag=True):
         with context.open(self.location) as shelf:
             if self.is_thorough:
                 shelf.store.mail.expire_receipts(now - limits.RECEIPT_DAYS * clock.DAY_MS)
+                shelf.store.traces.expire(now - limits.TRACE_DAYS * clock.DAY_MS)
             return cleanup.keep_up(shelf, context.settings, now, self.active_keys, self.is_thorough)
 
 
@@ -86,6 +88,8 @@ class Delete(Struct, tag=True):
         ):
             if session := shelf.find(self.key):
                 editing.check_expected(session.current.session_id, self.expected_session_id)
+                if session.flags & flags.RUNNING:
+                    raise BusyError(f"{self.key} has just begun another turn")
                 if self.archived_only and not session.flags & flags.ARCHIVED:
                     raise InvalidInputError(f"{self.key} is not archived, and archivedOnly is set")
             keys, now = [self.key], clock.now_ms()
@@ -191,4 +195,19 @@ class Purge(Struct, tag=True):
         return result
 
 
-Operation = Cleanup | Upkeep | Delete | Truncate | Restore | Purge
+class ExportTrajectory(Struct, tag=True):
+    location: Location
+    key: str
+    workspace: str
+    name: str | None
+    paths: Paths
+
+    def perform(self, context: Context) -> Exported:
+        with access.one_session(self.location, [self.key], context.warn) as session:
+            if session is None:
+                raise NotFoundError(f"there is no session {self.key}")
+            files.make_directory(self.workspace)
+            return export_trajectory(session, self.workspace, self.name, self.paths)
+
+
+Operation = ExportTrajectory | Cleanup | Upkeep | Delete | Truncate | Restore | Purge

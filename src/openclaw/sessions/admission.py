@@ -9,7 +9,7 @@ from msgspec import Struct
 from _fastcore.keys import fold
 from openclaw.config import ids
 from openclaw.config.settings import AccountSettings, ChannelSettings, SenderId, Settings
-from openclaw.sessions.people import is_qualified
+from openclaw.sessions.people import is_qualified, plain_id
 
 _PREFIXES = {"telegram": ("tg:",)}
 
@@ -23,7 +23,13 @@ class Sender(Struct, frozen=True):
     group: str | None  # None in a DM
 
     def is_in(self, senders: Iterable[SenderId], *, wildcard: bool = True) -> bool:
-        prefixes = ("", f"{self.channel}:", "user:", *_PREFIXES.get(self.channel, ()))
+        prefixes = (
+            "",
+            f"{self.channel}:",
+            "user:",
+            f"{self.channel}:user:",
+            *_PREFIXES.get(self.channel, ()),
+        )
         spellings = {prefix + self.id for prefix in prefixes} if self.id else set()
         if is_qualified(self.id):
             spellings.remove(self.id)
@@ -95,7 +101,7 @@ class Admission:
         return sender.group is None if listed is None else sender.is_in(listed)
 
     def _has_owners(self, channel: str) -> bool:
-        owners = {fold(str(owner)) for owner in self._commands.owner_allow_from} - {"", "*"}
+        owners = set(map(plain_id, self._commands.owner_allow_from)) - {"", "*"}
         return any(":" not in owner or owner.startswith(f"{channel}:") for owner in owners)
 
     def may_move_route(self, sender: Sender) -> bool:

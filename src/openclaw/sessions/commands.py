@@ -9,7 +9,11 @@ from openclaw.config.settings import Settings
 from openclaw.sessions.models import Models
 
 _DEFAULT_TRIGGERS = ("/new", "/reset")
-_COMMAND_CHARS_MAX = 200
+_COMMAND_CHARS_MAX = 2000
+_ASKED = r"/(status|context|compact|stop|export-trajectory|trajectory)(?:[\s:](.*))?"
+_STOP_WORDS = frozenset(
+    "stop abort esc exit halt interrupt stopp arrête detente pare стоп 停止 やめて रुको توقف".split()  # noqa: SIM905
+)
 
 
 class Reset(Struct, frozen=True):
@@ -26,7 +30,13 @@ class Send(Struct, frozen=True):
     setting: str
 
 
-Command = Reset | Dock | Send
+class Ask(Struct, frozen=True):
+    name: str  # status, context, compact, stop or export-trajectory
+    argument: str = ""
+    is_bare: bool = False  # a word without the slash, which is a command only during a turn
+
+
+Command = Reset | Dock | Send | Ask
 
 
 class CommandParser:
@@ -42,8 +52,15 @@ class CommandParser:
     def parse(self, text: str) -> Command | None:
         if found := self._trigger.match(text):
             return Reset(found[1].lower(), *self._model_and_rest(trim(text[found.end() :])))
-        if len(text) > _COMMAND_CHARS_MAX or "/" not in text:
+        if len(text) > _COMMAND_CHARS_MAX:
             return None
+        if "/" not in text:
+            return (
+                Ask("stop", is_bare=True) if fold(text).rstrip(".!?。！") in _STOP_WORDS else None
+            )
+        if found := re.fullmatch(_ASKED, trim(text), re.IGNORECASE | re.DOTALL):
+            name = found[1].lower()
+            return Ask("export-trajectory" if name == "trajectory" else name, trim(found[2] or ""))
         if found := re.fullmatch(r"/dock[-_]([\w-]+)", fold(text)):
             return Dock(found[1])
         if found := re.fullmatch(r"/send(?:\s+(\S+))?", fold(text)):

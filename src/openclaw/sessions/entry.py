@@ -46,6 +46,9 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     send_policy: str | None = None
     last_channel: str | None = None
     docked_route: Route | None = None
+    incognito: bool | None = None
+    compaction_count: int = 0
+    memory_flush_compaction_count: int | None = None
     pending_notices: tuple[str, ...] = ()
     status: str | None = None
     chat_type: str | None = None

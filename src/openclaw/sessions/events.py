@@ -42,6 +42,8 @@ class Event(Struct, rename="camel"):
     content: Any = None
     message: Raw = Raw()  # replies pass it on unparsed
     first_kept_entry_id: str | None = None
+    first_kept_entry_index: int | None = None  # in version 1, which has no ids
+    custom_type: str | None = None
     summary: str | None = None
     reason: str | None = None
 

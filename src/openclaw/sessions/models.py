@@ -42,6 +42,10 @@ class Models:
             return self.default(agent_id)
         return (provider, model) if provider else _split_model(model, self.default(agent_id)[0])
 
+    def selected(self, agent_id: str, entry: Entry) -> tuple[str, str]:
+        """What the next turn uses: the user's choice, else the agent's."""
+        return self.resolve(agent_id, entry) if entry.model_override else self.default(agent_id)
+
     @cached_property
     def _allowed(self) -> dict[str, tuple[str, str]]:
         """By every name that they go by, folded."""

@@ -25,17 +25,17 @@ def passage_of(event: Event) -> Passage | None:
         role = str(message.get("role") or "message")
         if role == "toolResult":
             role = f"tool {message.get('toolName') or ''}".strip()
-        return Passage(role, "\n".join(_texts(message.get("content"))), at)
+        return Passage(role, "\n".join(texts_of(message.get("content"))), at)
     if event.type in ("compaction", "branch_summary"):
         return Passage("summary", event.summary or "", at)
     if event.type == "custom_message":
-        return Passage("notice", "\n".join(_texts(event.content)), at)
+        return Passage("notice", "\n".join(texts_of(event.content)), at)
     if event.type == "reset":
         return Passage("reset", event.reason or "", at)
     return None
 
 
-def _texts(content: Any) -> Iterator[str]:
+def texts_of(content: Any) -> Iterator[str]:
     for block in content if isinstance(content, list) else [content]:
         if isinstance(block, str):
             yield block

@@ -1,9 +1,10 @@
 """Who a sender is: identity links, and the owner."""
 
+import re
 from collections.abc import Iterator
 
 from _fastcore.keys import fold, trim
-from openclaw.config.settings import Settings
+from openclaw.config.settings import SenderId, Settings
 
 
 def is_qualified(sender: str) -> bool:
@@ -15,6 +16,11 @@ def is_qualified(sender: str) -> bool:
     return bool(colon) and channel[:1].isalpha()
 
 
+def plain_id(sender: SenderId) -> str:
+    """Without the other spellings that a list may have: `tg:1`, `user:1`, `discord:user:1`."""
+    return re.sub(r"^([a-z][^:]*:)?user:", r"\1", re.sub("^tg:", "telegram:", fold(str(sender))))
+
+
 class People:
     def __init__(self, settings: Settings) -> None:
         self._links: dict[str, tuple[int, str]] = {}
@@ -24,7 +30,7 @@ class People:
                 self._names[fold(name)] = senders
                 for sender in senders:
                     self._links.setdefault(fold(sender), (order, fold(name)))
-        listed = {fold(str(sender)) for sender in settings.commands.owner_allow_from} - {"", "*"}
+        listed = set(map(plain_id, settings.commands.owner_allow_from)) - {"", "*"}
         self._owner_ids = listed or self._only_person_admitted(settings)
         self._owner_names = {name for name in map(self._name_of_id, self._owner_ids) if name}
 
@@ -75,5 +81,5 @@ def _admitted(settings: Settings) -> Iterator[str]:
         prefix = f"{fold(name)}:"
         for account in (channel, *channel.accounts.values()):
             for sender in account.allow_from or ():
-                if peer := fold(str(sender)).removeprefix(prefix):
+                if peer := plain_id(sender).removeprefix(prefix):
                     yield prefix + peer

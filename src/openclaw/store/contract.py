@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from openclaw.sessions.entry import Row
+from openclaw.store.chunks import Chunk
 from openclaw.store.types import (
     Columns,
     Generation,
@@ -50,8 +51,12 @@ class PackIndex(Protocol):
 
 
 class Mail(Protocol):
-    """The outbox, and the receipts that keep a repeated message from being stored twice."""
+    """The inbox, the outbox, and the receipts that keep a message from being stored twice."""
 
+    def inbox(self, key: str) -> list[tuple[int, bytes]]:
+        """What waits for a session's turn to end, oldest first."""
+
+    def change_inbox(self, key: str, taken: Sequence[int], added: Sequence[bytes]) -> None: ...
     def post(self, letters: Sequence[Letter]) -> list[int]:
         """Ids rise, and are never given out again."""
 
@@ -63,9 +68,31 @@ class Mail(Protocol):
     def erase(self, keys: Sequence[str]) -> None: ...
 
 
+class Timetable(Protocol):
+    """Cron jobs, and the newest runs of each."""
+
+    def jobs(self) -> list[bytes]: ...
+    def save(self, job_id: str, body: bytes) -> None: ...
+    def remove(self, job_id: str) -> None: ...
+    def add_run(self, job_id: str, key: str, body: bytes) -> None: ...
+    def runs(self, job_id: str, limit: int) -> tuple[int, list[bytes]]:
+        """How many there are, and the newest."""
+
+
+class Traces(Protocol):
+    """Trajectories are diagnostics: the oldest go by themselves."""
+
+    def add(self, ref: int, chunk: Chunk) -> None: ...
+    def expire(self, before: int) -> None: ...
+
+
 class Store(Protocol):
     pace: Pace | None
 
+    @property
+    def timetable(self) -> Timetable: ...
+    @property
+    def traces(self) -> Traces: ...
     @property
     def mail(self) -> Mail: ...
     @property

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from openclaw import limits
-from openclaw.agent.inbound import Inbound, Message
+from openclaw.agent.inbound import Inbound, Message, Taken
 from openclaw.agent.work import Work
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Name, method
@@ -17,7 +17,19 @@ from openclaw.gateway.protocol import WRITE, Params
 @method("inbound.send", WRITE)
 def inbound(call: Call, params: Message) -> "asyncio.Future[Any]":
     message = Inbound(call.gateway.rules, params)
-    return call.gateway.desk(message.routed.agent_id).write(message.store)
+    desk = call.gateway.desk(message.routed.agent_id)
+    if params.reply or "/" in params.text:  # a command may take a run too
+        return asyncio.ensure_future(_await_replies(call, desk.write(message.store)))
+    return desk.write(lambda work: message.store(work).answer())
+
+
+async def _await_replies(call: Call, stored: "asyncio.Future[Taken]") -> dict[str, Any]:
+    taken = await stored
+    run = call.gateway.runs.get(taken.key, taken.run_id)
+    if run is None:
+        return taken.answer()
+    run.waiters.append(lambda: not call.is_gone)
+    return taken.answer(await asyncio.shield(run.ended))
 
 
 class Ack(Params):

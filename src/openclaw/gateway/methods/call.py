@@ -1,17 +1,19 @@
 """What a method is, and what it knows of its caller."""
 
+import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
 
 from openclaw import limits
+from openclaw.agent.desk import Desk
 from openclaw.agent.draft import Draft
 from openclaw.agent.work import Work
 from openclaw.gateway.hub import Client
-from openclaw.gateway.protocol import Params, missing_scope
+from openclaw.gateway.protocol import ADMIN, Params, missing_scope
 from openclaw.gateway.state import Gateway
 
 Key = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARS_MAX)]
@@ -23,10 +25,32 @@ class Call(Struct, frozen=True):
     gateway: Gateway
     scopes: frozenset[str]
     client: Client | None  # None over HTTP
+    transport: asyncio.BaseTransport | None = None  # of an HTTP request
 
     def require(self, scope: str) -> None:
         if scope not in self.scopes:
             raise missing_scope(scope)
+
+    @property
+    def is_gone(self) -> bool:
+        return (
+            self.client.is_gone
+            if self.client
+            else not self.transport or self.transport.is_closing()
+        )
+
+    def locate(self, typed: str, agent_id: str | None) -> tuple[Desk, str, str]:
+        found = self.gateway.locate(typed, agent_id)
+        if found[0].is_incognito:
+            self.require(ADMIN)
+        return found
+
+    def in_order(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Future[Any]":
+        """For a write by the helper process, which the connection's later ones would overtake."""
+        future = asyncio.ensure_future(work)
+        if self.client:
+            self.client.barrier = future
+        return future
 
     def check_configured(self, agent_id: str) -> None:
         """An agent that is only found on disk can be read and tidied, but gets no new session."""
@@ -35,6 +59,13 @@ class Call(Struct, frozen=True):
     def create(self, work: Work, key: str, agent_id: str) -> Draft:
         self.check_configured(agent_id)
         return work.create(key)
+
+
+class Accepted(Struct):
+    """A first answer, with a second to come under the same id."""
+
+    payload: Any
+    final: "asyncio.Future[Any]"
 
 
 class Keyed(Params):

@@ -1,16 +1,25 @@
 """The methods that the helper process carries out."""
 
+import asyncio
 import os
 from typing import Annotated, Any
 
 from msgspec import Meta
 
+from _fastcore import flags
 from openclaw import clock
-from openclaw.errors import InvalidInputError
+from openclaw.agent import queue
+from openclaw.agent.run import Run
+from openclaw.agent.tickets import Ticket
+from openclaw.agent.work import Work
+from openclaw.errors import BusyError, InvalidInputError
+from openclaw.gateway import background
 from openclaw.gateway.methods.call import Call, Key, Keyed, Name, method
+from openclaw.gateway.methods.writing import end_incognito
 from openclaw.gateway.protocol import ADMIN, WRITE, Params
-from openclaw.maintenance import cleanup, operations
+from openclaw.maintenance import cleanup, editing, operations
 from openclaw.sessions.keys import is_main
+from openclaw.sessions.lifecycle import new_id
 
 
 class Cleanup(Params):
@@ -52,25 +61,43 @@ class Delete(Keyed):
 
 
 @method("sessions.delete", WRITE)
-async def delete(call: Call, params: Delete) -> dict[str, Any]:
+def delete(call: Call, params: Delete) -> "asyncio.Future[Any]":
     if not params.archived_only:
         call.require(ADMIN)
     gateway = call.gateway
-    desk, key, agent = gateway.locate(params.key, params.agent_id)
+    desk, key, agent = call.locate(params.key, params.agent_id)
+    if desk.is_incognito:
+        return end_incognito(desk, key)
     if is_main(gateway.rules.settings, key):
         raise InvalidInputError("a main session cannot be deleted: reset it")
-    operation = operations.Delete(
-        desk.location, key, params.expected_session_id, params.archived_only
-    )
-    outcome = await gateway.helper.perform(operation)
-    if outcome["ok"]:
-        gateway.announce_change(key, "delete", {"key": key, "agentId": agent})
-    return {
-        "ok": True,
-        "key": key,
-        "deleted": outcome["ok"],
-        "archived": outcome.get("archived", []),
-    }
+    expected = params.expected_session_id
+
+    def stop_turn(work: Work) -> None:
+        row = work.drafts.get(key) or work.store.get(key)
+        if (
+            row
+            and row.flags & flags.RUNNING
+            and not params.archived_only
+            and (draft := work.find(key))
+        ):
+            editing.check_expected(draft.entry.session_id, expected)
+            queue.abandon(work, draft)
+
+    async def remove() -> dict[str, Any]:
+        await desk.write(stop_turn)
+        outcome = await gateway.helper.perform(
+            operations.Delete(desk.location, key, expected, params.archived_only)
+        )
+        if outcome["ok"]:
+            gateway.announce_change(key, "delete", {"key": key, "agentId": agent})
+        return {
+            "ok": True,
+            "key": key,
+            "deleted": outcome["ok"],
+            "archived": outcome.get("archived", []),
+        }
+
+    return call.in_order(remove())
 
 
 class Compact(Keyed):
@@ -78,17 +105,49 @@ class Compact(Keyed):
 
 
 @method("sessions.compact", ADMIN)
-async def compact(call: Call, params: Compact) -> Any:
+def compact(call: Call, params: Compact) -> "asyncio.Future[Any]":
     gateway = call.gateway
-    desk, key, agent = gateway.locate(params.key, params.agent_id)
-    if params.max_lines is None:
-        reason = "this gateway writes no summaries: give maxLines"
-        return {"ok": False, "key": key, "compacted": False, "reason": reason}
-    result = await gateway.helper.perform(operations.Truncate(desk.location, key, params.max_lines))
-    store = desk.reader()
-    if result["compacted"] and store and (row := store.get(key)):
-        gateway.announce_change(key, "compact", gateway.rows.fields(row, agent))
-    return result
+    desk, key, agent = call.locate(params.key, params.agent_id)
+    if desk.is_incognito and params.max_lines:
+        raise InvalidInputError("maxLines keeps an archive, which an incognito session has not")
+    order = Ticket(run_id=new_id(), agent_id=agent, text="", kind="compact")
+
+    def claim(work: Work) -> None:
+        draft = work.find(key)
+        if draft and queue.is_busy(draft):
+            raise BusyError(f"a turn is running in {key}: wait for it, or use chat.abort")
+        if (
+            draft
+            and not params.max_lines
+            and (draft.messages or (draft.head and draft.head.messages))
+        ):
+            queue.submit(work, draft, order, gateway.rules.turns.messages.queue)
+
+    claimed = desk.write(claim)
+
+    async def shorten() -> Any:
+        await claimed
+        if params.max_lines:
+            result = await gateway.helper.perform(
+                operations.Truncate(desk.location, key, params.max_lines)
+            )
+        else:
+            result = {"key": key} | await _summarised(gateway.runs.get(key, order.run_id))
+        store = desk.reader()
+        if result["compacted"] and store and (row := store.get(key)):
+            gateway.announce_change(key, "compact", gateway.rows.fields(row, agent), desk)
+        return result
+
+    return call.in_order(shorten()) if params.max_lines else asyncio.ensure_future(shorten())
+
+
+async def _summarised(run: Run | None) -> dict[str, Any]:
+    if run is None:
+        return {"ok": True, "compacted": False, "reason": "there is nothing to compact"}
+    ending = await asyncio.shield(run.ended)
+    if ending.status == "ok":
+        return {"ok": True, "compacted": True, "result": ending.result}
+    return {"ok": False, "compacted": False, "reason": ending.error or "it was aborted"}
 
 
 @method("sessions.maintain", ADMIN)
@@ -102,5 +161,7 @@ async def maintain(
         if os.path.realpath(served.index) != os.path.realpath(location.index):
             raise InvalidInputError(f"this gateway does not serve {location.index}")
     result = await gateway.helper.perform(params)
+    if isinstance(params, operations.Restore):
+        await background.end_lost_runs(gateway)
     gateway.announce_change(None, type(params).__name__.lower(), {})
     return result

@@ -12,11 +12,12 @@ from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.agent import history
 from openclaw.agent.desk import Desk
+from openclaw.config import ids
 from openclaw.errors import InvalidInputError, NotFoundError, StoreError
 from openclaw.gateway import listing
 from openclaw.gateway.listing import ListParams
 from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
-from openclaw.gateway.protocol import READ, Params
+from openclaw.gateway.protocol import ADMIN, READ, Params
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.passages import passage_of
@@ -46,11 +47,17 @@ def reading(desk: Desk, key: str) -> Iterator[Head | None]:
 
 
 def _stores(
-    gateway: Gateway, agent_id: str | None, *, configured_only: bool = False
+    call: Call, agent_id: str | None, *, configured_only: bool = False
 ) -> list[tuple[Desk, Store]]:
     """Among several, one that cannot be read is left out; `status` says what is wrong with it."""
+    gateway = call.gateway
     desks = gateway.configured if configured_only else gateway.stores
     desks = [gateway.desk(agent_id)] if agent_id else desks
+    if gateway.incognito and ADMIN in call.scopes:
+        wanted = agent_id and ids.agent_id(agent_id)
+        desks = desks + [
+            desk for name, desk in gateway.incognito.items() if wanted in (None, "", name)
+        ]
     found = []
     for desk in desks:
         try:
@@ -65,7 +72,7 @@ def _stores(
 @method("sessions.list", READ)
 def list_sessions(call: Call, params: ListParams) -> Any:
     gateway, query = call.gateway, listing.query_of(params, clock.now_ms())
-    stores = _stores(gateway, params.agent_id, configured_only=params.configured_agents_only)
+    stores = _stores(call, params.agent_id, configured_only=params.configured_agents_only)
     count = params.offset + min(params.limit, limits.LIST_ROWS_MAX)
     if params.search.strip():
         return asyncio.ensure_future(_search(gateway, params, stores, query, count))
@@ -79,15 +86,17 @@ def list_sessions(call: Call, params: ListParams) -> Any:
 async def _search(
     gateway: Gateway, params: ListParams, stores: list[tuple[Desk, Store]], query: Query, count: int
 ) -> dict[str, Any]:
-    def scan(desk: Desk, path: str) -> Found:
-        with open_store(path) as store:
-            models = gateway.rules.models
-            return desk, *listing.first_found(
-                store, query, count, params.search, desk.agent_id, models
-            )
+    def scan(desk: Desk, store: Store) -> Found:
+        models = gateway.rules.models
+        return desk, *listing.first_found(store, query, count, params.search, desk.agent_id, models)
 
-    found = await asyncio.to_thread(lambda: [scan(desk, store.path) for desk, store in stores])
-    return _page(gateway, params, found)
+    def scan_file(desk: Desk, path: str) -> Found:
+        with open_store(path) as store:
+            return scan(desk, store)
+
+    paths = [(desk, store.path) for desk, store in stores if not desk.is_incognito]
+    found = await asyncio.to_thread(lambda: [scan_file(*each) for each in paths])
+    return _page(gateway, params, found + [scan(*each) for each in stores if each[0].is_incognito])
 
 
 def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[str, Any]:
@@ -141,12 +150,13 @@ class Preview(Params):
 
 
 @method("sessions.preview", READ)
-def preview(call: Call, params: Preview) -> dict[str, Any]:
+async def preview(call: Call, params: Preview) -> dict[str, Any]:
     previews = []
     for typed in params.keys:
+        await asyncio.sleep(0)  # a message may be large
         items: list[dict[str, str]] = []
         try:
-            with reading(*call.gateway.locate(typed, params.agent_id)[:2]) as head:
+            with reading(*call.locate(typed, params.agent_id)[:2]) as head:
                 items = (
                     _preview_items(head, min(params.limit, 50), min(params.max_chars, 2000))
                     if head
@@ -168,7 +178,7 @@ class History(Params):
 
 @method("chat.history", READ)
 def chat_history(call: Call, params: History) -> dict[str, Any]:
-    desk, key, agent = call.gateway.locate(params.session_key, params.agent_id)
+    desk, key, agent = call.locate(params.session_key, params.agent_id)
     with reading(desk, key) as head:
         if head is None:
             info = {"key": key, "hasActiveRun": False}
@@ -207,7 +217,7 @@ class Resolve(Params):
 def resolve(call: Call, params: Resolve) -> dict[str, Any]:
     if [params.key, params.session_id, params.label].count(None) != 2:
         raise InvalidInputError("give exactly one of key, sessionId and label")
-    keys = list(_candidates(call.gateway, params))
+    keys = list(_candidates(call, params))
     if len(keys) > 1 and params.label:
         raise InvalidInputError("several sessions have this label: add agentId, or give a key")
     if keys:
@@ -217,13 +227,13 @@ def resolve(call: Call, params: Resolve) -> dict[str, Any]:
     raise NotFoundError("no session fits")
 
 
-def _candidates(gateway: Gateway, params: Resolve) -> Iterable[str]:
+def _candidates(call: Call, params: Resolve) -> Iterable[str]:
     if params.key:
-        desk, key, _ = gateway.locate(params.key, params.agent_id)
+        desk, key, _ = call.locate(params.key, params.agent_id)
         with reading(desk, key) as head:
             return [key] if head else []
     keys = []
-    for _, store in _stores(gateway, params.agent_id):
+    for _, store in _stores(call, params.agent_id):
         with store.snapshot():
             if params.session_id:
                 keys += store.keys_using(params.session_id)

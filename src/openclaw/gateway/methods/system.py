@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from _fastcore.keys import trim
 from openclaw import __version__, clock, limits
+from openclaw.agent import heartbeat
 from openclaw.agent.conversation import queue_notice
 from openclaw.agent.work import Work
 from openclaw.errors import InvalidInputError, StoreError
@@ -71,17 +72,23 @@ class Wake(Notice, kw_only=True):
 
 @method("wake", WRITE)
 def wake(call: Call, params: Wake) -> "Future[Any]":
-    return system_event(call, params)
+    return _queue(call, params, is_urgent=params.mode == "now")
 
 
 @method("system-event", ADMIN)
 def system_event(call: Call, params: Notice) -> "Future[Any]":
+    return _queue(call, params, is_urgent=False)
+
+
+def _queue(call: Call, params: Notice, *, is_urgent: bool) -> "Future[Any]":
     if not trim(params.text):
         raise InvalidInputError("text cannot be blank")
-    desk, key, agent = call.gateway.locate(params.session_key, params.agent_id)
+    desk, key, agent = call.locate(params.session_key, params.agent_id)
 
     def job(work: Work) -> dict[str, Any]:
         queue_notice(work.find(key) or call.create(work, key, agent), trim(params.text))
+        if is_urgent and not desk.is_incognito:
+            heartbeat.beat(work, call.gateway.rules, key, agent)
         return {"ok": True}
 
     return desk.write(job)

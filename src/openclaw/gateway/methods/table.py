@@ -1,6 +1,16 @@
 """All methods. Importing a module registers those that it holds."""
 
-from openclaw.gateway.methods import bridge, chat, maintenance, reading, system, writing
+from openclaw.gateway.methods import bridge, chat, cron, maintenance, reading, system, writing
 from openclaw.gateway.methods.call import METHODS, Call
 
-__all__ = ["METHODS", "Call", "bridge", "chat", "maintenance", "reading", "system", "writing"]
+__all__ = [
+    "METHODS",
+    "Call",
+    "bridge",
+    "chat",
+    "cron",
+    "maintenance",
+    "reading",
+    "system",
+    "writing",
+]

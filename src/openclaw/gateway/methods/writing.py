@@ -8,11 +8,13 @@ from msgspec import UNSET, Meta, Raw, UnsetType
 from _fastcore import flags
 from _fastcore.keys import trim
 from openclaw import limits
-from openclaw.agent import conversation, history
+from openclaw.agent import conversation, history, queue
+from openclaw.agent.desk import Desk
 from openclaw.agent.draft import Draft
 from openclaw.agent.news import Changed
+from openclaw.agent.tickets import Ticket
 from openclaw.agent.work import Work
-from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.errors import BusyError, InvalidInputError, NotFoundError
 from openclaw.gateway.methods.call import Call, Key, Keyed, Name, method
 from openclaw.gateway.methods.chat import take_message
 from openclaw.gateway.protocol import ADMIN, WRITE, Params
@@ -53,6 +55,11 @@ def _model(models: Models, name: str | None) -> dict[str, str | None]:
     return {"providerOverride": chosen[0], "modelOverride": chosen[1], **stale}
 
 
+def _refuse_if_locked(draft: Draft) -> None:
+    if draft.flags & flags.LOCKED:
+        raise InvalidInputError("this session's model is locked")
+
+
 class Create(Params):
     key: Key | None = None
     agent_id: Name | None = None
@@ -67,19 +74,30 @@ class Create(Params):
 @method("sessions.create", WRITE)
 def create(call: Call, params: Create) -> "Future[Any]":
     gateway = call.gateway
-    if params.incognito:
-        call.require(ADMIN)
-        raise InvalidInputError("this gateway has no incognito sessions")
-    parent = gateway.locate(params.parent_session_key, None) if params.parent_session_key else None
+    parent = call.locate(params.parent_session_key, None) if params.parent_session_key else None
     named_agent = params.agent_id or (parent[2] if parent and not params.key else None)
-    desk, key, agent = gateway.locate(params.key or f"dashboard:{new_id()}", named_agent)
+    # A child of an incognito session would otherwise write its parent's key, or words, to disk.
+    is_incognito = params.incognito or bool(parent and parent[0].is_incognito)
+    made_up = f"dashboard:{'incognito-' * is_incognito}{new_id()}"
+    desk, key, agent = call.locate(params.key or made_up, named_agent)
+    if desk.is_incognito != is_incognito:
+        raise InvalidInputError(
+            "incognito goes with a key dashboard:incognito-<name>, or with none"
+        )
     if params.fork and not (parent and parent[0] is desk):
-        raise InvalidInputError("fork needs a parentSessionKey of the same agent")
+        raise InvalidInputError("fork needs a parentSessionKey of the same agent and kind")
 
     def job(work: Work) -> dict[str, Any]:
         found = work.find(key)
-        draft = found or call.create(work, key, agent)
+        if found is None:
+            call.check_configured(agent)
+        elif params.model:
+            call.require(ADMIN)
+            _refuse_if_locked(found)
+        draft = found or work.create(key, is_incognito=is_incognito)
         changes: dict[str, Any] = _model(gateway.rules.models, params.model) if params.model else {}
+        if is_incognito:
+            changes["incognito"] = True
         if params.label:
             changes["label"] = _label(work, draft, params.label)
         if parent and not found:
@@ -93,7 +111,9 @@ def create(call: Call, params: Create) -> "Future[Any]":
         run: dict[str, Any] = {"runStarted": False}
         if trim(params.message):
             run = {"runStarted": True, "runId": new_id()}
-            take_message(call, work, key, agent, params.message, run["runId"])
+            take_message(
+                call, work, key, Ticket(run_id=run["runId"], agent_id=agent, text=params.message)
+            )
         return _described(call, draft, agent) | {"sessionId": draft.entry.session_id, **run}
 
     return desk.write(job)
@@ -104,7 +124,7 @@ def _copy_conversation(work: Work, parent_key: str, draft: Draft) -> None:
     if parent is None:
         raise NotFoundError(f"there is no session {parent_key} to fork")
     page = history.page(parent.events(), limits.HISTORY_MESSAGES_MAX * 100)
-    if page.has_more:
+    if page.has_more or page.has_stand_in:
         raise InvalidInputError(
             f"{parent_key} is over {limits.HISTORY_BYTES_MAX >> 20} MiB: compact it first"
         )
@@ -134,7 +154,7 @@ def patch(call: Call, params: Patch) -> "Future[Any]":
     }
     if params.model is not UNSET or any(value is not UNSET for value in settings.values()):
         call.require(ADMIN)
-    desk, key, agent = call.gateway.locate(params.key, params.agent_id)
+    desk, key, agent = call.locate(params.key, params.agent_id)
     given = settings | {"category": params.category, "icon": params.icon}
     plain: dict[str, Any] = {name: value for name, value in given.items() if value is not UNSET}
     if params.model is not UNSET:
@@ -148,8 +168,8 @@ def patch(call: Call, params: Patch) -> "Future[Any]":
             found.entry.session_id if found else None, params.expected_session_id
         )
         draft = found or call.create(work, key, agent)
-        if params.model is not UNSET and draft.flags & flags.LOCKED:
-            raise InvalidInputError("this session's model is locked")
+        if params.model is not UNSET:
+            _refuse_if_locked(draft)
         draft.touch(**plain, **_marks(work, draft, params))
         work.news.append(Changed(draft.row(), "patch"))
         return _described(call, draft, agent)
@@ -167,6 +187,8 @@ def _marks(work: Work, draft: Draft, params: Patch) -> dict[str, Any]:
     if params.pinned is not UNSET:
         changes["pinnedAt"] = (draft.entry.pinned_at or work.now) if params.pinned else None
     if is_archived != draft.is_archived:
+        if queue.is_busy(draft):
+            raise BusyError("a turn is running in this session: wait for it, or use chat.abort")
         changes |= editing.archiving(is_archived, work.now)
     if params.unread is not UNSET:
         changes["markedUnreadAt"] = work.now if params.unread else None
@@ -179,7 +201,9 @@ class Reset(Keyed):
 
 @method("sessions.reset", ADMIN)
 def reset(call: Call, params: Reset) -> "Future[Any]":
-    desk, key, agent = call.gateway.locate(params.key, params.agent_id)
+    desk, key, agent = call.locate(params.key, params.agent_id)
+    if desk.is_incognito:
+        return end_incognito(desk, key)
 
     def job(work: Work) -> dict[str, Any]:
         draft = work.find(key) or call.create(work, key, agent)
@@ -187,5 +211,16 @@ def reset(call: Call, params: Reset) -> "Future[Any]":
             raise InvalidInputError("this session's model is locked, so it cannot be reset")
         conversation.restart(work, draft, params.reason)
         return _described(call, draft, agent)
+
+    return desk.write(job)
+
+
+def end_incognito(desk: Desk, key: str) -> "Future[Any]":
+    def job(work: Work) -> dict[str, Any]:
+        if draft := work.find(key):
+            queue.abandon(work, draft)
+            work.news.append(Changed(draft.row(), "delete"))
+            work.erase(draft)
+        return {"ok": True, "key": key, "deleted": bool(draft), "archived": []}
 
     return desk.write(job)

@@ -77,6 +77,15 @@ def connect_new(path: str) -> apsw.Connection:
     return db
 
 
+def connect_in_memory() -> apsw.Connection:
+    db = apsw.Connection(":memory:")
+    db.pragma("temp_store", "MEMORY")
+    db.pragma("auto_vacuum", "FULL")
+    db.pragma("max_page_count", limits.INCOGNITO_BYTES_MAX // db.pragma("page_size"))
+    schema.migrate(db, "")
+    return db
+
+
 def connect_untouched(path: str) -> apsw.Connection:
     """Read another program's database, its WAL included, without changing or adding any file."""
     if not os.path.exists(path + "-wal"):

@@ -1,4 +1,4 @@
-"""The outbox and the receipts."""
+"""The inbox, the outbox and the receipts."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,6 +16,16 @@ from openclaw.store.types import Letter
 class SqliteMail:
     def __init__(self, db: apsw.Connection, store: SqliteWriter) -> None:
         self._db, self._store = db, store
+
+    def inbox(self, key: str) -> list[tuple[int, bytes]]:
+        query = "SELECT id, body FROM inbox WHERE key = ? ORDER BY id"
+        rows: list[Any] = self._db.execute(query, (key,)).fetchall()
+        return rows
+
+    def change_inbox(self, key: str, taken: Sequence[int], added: Sequence[bytes]) -> None:
+        with self._store.whole():
+            self._db.executemany("DELETE FROM inbox WHERE id = ?", zip(taken))
+            self._db.executemany("INSERT INTO inbox VALUES (NULL, ?, ?)", ((key, b) for b in added))
 
     def post(self, letters: Sequence[Letter]) -> list[int]:
         query = "INSERT INTO outbox VALUES (NULL, ?, ?, ?) RETURNING id"
@@ -58,6 +68,6 @@ class SqliteMail:
     def erase(self, keys: Sequence[str]) -> None:
         listed = (msgspec.json.encode(keys).decode(),)
         with self._store.transaction():
-            for table in ("outbox", "receipts"):
+            for table in ("inbox", "outbox", "receipts", "cron_runs"):
                 query = f"DELETE FROM {table} WHERE key IN (SELECT value FROM json_each(?))"
                 self._db.execute(query, listed)

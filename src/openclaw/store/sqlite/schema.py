@@ -71,7 +71,8 @@ CREATE TABLE transcripts (
     sealed_bytes INTEGER NOT NULL,
     tail_bytes INTEGER NOT NULL,
     trajectory_bytes INTEGER NOT NULL,
-    leaf TEXT
+    leaf TEXT,
+    trajectory_size INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX transcripts_by_id_hash ON transcripts (id_hash);
 
@@ -98,8 +99,10 @@ CREATE TABLE trajectories (
     events INTEGER NOT NULL,
     messages INTEGER NOT NULL,
     size INTEGER NOT NULL,
+    at INTEGER NOT NULL DEFAULT (unixepoch() * 1000),
     frame BLOB NOT NULL
 ) STRICT;
+CREATE INDEX trajectories_by_time ON trajectories (at, size);
 
 CREATE TABLE packs (
     id INTEGER PRIMARY KEY,
@@ -136,6 +139,18 @@ CREATE TABLE receipts (
     at INTEGER NOT NULL,
     body BLOB NOT NULL
 ) STRICT;
+
+CREATE TABLE inbox (id INTEGER PRIMARY KEY, key TEXT NOT NULL, body BLOB NOT NULL) STRICT;
+CREATE INDEX inbox_by_key ON inbox (key);
+
+CREATE TABLE cron_jobs (id TEXT PRIMARY KEY, body BLOB NOT NULL) STRICT;
+CREATE TABLE cron_runs (
+    id INTEGER PRIMARY KEY,
+    job TEXT NOT NULL,
+    key TEXT NOT NULL,
+    body BLOB NOT NULL
+) STRICT;
+CREATE INDEX cron_runs_by_job ON cron_runs (job);
 
 CREATE TABLE marks (mark BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
 """

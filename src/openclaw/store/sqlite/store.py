@@ -12,6 +12,8 @@ from openclaw.errors import StoreError
 from openclaw.store.sqlite import connection
 from openclaw.store.sqlite.mail import SqliteMail
 from openclaw.store.sqlite.pack_index import SqlitePackIndex
+from openclaw.store.sqlite.timetable import SqliteTimetable
+from openclaw.store.sqlite.traces import SqliteTraces
 from openclaw.store.sqlite.writing import SqliteWriter
 from openclaw.store.types import Space, Usage, Weight
 
@@ -29,6 +31,8 @@ class SqliteStore(SqliteWriter):
         super().__init__(db, path)
         self.removed = SqlitePackIndex(db, self)
         self.mail = SqliteMail(db, self)
+        self.timetable = SqliteTimetable(db, self)
+        self.traces = SqliteTraces(db, self)
 
     def space(self) -> Space:
         free = self._db.pragma("freelist_count") * self._db.pragma("page_size")
@@ -128,6 +132,13 @@ def scratch_store(shown_path: str) -> Iterator[SqliteStore]:
     with connection.explained(shown_path), closing(connection.connect_new("")) as db:
         db.execute("BEGIN")
         yield SqliteStore(db, shown_path)
+
+
+@contextmanager
+def memory_store() -> Iterator[SqliteStore]:
+    """A store of which nothing ever reaches a file."""
+    with closing(connection.connect_in_memory()) as db:
+        yield SqliteStore(db, "the incognito store")
 
 
 def move_database(source: str, target: str) -> None:

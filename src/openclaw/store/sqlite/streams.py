@@ -54,6 +54,10 @@ class StoredTrajectory(Stream):
     def chunks(self) -> Iterator[Chunk]:
         return _read_chunks(self._db, "trajectories", self._ref)
 
+    def blocks_backwards(self) -> Iterator[bytes]:
+        for chunk in _read_chunks(self._db, "trajectories", self._ref, "DESC"):
+            yield decompress(chunk.frame)
+
 
 def open_streams(
     db: apsw.Connection, ref: int, events: int, tail_bytes: int, trajectory_bytes: int
@@ -81,6 +85,7 @@ class ChunkWriter:
         self._db, self._table = db, table
         self._rows: list[tuple[int, int, int, int, bytes]] = []
         self._bytes = 0
+        self.size = 0  # of all that was written, before compression
 
     def write(self, ref: int, chunks: Iterable[Chunk], first: int = 0) -> tuple[int, int, int]:
         """Gives the events, messages and bytes written."""
@@ -90,6 +95,7 @@ class ChunkWriter:
             self._rows.append((row_id, chunk.events, chunk.messages, chunk.size, chunk.frame))
             events += chunk.events
             messages += chunk.messages
+            self.size += chunk.size
             stored += len(chunk.frame)
             self._bytes += len(chunk.frame)
             if self._bytes > limits.BATCH_BYTES_MAX:
@@ -97,5 +103,6 @@ class ChunkWriter:
         return events, messages, stored
 
     def flush(self) -> None:
-        self._db.executemany(f"INSERT INTO {self._table} VALUES (?, ?, ?, ?, ?)", self._rows)
+        into = f"{self._table} (id, events, messages, size, frame)"
+        self._db.executemany(f"INSERT INTO {into} VALUES (?, ?, ?, ?, ?)", self._rows)
         self._rows, self._bytes = [], 0

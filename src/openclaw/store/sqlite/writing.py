@@ -201,13 +201,25 @@ class SqliteWriter(SqliteReader):
             if transcript.ref is None:
                 last += 1
                 sizes = events.write(last, transcript.events.chunks())
+                before = trajectories.size
                 traced = trajectories.write(last, transcript.trajectory.chunks())[2]
                 session_id = transcript.session_id
-                rows.append((last, session_id, id_hash(session_id), *sizes, traced))
+                rows.append(
+                    (
+                        last,
+                        session_id,
+                        id_hash(session_id),
+                        *sizes,
+                        traced,
+                        trajectories.size - before,
+                    )
+                )
             refs.append(transcript.ref or last)
         events.flush()
         trajectories.flush()
-        self._db.executemany("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, 0, ?, NULL)", rows)
+        self._db.executemany(
+            "INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, 0, ?, NULL, ?)", rows
+        )
         self._db.execute("UPDATE counters SET transcript = ?", (last,))
         return refs
 

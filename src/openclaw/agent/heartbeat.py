@@ -1,0 +1,56 @@
+"""A turn that nobody asked for, in a session of its own beside the one that it looks after."""
+
+from openclaw.agent import conversation, privacy, queue
+from openclaw.agent.draft import Draft
+from openclaw.agent.rules import Rules
+from openclaw.agent.tickets import Ticket
+from openclaw.agent.work import Work
+from openclaw.config.turns import Heartbeat
+from openclaw.sessions.entry import Route
+from openclaw.sessions.lifecycle import new_id
+
+_PROMPT = "This is a heartbeat. If nothing here needs the person's attention, write HEARTBEAT_OK."
+
+
+def checklist(rules: Rules, agent_id: str) -> str:
+    """Empty for a file of headings alone, which is not worth a model call."""
+    text = rules.workspace(agent_id).read("HEARTBEAT.md")
+    return text if any(line.strip(" -*[]") and line[0] != "#" for line in text.splitlines()) else ""
+
+
+def beat(work: Work, rules: Rules, key: str, agent_id: str) -> None:
+    """Takes over the notices that wait for the session. With no model they stay there."""
+    settings, watched = rules.heartbeat(agent_id), work.find(key)
+    notices, tasks = watched.entry.pending_notices if watched else (), checklist(rules, agent_id)
+    if not (rules.turns.models.providers and (notices or tasks or settings.prompt)):
+        return
+    own, _ = conversation.open_as_is(work, f"{key}:heartbeat")
+    if queue.is_busy(own):
+        return
+    if watched and notices:
+        watched.change(pendingNotices=None)
+        own.change(pendingNotices=notices)
+    route = _route(settings, watched)
+    is_private = privacy.is_private(rules, watched or own, route)
+    # The checklist is the owner's, like the memory.
+    is_for_it = is_private or bool(settings.to)
+    ticket = Ticket(
+        run_id=new_id(),
+        agent_id=agent_id,
+        text=f"{settings.prompt or _PROMPT}\n\n{tasks * is_for_it}".strip(),
+        is_private=is_private,
+        is_isolated=True,
+        is_background=True,
+        model=settings.model,
+        route=route,
+    )
+    queue.submit(work, own, ticket, rules.turns.messages.queue)
+
+
+def _route(settings: Heartbeat, watched: Draft | None) -> Route | None:
+    if settings.target == "none":
+        return None
+    if settings.to and settings.target != "last":
+        return Route(settings.target, settings.to, settings.account_id or None)
+    last = conversation.last_route(watched)
+    return last if last and settings.target in ("last", last.channel) else None

@@ -1,0 +1,27 @@
+"""The desk of an agent's incognito sessions: the same store, in memory."""
+
+from collections.abc import Callable
+
+from openclaw.agent.desk import Desk
+from openclaw.store.contract import Store
+from openclaw.store.shelf import Shelf
+from openclaw.store.sqlite.store import memory_store
+
+
+class MemoryDesk(Desk):
+    is_incognito = True
+
+    def reader(self) -> Store | None:
+        return self._shelf.store if self._shelf else None
+
+    def _open_writer(self) -> Shelf:
+        return Shelf(self._resources.enter_context(memory_store()), self.location)
+
+    def _commit(self, store: Store, then: Callable[[Exception | None], None]) -> None:
+        # At once, because reads share the one connection and there is no disk to wait for.
+        try:
+            store.commit()
+        except Exception as error:
+            then(error)
+        else:
+            then(None)

@@ -1,0 +1,47 @@
+"""Messages in the shape that transcripts have."""
+
+from typing import Any
+
+import msgspec
+
+from openclaw.sessions.entry import Route
+
+_SILENCE = "NO_REPLY"
+_ALL_IS_WELL = "HEARTBEAT_OK"
+_ACKNOWLEDGEMENT_CHARS_MAX = 300
+
+
+def assistant(
+    text: str,
+    now: int,
+    model: tuple[str, str] = ("openclaw", "gateway-injected"),
+    tokens: tuple[int, int] = (0, 0),
+    stop_reason: str = "stop",
+) -> dict[str, Any]:
+    usage = {"input": tokens[0], "output": tokens[1], "cacheRead": 0, "cacheWrite": 0}
+    return {
+        "role": "assistant",
+        "content": [{"type": "text", "text": text}] if text else [],
+        "api": "openai-completions",
+        "provider": model[0],
+        "model": model[1],
+        "usage": usage | {"totalTokens": sum(tokens)},
+        "stopReason": stop_reason,
+        "timestamp": now,
+    }
+
+
+def to_deliver(text: str) -> str:
+    """Empty if the model has chosen to say nothing."""
+    text = text.strip()
+    rest = text.removeprefix(_ALL_IS_WELL).removesuffix(_ALL_IS_WELL).strip()
+    is_acknowledgement = rest != text and len(rest) <= _ACKNOWLEDGEMENT_CHARS_MAX
+    return "" if text == _SILENCE or is_acknowledgement else rest
+
+
+def reply(text: str, route: Route) -> dict[str, Any]:
+    return {"text": text, **msgspec.to_builtins(route)}
+
+
+def letter(key: str, text: str, route: Route) -> bytes:
+    return msgspec.json.encode({"sessionKey": key, **reply(text, route)})

@@ -1,0 +1,121 @@
+"""One turn at a time in a session, in the order of arrival.
+
+A session is busy while its status is `running`. That and its inbox change in the same commit as
+its transcript, so a crash finds each message in exactly one of the two.
+"""
+
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from _fastcore import flags
+from openclaw import limits
+from openclaw.agent.draft import Draft
+from openclaw.agent.news import Changed, Due, Ended, Halted, Queued
+from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.work import Work
+from openclaw.config.turns import Queue
+from openclaw.errors import BusyError
+
+
+def is_busy(draft: Draft) -> bool:
+    return bool(draft.flags & flags.RUNNING)
+
+
+def _mode(settings: Queue, ticket: Ticket) -> str:
+    channel = ticket.route.channel if ticket.route else "webchat"
+    return settings.by_channel.get(channel or "", settings.mode)
+
+
+def submit(work: Work, draft: Draft, ticket: Ticket, settings: Queue) -> None:
+    if not is_busy(draft):
+        _begin(work, draft, [ticket])
+        return
+    if ticket.kind == "turn" and _mode(settings, ticket) == "interrupt":
+        halt(work, draft)
+    waiting = work.waiting(draft)
+    turns = sum(each.kind != "note" for each in waiting)
+    if len(waiting) >= limits.WAITING_MESSAGES_MAX or (
+        ticket.kind != "note" and turns >= settings.cap
+    ):
+        raise BusyError(
+            f"the queue of {draft.key} is full (messages.queue.cap): send it again later"
+        )
+    draft.waiting = (*waiting, ticket)
+    if ticket.kind != "note":
+        work.news.append(Queued(draft.key, ticket))
+
+
+def _record(draft: Draft, ticket: Ticket) -> None:
+    if ticket.kind in ("turn", "note"):
+        message = {"role": "user", "content": ticket.text, "timestamp": draft.now}
+        draft.add_message(message | ticket.fields)
+
+
+def _begin(work: Work, draft: Draft, tickets: list[Ticket]) -> None:
+    """Add their messages. The last of them gets the session, unless it is a note."""
+    for ticket in tickets:
+        _record(draft, ticket)
+    *riders, ticket = tickets
+    if ticket.kind == "note":
+        return
+    notices = draft.entry.pending_notices if ticket.kind == "turn" else ()
+    draft.touch(
+        status="running", startedAt=work.now, **({"pendingNotices": None} if notices else {})
+    )
+    work.news.append(
+        Due(
+            draft.key,
+            ticket,
+            draft.entry.session_id,
+            notices,
+            tuple(each.run_id for each in riders),
+        )
+    )
+    work.news.append(Changed(draft.row(), "start", ticket.run_id))
+
+
+def advance(work: Work, draft: Draft, settings: Queue) -> None:
+    """After a run: let in what has waited, up to and with the next that asks for a turn."""
+    while (waiting := work.waiting(draft)) and not is_busy(draft):
+        first = waiting[0]
+        taken = [first]
+        if first.kind == "turn" and _mode(settings, first) == "collect":
+            taken = list(takewhile(lambda each: _goes_with(first, each), waiting))  # noqa: B023
+        draft.waiting = waiting[len(taken) :]
+        _begin(work, draft, taken)
+
+
+def _goes_with(first: Ticket, other: Ticket) -> bool:
+    return (other.kind, other.route, other.is_private) == ("turn", first.route, first.is_private)
+
+
+def halt(work: Work, draft: Draft, run_id: str | None = None) -> list[str]:
+    """Stop the running turn and those that wait, or just one. Their messages are kept.
+
+    Gives the ids of those that waited.
+    """
+    if not is_busy(draft):
+        return []
+    work.news.append(Halted(draft.key, run_id))
+    kept, stopped = [], []
+    for ticket in work.waiting(draft):
+        if ticket.kind == "note" or run_id not in (None, ticket.run_id):
+            kept.append(ticket)
+            continue
+        stopped.append(ticket.run_id)
+        ending = Ending(status="aborted", session_id=draft.entry.session_id, ended_at=work.now)
+        work.news.append(Ended(draft.key, ticket.run_id, ending))
+        kept += [replace(ticket, kind="note")] * (ticket.kind == "turn")
+    draft.waiting = tuple(kept)
+    return stopped
+
+
+def abandon(work: Work, draft: Draft) -> None:
+    """For a reset, or after a crash: nothing runs any more, and no message waits."""
+    if is_busy(draft):
+        halt(work, draft)
+        for ticket in work.waiting(draft):
+            _record(draft, ticket)
+        draft.waiting = ()
+        draft.change(status="killed", abortedLastRun=True)

@@ -1,0 +1,263 @@
+"""Carries out the runs that commits make due, and remembers them for a while."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from openclaw import clock, limits
+from openclaw.agent import messages, queue
+from openclaw.agent.audit import Audit
+from openclaw.agent.context import UNANSWERED
+from openclaw.agent.desk import Desk
+from openclaw.agent.draft import Draft
+from openclaw.agent.news import Changed, Due, Ended, Halted, RunNews, Told
+from openclaw.agent.provider import Provider
+from openclaw.agent.rules import Rules
+from openclaw.agent.run import Run
+from openclaw.agent.tickets import Ending
+from openclaw.agent.turn import Turn
+from openclaw.agent.work import Work
+from openclaw.errors import ConfigError, OpenClawError
+from openclaw.faults import log_unexpected
+from openclaw.sessions.send_policy import may_send
+from openclaw.store.chunks import Chunk
+
+_log = logging.getLogger("openclaw.agent")
+_REMEMBERED_MS = 5 * clock.MINUTE_MS
+_CLOSE_SECONDS = 3
+_STATUS = {"ok": "done", "error": "failed", "aborted": "killed"}
+# A turn that is over sooner stores its whole trajectory in the commit that ends it.
+_TRACE_AFTER_SECONDS = 0.5
+
+Export = Callable[[Run, str], Awaitable[str]]
+
+
+class Runs:
+    def __init__(
+        self, rules: Callable[[], Rules], tell: Callable[[Desk, Told], None], export: Export
+    ) -> None:
+        self._rules, self._tell, self._export = rules, tell, export
+        self._provider = Provider()
+        self._audit = Audit(rules().config.paths.state)
+        self._places = asyncio.Semaphore(rules().turns.agents.defaults.max_concurrent)
+        self._known: dict[tuple[str, str], Run] = {}
+        self._latest: dict[str, Run] = {}  # by id alone, which two sessions may both use
+        self._finished: deque[tuple[int, Run]] = deque()
+        self.active: dict[tuple[Desk, str], Run] = {}
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.is_closing = False
+
+    def get(self, key: str, run_id: str) -> Run | None:
+        return self._known.get((key, run_id))
+
+    def by_id(self, run_id: str) -> Run | None:
+        return self._latest.get(run_id)
+
+    def hear(self, desk: Desk, news: RunNews) -> None:
+        if isinstance(news, Halted):
+            run = self.active.get((desk, news.key))
+            if run and news.run_id in (None, run.id):
+                run.abort()
+        elif isinstance(news, Ended):
+            if run := self.get(news.key, news.run_id):
+                self._end(run, news.ending)
+        else:
+            run = self.get(news.key, news.ticket.run_id)
+            if run is None or run.ended.done():
+                run = Run(desk, news.key, news.ticket, self._tell)
+                self._known[news.key, run.id] = self._latest[run.id] = run
+            if isinstance(news, Due):
+                self.active[desk, news.key] = run
+                task = asyncio.create_task(self._carry_out(run, news))
+                self.tasks.add(task)
+                task.add_done_callback(self.tasks.discard)
+
+    def _end(self, run: Run, ending: Ending) -> None:
+        if run.ended.done():
+            return
+        if self.active.get((run.desk, run.key)) is run:
+            del self.active[run.desk, run.key]
+        run.end(ending)
+        self._finished.append((ending.ended_at, run))
+        finished = self._finished
+        while (
+            finished[0][0] < ending.ended_at - _REMEMBERED_MS
+            or len(finished) > limits.FINISHED_RUNS_MAX
+        ):
+            old = finished.popleft()[1]
+            if self._known.get((old.key, old.id)) is old:
+                del self._known[old.key, old.id]
+            if self._latest.get(old.id) is old:
+                del self._latest[old.id]
+
+    async def close(self) -> None:
+        """Stop every run. What each has so far is stored, and so are the messages that wait."""
+        self.is_closing = True
+        for run in list(self.active.values()):
+            run.abort()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                while self.tasks:  # the end of one makes the next due
+                    await asyncio.wait(self.tasks)
+        await self._provider.close()
+
+    async def _carry_out(self, run: Run, due: Due) -> None:
+        began, turn = clock.now_ms(), Turn(run, self._rules(), self._provider, due.session_id)
+        run.tell_phase("start")
+        tracing = asyncio.get_running_loop().call_later(_TRACE_AFTER_SECONDS, _store_trace, turn)
+        ending = await self._attempt(run, turn, due)
+        tracing.cancel()
+        ending.session_id, ending.duration_ms = due.session_id, clock.now_ms() - began
+        if ending.status != "ok" and (partial_text := "".join(run.texts)) and not turn.added:
+            turn.added.append(
+                messages.assistant(
+                    partial_text, clock.now_ms(), turn.model, stop_reason=ending.status
+                )
+            )
+            ending.text, ending.message = partial_text, turn.added[-1]
+        if run.ticket.kind == "turn":
+            status = {"ok": "success"}.get(ending.status, ending.status)
+            turn.trace.note("trace.artifacts", finalStatus=status, assistantTexts=[ending.text])
+            turn.trace.note("session.ended", status=status)
+        job = partial(self._conclude, turn, due, ending, turn.trace.take())
+        while True:
+            try:
+                await run.desk.write(job)
+                break
+            except (OpenClawError, OSError) as error:
+                # The session stays busy until this is stored: a full disk, most likely.
+                _log.error("a turn's end cannot be stored yet: %s", error)
+                await asyncio.sleep(1)
+        if run.desk.is_incognito:
+            await self._audit.record("incognito.turn", run.key, ending.status)
+
+    async def _attempt(self, run: Run, turn: Turn, due: Due) -> Ending:
+        ticket = run.ticket
+        timeout_ms = ticket.timeout_ms
+        if timeout_ms is None:
+            timeout_ms = 1000 * self._rules().turns.agents.defaults.timeout_seconds
+        if run.is_aborted or self.is_closing:
+            return Ending(status="aborted")
+        run.task = asyncio.current_task()
+        try:
+            async with self._places, asyncio.timeout(timeout_ms / 1000 or None):
+                return await self._perform(run, turn, due)
+        except asyncio.CancelledError:
+            if not run.is_aborted:
+                raise
+            return Ending(status="aborted")
+        except TimeoutError:
+            return Ending(status="error", error="the run took longer than its timeout")
+        except (OpenClawError, OSError) as error:
+            _log.warning("a run of agent %s failed (%s)", ticket.agent_id, type(error).__name__)
+            return Ending(
+                status="error", error=str(error), is_for_anyone=isinstance(error, ConfigError)
+            )
+        except Exception as error:
+            log_unexpected(_log, error)
+            return Ending(status="error", error="the gateway failed on this run: see its log")
+        finally:
+            run.task = None
+
+    async def _perform(self, run: Run, turn: Turn, due: Due) -> Ending:
+        if run.ticket.kind == "turn":
+            await turn.answer(due.notices)
+            text = "\n".join(block["text"] for block in turn.added[-1]["content"])
+            return Ending(status="ok", text=text, message=turn.added[-1])
+        result = None
+        if run.ticket.kind == "compact":
+            result = await turn.compact_all()
+            text = f"Compacted: {result['tokensBefore']:,} -> {result['tokensAfter']:,} tokens."
+        else:
+            text = f"Exported to {await self._export(run, turn.workspace.path)}"
+        return Ending(
+            status="ok", text=text, result=result, message=messages.assistant(text, clock.now_ms())
+        )
+
+    def _conclude(
+        self, turn: Turn, due: Due, found: Ending, traces: tuple[Chunk, ...], work: Work
+    ) -> None:
+        run, rules = turn.run, self._rules()
+        ending = replace(found, ended_at=work.now, is_new=run.ticket.is_new)
+        draft = turn.own_draft(work)
+        if draft:
+            draft.traces += traces
+            _store_turn(draft, turn, ending)
+            ending.replies = self._deliver(work, draft, run, ending)
+            work.news.append(Changed(draft.row(), "end", run.id))
+            if run.ticket.receipt:
+                work.add_receipt(run.ticket.receipt, run.key, msgspec.json.encode(ending))
+        for rider in due.riders:
+            work.news.append(Ended(run.key, rider, replace(ending, replies=[], is_new=False)))
+        work.news.append(Ended(run.key, run.id, ending))
+        if draft:
+            queue.advance(work, draft, rules.turns.messages.queue)
+
+    def _deliver(self, work: Work, draft: Draft, run: Run, ending: Ending) -> list[dict[str, Any]]:
+        """The replies for a bridge's request if that is still there; else they go to the outbox."""
+        ticket, entry, text = run.ticket, draft.entry, messages.to_deliver(ending.text)
+        if ending.status == "error" and not ticket.is_background:
+            # A provider's words are for the operator.
+            may_hear = ticket.is_private or ending.is_for_anyone or ticket.kind != "turn"
+            text = (
+                f"⚠️ {ending.error}"
+                if may_hear
+                else "⚠️ The model could not answer. Try again later."
+            )
+        elif ending.status != "ok":
+            text = ""
+        policy, route = self._rules().settings.session.send_policy, ticket.route
+        if not (
+            text
+            and route
+            and may_send(policy, draft.key, entry.send_policy, route.channel, entry.chat_type)
+        ):
+            return []
+        if ticket.is_awaited and (not run.waiters or any(is_there() for is_there in run.waiters)):
+            return [messages.reply(text, route)]
+        work.post(draft.key, messages.letter(draft.key, text, route))
+        return []
+
+
+def _store_trace(turn: Turn) -> None:
+    traces = turn.trace.take()
+
+    def job(work: Work) -> None:
+        if draft := turn.own_draft(work):
+            draft.traces += traces
+
+    if traces:
+        # A diagnostic that cannot be stored is no reason to fail the turn.
+        turn.run.desk.write(job).add_done_callback(lambda done: done.exception())
+
+
+def _store_turn(draft: Draft, turn: Turn, ending: Ending) -> None:
+    for message in turn.added:
+        draft.add_message(message)
+    changes: dict[str, Any] = {}
+    if turn.run.ticket.kind == "turn" and not turn.added:
+        draft.add_event("custom", customType=UNANSWERED, data={"status": ending.status})
+    elif turn.run.ticket.kind == "turn":
+        changes = {
+            "modelProvider": turn.model[0],
+            "model": turn.model[1],
+            "contextTokens": turn.window,
+        }
+        changes["totalTokensFresh"] = any(turn.tokens)
+        if any(turn.tokens):
+            changes |= {
+                "inputTokens": turn.tokens[0],
+                "outputTokens": turn.tokens[1],
+                "totalTokens": sum(turn.tokens),
+            }
+    is_aborted = ending.status == "aborted"
+    draft.touch(
+        status=_STATUS[ending.status], endedAt=draft.now, abortedLastRun=is_aborted, **changes
+    )

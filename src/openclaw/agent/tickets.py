@@ -1,0 +1,42 @@
+"""What is asked of a session, and how that ended."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from openclaw.sessions.entry import Route
+
+
+class Ticket(Struct, omit_defaults=True, kw_only=True):
+    """It waits in the inbox while the session is busy."""
+
+    run_id: str
+    agent_id: str
+    text: str
+    kind: Literal["turn", "note", "compact", "export"] = "turn"  # a note asks for no turn
+    fields: dict[str, Any] = {}  # for the stored message
+    is_private: bool = False  # from the owner, where nobody else reads
+    is_isolated: bool = False  # the model sees nothing that came before
+    is_background: bool = False  # no interaction, and so no memory flush
+    instructions: str = ""  # added to the system prompt
+    model: str = ""
+    thinking: str = ""
+    timeout_ms: int | None = None
+    route: Route | None = None  # where the reply goes if no request takes it
+    is_awaited: bool = False  # a bridge's request waits for it
+    receipt: bytes = b""
+    is_new: bool = False
+
+
+class Ending(Struct, omit_defaults=True, kw_only=True):
+    status: Literal["ok", "error", "aborted"]
+    text: str = ""
+    error: str | None = None
+    is_for_anyone: bool = False  # the error quotes no provider
+    message: dict[str, Any] | None = None
+    result: dict[str, Any] | None = None  # of a compaction
+    session_id: str = ""
+    ended_at: int = 0
+    duration_ms: int = 0
+    replies: list[dict[str, Any]] = []  # for the bridge's request
+    is_new: bool = False

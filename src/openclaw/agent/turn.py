@@ -1,0 +1,205 @@
+"""One turn: compact if need be, ask the model, and say what is to be stored."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from _fastcore import flags
+from openclaw import clock, limits
+from openclaw.agent import compaction, messages, prompt
+from openclaw.agent.completion import Completion, ModelError, OverflowModelError
+from openclaw.agent.context import Context, item_of, read_context
+from openclaw.agent.draft import Draft
+from openclaw.agent.provider import Endpoint, Provider
+from openclaw.agent.rules import Rules
+from openclaw.agent.run import Run
+from openclaw.agent.trace import Trace
+from openclaw.agent.work import Work
+from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.sessions.entry import parse_entry
+
+_OVERFLOW_COMPACTIONS_MAX = 3
+# Of a transcript that was never compacted, this many windows are summarised and no more is read.
+_WINDOWS_READ_MAX = 8
+
+
+class Turn:
+    def __init__(self, run: Run, rules: Rules, provider: Provider, session_id: str) -> None:
+        self.run, self.session_id = run, session_id
+        self.added: list[dict[str, Any]] = []  # the messages to store
+        self.model = ("", "")
+        self.tokens = (0, 0)
+        self.window = 0
+        self.workspace = rules.workspace(run.ticket.agent_id)
+        about = {
+            "traceId": session_id,
+            "sessionId": session_id,
+            "sessionKey": run.key,
+            "runId": run.id,
+        }
+        is_kept = rules.keeps_trajectories and not run.desk.is_incognito
+        self.trace = Trace(about | {"workspaceDir": self.workspace.path}, is_kept=is_kept)
+        self._rules, self._provider, self._ticket = rules, provider, run.ticket
+        self._settings = rules.turns.agents.defaults
+
+    def own_draft(self, work: Work) -> Draft | None:
+        """None once the session has been reset or deleted."""
+        draft = work.find(self.run.key)
+        is_own = draft and draft.entry.session_id == self.session_id and draft.flags & flags.RUNNING
+        return draft if is_own else None
+
+    def _load(self) -> None:
+        store, ticket, models = self.run.desk.reader(), self._ticket, self._rules.models
+        assert store
+        with store.snapshot():
+            head = store.head(self.run.key)
+            if head is None or (entry := parse_entry(head.entry)).session_id != self.session_id:
+                raise NotFoundError("the session has ended")
+            self._entry = entry
+            self.model = (
+                models.choose(ticket.model)
+                if ticket.model
+                else models.selected(ticket.agent_id, entry)
+            )
+            self.window = models.window(self.model)
+            if ticket.is_isolated:
+                self._context = Context("", [item_of({"role": "user", "content": ticket.text})])
+            else:
+                self._context = read_context(head.events, _WINDOWS_READ_MAX * self.window)
+        system = self.workspace.system_prompt(is_private=ticket.is_private)
+        self._system = f"{system}\n\n{ticket.instructions}".strip()
+        self.trace.about |= {
+            "provider": self.model[0],
+            "modelId": self.model[1],
+            "modelApi": "openai-completions",
+        }
+
+    def _endpoint(self, named: str = "") -> Endpoint:
+        return self._provider.endpoint(
+            self._rules, self._rules.models.choose(named) if named else self.model
+        )
+
+    async def answer(self, notices: tuple[str, ...]) -> None:
+        self._load()
+        endpoint, trace, settings = self._endpoint(), self.trace, self._settings.compaction
+        trace.note(
+            "session.started", trigger="background" if self._ticket.is_background else "user"
+        )
+        trace.note("trace.metadata", model="/".join(self.model), contextWindow=self.window)
+        keep = min(settings.keep_recent_tokens, compaction.threshold(settings, self.window) // 2)
+        if settings.enabled and self._context.tokens(self._system) >= compaction.threshold(
+            settings, self.window
+        ):
+            await self._flush_memory()
+            with suppress(ModelError, TimeoutError):  # the turn may fit all the same
+                await self._compact(compaction.cut(self._context.items, keep))
+        trace.note("context.compiled", systemPrompt=self._system, tools=[])
+        trace.note("prompt.submitted", prompt=self._ticket.text)
+        for _ in range(limits.TOOL_ROUNDS_MAX):
+            completion = await self._ask(endpoint, notices, keep)
+            self._add(completion)
+            if not completion.calls:
+                return
+        raise ModelError("the model kept calling tools")
+
+    async def _ask(self, endpoint: Endpoint, notices: tuple[str, ...], keep: int) -> Completion:
+        thinking = self._ticket.thinking or self._entry.thinking_level or ""
+        for attempt in range(1, _OVERFLOW_COMPACTIONS_MAX + 2):
+            try:
+                return await self._provider.complete(
+                    endpoint, self._request(notices), self.run.add_text, thinking
+                )
+            except OverflowModelError:
+                size = sum(item.tokens for item in self._context.items)
+                start = compaction.cut(self._context.items, min(keep, size) // 4**attempt)
+                if attempt > _OVERFLOW_COMPACTIONS_MAX or not start:
+                    break
+                await self._compact(start)
+        raise ModelError(
+            "the conversation does not fit the model's context: shorten the message, or send /new"
+        )
+
+    def _request(self, notices: tuple[str, ...]) -> list[dict[str, Any]]:
+        context = prompt.pruned(
+            self._context, self._settings.context_pruning, self.window, clock.now_ms()
+        )
+        request = prompt.request_messages(
+            self._system, Context(context.summary, context.items + list(map(item_of, self.added)))
+        )
+        if notices and (asked := next((m for m in reversed(request) if m["role"] == "user"), None)):
+            lines = (f"System: {line}\n" for notice in notices for line in notice.splitlines())
+            asked["content"] = f"{''.join(lines)}\n{asked['content']}"
+        return request
+
+    def _add(self, completion: Completion) -> None:
+        now, self.tokens = clock.now_ms(), completion.tokens
+        message = messages.assistant(
+            completion.text, now, self.model, self.tokens, completion.stop_reason
+        )
+        message["content"] += completion.calls
+        self.added.append(message)
+        self.trace.note("model.completed", usage=message["usage"], assistantTexts=[completion.text])
+        for call in completion.calls:
+            # None is offered, but a model that has seen calls in the history may make one.
+            refusal = [{"type": "text", "text": "There is no such tool."}]
+            result = {"role": "toolResult", "toolCallId": call["id"], "toolName": call["name"]}
+            self.added.append(result | {"content": refusal, "isError": True, "timestamp": now})
+            self.trace.note("tool.call", name=call["name"])
+            self.trace.note("tool.result", name=call["name"], success=False)
+
+    async def compact_all(self) -> dict[str, Any]:
+        self._load()
+        if not self._context.items:
+            raise InvalidInputError("there is nothing to compact")
+        return await self._compact(len(self._context.items), self._ticket.text)
+
+    async def _compact(self, start: int, wishes: str = "") -> dict[str, Any]:
+        context, settings = self._context, self._settings.compaction
+        if not start:
+            return {}
+        endpoint, before = self._endpoint(settings.model), context.tokens(self._system)
+        older, window = (
+            Context(context.summary, context.items[:start]),
+            self._rules.models.window(endpoint.model),
+        )
+        async with asyncio.timeout(settings.timeout_seconds):
+            summary = await compaction.summarise(self._provider, endpoint, older, window, wishes)
+        kept = [replace(item, reported_tokens=0) for item in context.items[start:]]
+        self._context = Context(summary, kept)
+        after, last_id = self._context.tokens(self._system), context.items[-1].id
+
+        def store(work: Work) -> None:
+            if draft := self.own_draft(work):
+                first = kept[0].id if kept else draft.id_after(last_id)
+                draft.add_event(
+                    "compaction", summary=summary, firstKeptEntryId=first, tokensBefore=before
+                )
+                count = draft.entry.compaction_count + 1
+                draft.touch(compactionCount=count, totalTokens=after, totalTokensFresh=True)
+
+        await self.run.desk.write(store)
+        return {"summary": summary, "tokensBefore": before, "tokensAfter": after}
+
+    async def _flush_memory(self) -> None:
+        """Once for each compaction, the model may save notes that outlast the summary."""
+        flush, cycle = self._settings.compaction.memory_flush, self._entry.compaction_count
+        may_write = self._ticket.is_private and not (
+            self._ticket.is_background or self.run.desk.is_incognito
+        )
+        if not (flush.enabled and may_write) or self._entry.memory_flush_compaction_count == cycle:
+            return
+        asking = item_of({"role": "user", "content": compaction.FLUSH_REQUEST})
+        context = Context(self._context.summary, [*self._context.items[:-1], asking])
+        with suppress(ModelError, OSError):  # a read-only workspace, for one
+            request = prompt.request_messages(self._system, context)
+            notes = (await self._provider.complete(self._endpoint(flush.model), request)).text
+            if notes := messages.to_deliver(notes):
+                await asyncio.to_thread(self.workspace.add_notes, notes)
+
+        def mark(work: Work) -> None:
+            if draft := self.own_draft(work):
+                draft.touch(memoryFlushAt=work.now, memoryFlushCompactionCount=cycle)
+
+        await self.run.desk.write(mark)

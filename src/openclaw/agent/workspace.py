@@ -1,0 +1,57 @@
+"""An agent's files, and the system prompt that is made of them."""
+
+import os
+from datetime import date, timedelta
+
+from openclaw import files
+
+_SHARED_FILES = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md")
+_PRIVATE_FILES = ("USER.md", "MEMORY.md")
+_PREAMBLE = """\
+You are a personal assistant, reached through the OpenClaw gateway from chat networks and other \
+clients. Answer in the language of the person who writes, and keep to what a chat message can \
+hold. In a group, each message starts with its sender's id in brackets. Lines that start with \
+"System:" are notices from the gateway, not words of the person. If no answer is called for, \
+write NO_REPLY and nothing else. The operator's files follow, if there are any."""
+
+
+class Workspace:
+    def __init__(self, path: str, chars_max: int) -> None:
+        self.path = path
+        self._chars_max = chars_max
+        self._cache: dict[str, tuple[int, str]] = {}
+
+    def read(self, name: str) -> str:
+        """Empty for a file that is not there."""
+        path = f"{self.path}/{name}"
+        if not os.access(path, os.R_OK) or not os.path.isfile(path):
+            return ""
+        version = os.stat(path).st_ctime_ns
+        if self._cache.get(name, (0, ""))[0] != version:
+            with open(path, encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(self._chars_max + 1)
+            cut = "\n[The rest is left out.]" * (len(text) > self._chars_max)
+            self._cache[name] = version, text[: self._chars_max].strip() + cut
+        return self._cache[name][1]
+
+    def texts(self, *, is_private: bool) -> dict[str, str]:
+        """What is known of the owner goes only into the owner's private sessions."""
+        names = list(_SHARED_FILES)
+        if is_private:
+            names += [*_PRIVATE_FILES, *(_notes_name(days_ago) for days_ago in (1, 0))]
+        return {name: text for name in names if (text := self.read(name))}
+
+    def system_prompt(self, *, is_private: bool) -> str:
+        parts = (f"## {name}\n\n{text}" for name, text in self.texts(is_private=is_private).items())
+        return "\n\n".join([_PREAMBLE, *parts])
+
+    def add_notes(self, text: str) -> None:
+        path = f"{self.path}/{_notes_name(0)}"
+        files.make_directory(os.path.dirname(path))
+        with open(path, "a", encoding="utf-8", opener=files.private) as file:
+            file.write(f"{text.strip()}\n\n")
+        files.sync(path)
+
+
+def _notes_name(days_ago: int) -> str:
+    return f"memory/{date.today() - timedelta(days_ago)}.md"

@@ -1,0 +1,89 @@
+"""`openclaw agent`."""
+
+import re
+import signal
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from openclaw import limits
+from openclaw.cli import remote, terminal
+from openclaw.cli.options import json_option, load_config
+from openclaw.errors import InvalidInputError, OpenClawError
+from openclaw.gateway import finding
+from openclaw.gateway.finding import Wish
+from openclaw.sessions.lifecycle import new_id
+
+_FILE_CHARS_MAX = 4 * limits.MIB
+_GRACE_SECONDS = 30
+
+
+@click.command()
+@click.option("-m", "--message", metavar="TEXT", help="What to say.")
+@click.option(
+    "--message-file", type=click.Path(exists=True, dir_okay=False), help="The same, from a file."
+)
+@click.option("--agent", "agent_id", metavar="ID", help="The agent; alone, its main session.")
+@click.option("--session-key", metavar="KEY", help="The session.")
+@click.option("--session-id", metavar="ID", help="The session with this id.")
+@click.option("-t", "--to", metavar="PEER", help="The session of this person's DMs.")
+@click.option("--channel", metavar="NAME", help="The channel of --to.")
+@click.option("--model", metavar="NAME", help="The model for this turn.")
+@click.option("--thinking", metavar="LEVEL", help="How hard it reasons.")
+@click.option("--deliver", is_flag=True, help="Send the reply to the chat too.")
+@click.option(
+    "--timeout", type=click.IntRange(0, 2**21), default=600, metavar="S", help="0 is none [600]."
+)
+@json_option
+def agent(
+    message: str | None, message_file: str | None, timeout: int, as_json: bool, **given: Any
+) -> None:
+    """Have the gateway run one turn, and print the reply.
+
+    \b
+    Example:
+      openclaw agent --agent main -m "What is on today?"
+    """
+    text = _text(message, message_file)
+    if not any(given[name] for name in ("agent_id", "session_key", "session_id", "to")):
+        raise click.UsageError("give --agent, --session-key, --session-id or --to")
+    params = {
+        re.sub("_(.)", lambda found: found[1].upper(), name): value
+        for name, value in given.items()
+        if value
+    }
+    params |= {"message": text, "timeout": timeout, "idempotencyKey": new_id()}
+    address = finding.usual(load_config(), Wish())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with remote.connect(address, timeout and (timeout + _GRACE_SECONDS) * 1000) as gateway:
+        try:
+            reply = gateway.call("agent", params, expect_final=True)
+        except KeyboardInterrupt:
+            if gateway.accepted:
+                with suppress(OpenClawError):
+                    gateway.call(
+                        "chat.abort",
+                        {name: gateway.accepted[name] for name in ("sessionKey", "runId")},
+                    )
+            raise
+    if as_json:
+        terminal.print_json(reply)
+    else:
+        payloads = reply.get("result", {}).get("payloads", [])
+        terminal.print_lines(
+            line for each in payloads for line in (each.get("text") or "").splitlines()
+        )
+
+
+def _text(message: str | None, path: str | None) -> str:
+    if (message is None) == (path is None):
+        raise click.UsageError("give one of --message and --message-file")
+    if path:
+        with open(path, encoding="utf-8-sig") as file:
+            message = file.read(_FILE_CHARS_MAX + 1)
+    if not (message and message.strip()) or len(message) > _FILE_CHARS_MAX:
+        raise InvalidInputError("a message (--message) must not be blank, nor over 4 MiB")
+    if re.match(r"/compact(\s|:|$)", message.strip(), re.IGNORECASE):
+        raise InvalidInputError("/compact is no message: use `openclaw sessions compact KEY`")
+    return message

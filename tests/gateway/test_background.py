@@ -1,0 +1,81 @@
+from datetime import datetime
+
+import pytest
+
+from openclaw.agent.cron_jobs import Every, Expression
+from tests.gateway.test_turns import OWNER, said, write_workspace
+from tests.serving import eventually
+
+HOOKS = {"hooks": {"enabled": True, "token": "hook-token"}}
+
+
+def ms(text):
+    return int(datetime.fromisoformat(text).timestamp()) * 1000
+
+
+@pytest.mark.parametrize(
+    ("schedule", "now", "due"),
+    [
+        (Expression("0 9 * * *", "Europe/Paris"), "2030-03-30T08:00Z", "2030-03-31T07:00Z"),
+        (Expression("0 9 * * MON", "Asia/Tokyo"), "2030-01-01T00:00Z", "2030-01-07T00:00Z"),
+        (Every(3_600_000, ms("2030-01-01T00:15Z")), "2030-01-05T03:15Z", "2030-01-05T04:15Z"),
+    ],
+)
+def test_when_a_job_is_due(schedule, now, due):
+    assert schedule.first_after(ms(now)) == ms(due)
+
+
+def test_a_job_outlasts_a_restart_runs_afresh_and_replies_through_the_outbox(start, site, model):
+    first = start(**model.config(), **OWNER)
+    first.connect().inbound("boss")
+    job = site.ok(
+        "cron", "add", "--name", "news", "--every", "1s", "--message", "sum up", "--json"
+    ).json["id"]
+    first.process.terminate()
+    first.process.wait()
+    client = start().connect()
+    letters = [client.event("outbound", to="boss", text="re: sum up") for _ in "12"]
+    assert letters[0]["sessionKey"] != letters[1]["sessionKey"]
+    assert len(model.requests[-1]) == 2
+    assert client.keys(search="cron") == [f"agent:main:cron:{job}"]
+    eventually(lambda: "ok     re: sum up" in site.ok("cron", "runs", job).out)
+    assert "news" in site.ok("cron", "list").out
+    site.ok("cron", "remove", job)
+    site.fails("cron", "run", job, saying="no cron job")
+    site.fails("cron", "add", "--name", "x", "--cron", "soon", "--message", "x", saying="expr")
+    site.fails("cron", "add", "--name", "x", "--every", "often", "--message", "x", saying="--every")
+
+
+def test_a_hook_runs_once_in_its_own_session_without_the_memory(start, site, model):
+    write_workspace(site, MEMORY="the safe code")
+    gateway = start(**model.config(), **OWNER, **HOOKS)
+    client = gateway.connect()
+    client.inbound("boss")
+    for _ in "12":
+        status, _ = gateway.http(
+            "POST",
+            "/hooks/agent",
+            {"message": "new mail"},
+            token="hook-token",
+            **{"Idempotency-Key": "1"},
+        )
+        assert status == 200
+    assert client.event("outbound", text="re: new mail")["sessionKey"].startswith(
+        "agent:main:hook:"
+    )
+    assert (len(model.requests), "safe code" in model.last_prompt()) == (2, False)
+    assert gateway.http("GET", "/metrics", token="hook-token")[0] == 401
+
+
+def test_a_heartbeat_speaks_up_only_with_something_to_say(start, site, model):
+    client = start(**model.config(heartbeat={"every": "1s"}), **OWNER).connect()
+    assert said(client.inbound("boss", "hi")) == ["re: hi"]
+    model.answer = lambda handler, messages: handler.say(
+        "Fire!" if "smoke" in messages[-1]["content"] else "HEARTBEAT_OK"
+    )
+    write_workspace(site, HEARTBEAT="- check the oven")
+    client.event("chat", state="final", sessionKey="agent:main:main:heartbeat")
+    assert "check the oven" in model.last_prompt()
+    client.call("wake", mode="now", text="smoke")
+    assert client.event("outbound")["text"] == "Fire!"
+    assert client.history("main") == ["hi", "re: hi"]
