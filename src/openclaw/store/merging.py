@@ -1,16 +1,15 @@
 """Joins a session from elsewhere with what a store has: nothing is lost and nothing repeats."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from _fastcore import jsonl
 from openclaw import limits
-from openclaw.store.chunks import Generated, Stream
 from openclaw.store.contract import Store
 from openclaw.store.types import Session, Transcript
+from openclaw.store.weaving import Weave
 
 
 class Arrival(Struct, gc=False):
@@ -21,66 +20,78 @@ class Arrival(Struct, gc=False):
         return self.supersedes or self.session.updated_at > stored.updated_at
 
 
-def _unseen(stream: Stream, known: Sequence[Stream]) -> Stream:
-    seen = jsonl.Seen()
-    for block in chain.from_iterable(each.blocks() for each in known):
-        seen.add_lines(block)
-
-    def blocks() -> Iterator[bytes]:
-        for block in stream.blocks():
-            yield b"".join([line + b"\n" for line in jsonl.split(block) if line not in seen])
-
-    return Generated(blocks, sum(block.count(b"\n") for block in blocks()))
+def _weaves(
+    transcript: Transcript, known: Sequence[Transcript], *, leads: bool = False
+) -> tuple[Weave, Weave]:
+    return (
+        Weave(transcript.events, [each.events for each in known], leads=leads),
+        Weave(transcript.trajectory, [each.trajectory for each in known], leads=leads),
+    )
 
 
-def _concatenated(first: Stream, second: Stream) -> Stream:
-    return Generated(lambda: chain(first.blocks(), second.blocks()), first.count() + second.count())
-
-
-def _news(transcript: Transcript, known: Sequence[Transcript]) -> Transcript | None:
-    """What a transcript has that the known ones lack."""
-    events = _unseen(transcript.events, [each.events for each in known])
-    trajectory = _unseen(transcript.trajectory, [each.trajectory for each in known])
-    if events.count() or trajectory.count():
-        return Transcript(transcript.session_id, events, trajectory)
-    return None
+def _has_news(transcript: Transcript, known: Sequence[Transcript]) -> bool:
+    return any(weave.has_news for weave in _weaves(transcript, known))
 
 
 def covers(holder: Session, session: Session) -> bool:
     """Whether a session has every event of another."""
     for transcript in session.transcripts:
         same = [each for each in holder.transcripts if each.session_id == transcript.session_id]
-        if not same or _news(transcript, same):
+        if not same or _has_news(transcript, same):
             return False
     return True
 
 
-def _merge(stored: Session, arrival: Arrival, *, restoring: bool) -> tuple[Session, int] | None:
-    """The session that a key should hold, and how many events are new; None if none changes."""
-    own, incoming = stored.transcripts, arrival.session
-    kept, added, place = list(own), 0, 0
-    for transcript in incoming.transcripts:
-        same = [index for index, each in enumerate(own) if each.session_id == transcript.session_id]
-        news = _news(transcript, [own[index] for index in same]) if same else transcript
-        if same and not news:
-            place = same[-1]
-        elif same and news and not restoring:
-            place = same[-1]
-            events = _concatenated(kept[place].events, news.events)
-            trajectory = _concatenated(kept[place].trajectory, news.trajectory)
-            kept[place] = replace(kept[place], events=events, trajectory=trajectory, ref=None)
-            added += news.events.count()
-        else:
-            place = len(kept)
-            kept.append(replace(transcript, ended_at=transcript.ended_at or incoming.updated_at))
-            added += transcript.events.count()
-    takes_over = not restoring and arrival.takes_over(stored)
-    if not takes_over and kept == own:
-        return None
-    kept[len(own) - 1] = replace(kept[len(own) - 1], ended_at=stored.updated_at)
-    current = kept.pop(place if takes_over else len(own) - 1)
-    earlier = sorted(kept, key=lambda each: each.ended_at)
-    return replace(incoming if takes_over else stored, current=current, earlier=earlier), added
+class _Merger:
+    """What one key should hold. An arrival costs its own size, however much the key has."""
+
+    def __init__(self, session: Session, *, restoring: bool) -> None:
+        self._session, self._restoring = session, restoring
+        self._kept = session.transcripts
+        self._current = len(self._kept) - 1
+        self._places: dict[str, list[int]] = {}  # by session id, the latest first
+        self._index(0)
+        self.is_changed = False
+        self.added = 0  # events
+
+    def _index(self, start: int) -> None:
+        for place in range(start, len(self._kept)):
+            self._places.setdefault(self._kept[place].session_id, []).insert(0, place)
+
+    def add(self, arrival: Arrival) -> None:
+        kept, incoming, before = self._kept, arrival.session, len(self._kept)
+        *_, place = [self._take(each, incoming.updated_at) for each in incoming.transcripts]
+        self._index(before)
+        if not self._restoring and arrival.takes_over(self._session):
+            kept[self._current] = replace(kept[self._current], ended_at=self._session.updated_at)
+            self._session, self._current, self.is_changed = incoming, place, True
+
+    def _take(self, transcript: Transcript, updated_at: int) -> int:
+        """Gives the place of the generation that has its events now."""
+        kept = self._kept
+        if same := self._places.get(transcript.session_id):
+            leads = not self._restoring and updated_at >= self._session.updated_at
+            events, trajectory = _weaves(transcript, [kept[each] for each in same], leads=leads)
+            place = same[0]
+            if not (events.has_news or trajectory.has_news):
+                return place
+            if not self._restoring:
+                kept[place] = replace(
+                    kept[place], events=events.joined(), trajectory=trajectory.joined(), ref=None
+                )
+                self.added += events.added
+                self.is_changed = True
+                return place
+        kept.append(replace(transcript, ended_at=transcript.ended_at or updated_at))
+        self.added += transcript.events.count()
+        self.is_changed = True
+        return len(kept) - 1
+
+    def result(self) -> Session:
+        earlier = list(self._kept)
+        current = earlier.pop(self._current)
+        earlier.sort(key=lambda each: each.ended_at)
+        return replace(self._session, current=current, earlier=earlier)
 
 
 class Intake:
@@ -126,32 +137,35 @@ class Intake:
         ids = [[each.session_id for each in arrival.session.transcripts] for arrival in arrivals]
         with self._store.transaction():
             known = self._store.known(keys, list(chain(*ids)), packed=self._is_packed is not None)
-            new, met = [], []
+            new = []
+            met: dict[str, list[Arrival]] = {}
             for arrival, key, session_ids in zip(arrivals, keys, ids, strict=True):
                 if key in known or not known.isdisjoint(session_ids):
-                    met.append(arrival)
+                    met.setdefault(key, []).append(arrival)
                 else:
                     new.append(arrival.session)
                 known.update((key,), session_ids)
             self._adopt(new)
             for session in new:
                 self.events += sum([each.events.count() for each in session.transcripts])
-            for arrival in met:
-                self._reconcile(arrival)
+            for key, of_key in met.items():
+                self._reconcile(key, of_key)
 
-    def _reconcile(self, arrival: Arrival) -> None:
-        session = arrival.session
-        if stored := self._store.session(session.key):
-            merged = _merge(stored, arrival, restoring=self._restoring)
-        elif self._is_packed and self._is_packed(session):
-            merged = None
-        else:
-            merged = session, sum(each.events.count() for each in session.transcripts)
-        if merged:
-            session, added = merged
+    def _reconcile(self, key: str, arrivals: Sequence[Arrival]) -> None:
+        stored = self._store.session(key)
+        merger = _Merger(stored, restoring=self._restoring) if stored else None
+        for arrival in arrivals:
+            session = arrival.session
+            if merger:
+                merger.add(arrival)
+            elif not (self._is_packed and self._is_packed(session)):
+                merger = _Merger(session, restoring=self._restoring)
+                self.events += sum(each.events.count() for each in session.transcripts)
+        if merger and (merger.is_changed or not stored):
+            session = merger.result()
             *earlier, current = map(self._shared, session.transcripts)
             self._adopt([replace(session, current=current, earlier=earlier)])
-            self.events += added
+            self.events += merger.added
 
     def _shared(self, transcript: Transcript) -> Transcript:
         """The stored transcript that another key has for this one, if there is one."""
@@ -160,7 +174,7 @@ class Intake:
             for twin in self._store.transcripts(transcript.session_id):
                 # While one key was in a pack, the other may have gone on.
                 grown = self._restoring and twin.events.count() > count
-                if (grown or twin.events.count() == count) and not _news(transcript, [twin]):
+                if (grown or twin.events.count() == count) and not _has_news(transcript, [twin]):
                     return replace(
                         twin, ended_at=transcript.ended_at, is_archive=transcript.is_archive
                     )

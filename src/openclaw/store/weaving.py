@@ -1,0 +1,117 @@
+"""Lines up two versions of one transcript, and joins them."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+
+from openclaw.sessions import jsontext
+from openclaw.store.chunks import Generated, Stream, reblock
+
+_FIELDS = msgspec.json.Decoder(dict[str, Any])
+_NEW = -1
+
+
+def _names(line: bytes) -> tuple[int | None, int | None, int | None]:
+    """Hashes of what an event says and, if it has an id, of the rest alone and of that id."""
+    try:
+        fields = jsontext.decode(_FIELDS, line)
+        # Node adds these when it brings a file up to date.
+        fields.pop("parentId", None)
+        if fields.get("type") == "session":
+            fields.pop("version", None)
+        event_id = fields.pop("id", None)
+        content = msgspec.json.encode(fields, order="sorted")
+    except jsontext.UNREADABLE:
+        return hash(line), None, None
+    if event_id is None:
+        return hash(content), None, None
+    identity = ascii((event_id, fields.get("type"), fields.get("timestamp")))
+    return hash((identity, content)), hash(content), hash(identity)
+
+
+class Weave:
+    """Pairs each incoming event with at most one known event, so words said twice stay twice.
+
+    If the incoming version `leads`, its form of an event replaces the known one of the same id.
+    """
+
+    def __init__(self, incoming: Stream, known: Sequence[Stream], *, leads: bool = False) -> None:
+        self._incoming, self._known, self._leads = incoming, known, leads
+        self._common = 0  # equal lines at the start: usually all, and they take no memory
+        self._places = array("q")  # of each later incoming line, among the known ones
+        self._paired: set[int] = set()
+        self.added = self.replaced = 0
+        lines = incoming.lines()
+        others = chain.from_iterable(each.lines() for each in known)
+        for line in lines:
+            other = next(others, None)
+            if line != other:
+                self._pair(chain([line], lines), chain([other] if other else [], others))
+                break
+            self._common += 1
+
+    def _pair(self, lines: Iterator[bytes], others: Iterator[bytes]) -> None:
+        free: dict[int | None, list[int]] = {}
+        for place, other in enumerate(others, self._common):
+            whole, _, identity = _names(other)
+            for name in filter(None, (whole, identity)):
+                free.setdefault(name, []).append(place)
+        for places in free.values():
+            places.reverse()
+
+        def take(name: int | None) -> int:
+            while places := free.get(name):
+                if (place := places.pop()) not in self._paired:
+                    self._paired.add(place)
+                    return place
+            return _NEW
+
+        for line in lines:
+            whole, without_id, identity = _names(line) if free else (None, None, None)
+            if (place := take(whole)) == _NEW:
+                place = take(without_id)
+            if place == _NEW and self._leads:
+                place = take(identity)
+                self.replaced += place != _NEW
+            self.added += place == _NEW
+            self._places.append(place)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.added or self.replaced)
+
+    def joined(self) -> Stream:
+        """The first known stream with the news in it, in the incoming order."""
+        first = self._known[0]
+        if not self.has_news:
+            return first
+        count = first.count()
+        return Generated(
+            lambda: reblock(line + b"\n" for line in self._lines(count)), count + self.added
+        )
+
+    def _lines(self, count: int) -> Iterator[bytes]:
+        own = self._known[0].lines()
+        yield from islice(own, self._common)
+        position = min(self._common, count)
+        later = islice(self._incoming.lines(), self._common, None)
+        for line, place in zip(later, self._places, strict=True):
+            if place >= count:
+                continue  # another generation has it
+            # Where both went on from one event, the version that leads comes last.
+            while position < count and (
+                position < place or (self._leads and position not in self._paired)
+            ):
+                passed = next(own)
+                if position not in self._paired:
+                    yield passed
+                position += 1
+            if position == place:
+                known, position = next(own), position + 1
+                yield line if self._leads else known
+            else:
+                yield line
+        yield from (line for at, line in enumerate(own, position) if at not in self._paired)
