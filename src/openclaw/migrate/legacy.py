@@ -1,7 +1,6 @@
 """A store of 2026.7.1 and before: `sessions.json`, and a file for each transcript."""
 
 import os
-import re
 import stat
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +15,7 @@ from openclaw.migrate.findings import Findings, SourceError
 from openclaw.migrate.leftovers import has_directory_alone, is_readable_file, read_leftover
 from openclaw.migrate.legacy_index import IndexEntry, IndexReader, open_index
 from openclaw.migrate.line_streams import FileStream
+from openclaw.migrate.named_files import transcript_names
 from openclaw.migrate.source import Advance
 from openclaw.sessions.entry import parse_entry, parse_lineage
 from openclaw.store.chunks import Sealed, Stream
@@ -165,7 +165,7 @@ class LegacySource:
     def _read(
         self, key: str, session_id: str, file: str | None, *, only_unused: bool = False
     ) -> Transcript | None:
-        for name in self._candidates(key, session_id, file):
+        for name in transcript_names(self._directory, key, session_id, file):
             if (size := self._size(name)) < 0:
                 continue
             if not self.used_files.add(name) and only_unused:
@@ -177,20 +177,6 @@ class LegacySource:
                 transcript.trajectory = self._stream(sidecar, self._size(sidecar), key)
             return transcript
         return None
-
-    def _candidates(self, key: str, session_id: str, file: str | None) -> Iterator[str]:
-        if file and file.endswith(file_names.TRANSCRIPT):
-            below = file.removeprefix(self._directory + "/")
-            if "/" in below and files.is_within(
-                os.path.join(self._directory, below), self._directory
-            ):
-                yield os.path.relpath(os.path.join(self._directory, below), self._directory)
-            # The path may be that of another machine, or of the store that this is a copy of.
-            yield file_names.base_name(file)
-        if "/" not in session_id:
-            if topic := re.search(r":(?:topic|thread):([^:/]+)$", key):
-                yield f"{session_id}-topic-{topic[1]}{file_names.TRANSCRIPT}"
-            yield session_id + file_names.TRANSCRIPT
 
     def _size(self, name: str) -> int:
         """-1 unless it is a file that may be read."""
