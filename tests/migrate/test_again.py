@@ -3,7 +3,7 @@
 import pytest
 
 from openclaw.store.sqlite.store import SqliteStore
-from tests.support import MAIN, encode, joined, message
+from tests.support import MAIN, Site, encode, joined, message
 
 ROLL_BACK = ("doctor", "--session-sqlite", "restore")
 ONE, TWO, THREE, OURS = (message(text, text) for text in ("one", "two", "three", "ours"))
@@ -61,3 +61,39 @@ def test_many_archives_of_one_key_are_restored_in_one_write(site, monkeypatch):
     site.ok("sessions", "restore", MAIN)
     assert [len(session.earlier) for session in written] == [50]
     assert site.holds_everything()
+
+
+@pytest.fixture
+def old(tmp_path):
+    return Site(tmp_path / "old")
+
+
+def copy(site, old):
+    return site.run("doctor", "--session-sqlite", "import", "--from", old.state)
+
+
+@pytest.mark.parametrize("verb", ["purge", "delete"])
+@pytest.mark.parametrize("fields", [{}, {"updatedAt": None, "sessionStartedAt": None}])
+def test_copying_again_adds_only_what_is_new(site, old, verb, fields):
+    gone = old.add("gone", **fields)
+    old.add("main")
+    assert copy(site, old).status == 0
+    site.ok("sessions", verb, gone, "--yes")
+    old.write("id1.jsonl", joined([*old.lines[MAIN], ONE]))
+    assert copy(site, old).status == 0
+    assert site.keys() == [MAIN]
+    assert site.export(MAIN) == [*old.lines[MAIN], ONE]
+
+
+def test_a_repeated_key_displaces_only_its_twin(site, old):
+    first, last = (
+        b'"%b":%b' % (MAIN.encode(), encode({"sessionId": name, "updatedAt": site.now - age}))
+        for name, age in (("first", 2_000_000), ("last", 3_000_000))
+    )
+    old.write("sessions.json", b"{%b,%b}" % (first, last))
+    assert [row["sessionId"] for row in old.rows()] == ["last"]
+    site.add("main")
+    site.imported()
+    for _ in range(2):
+        assert "entry_duplicate" in copy(site, old).out
+        assert site.holds_everything()

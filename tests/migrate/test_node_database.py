@@ -111,3 +111,19 @@ def test_an_unknown_schema_is_refused_by_version(site, node, version):
     for command in (["sessions"], ["sessions", "cleanup"], IMPORT):
         site.fails(*command, saying=f"version {version}")
     assert contents(site.state) == before
+
+
+def test_a_bad_page_of_trajectories_costs_only_those(site, node, tmp_path):
+    lines = add(node, MAIN, "s", ["intact"])
+    node.execute("CREATE TABLE trajectory_runtime_events (session_id, seq, event_json)")
+    node.execute("INSERT INTO trajectory_runtime_events VALUES ('s', 0, '{}')")
+    root = node.execute("SELECT max(rootpage) FROM sqlite_schema").get
+    size = node.pragma("page_size")
+    node.close()
+    good = site.database.read_bytes()
+    site.database.write_bytes(good[: (root - 1) * size] + bytes(size) + good[root * size :])
+    site.fails(*IMPORT, saying=f"[trajectory_unreadable] {MAIN}")
+    assert site.export(MAIN) == lines
+    site.database.write_bytes(good)
+    site.imported().ok("sessions", "export", "--format", "legacy", "--output", tmp_path / "out")
+    assert contents(tmp_path / "out/agents/main/sessions")["s.trajectory.jsonl"] == b"{}\n"

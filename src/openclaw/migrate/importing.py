@@ -33,6 +33,8 @@ from openclaw.store.types import Query, Session
 # Stores shrink to about a third. Running out later is safe too, only slower to find out.
 _SHRINKS_BY = 4
 _LEAN_SESSION_BYTES = 2 * limits.KIB
+# A mark does not tell of trajectories, so a session that lost one is read again while it is live.
+_INCOMPLETE = "trajectory_unreadable"
 
 
 class ImportRun(Struct):
@@ -66,6 +68,7 @@ class _Import:
     ) -> None:
         self._origin, self._target, self._run = origin, target, run
         self._report, self._findings = report, findings
+        self._is_copy = origin != target
         self._began_ns = time.time_ns()
         self._verifier = Verifier()
         self._marks = bytearray()
@@ -86,7 +89,8 @@ class _Import:
         size = sum(source.size_bytes() for source in sources)
         self._check_space(size)
         self._run.announce(self._target, size)
-        states = [self._state_of(source) for source in sources if self._stays(source)]
+        # A transcript file can change while its index does not, so only a database has a state.
+        states = [self._state_of(each) for each in sources if not isinstance(each, LegacySource)]
         with (open_store if databases.exists else create_store)(databases.ours) as store:
             store.expect(size // _LEAN_SESSION_BYTES)
             with Shelf(store, self._target) as shelf:
@@ -100,6 +104,9 @@ class _Import:
             self._report.sqlite_entries = store.count(Query())
             if not self._findings.issues:
                 self._marks += b"".join(states)
+            for issue in self._findings.issues:
+                if issue.code == _INCOMPLETE:
+                    self._marks += _mark(_INCOMPLETE, issue.session_key)
             if not self._findings.blocked:
                 marks = bytes(self._marks)
                 taken = (marks[start : start + 16] for start in range(0, len(marks), 16))
@@ -118,7 +125,7 @@ class _Import:
 
     def _stays(self, source: Source) -> bool:
         """A source that will be met again must not bring back what was since deleted here."""
-        return not isinstance(source, LegacySource)
+        return self._is_copy or not isinstance(source, LegacySource)
 
     def _state_of(self, source: Source) -> bytes:
         paths = filter(files.size_of, (source.path, source.path + "-wal"))
@@ -128,9 +135,12 @@ class _Import:
         if not self._stays(source):
             return True
         sizes = [(each.session_id, each.events.count()) for each in session.transcripts]
-        mark = _mark(session.key, session.updated_at, sizes)
+        updated_at = None if session.updated_at == source.now else session.updated_at
+        mark = _mark(session.key, updated_at, sizes)
         self._marks += mark
-        return not store.has_mark(mark)
+        if not store.has_mark(mark):
+            return True
+        return store.has_mark(_mark(_INCOMPLETE, session.key)) and bool(store.get(session.key))
 
     def _store_sessions(self, sources: Sequence[Source], shelf: Shelf) -> None:
         intake = Intake(shelf.store, is_packed=shelf.holds, on_stored=self._verifier.expect)
@@ -167,7 +177,7 @@ class _Import:
         self._report.unreferenced_jsonl_files = [
             f"{self._origin.directory}/{name}" for name in source.orphan_transcripts()
         ]
-        if self._origin != self._target:
+        if self._is_copy:
             copy_prompts(self._origin, self._target)
             return
         self._run.before_moving()

@@ -65,7 +65,7 @@ class LegacySource:
         self.findings = findings
         self._advance = advance
         self._directory = location.directory
-        self._now = clock.now_ms()
+        self.now = clock.now_ms()
         self.used_files = jsonl.Seen()
         self._owners: dict[str, str] = {}
 
@@ -89,9 +89,22 @@ class LegacySource:
                 rule = "the last" if is_repeated else "the most recent"
                 problem = f"is in the index twice: {rule} is live, the other an earlier generation"
                 self.findings.add("entry_duplicate", problem, key)
-            session = to_session(key, found.stored, found.entry, self._now, self.findings)
+            session = to_session(key, found.stored, found.entry, self.now, self.findings)
             if not (is_taken and from_copy):
-                yield Arrival(session, supersedes=is_repeated)
+                yield Arrival(session, self._is_listed if is_repeated else None)
+
+    def _is_listed(self, session: Session) -> bool:
+        return _state(session) in self._listed
+
+    @cached_property
+    def _listed(self) -> jsonl.Seen:
+        """Takes a second pass, which only an index with a repeated key pays for."""
+        listed = jsonl.Seen()
+        with open_index(self.path) as text:
+            for found in IndexReader(text, self.path).entries():
+                key = normalize(found.key)
+                listed.add(_state(to_session(key, found.stored, found.entry, self.now, Findings())))
+        return listed
 
     def _index_entries(self) -> Iterator[tuple[IndexEntry, bool]]:
         """The intact entries of the index and, if that is damaged, of its newest complete copy."""
@@ -218,6 +231,10 @@ class LegacySource:
             )
             if not has_transcript and self._size(name) > 0:
                 yield read_leftover(self.location, name, self._owners.get, self.findings)
+
+
+def _state(session: Session) -> str:
+    return ascii((session.key, session.current.session_id, session.updated_at))
 
 
 def _is_complete(path: str) -> bool:

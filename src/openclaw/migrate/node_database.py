@@ -100,6 +100,7 @@ class NodeDatabase:
     ) -> None:
         self.path = path
         self.findings = findings
+        self.now = clock.now_ms()
         self._db, self._location, self._tables = db, location, tables
         self._advance = advance or (lambda _: None)
         self._spellings: dict[str, str] = {}
@@ -115,7 +116,7 @@ class NodeDatabase:
                 yield from self._db.execute(query.replace("{}", table), arguments)
 
     def entries(self) -> Iterator[Arrival]:
-        splitter, now = EntrySplitter(), clock.now_ms()
+        splitter = EntrySplitter()
         query = (
             "SELECT session_key, current_session_id, CAST(entry_json AS BLOB), updated_at FROM {}"
         )
@@ -136,7 +137,7 @@ class NodeDatabase:
             self._listed.add(spelling)
             if key != spelling:
                 self._spellings[key] = spelling
-            yield Arrival(to_session(key, stored, entry, now, self.findings))
+            yield Arrival(to_session(key, stored, entry, self.now, self.findings))
 
     def attach(self, session: Session) -> None:
         key, current = session.key, session.current.session_id
@@ -160,7 +161,7 @@ class NodeDatabase:
             return SalvagedStream(blocks, self.findings, f"transcript {session_id}", key)
 
         events = stream(partial(self._events, key))
-        return Transcript(session_id, events, stream(self._trajectory), ended_at)
+        return Transcript(session_id, events, stream(partial(self._trajectory, key)), ended_at)
 
     def _counted(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         for block in blocks:
@@ -218,11 +219,14 @@ class NodeDatabase:
             fields = b'"message":' + members.minify(message)
             yield jsontext.join(msgspec.json.encode(event), fields) + b"\n"
 
-    def _trajectory(self, session_id: str) -> Iterator[bytes]:
+    def _trajectory(self, key: str, session_id: str) -> Iterator[bytes]:
         query = "SELECT CAST(event_json AS BLOB) FROM {} WHERE session_id = ? ORDER BY seq"
-        return (
-            line + b"\n" for (line,) in self._rows("trajectory_runtime_events", query, session_id)
-        )
+        try:
+            for (line,) in self._rows("trajectory_runtime_events", query, session_id):
+                yield line + b"\n"
+        except SourceError as error:
+            problem = f"the trajectory of {session_id} is not whole, since {error}"
+            self.findings.add("trajectory_unreadable", problem, key)
 
     def leftovers(self) -> Iterator[Packed]:
         unlisted = """SELECT session_key, session_id, updated_at FROM {} WHERE session_id NOT IN

@@ -16,6 +16,7 @@ class Source(Protocol):
 
     path: str
     findings: Findings
+    now: int  # the time of entries that have none
 
     def size_bytes(self) -> int: ...
     def entries(self) -> Iterator[Arrival]:

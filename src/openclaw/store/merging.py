@@ -14,10 +14,11 @@ from openclaw.store.weaving import Weave
 
 class Arrival(Struct, gc=False):
     session: Session
-    supersedes: bool = False  # it takes its key even from a newer session
+    supersedes: Callable[[Session], bool] | None = None  # which newer sessions give way to it
 
     def takes_over(self, stored: Session) -> bool:
-        return self.supersedes or self.session.updated_at > stored.updated_at
+        is_newer = self.session.updated_at > stored.updated_at
+        return is_newer or bool(self.supersedes and self.supersedes(stored))
 
 
 def _weaves(
