@@ -11,6 +11,7 @@ NOTICES = frozenset(
         "transcript_repeated",
         "time_guessed",
         "key_renamed",
+        "file_stays",
         "pending_input",
         "sqlite_recovered",
     }

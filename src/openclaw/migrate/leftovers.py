@@ -14,6 +14,7 @@ from openclaw.migrate import file_names
 from openclaw.migrate.entries import bare_session
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.line_streams import FileStream
+from openclaw.migrate.named_files import is_own_file
 from openclaw.sessions import jsontext
 from openclaw.store import reasons
 from openclaw.store.pack_format import Packed
@@ -37,8 +38,7 @@ def is_readable_file(path: str, location: Location) -> bool:
     """A regular file, or a link to one that does not lead out of the agent's own directory."""
     if not os.path.islink(path):
         return os.path.isfile(path)
-    root = os.path.dirname(location.directory) if location.standard else location.directory
-    return files.is_within(path, root) and os.path.isfile(path)
+    return is_own_file(path, location)
 
 
 def has_directory_alone(location: Location) -> bool:

@@ -15,7 +15,7 @@ from openclaw.migrate.findings import Findings, SourceError
 from openclaw.migrate.leftovers import has_directory_alone, is_readable_file, read_leftover
 from openclaw.migrate.legacy_index import IndexEntry, IndexReader, open_index
 from openclaw.migrate.line_streams import FileStream
-from openclaw.migrate.named_files import transcript_names
+from openclaw.migrate.named_files import pointed_trajectory, transcript_names
 from openclaw.migrate.source import Advance
 from openclaw.sessions.entry import parse_entry, parse_lineage
 from openclaw.store.chunks import Sealed, Stream
@@ -33,7 +33,13 @@ class Listing:
         self.size_bytes = 0
         self.has_trajectories = False
         self.archives: list[str] = []
+        self.pointers = jsonl.Seen()
+        self.links: set[str] = set()
         for entry in files.scan(location.directory):
+            if entry.is_symlink():
+                self.links.add(entry.name)
+            if entry.name.endswith(file_names.TRAJECTORY_POINTER):
+                self.pointers.add(entry.name)
             if entry.name.endswith(file_names.TRAJECTORY):
                 self.has_trajectories = True
             elif file_names.parse_archive(entry.name):
@@ -67,6 +73,7 @@ class LegacySource:
         self._directory = location.directory
         self.now = clock.now_ms()
         self.used_files = jsonl.Seen()
+        self._linked: set[str] = set()
         self._owners: dict[str, str] = {}
 
     @cached_property
@@ -184,12 +191,39 @@ class LegacySource:
             if not self.used_files.add(name) and only_unused:
                 return None
             transcript = Transcript(session_id, self._stream(name, size, key))
-            sidecar = name.removesuffix(file_names.TRANSCRIPT) + file_names.TRAJECTORY
-            if self._advance and self.listing.has_trajectories and self._size(sidecar) > 0:
-                self.used_files.add(sidecar)
-                transcript.trajectory = self._stream(sidecar, self._size(sidecar), key)
+            if self._advance:
+                self._note_place(name, key)
+                if trajectory := self._trajectory(name, key):
+                    self.used_files.add(trajectory)
+                    self._note_place(trajectory, key)
+                    transcript.trajectory = self._stream(trajectory, self._size(trajectory), key)
             return transcript
         return None
+
+    def _trajectory(self, transcript: str, key: str) -> str | None:
+        stem, is_nested = transcript.removesuffix(file_names.TRANSCRIPT), "/" in transcript
+        sidecar, pointer = stem + file_names.TRAJECTORY, stem + file_names.TRAJECTORY_POINTER
+        if (self.listing.has_trajectories or is_nested) and self._size(sidecar) > 0:
+            return sidecar
+        if is_nested or pointer in self.listing.pointers:
+            path, is_own = pointed_trajectory(f"{self._directory}/{pointer}", self.location)
+            if is_own:
+                return self._name_of(path)
+            if path:
+                problem = "is missing, another's, or lies outside the agent's directory"
+                self.findings.add("trajectory_missing", f"its trajectory {path} {problem}", key)
+        return None
+
+    def _name_of(self, path: str) -> str:
+        return os.path.relpath(os.path.realpath(path), os.path.realpath(self._directory))
+
+    def _note_place(self, name: str, key: str) -> None:
+        if name in self.listing.links:
+            name = self._name_of(f"{self._directory}/{name}")
+            self._linked.add(name)
+        if "/" in name:
+            path = os.path.realpath(f"{self._directory}/{name}")
+            self.findings.add("file_stays", f"{path} is read, but an import does not move it", key)
 
     def _size(self, name: str) -> int:
         """-1 unless it is a file that may be read."""
@@ -217,7 +251,7 @@ class LegacySource:
         """The transcripts and trajectories that no entry has led to."""
         if not has_directory_alone(self.location):
             return []
-        names = (entry.name for entry in files.scan(self._directory))
+        names = (e.name for e in files.scan(self._directory) if e.name not in self._linked)
         return [n for n in names if n.endswith(file_names.TRANSCRIPT) and n not in self.used_files]
 
     def leftovers(self) -> Iterator[Packed]:

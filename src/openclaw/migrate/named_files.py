@@ -4,8 +4,62 @@ import os
 import re
 from collections.abc import Iterator
 
-from openclaw import files
+import msgspec
+from msgspec import Struct
+
+from openclaw import files, limits
+from openclaw.config.paths import Location
 from openclaw.migrate import file_names
+from openclaw.sessions import jsontext
+
+
+class _Trace(Struct, rename="camel"):
+    """A trajectory's pointer, or one of its events."""
+
+    session_id: str = ""
+    runtime_file: str = ""
+
+
+_TRACE = msgspec.json.Decoder(_Trace)
+
+
+def _root(location: Location) -> str:
+    return os.path.dirname(location.directory) if location.standard else location.directory
+
+
+def is_own_file(path: str, location: Location) -> bool:
+    """A regular file in the agent's own directory, once all links are followed."""
+    return os.path.isfile(path) and files.is_within(path, _root(location))
+
+
+def link_target(link: str, location: Location) -> str:
+    """Where a link led from the sessions directory, even if an import has moved it since."""
+    return os.path.realpath(os.path.join(location.directory, os.readlink(link)))
+
+
+def pointed_trajectory(pointer: str, location: Location) -> tuple[str, bool]:
+    """The file that a pointer names, if any, and whether that is its own session's trajectory."""
+    if not is_own_file(pointer, location):
+        return "", False
+    with open(pointer, "rb") as file:
+        named = _trace(file.read(limits.MIB))
+    root = _root(location)
+    moved = f"{root}/{_after(named.runtime_file, os.path.basename(root))}"
+    for path in (os.path.join(location.directory, named.runtime_file), moved):
+        if path.endswith(file_names.TRANSCRIPT) and is_own_file(path, location):
+            with open(path, "rb") as file:
+                first = _trace(file.readline(limits.EVENT_BYTES_MAX))
+            return path, bool(first.session_id) and first.session_id == named.session_id
+    # Node points to the usual sidecar too, and that goes by its name.
+    is_sidecar = named.runtime_file.endswith(file_names.TRAJECTORY)
+    return "" if is_sidecar else named.runtime_file, False
+
+
+def _trace(data: bytes) -> _Trace:
+    try:
+        return jsontext.decode(_TRACE, data)
+    except jsontext.UNREADABLE:
+        return _Trace()
 
 
 def transcript_names(directory: str, key: str, session_id: str, file: str | None) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Keys with `incognito-` in them now mean "never stored", so old sessions get another name."""
 
+import re
 from collections.abc import Sequence
 from itertools import count
 
@@ -11,12 +12,21 @@ from openclaw.store.contract import Store
 from openclaw.store.types import Session
 
 
+def usual_name(key: str) -> str:
+    """The name that a reserved key gets if that is free."""
+    head, _, tail = key.rpartition(":")
+    return f"{head}:legacy-{tail}"
+
+
+def may_become(key: str, name: str) -> bool:
+    return bool(re.fullmatch(re.escape(usual_name(key)) + r"(-\d+)?", name))
+
+
 def rename(sessions: Sequence[Session], store: Store, findings: Findings) -> None:
     """Give each a key that the store has free, or has for this very session."""
     names: dict[str, str] = {}
     for session in sessions:
-        head, _, tail = session.key.rpartition(":")
-        keys = (f"{head}:legacy-{tail}" + (f"-{n}" if n else "") for n in count())
+        keys = (usual_name(session.key) + (f"-{n}" if n else "") for n in count())
         free = (key for key in keys if key not in names.values() and _is_free(store, key, session))
         names[session.key] = names.get(session.key) or next(free)
         findings.add("key_renamed", f"is reserved, and is now {names[session.key]}", session.key)
