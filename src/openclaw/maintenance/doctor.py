@@ -14,7 +14,7 @@ from openclaw.config.rewriting import rewrite
 from openclaw.config.upgrades import upgrade
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance.plan import KEEP, Request, make_plan
-from openclaw.migrate import inspection, node_state, repair
+from openclaw.migrate import inspection, node_state, old_state, repair
 from openclaw.migrate.importing import ImportRun, import_store
 from openclaw.migrate.report import Report
 from openclaw.migrate.source import Advance
@@ -61,31 +61,27 @@ def load_upgraded(
     return loading.load(paths, env), ConfigRepair(changes, backups)
 
 
-def origins(config: Config, old_state: str, env: Mapping[str, str]) -> list[Pair]:
+def origins(config: Config, old: str, env: Mapping[str, str]) -> list[Pair]:
     """The stores of another state directory, each with the store here that takes it."""
-    if not os.path.isdir(old_state):
-        raise InvalidInputError(f"--from {old_state} is not a directory")
-    if os.path.realpath(old_state) == os.path.realpath(config.paths.state):
+    if not os.path.isdir(old):
+        raise InvalidInputError(f"--from {old} is not a directory")
+    if os.path.realpath(old) == os.path.realpath(config.paths.state):
         raise InvalidInputError("--from names this very state directory: leave it out")
-    old_paths = Paths(config.paths.home, old_state, f"{old_state}/openclaw.json")
-    found = load_upgraded(old_paths, env, save=False)[0].all_locations()
-    # The config of a copy may still point to the original.
-    inside = [each for each in found if each.index.startswith(old_state + "/")]
-    pairs = [(each, config.location(each.agent_id)) for each in inside]
+    old_paths = Paths(config.paths.home, old, f"{old}/openclaw.json")
+    found = old_state.stores(old, load_upgraded(old_paths, env, save=False)[0].all_locations())
+    pairs = [(each, config.location(each.agent_id)) for each in found]
     for _, target in pairs:
-        if files.is_within(target.database, old_state) and not files.is_within(
+        if files.is_within(target.database, old) and not files.is_within(
             target.database, config.paths.state
         ):
-            raise InvalidInputError(
-                f"session.store leads into {old_state}, which must stay untouched"
-            )
+            raise InvalidInputError(f"session.store leads into {old}, which must stay untouched")
     return pairs
 
 
 def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> Outcome:
     """Any mode but import."""
     if mode in _READERS:
-        reports = [_READERS[mode](origin, target) for origin, target in pairs]
+        reports = [old_state.refusal(*pair) or _READERS[mode](*pair) for pair in pairs]
     else:
         node_state.refuse_while_gateway_runs(config.paths)
         reports = [_REPAIRS[mode](target) for _, target in pairs]
@@ -110,7 +106,7 @@ def import_all(
 
     run = ImportRun(run_id, advance, announce, record_run, lists_files)
     for origin, target in pairs:
-        report = import_store(origin, target, run)
+        report = old_state.refusal(origin, target) or import_store(origin, target, run)
         if report.is_target:
             outcome.reports.append(report)
         if report.imported_entries and report.sqlite_entries:
