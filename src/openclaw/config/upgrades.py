@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from openclaw.config.document import INCLUDE
 from openclaw.config.quantities import parse_duration
 
 _RENAMED = (
@@ -57,6 +58,28 @@ def upgrade(data: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
             del maintenance[name]
             changes.append(f"session.maintenance.{name} of zero gives way to the default")
     return data | {"session": session}, changes
+
+
+def upgrade_part(part: dict[str, Any], whole: dict[str, Any]) -> dict[str, Any]:
+    """One file of a config, upgraded so that all files together give the upgraded whole."""
+    versions = (upgrade(part)[0], part, whole, upgrade(whole)[0])
+    if not all(isinstance(each.get("session"), dict) for each in versions):
+        return versions[0]
+    return part | {"session": _in_line(*(each["session"] for each in versions))}
+
+
+def _in_line(block: dict[str, Any], before: Any, whole: Any, wanted: Any) -> dict[str, Any]:
+    """What an upgrade added to a block gives way to what other files say."""
+    before, whole = (each if isinstance(each, dict) else {} for each in (before, whole))
+    result = {}
+    for name, value in block.items():
+        if isinstance(value, dict) and isinstance(wanted.get(name), dict):
+            result[name] = _in_line(value, before.get(name), whole.get(name), wanted[name])
+        elif name in before and (name in wanted or name == INCLUDE):
+            result[name] = value
+        elif name in wanted and name not in whole:
+            result[name] = wanted[name]
+    return result
 
 
 def _is_zero(value: Any) -> bool:

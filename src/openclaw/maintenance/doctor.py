@@ -11,7 +11,7 @@ from openclaw.config import loading
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location, Paths
 from openclaw.config.rewriting import rewrite
-from openclaw.config.upgrades import upgrade
+from openclaw.config.upgrades import upgrade, upgrade_part
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance.plan import KEEP, Request, make_plan
 from openclaw.migrate import inspection, node_state, old_state, repair
@@ -57,7 +57,7 @@ def load_upgraded(
     config = loading.from_data(data, paths, env)
     if not (save and changes and document):
         return config, ConfigRepair(changes, [])
-    backups = rewrite(document, lambda part: upgrade(part)[0])
+    backups = rewrite(document, lambda part: upgrade_part(part, document.data))
     return loading.load(paths, env), ConfigRepair(changes, backups)
 
 
