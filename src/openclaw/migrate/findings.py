@@ -12,6 +12,7 @@ NOTICES = frozenset(
         "time_guessed",
         "key_renamed",
         "file_stays",
+        "files_skipped",
         "pending_input",
         "sqlite_recovered",
     }

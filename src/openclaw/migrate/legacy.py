@@ -24,6 +24,7 @@ from openclaw.store.pack_format import Packed
 from openclaw.store.types import Session, Transcript
 
 _READ_AT_ONCE_BYTES_MAX = limits.MIB
+_FILES_NAMED_MAX = 20
 
 
 class Listing:
@@ -244,20 +245,29 @@ class LegacySource:
         return stream
 
     def orphan_transcripts(self) -> list[str]:
-        return sorted(name for name in self._unused if not name.endswith(file_names.TRAJECTORY))
+        names = self._unused if has_directory_alone(self.location) else []
+        return sorted(name for name in names if not name.endswith(file_names.TRAJECTORY))
 
     @cached_property
     def _unused(self) -> list[str]:
         """The transcripts and trajectories that no entry has led to."""
-        if not has_directory_alone(self.location):
-            return []
         names = (e.name for e in files.scan(self._directory) if e.name not in self._linked)
         return [n for n in names if n.endswith(file_names.TRANSCRIPT) and n not in self.used_files]
 
-    def leftovers(self) -> Iterator[Packed]:
-        names = list(self._unused)
+    def _own_strays(self) -> list[str]:
+        names = self._unused + self.listing.archives
         if has_directory_alone(self.location):
-            names += self.listing.archives
+            return names
+        own = {n for n in self.listing.archives if file_names.session_id_of(n) in self._owners}
+        if others := sorted(set(names) - own):
+            more = len(others) - _FILES_NAMED_MAX
+            listed = ", ".join(others[:_FILES_NAMED_MAX]) + f" and {more} more" * (more > 0)
+            problem = f"another store may share {self._directory}, so these stay there: {listed}"
+            self.findings.add("files_skipped", problem)
+        return list(own)
+
+    def leftovers(self) -> Iterator[Packed]:
+        names = self._own_strays()
         stems = {file_names.stem_of(n) for n in names if not n.endswith(file_names.TRAJECTORY)}
         for name in sorted(names):
             has_transcript = (

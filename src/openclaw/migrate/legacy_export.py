@@ -6,6 +6,7 @@ from itertools import chain, filterfalse
 
 import msgspec
 
+from _fastcore import keys
 from openclaw import clock, files
 from openclaw.batching import batched
 from openclaw.config.loading import Config, standard_location
@@ -32,21 +33,50 @@ def export_state(
     """Write a new state directory, and give its counts of sessions and of archives."""
     sessions = archives = 0
     with files.staged_directory(output) as partial:
-        for location in filterfalse(access.is_blank, locations):
-            target = standard_location(partial, location.agent_id)
-            final = standard_location(output, location.agent_id)
-            writer = _LegacyWriter(target.directory, final.directory)
+        stores = list(filterfalse(access.is_blank, locations))
+        agents = [location.agent_id for location in locations]
+        for location in stores:
+            sharers = _sharers(config, location, stores)
             with access.for_export(location, warn) as store, Shelf(store, location) as shelf:
-                writer.write(shelf, is_wanted)
-            copy_prompts(location, target)
-            sessions, archives = sessions + writer.sessions, archives + writer.archives
+                for agent, owns in _shares(location.agent_id, sharers, is_wanted):
+                    target = standard_location(partial, agent)
+                    final = standard_location(output, agent)
+                    writer = _LegacyWriter(target.directory, final.directory)
+                    writer.write(shelf, owns)
+                    copy_prompts(location, target)
+                    sessions, archives = sessions + writer.sessions, archives + writer.archives
+            agents += sharers
         # Only the roster: an export may be handed on, and a config holds secrets.
         default = config.settings.default_agent
-        agents = dict.fromkeys([default, *(location.agent_id for location in locations)])
-        roster = [{"id": agent, "default": agent == default} for agent in agents]
+        roster = [
+            {"id": agent, "default": agent == default}
+            for agent in dict.fromkeys([default, *agents])
+        ]
         with files.create(f"{partial}/openclaw.json") as file:
             file.write(msgspec.json.format(msgspec.json.encode({"agents": {"list": roster}})))
     return sessions, archives
+
+
+def _sharers(config: Config, location: Location, stores: Sequence[Location]) -> list[str]:
+    """The other agents whose sessions are in this store, and in no other that is exported."""
+    taken = {each.agent_id for each in stores}
+    others = (agent for agent in config.settings.roster if agent not in taken)
+    return [agent for agent in others if config.location(agent).database == location.database]
+
+
+def _shares(
+    owner: str, sharers: Sequence[str], is_wanted: Callable[[str], bool]
+) -> Iterator[tuple[str, Callable[[str], bool]]]:
+    """Each agent with a test for its keys, since the export has a store for each."""
+
+    def test_for(agent: str) -> Callable[[str], bool]:
+        def owns(key: str) -> bool:
+            named = keys.split(key)[0]
+            return (named if named in sharers else owner) == agent and is_wanted(key)
+
+        return owns
+
+    return ((agent, test_for(agent)) for agent in (owner, *sharers))
 
 
 class _LegacyWriter:
