@@ -192,21 +192,21 @@ class LegacySource:
             if not self.used_files.add(name) and only_unused:
                 return None
             transcript = Transcript(session_id, self._stream(name, size, key))
-            if self._advance:
-                self._note_place(name, key)
-                if trajectory := self._trajectory(name, key):
-                    self.used_files.add(trajectory)
-                    self._note_place(trajectory, key)
-                    transcript.trajectory = self._stream(trajectory, self._size(trajectory), key)
+            self._note_place(name, key)
+            if trajectory := self._trajectory(name, key):
+                self.used_files.add(trajectory)
+                self._note_place(trajectory, key)
+                transcript.trajectory = self._stream(trajectory, self._size(trajectory), key)
             return transcript
         return None
 
     def _trajectory(self, transcript: str, key: str) -> str | None:
-        stem, is_nested = transcript.removesuffix(file_names.TRANSCRIPT), "/" in transcript
+        stem = transcript.removesuffix(file_names.TRANSCRIPT)
         sidecar, pointer = stem + file_names.TRAJECTORY, stem + file_names.TRAJECTORY_POINTER
-        if (self.listing.has_trajectories or is_nested) and self._size(sidecar) > 0:
+        is_unlisted = not self._advance or "/" in transcript
+        if (is_unlisted or self.listing.has_trajectories) and self._size(sidecar) > 0:
             return sidecar
-        if is_nested or pointer in self.listing.pointers:
+        if is_unlisted or pointer in self.listing.pointers:
             path, is_own = pointed_trajectory(f"{self._directory}/{pointer}", self.location)
             if is_own:
                 return self._name_of(path)
@@ -219,6 +219,8 @@ class LegacySource:
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self._directory))
 
     def _note_place(self, name: str, key: str) -> None:
+        if not self._advance:
+            return
         if name in self.listing.links:
             name = self._name_of(f"{self._directory}/{name}")
             self._linked.add(name)
