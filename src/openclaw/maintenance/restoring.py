@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from _fastcore import jsonl
 from openclaw import limits
 from openclaw.maintenance import directory
 from openclaw.store import reasons
@@ -35,10 +36,14 @@ def removed_at(shelf: Shelf, at: int) -> Iterator[Removed]:
 
 def everything(shelf: Shelf) -> Iterator[Removed]:
     """In an order that keeps to the rule of `best_first`, without holding all in memory."""
-    for leftovers in (False, True):
-        for pack in reversed(shelf.store.removed.packs()):
-            records = shelf.records(pack.id)
-            yield from (each for each in records if (each.reason in reasons.LEFTOVERS) == leftovers)
+    index, seen = shelf.store.removed, jsonl.Seen()
+    packs = index.packs()[::-1]
+    keys = (record.key for pack in packs for record in shelf.records(pack.id))
+    repeated = dict.fromkeys(key for key in keys if not seen.add(key))
+    for pack in packs:
+        yield from (record for record in shelf.records(pack.id) if record.key not in repeated)
+    for key in repeated:
+        yield from best_first(index.of_key(key))
 
 
 def best_first(records: Iterable[Removed]) -> list[Removed]:

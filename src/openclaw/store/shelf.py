@@ -30,6 +30,10 @@ def is_pack_name(location: Location, name: str) -> bool:
     return bool(re.fullmatch(rf"{re.escape(location.stem)}\.pack-.+\.jsonl\.zst", name))
 
 
+def _place(record: Removed) -> int:
+    return record.pack << 32 | record.position
+
+
 class Shelf:
     def __init__(self, store: Store, location: Location) -> None:
         self.store = store
@@ -248,10 +252,22 @@ class Shelf:
     def rewrite(self, packs: Sequence[PackInfo]) -> int:
         """Replace packs by one that has only their live records, and give its size."""
         self.close_packs()
-        live = chain.from_iterable(self.records(pack.id) for pack in packs)
-        records = self.write(map(self.read, live))
+        places = array("q")
+
+        def live() -> Iterator[Removed]:
+            return chain.from_iterable(self.records(pack.id) for pack in packs)
+
+        def copy(record: Removed) -> Packed:
+            places.append(_place(record))
+            return self.read(record)
+
+        written = self.write(map(copy, live()))
         with self.store.transaction():
-            self._index_all(records)
+            # A gateway may have revived some meanwhile, and their copies are stale.
+            copies = zip(places, written, strict=True)
+            self._index_all(
+                next(new for place, new in copies if place == _place(old)) for old in live()
+            )
             for pack in packs:
                 self._index.empty_pack(pack.id)
         replaced = {pack.id for pack in packs}
