@@ -58,7 +58,7 @@ def test_a_lost_or_damaged_pack_is_named(site):
     site.imported().cleanup()
     (pack,) = site.packs()
     whole = pack.read_bytes()
-    pack.write_bytes(whole[:-9])
+    pack.write_bytes(whole[: len(whole) // 2])
     site.fails("sessions", "restore", key, saying=pack.name)
     pack.unlink()
     site.fails("sessions", "show", key, saying=pack.name)

@@ -6,9 +6,11 @@ from msgspec import Struct
 
 from _fastcore import jsonl
 from openclaw import limits
+from openclaw.errors import CorruptStoreError
 from openclaw.maintenance import directory
 from openclaw.store import reasons
 from openclaw.store.merging import Arrival, Intake
+from openclaw.store.pack_format import Packed
 from openclaw.store.shelf import Shelf
 from openclaw.store.types import Query, Removed
 
@@ -55,14 +57,21 @@ def best_first(records: Iterable[Removed]) -> list[Removed]:
 
 def restore(shelf: Shelf, records: Iterable[Removed], result: Restored) -> None:
     shelf.store.expect(sum(pack.live for pack in shelf.store.removed.packs()))
-    source = iter(records)
+    lost: list[str] = []
+    source = shelf.readable(records, lost.append)
     while _restore_some(shelf, source, result):
         shelf.close_packs()
     shelf.tidy()
     shelf.store.release_space()
+    if lost:
+        raise CorruptStoreError(
+            f"restored {result.sessions} sessions, but {len(lost)} could not be read: {lost[0]}"
+        )
 
 
-def _restore_some(shelf: Shelf, records: Iterator[Removed], result: Restored) -> bool:
+def _restore_some(
+    shelf: Shelf, records: Iterator[tuple[Removed, Packed]], result: Restored
+) -> bool:
     """One transaction's worth. True if there may be more."""
     store = shelf.store
     intake = Intake(store, restoring=True)
@@ -72,8 +81,8 @@ def _restore_some(shelf: Shelf, records: Iterator[Removed], result: Restored) ->
     rows_max = store.pace.rows if store.pace else limits.REMOVAL_ROWS_MIN
     with store.transaction():
         live_before = store.count(Query())
-        for record in records:
-            session = shelf.read(record).session
+        for record, packed in records:
+            session = packed.session
             if record.reason != reasons.FILE:
                 intake.add(Arrival(session))
                 arrived += 1
@@ -98,5 +107,5 @@ def revive(shelf: Shelf, key: str) -> bool:
     record = shelf.dormant(key)
     if record is None or shelf.store.get(key):
         return False
-    _restore_some(shelf, iter([record]), Restored())
+    _restore_some(shelf, iter([(record, shelf.read(record))]), Restored())
     return True

@@ -5,10 +5,12 @@ with two lines a record: where its frames are, then its entry. A skippable frame
 says where the manifests are. docs/storage.md has the details.
 """
 
+import mmap
 import os
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import BinaryIO
 from zlib import crc32
 
@@ -19,13 +21,14 @@ from _fastcore import flags, jsonl
 from openclaw import limits
 from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.sessions.entry import parse_entry
-from openclaw.store.chunks import Chunk, Stream, compress, decompress
+from openclaw.store.chunks import Chunk, Stream, compress, decompress, zstd
 from openclaw.store.entries import Bulky, StoredEntry
 from openclaw.store.types import Removed, Session, Transcript
 
 VERSION = 1
 _SKIPPABLE_MAGIC = 0x184D2A50
 _SHARED_FIELDS_MAX = 4096
+_MANIFEST_START = b'{"type":"pack.record",'
 
 _Frame = tuple[int, int, int, int, int]  # offset, length, events, messages, size
 
@@ -150,32 +153,68 @@ class PackReader:
         self._file = file
         self._manifest: tuple[int, list[bytes]] = (-1, [])
         self.size = os.fstat(file.fileno()).st_size
+        self.is_cut = False  # then it has the records whose manifests come before the damage
         try:
             (length,) = struct.unpack("<I", self.read(self.size - 4, 4))
             trailer = msgspec.json.decode(self.read(self.size - 4 - length, length), type=_Trailer)
-        except ValueError:
-            raise self._damaged() from None
+        except (ValueError, CorruptStoreError):
+            self.is_cut, trailer = True, self._scan()
         if trailer.version > VERSION:
             raise StoreError(f"{file.name} was written by a newer openclaw: upgrade openclaw")
         self.records, self.newest = trailer.records, trailer.newest
         self._manifests = trailer.manifests
 
-    def _damaged(self) -> CorruptStoreError:
+    def _scan(self) -> _Trailer:
+        """Find the manifests without the trailer, frame by frame."""
+        trailer = _Trailer(VERSION)
+        with (
+            suppress(ValueError, zstd.ZstdError, CorruptStoreError),
+            mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            memoryview(data) as view,
+        ):
+            offset = group_start = zstd.get_frame_size(view)
+            while True:
+                with view[offset:] as rest:
+                    length = zstd.get_frame_size(rest)
+                start = zstd.ZstdDecompressor().decompress(
+                    data[offset : offset + length], len(_MANIFEST_START)
+                )
+                if start == _MANIFEST_START and (count := self._count(group_start, offset, length)):
+                    trailer.manifests.append((trailer.records, offset, length))
+                    trailer.records += count
+                    group_start = offset + length
+                offset += length
+        return trailer
+
+    def _count(self, group_start: int, offset: int, length: int) -> int:
+        """The records of a manifest; none if the frame is data that only looks like one."""
+        try:
+            records = list(map(_RECORD.decode, self._lines(offset, length)[::2]))
+        except ValueError:
+            return 0
+        ends = [group_start]
+        for record in records:
+            ends += (start + size for _, _, start, size in record.bulky)
+            for each in record.transcripts:
+                ends += (frame[0] + frame[1] for frame in each.events + each.trajectory)
+        return len(records) if max(ends) == offset else 0
+
+    def damaged(self) -> CorruptStoreError:
         return CorruptStoreError(
             f"the pack {self._file.name} is cut short or damaged: restore it from a backup, "
-            "or move it away (`zstdcat` still reads what is intact)"
+            "or run `openclaw doctor --session-sqlite recover` to keep what is intact"
         )
 
     def read(self, offset: int, length: int) -> bytes:
         if offset < 0 or offset + length > self.size:
-            raise self._damaged()
+            raise self.damaged()
         return os.pread(self._file.fileno(), length, offset)
 
     def _lines(self, offset: int, length: int) -> list[bytes]:
         try:
             return jsonl.split(decompress(self.read(offset, length)))
         except CorruptStoreError:
-            raise self._damaged() from None
+            raise self.damaged() from None
 
     def index(self, pack: int) -> Iterator[Removed]:
         """What the store's index should say of this pack."""
@@ -197,6 +236,8 @@ class PackReader:
 
     def get(self, position: int) -> Packed:
         """Its streams can be read for as long as the file is open."""
+        if position >= self.records:
+            raise self.damaged()
         index = bisect_right(self._manifests, position, key=lambda manifest: manifest[0]) - 1
         first, offset, length = self._manifests[index]
         if self._manifest[0] != index:

@@ -24,10 +24,19 @@ from openclaw.store.types import Head, PackInfo, Removed, Session
 _SMALL_PACK_BYTES = limits.MIB
 _SMALL_PACKS_MAX = 16
 _OPEN_PACKS_MAX = 64
+# An empty file that stands for a lost pack until that is put back, or `recover` has run.
+GONE_SUFFIX = ".gone"
 
 
 def is_pack_name(location: Location, name: str) -> bool:
     return bool(re.fullmatch(rf"{re.escape(location.stem)}\.pack-.+\.jsonl\.zst", name))
+
+
+def pack_names(location: Location, suffix: str = "") -> list[str]:
+    """The packs in the directory, or those that have a file with a suffix there."""
+    names = (entry.name for entry in files.scan(location.directory) if ".pack-" in entry.name)
+    stems = (name.removesuffix(suffix) for name in names if name.endswith(suffix))
+    return sorted(name for name in stems if is_pack_name(location, name))
 
 
 def _place(record: Removed) -> int:
@@ -78,6 +87,16 @@ class Shelf:
     def read(self, record: Removed) -> Packed:
         return self._reader(record.pack).get(record.position)
 
+    def readable(
+        self, records: Iterable[Removed], warn: Callable[[str], None] = lambda _: None
+    ) -> Iterator[tuple[Removed, Packed]]:
+        """Leaves out what a damaged pack has lost."""
+        for record in records:
+            try:
+                yield record, self.read(record)
+            except CorruptStoreError as error:
+                warn(f"{record.key} is left out, since {error}")
+
     def dormant(self, key: str) -> Removed | None:
         """The session of a key that is not live, if only age or the cap removed it."""
         removals = (
@@ -109,7 +128,7 @@ class Shelf:
             self.close_packs()
         records = self._index.of_key(session.key)
         later = (record for record in records if record.updated_at >= session.updated_at)
-        return any(covers(self.read(record).session, session) for record in later)
+        return any(covers(packed.session, session) for _, packed in self.readable(later))
 
     def records(self, pack: int) -> Iterator[Removed]:
         start = 0
@@ -145,6 +164,8 @@ class Shelf:
     def _register(self, path: str, name: str) -> int:
         with open(path, "rb") as file:
             reader = PackReader(file)
+        if reader.is_cut:
+            raise reader.damaged()  # once indexed, it would be discarded with all that it holds
         pack = self._index.add_pack(name, reader.records, reader.newest)
         self._readers.pop(pack, None)  # an id can be given out again
         return pack
@@ -221,6 +242,8 @@ class Shelf:
             if pack.name not in present:
                 if pack.live:
                     problems.append(f"the pack {pack.name} is gone, with {pack.live} sessions")
+                    with files.publish(self.path(pack.name + GONE_SUFFIX)):
+                        pass
                 self._index.drop_pack(pack.id)
             present.discard(pack.name)
         for name in sorted(present):
@@ -228,6 +251,7 @@ class Shelf:
                 with self.store.transaction():
                     pack_id = self._register(self.path(name), name)
                     self._index_all(self._reader(pack_id).index(pack_id))
+                files.remove(self.path(name + GONE_SUFFIX))
             except CorruptStoreError as error:
                 problems.append(str(error))
             self.close_packs()
@@ -244,10 +268,25 @@ class Shelf:
             elif files.size_of(self.path(pack.name)) < _SMALL_PACK_BYTES:
                 small.append(pack)
         for pack in wasteful:
-            self.rewrite([pack])
+            self._rewrite_readable([pack])
         if len(small) > _SMALL_PACKS_MAX:
             for group in batched(small, _OPEN_PACKS_MAX):
-                self.rewrite(group)
+                self._rewrite_readable(group)
+
+    def _rewrite_readable(self, packs: Sequence[PackInfo]) -> None:
+        """A pack that has lost a record is left for `recover`, and holds up no other."""
+        try:
+            self.rewrite(packs)
+        except CorruptStoreError:
+            whole = [
+                pack
+                for pack in packs
+                if sum(1 for _ in self.readable(self.records(pack.id))) == pack.live
+            ]
+            if len(whole) == len(packs):
+                raise
+            if whole:
+                self.rewrite(whole)
 
     def rewrite(self, packs: Sequence[PackInfo]) -> int:
         """Replace packs by one that has only their live records, and give its size."""
