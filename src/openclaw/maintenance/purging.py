@@ -10,9 +10,11 @@ from openclaw.errors import StoreError
 from openclaw.maintenance import expiry
 from openclaw.migrate import import_archive
 from openclaw.migrate.erasure import Traces
+from openclaw.migrate.losses import unknown_runs
 from openclaw.store import reasons
 from openclaw.store.locating import locate
-from openclaw.store.shelf import Shelf, is_pack_name
+from openclaw.store.pack_damage import DAMAGED_SUFFIX, pack_problems
+from openclaw.store.shelf import Shelf, pack_names
 from openclaw.store.types import Removed
 
 
@@ -34,8 +36,9 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
     result.purged += [key for key in keys if key in found]
     result.not_found += [key for key in keys if key not in found]
     session_ids = {each.session_id for session in live for each in session.transcripts}
-    for record in records:
-        session_ids.update(each.session_id for each in shelf.read(record).session.transcripts)
+    session_ids.update(record.session_id for record in records)
+    for _, packed in shelf.readable(records):
+        session_ids.update(each.session_id for each in packed.session.transcripts)
         shelf.close_packs()
     session_ids.update(traces.stems)
     strays, sharers = _namesakes(shelf, session_ids, set(keys))
@@ -52,7 +55,13 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
         store.removed.forget(records + strays)
         store.removed.release_keys([session.id for session in live])
     shelf.tidy(thoroughly=True)
+    result.may_still_hold += _not_rewritten(shelf)
     store.compact()
+
+
+def _not_rewritten(shelf: Shelf) -> list[str]:
+    packs = (pack for pack in shelf.store.removed.packs() if pack.live < pack.records)
+    return [f"{shelf.path(pack.name)}, which is damaged" for pack in packs]
 
 
 def _namesakes(
@@ -83,9 +92,9 @@ def _other_copies(shelf: Shelf) -> Iterator[str]:
         if ".sqlite.corrupt-" in entry.name:
             yield entry.path
     known = {pack.name for pack in shelf.store.removed.packs()}
-    for entry in files.scan(location.directory):
-        if is_pack_name(location, entry.name) and entry.name not in known:
-            yield f"{entry.path}, which is damaged"
+    names = [name for name in pack_names(location) if name not in known]
+    names += [name + DAMAGED_SUFFIX for name in pack_names(location, DAMAGED_SUFFIX)]
+    yield from (f"{shelf.path(name)}, which is damaged" for name in names)
 
 
 def purge_packs(shelf: Shelf, before: int, result: Purged, *, dry_run: bool) -> None:
@@ -93,18 +102,23 @@ def purge_packs(shelf: Shelf, before: int, result: Purged, *, dry_run: bool) -> 
     count = expiry.forget_packed(shelf, before, dry_run=dry_run)
     if count and not dry_run:
         shelf.store.compact()  # its pages may still hold what was deleted from them
+        result.may_still_hold += _not_rewritten(shelf)
     result.packed_sessions += count
     result.freed_bytes += size - shelf.size_bytes()
 
 
 def purge_import_archive(shelf: Shelf, result: Purged, *, dry_run: bool) -> None:
     store, runs = shelf.store, import_archive.runs(shelf.location)
-    is_imported = all(store.has_mark(os.fsencode(os.path.basename(run))) for run in runs)
-    if runs and not (is_imported and store.check() == "ok"):
+    if runs and (unknown_runs(shelf.location, store) or store.check() != "ok"):
         raise StoreError(
             f"{shelf.location.import_archive} may be the only copy, since {store.path} is damaged "
             "or is not the database that it went into: run `openclaw doctor --session-sqlite "
             "recover`, or `restore` to get the files back and import them again"
+        )
+    if runs and (problems := pack_problems(shelf, thoroughly=True)):
+        raise StoreError(
+            f"{shelf.location.import_archive} may be the only copy, since {problems[0]}: put a "
+            "good copy there, or run `openclaw doctor --session-sqlite recover`"
         )
     for run in runs:
         result.freed_bytes += files.tree_size(run)

@@ -1,29 +1,35 @@
 """The modes of `doctor --session-sqlite` that write nothing: inspect, dry-run and validate."""
 
+import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from _fastcore import flags
+from openclaw import files
 from openclaw.config.paths import Location
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import LegacySource
+from openclaw.migrate.losses import lost_database
 from openclaw.migrate.report import DbStats, LargeSession, Report, reporting
 from openclaw.migrate.source import Source
 from openclaw.migrate.sources import open_sources
 from openclaw.store.locating import locate
 from openclaw.store.merging import covers
+from openclaw.store.pack_damage import pack_problems
 from openclaw.store.shelf import Shelf
 from openclaw.store.sqlite.store import open_store
 from openclaw.store.types import Query, Session
 
 _LARGEST = 5
+_RECOVER = "run `openclaw doctor --session-sqlite recover`"
 
 
 @contextmanager
 def _both_sides(
-    origin: Location, target: Location, report: Report, findings: Findings
+    origin: Location, target: Location, report: Report, findings: Findings, *, thoroughly: bool
 ) -> Iterator[tuple[list[Source], Shelf | None]]:
     with ExitStack() as stack:
+        _check_for_losses(target, findings, thoroughly=thoroughly)
         databases, shelf = locate(target), None
         report.store_path, report.sqlite_path = origin.index, databases.ours
         if databases.exists:
@@ -36,9 +42,20 @@ def _both_sides(
         yield sources, shelf
 
 
+def _check_for_losses(location: Location, findings: Findings, *, thoroughly: bool) -> None:
+    # Taking the lock would make the directory.
+    with files.locked(location.directory) if os.path.isdir(location.directory) else nullcontext():
+        if problem := lost_database(location):
+            findings.add("sqlite_lost", f"{problem}: restore a backup, or {_RECOVER}")
+        if (databases := locate(location)).exists:
+            with open_store(databases.ours) as store, Shelf(store, location) as shelf:
+                for problem in pack_problems(shelf, thoroughly=thoroughly):
+                    findings.add("pack_unreadable", f"{problem}: put a copy there, or {_RECOVER}")
+
+
 def inspect(origin: Location, target: Location) -> Report:
     with reporting(target) as (report, findings):
-        with _both_sides(origin, target, report, findings) as (sources, shelf):
+        with _both_sides(origin, target, report, findings, thoroughly=True) as (sources, shelf):
             report.legacy_entries = sum(1 for source in sources for _ in source.entries())
             if shelf:
                 report.is_target = True
@@ -50,8 +67,7 @@ def _stats(shelf: Shelf, findings: Findings) -> DbStats:
     store = shelf.store
     space, verdict = store.space(), store.check()
     if verdict != "ok":
-        way_out = "run `openclaw doctor --session-sqlite recover`"
-        findings.add("sqlite_corrupt", f"{store.path} is corrupt ({verdict}): {way_out}")
+        findings.add("sqlite_corrupt", f"{store.path} is corrupt ({verdict}): {_RECOVER}")
     heaviest = store.usage(_LARGEST).largest if verdict == "ok" else []
     largest = [LargeSession(each.key, each.events, each.stored_bytes) for each in heaviest]
     return DbStats(space.database_bytes, space.wal_bytes, verdict, largest)
@@ -67,7 +83,7 @@ def validate(origin: Location, target: Location) -> Report:
 
 def _read_all(origin: Location, target: Location, *, compare: bool) -> Report:
     with reporting(target) as (report, findings):
-        with _both_sides(origin, target, report, findings) as (sources, shelf):
+        with _both_sides(origin, target, report, findings, thoroughly=compare) as (sources, shelf):
             for source in sources:
                 for arrival in source.entries():
                     session = arrival.session

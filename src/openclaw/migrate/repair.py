@@ -1,16 +1,21 @@
 """The modes of `doctor --session-sqlite` that mend or undo: compact, restore and recover."""
 
+import os
+from functools import partial
+
 from openclaw import clock, files
 from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError
 from openclaw.migrate import import_archive
 from openclaw.migrate.findings import Findings
+from openclaw.migrate.losses import lost_database
 from openclaw.migrate.report import Report, reporting
+from openclaw.store import pack_damage
 from openclaw.store.locating import locate
 from openclaw.store.merging import Arrival, Intake
 from openclaw.store.shelf import Shelf
-from openclaw.store.sqlite.recovery import readable_sessions
+from openclaw.store.sqlite.recovery import Losses, readable_sessions
 from openclaw.store.sqlite.store import create_store, move_database, open_store
 from openclaw.store.types import Query
 
@@ -49,18 +54,30 @@ def roll_back(location: Location) -> Report:
 
 
 def recover(location: Location) -> Report:
-    """Undo the moves of an interrupted import, and replace a corrupt database."""
+    """Undo the moves of an interrupted import, and replace what is corrupt or lost."""
     with reporting(location) as (report, findings):
-        corrupt = _corrupt_database(location)
-        if corrupt or import_archive.unfinished_runs(location):
-            report.is_target = True
-            with files.locked(location.directory):
-                runs = import_archive.unfinished_runs(location)
-                if corrupt:
-                    _rebuild(location, corrupt, report, findings)
-                    runs = import_archive.runs(location)
-                for run in runs:
-                    report.restored_files += import_archive.move_back(location, run, findings)
+        homes = (location.directory, location.database, location.side_database)
+        if not any(map(os.path.exists, (*homes, location.import_archive))):
+            return report
+        with files.locked(location.directory):
+            if corrupt := _corrupt_database(location):
+                _rebuild(corrupt, findings)
+            elif problem := lost_database(location):
+                _start_anew(location, problem, findings)
+            if (databases := locate(location)).exists:
+                with open_store(databases.ours) as store, Shelf(store, location) as shelf:
+                    _mend_packs(shelf, findings)
+                    report.sqlite_entries = store.count(Query())
+            needs_originals = corrupt or findings.issues
+            runs = (import_archive.runs if needs_originals else import_archive.unfinished_runs)(
+                location
+            )
+            report.is_target = bool(runs or findings.notices)
+            for run in runs:
+                report.restored_files += import_archive.move_back(location, run, findings)
+            if report.restored_files and needs_originals:
+                advice = "Node's files are back: `openclaw doctor --fix` adds what they hold"
+                findings.add("sqlite_recovered", advice)
     return report
 
 
@@ -82,22 +99,49 @@ def _corrupt_database(location: Location) -> str | None:
     return None
 
 
-def _rebuild(location: Location, path: str, report: Report, findings: Findings) -> None:
+def _set_aside(path: str) -> str:
     aside = f"{path}.corrupt-{clock.file_stamp(clock.now_ms())}"
     move_database(path, aside)
+    return aside
+
+
+def _rebuild(path: str, findings: Findings) -> None:
+    aside, losses = _set_aside(path), Losses()
     with create_store(path) as store:
         intake = Intake(store)
-        for session, is_whole in readable_sessions(aside):
+        for session, is_whole in readable_sessions(aside, losses):
             intake.add(Arrival(session))
             if not is_whole:
                 findings.add("transcript_malformed", "part of it could not be read", session.key)
         intake.flush()
-    with open_store(path) as store, Shelf(store, location) as shelf:
-        for problem in shelf.reconcile():
-            findings.add("pack_unreadable", problem)
-        report.sqlite_entries = store.count(Query())
+    if losses.count != 0:
+        count = losses.count or "an unknown number of"
+        findings.add("sqlite_lost", f"{count} sessions could not be read from {aside}")
+    for key in losses.keys:
+        findings.add("sqlite_lost", "could not be read", key)
     findings.add(
         "sqlite_recovered",
         f"the corrupt database is now {aside}. A new one has the {intake.entries} sessions that "
-        "could be read from it, and all packs; `openclaw doctor --fix` adds what Node's files hold",
+        "could be read from it, and all packs",
     )
+
+
+def _start_anew(location: Location, problem: str, findings: Findings) -> None:
+    databases = locate(location)
+    if not databases.exists:
+        if files.size_of(f"{databases.ours}-wal"):
+            _set_aside(databases.ours)
+        with create_store(databases.ours):
+            pass
+    findings.add("sqlite_lost", f"{problem}. What was only in the lost database needs a backup")
+
+
+def _mend_packs(shelf: Shelf, findings: Findings) -> None:
+    lost = partial(findings.add, "pack_unreadable")
+    for name in pack_damage.gone_packs(shelf):
+        pack_damage.write_off(shelf, name, lost)
+    for name in pack_damage.damaged_packs(shelf, thoroughly=True):
+        aside = pack_damage.salvage(shelf, name, lost)
+        findings.add("sqlite_recovered", f"what is intact in {aside} is in a new pack")
+    for problem in shelf.reconcile():
+        lost(problem)

@@ -1,31 +1,105 @@
-"""Gets what can still be read out of a damaged database."""
+"""Gets what can still be read out of a damaged database, and tells what cannot."""
 
+import os
+import shutil
+import struct
+import tempfile
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 import apsw
-from msgspec.structs import replace
+from msgspec import Struct
 
+from openclaw import files
 from openclaw.errors import StoreError
-from openclaw.store.chunks import Sealed, Stream, decompress
+from openclaw.store.intact import intact_part
 from openclaw.store.sqlite.connection import connect_untouched
 from openclaw.store.sqlite.reading import SqliteReader
-from openclaw.store.types import Session, Transcript
+from openclaw.store.types import Session
 
 _DAMAGE = (apsw.Error, StoreError, ValueError, TypeError, KeyError)
+_PAGE_BYTES = 4096
+# By offset, what the header of each of our databases says: https://sqlite.org/fileformat.html
+_HEADER = {
+    0: b"SQLite format 3\0" + struct.pack(">H6B", _PAGE_BYTES, 2, 2, 0, 64, 32, 32),
+    44: struct.pack(">I", 4),
+    56: struct.pack(">I", 1),
+}
+_PAGE_COUNT_OFFSET = 28
 
 
-def readable_sessions(path: str) -> Iterator[tuple[Session, bool]]:
-    """Each session whose row can be read, with its intact chunks and whether those are all."""
-    with suppress(apsw.Error), closing(connect_untouched(path)) as db:
+class Losses(Struct):
+    count: int | None = None  # None if the database no longer tells how many sessions it had
+    keys: list[str] = []  # those that can be named
+
+
+def readable_sessions(path: str, losses: Losses) -> Iterator[tuple[Session, bool]]:
+    """Each session whose row can be read, with its intact chunks and whether those are all.
+
+    Nothing may have the database open. `losses` is filled in at the end.
+    """
+    with _mended(path) as source, suppress(apsw.Error), closing(connect_untouched(source)) as db:
         db.pragma("writable_schema", True)  # goes on although the file is shorter than it says
         reader = SqliteReader(db, path)
+        missing, saved = _live_ids(db), 0
         for row_id in range(1, _highest_id(db) + 1):
             found = None
             with suppress(*_DAMAGE):
-                found = next(map(_intact_part, reader.sessions([row_id])), None)
+                found = intact_part(session, _DAMAGE) if (session := _row(reader, row_id)) else None
             if found:
+                missing.discard(row_id)
+                saved += 1
                 yield found
+        tallies = [total for (total,) in _rows(db, "SELECT total(sessions) FROM tallies")]
+        if tallies or missing:
+            losses.count = max(len(missing), int(sum(tallies)) - saved)
+        losses.keys = _keys(db, missing)
+
+
+def _row(reader: SqliteReader, row_id: int) -> Session | None:
+    return next(reader.sessions([row_id]), None)
+
+
+@contextmanager
+def _mended(path: str) -> Iterator[str]:
+    """The database, or a copy with a sound header if its own is not."""
+    with open(path, "rb") as file:
+        header = file.read(100)
+    pages = struct.pack(">I", files.size_of(path) // _PAGE_BYTES)
+    fields = _HEADER | {_PAGE_COUNT_OFFSET: pages}
+    if all(header.startswith(value, offset) for offset, value in fields.items()):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(files.PARTIAL_SUFFIX, dir=os.path.dirname(path)) as scratch:
+        copy = shutil.copyfile(path, f"{scratch}/copy")
+        with suppress(FileNotFoundError):
+            shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+        with open(copy, "r+b") as mending:
+            for offset, value in fields.items():
+                os.pwrite(mending.fileno(), value, offset)
+        yield copy
+
+
+def _rows(db: apsw.Connection, query: str, *arguments: int) -> Iterator[Any]:
+    """Up to the first damaged page."""
+    with suppress(*_DAMAGE):
+        yield from db.execute(query, arguments)
+
+
+def _live_ids(db: apsw.Connection) -> set[int]:
+    """The table and each of its indexes know them, and one of those is likely to be whole."""
+    ways = ("NOT INDEXED", "INDEXED BY sessions_by_time", "INDEXED BY sessions_by_transcript")
+    return {row_id for way in ways for (row_id,) in _rows(db, f"SELECT id FROM sessions {way}")}
+
+
+def _keys(db: apsw.Connection, ids: set[int]) -> list[str]:
+    by_id = "SELECT id, key FROM keys WHERE id = ?"
+    found = dict(row for row_id in ids for row in _rows(db, by_id, row_id))
+    if len(found) < len(ids):
+        by_index = _rows(db, "SELECT id, key FROM keys ORDER BY key")
+        found |= {row_id: key for row_id, key in by_index if row_id in ids}
+    return sorted(key for key in found.values() if isinstance(key, str))
 
 
 def _highest_id(db: apsw.Connection) -> int:
@@ -39,27 +113,3 @@ def _highest_id(db: apsw.Connection) -> int:
             highest = max(highest, db.execute(query).get)
     # A damaged number must not keep us here for ever.
     return min(highest, 100 * int(db.pragma("page_count")) + 10_000_000)
-
-
-def _intact_part(session: Session) -> tuple[Session, bool]:
-    session.entry.whole()
-    *earlier, current = (
-        replace(each, events=_intact(each.events), trajectory=_intact(each.trajectory), ref=None)
-        for each in session.transcripts
-    )
-    part = replace(session, current=current, earlier=earlier)
-    return part, _count(part.transcripts) == _count(session.transcripts)
-
-
-def _count(transcripts: list[Transcript]) -> int:
-    return sum(each.events.count() for each in transcripts)
-
-
-def _intact(stream: Stream) -> Stream:
-    chunks = []
-    with suppress(*_DAMAGE):
-        for chunk in stream.chunks():
-            with suppress(*_DAMAGE):
-                decompress(chunk.frame)
-                chunks.append(chunk)
-    return Sealed(chunks)

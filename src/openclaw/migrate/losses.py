@@ -1,0 +1,33 @@
+"""Whether a database has been lost, going by the files that outlive one.
+
+The caller holds the lock of the sessions directory, since an import makes its database last.
+"""
+
+import os
+
+from openclaw.config.paths import Location
+from openclaw.migrate import import_archive
+from openclaw.store.contract import Store
+from openclaw.store.locating import locate
+from openclaw.store.shelf import pack_names
+from openclaw.store.sqlite.store import open_store
+
+
+def unknown_runs(location: Location, store: Store) -> list[str]:
+    """Imports that went into another database than this."""
+    runs = import_archive.runs(location)
+    return [run for run in runs if not store.has_mark(os.fsencode(os.path.basename(run)))]
+
+
+def lost_database(location: Location) -> str | None:
+    """What shows that one is lost."""
+    databases = locate(location)
+    if databases.exists:
+        with open_store(databases.ours) as store:
+            runs = unknown_runs(location, store)
+        return f"{databases.ours} is not the database that {runs[0]} went into" if runs else None
+    # After a rollback the store is Node's again, and packs beside it are no sign of anything.
+    is_nodes = databases.foreign or os.path.exists(location.index)
+    if import_archive.runs(location) or (not is_nodes and pack_names(location)):
+        return f"{databases.ours} is empty or gone, but its packs or its import archive are there"
+    return None
