@@ -105,3 +105,33 @@ def test_a_member_that_does_not_belong_is_refused(site, tmp_path, name):
         "backup", "restore", tmp_path / "odd.tar.gz", "--target", tmp_path / "new", saying="damaged"
     )
     assert sorted(each.name for each in tmp_path.iterdir()) == ["odd.tar.gz", "state"]
+
+
+@pytest.mark.parametrize("name", ["x.sqlite", "caf\udce9.txt", "caf\udce9.sqlite"])
+def test_an_odd_file_is_taken_as_it_is(site, restored, name):
+    site.write(f"../../../workspace/{name}", b"no database" * 100)
+    (site.state / "link\udce9").symlink_to("workspace")
+    assert contents(restored().state / "workspace") == {name: b"no database" * 100}
+
+
+def test_an_outside_store_is_taken_with_the_transcripts_below_it(site, restored, tmp_path):
+    far = tmp_path / "far"
+    site.configure(session={"store": f"{far}/sessions.json"})
+    (far / "sub").mkdir(parents=True)
+    index = {MAIN: {"sessionId": "s", "updatedAt": 10**12, "sessionFile": "sub/a.jsonl"}}
+    (far / "sessions.json").write_bytes(encode(index))
+    (far / "sub/a.jsonl").write_bytes(joined(transcript("s", ["hello"])))
+    (far / "sub/unrelated.jsonl").write_bytes(b"{}")
+    copy = restored()
+    assert copy.export(MAIN) == transcript("s", ["hello"])
+    assert not list(copy.state.rglob("unrelated.jsonl"))
+
+
+@pytest.mark.parametrize("page", [0, 10])
+def test_a_corrupt_database_is_taken_and_named(site, tmp_path, page):
+    site.add("main")
+    with site.imported().database.open("r+b") as file:
+        file.seek(page * 4096)
+        file.write(b"\xff" * 4096)
+    site.fails("backup", "create", "--output", tmp_path / "b.tar.zst", saying=str(site.database))
+    site.ok("backup", "verify", tmp_path / "b.tar.zst")

@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from typing import IO, Any
 
@@ -19,10 +19,11 @@ from openclaw import clock, files, limits
 from openclaw.config.document import Document
 from openclaw.config.loading import Config
 from openclaw.config.rewriting import rewrite, with_store
-from openclaw.errors import InvalidInputError, StoreError
+from openclaw.errors import CorruptStoreError, InvalidInputError, StoreError
 from openclaw.maintenance.backup_contents import CONFIG_NAME, Contents
 from openclaw.store.chunks import zstd
 from openclaw.store.sqlite.connection import copy_database
+from openclaw.store.sqlite.recovery import is_sound
 
 _VERSION = 1
 _MANIFEST = "manifest.json"
@@ -63,9 +64,8 @@ def create(config: Config, document: Document | None, path: str) -> Manifest:
             f"{path} is inside the state directory; give --output another place"
         )
     contents = Contents(config, document)
-    manifest = Manifest(
-        _VERSION, clock.to_iso(clock.now_ms()), {}, contents.store, contents.skipped
-    )
+    manifest = Manifest(_VERSION, clock.to_iso(clock.now_ms()), {}, contents.store)
+    corrupt: list[str] = []
     with files.publish(path) as file, _compressing(file, path) as stream:
         with tarfile.open(fileobj=stream, mode="w", copybufsize=limits.MIB) as archive:  # type: ignore[call-overload]
             if contents.flat_config:
@@ -74,15 +74,33 @@ def create(config: Config, document: Document | None, path: str) -> Manifest:
                 )
             for name, source in contents.files():
                 with _stable_copy(source, os.path.dirname(path)) as copy:
+                    if source in contents.databases and not _is_sound_copy(copy.name, source):
+                        corrupt.append(source)
                     status = os.fstat(copy.fileno())
                     member = _member(_PREFIX + name, status.st_size, status.st_mtime)
                     member.mode |= status.st_mode & 0o100
                     reader = _Digesting(copy)
                     archive.addfile(member, reader)
-                    manifest.files[name] = reader.digest.hexdigest()
+                    manifest.files[_listed(name)] = reader.digest.hexdigest()
                 archive.members.clear()
+            manifest.skipped = list(map(_listed, contents.skipped))
             _add_bytes(archive, _MANIFEST, msgspec.json.encode(manifest))
+    if corrupt:
+        raise CorruptStoreError(
+            f"wrote {path}, but {', '.join(corrupt)} is corrupt, and so is its copy: "
+            "keep your older backups, and run `openclaw doctor --session-sqlite recover`"
+        )
     return manifest
+
+
+def _is_sound_copy(copy: str, source: str) -> bool:
+    """One that SQLite could not copy is given as it is."""
+    return not files.size_of(source) or (copy != source and is_sound(copy))
+
+
+def _listed(name: str) -> str:
+    """A file name need not be UTF-8, but the manifest must."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _compressing(file: IO[bytes], path: str) -> Any:
@@ -106,13 +124,15 @@ def _add_bytes(archive: tarfile.TarFile, name: str, data: bytes) -> str:
 
 @contextmanager
 def _stable_copy(source: str, scratch_parent: str) -> Iterator[IO[bytes]]:
-    if not source.endswith(".sqlite") or not files.size_of(source):
+    with ExitStack() as stack:
+        if source.endswith(".sqlite") and files.size_of(source):
+            scratch = tempfile.TemporaryDirectory(prefix=".openclaw-backup-", dir=scratch_parent)
+            copy = f"{stack.enter_context(scratch)}/copy"
+            # What SQLite cannot read, or cannot be told the name of, is taken as bytes.
+            with suppress(CorruptStoreError, UnicodeEncodeError):
+                copy_database(source, copy)
+                source = copy
         with open(source, "rb") as file:
-            yield file
-        return
-    with tempfile.TemporaryDirectory(prefix=".openclaw-backup-", dir=scratch_parent) as scratch:
-        copy_database(source, f"{scratch}/copy")
-        with open(f"{scratch}/copy", "rb") as file:
             yield file
 
 
@@ -148,7 +168,7 @@ def _read(path: str, extract_to: str | None) -> tuple[Manifest, dict[str, str]]:
                     manifest = msgspec.json.decode(content.read(), type=Manifest)
                 elif content and name != member.name and _is_plain(name):
                     target = f"{extract_to}/{name}" if extract_to else None
-                    digests[name] = _consume(content, member, target)
+                    digests[_listed(name)] = _consume(content, member, target)
                 else:
                     raise ValueError(f"it holds {member.name!r}")
                 archive.members.clear()  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 from openclaw import files
@@ -10,6 +11,9 @@ from openclaw.config.document import Document
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.migrate import file_names
+from openclaw.migrate.findings import SourceError
+from openclaw.migrate.legacy_index import IndexReader, open_index
+from openclaw.sessions.entry import parse_lineage
 from openclaw.store.shelf import is_pack_name
 from openclaw.store.sqlite.connection import SIDE_FILE_SUFFIXES
 
@@ -22,6 +26,9 @@ class Contents:
     def __init__(self, config: Config, document: Document | None) -> None:
         self._state = config.paths.state
         self._locations = config.all_locations()
+        self.databases = {
+            path for each in self._locations for path in (each.database, each.side_database)
+        }
         self.skipped: list[str] = []
         self.flat_config = self._flattened(document) if document else b""
         self._taken = {CONFIG_NAME} if self.flat_config else set()
@@ -83,8 +90,27 @@ def _store_files(location: Location) -> Iterator[str]:
         or is_pack_name(location, entry.name)
         or file_names.is_session_file(entry.name)
         or file_names.parse_archive(entry.name)
+        or file_names.is_index_copy(os.path.basename(location.index), entry.name)
     )
     folders = (f"{location.directory}/{name}" for name in ("cold", file_names.PROMPTS_DIRECTORY))
     for entry in chain(beside, *map(files.walk, (*folders, location.import_archive))):
         if entry.is_file(follow_symlinks=False) and not entry.name.endswith(_TRANSIENT):
             yield entry.path
+    yield from _transcripts_below(location)
+
+
+def _transcripts_below(location: Location) -> Iterator[str]:
+    """Those in subdirectories, which only Node's index tells from files of other programs."""
+    if not os.path.isfile(location.index):
+        return
+    with suppress(SourceError), open_index(location.index) as text:
+        for found in IndexReader(text, location.index).entries():
+            checkpoints = parse_lineage(found.stored.whole()).checkpoints()
+            for file in (found.entry.session_file, *(ref.session_file for ref in checkpoints)):
+                path = os.path.normpath(os.path.join(location.directory, file or ""))
+                is_below = os.path.dirname(path).startswith(location.directory + "/")
+                if is_below and path.endswith(file_names.TRANSCRIPT):
+                    sidecar = path.removesuffix(file_names.TRANSCRIPT) + file_names.TRAJECTORY
+                    for each in filter(os.path.isfile, (path, sidecar)):
+                        if files.is_within(each, location.directory):
+                            yield each

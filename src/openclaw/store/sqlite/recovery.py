@@ -34,6 +34,13 @@ class Losses(Struct):
     keys: list[str] = []  # those that can be named
 
 
+def is_sound(path: str) -> bool:
+    """By SQLite's own check, of any database that nothing writes to."""
+    with suppress(apsw.Error), closing(connect_untouched(path)) as db:
+        return bool(db.execute("PRAGMA quick_check(1)").get == "ok")
+    return False
+
+
 def readable_sessions(path: str, losses: Losses) -> Iterator[tuple[Session, bool]]:
     """Each session whose row can be read, with its intact chunks and whether those are all.
 
