@@ -71,3 +71,20 @@ def test_the_import_archive_stays_while_it_is_the_only_copy(site):
     site.database.unlink()
     site.fails("sessions", "purge", "--import-archive", saying="only copy")
     assert files_holding(site.state, "<main>")
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize("purged", [0, 1])
+def test_a_key_with_another_id_and_the_same_file_is_named(site, is_packed, purged):
+    keys = [
+        site.add("a", days_old=40, sessionId="a"),
+        site.add("b", days_old=40, sessionFile=str(site.sessions / "a.jsonl")),
+    ]
+    stranger = site.add("c")
+    site.imported()
+    if is_packed:
+        site.cleanup()
+    site.ok("sessions", "purge", "--import-archive")
+    out = site.ok("sessions", "purge", keys[purged], "--yes").out
+    assert f"the session {keys[1 - purged]}," in out
+    assert stranger not in out

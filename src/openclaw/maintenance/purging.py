@@ -8,14 +8,15 @@ from msgspec import Struct
 from openclaw import files
 from openclaw.errors import StoreError
 from openclaw.maintenance import expiry
-from openclaw.migrate import import_archive
+from openclaw.migrate import file_names, import_archive
 from openclaw.migrate.erasure import Traces
 from openclaw.migrate.losses import unknown_runs
+from openclaw.sessions.entry import parse_entry
 from openclaw.store import reasons
 from openclaw.store.locating import locate
 from openclaw.store.pack_damage import DAMAGED_SUFFIX, pack_problems
 from openclaw.store.shelf import Shelf, pack_names
-from openclaw.store.types import Removed
+from openclaw.store.types import Query, Removed
 
 
 class Purged(Struct, rename="camel"):
@@ -37,11 +38,15 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
     result.not_found += [key for key in keys if key not in found]
     session_ids = {each.session_id for session in live for each in session.transcripts}
     session_ids.update(record.session_id for record in records)
+    stems = {stem: session_id for session_id, each in traces.stems.items() for stem in each}
+    stems.update(_file_of(session.entry.narrow) for session in live)
     for _, packed in shelf.readable(records):
         session_ids.update(each.session_id for each in packed.session.transcripts)
+        stems.update([_file_of(packed.session.entry.narrow)])
         shelf.close_packs()
     session_ids.update(traces.stems)
     strays, sharers = _namesakes(shelf, session_ids, set(keys))
+    sharers |= {key: each for key, each in _file_users(shelf, stems) if key not in keys}
     result.may_still_hold += [f"the session {key}, which shares a transcript" for key in sharers]
     result.may_still_hold += [f"{path}, which is damaged" for path in traces.damaged]
     result.may_still_hold += _other_copies(shelf)
@@ -80,6 +85,29 @@ def _namesakes(
         else:
             sharers[record.key] = record.session_id
     return strays, sharers
+
+
+def _file_of(narrow: bytes) -> tuple[str, str]:
+    """The stem of the file that Node kept a session in, and the session's id."""
+    entry = parse_entry(narrow)
+    name = file_names.base_name(entry.session_file or entry.session_id + file_names.TRANSCRIPT)
+    return file_names.stem_of(name), entry.session_id
+
+
+def _file_users(shelf: Shelf, stems: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Keys that read one of these files under another id, each with the id that `stems` gives."""
+    for key, narrow in _entries(shelf):
+        stem, session_id = _file_of(narrow)
+        if stems.get(stem, session_id) != session_id and ":recovered:" not in key:
+            yield key, stems[stem]
+
+
+def _entries(shelf: Shelf) -> Iterator[tuple[str, bytes]]:
+    yield from ((row.key, row.entry) for row in shelf.store.rows(Query()))
+    for pack in shelf.store.removed.packs():
+        records = (each for each in shelf.records(pack.id) if each.reason != reasons.FILE)
+        yield from ((each.key, got.session.entry.narrow) for each, got in shelf.readable(records))
+        shelf.close_packs()
 
 
 def _other_copies(shelf: Shelf) -> Iterator[str]:
