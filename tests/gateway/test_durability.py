@@ -111,3 +111,10 @@ def test_the_cap_cuts_back_in_a_batch(start, site):
     newest = client.call("sessions.create")["key"]
     eventually(lambda: len(client.keys()) == 50)
     assert client.keys()[0] == newest
+
+
+def test_a_lost_database_does_not_pass_for_an_empty_one(start, site):
+    site.add("main")
+    site.imported().database.write_bytes(b"")
+    assert "recover" in site.ok("sessions").err
+    assert "recover" in start().connect().refused("inbound.send", **dm("ann"))["message"]

@@ -118,7 +118,7 @@ def test_an_outside_store_is_taken_with_the_transcripts_below_it(site, restored,
     far = tmp_path / "far"
     site.configure(session={"store": f"{far}/sessions.json"})
     (far / "sub").mkdir(parents=True)
-    index = {MAIN: {"sessionId": "s", "updatedAt": 10**12, "sessionFile": "sub/a.jsonl"}}
+    index = {MAIN: {"sessionId": "s", "updatedAt": 10**12, "sessionFile": f"{far}/sub/a.jsonl"}}
     (far / "sessions.json").write_bytes(encode(index))
     (far / "sub/a.jsonl").write_bytes(joined(transcript("s", ["hello"])))
     (far / "sub/unrelated.jsonl").write_bytes(b"{}")

@@ -76,8 +76,10 @@ def test_a_pack_without_its_last_byte_has_lost_nothing(site, tmp_path):
     assert site.holds_everything()
 
 
-def test_half_a_pack_gives_its_intact_records(site):
+def test_half_a_pack_gives_its_intact_records(site, tmp_path):
     pack = cut(site, 0.5)
+    export = ("sessions", "export", "--format", "legacy", "--output", tmp_path / "out")
+    assert pack.name in site.ok(*export).err
     assert pack.name in site.ok("sessions", "purge", "hook:0", "--yes").out
     del site.lines["agent:main:hook:0"]
     site.fails("sessions", "restore", "--last", saying=pack.name)

@@ -22,7 +22,7 @@ from openclaw.gateway.http import Routes
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.websocket import TICK_SECONDS
 from openclaw.maintenance import doctor
-from openclaw.migrate import node_state
+from openclaw.migrate import access, node_state
 from openclaw.store.locating import locate
 
 _log = logging.getLogger("openclaw.gateway")
@@ -139,6 +139,11 @@ def _import_stores(gateway: Gateway) -> None:
             if report.issues and not locate(desk.location).exists:
                 # Starting it empty would look as if its history were lost.
                 desk.problem = f"{report.issues[0].message}; then restart the gateway"
+    for desk in gateway.stores:
+        with suppress(OpenClawError):
+            if not locate(desk.location).exists and (problem := access.loss(desk.location)):
+                _log.error("agent %s: %s", desk.agent_id, problem)
+                desk.problem = f"{problem}; then restart the gateway"
     for what in node_state.not_imported(config.paths.state) if outcome.reports else ():
         _log.warning("not imported: %s", what)
 

@@ -54,6 +54,9 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
         return
     # The files first: the store is what tells a second run which of them to look for.
     traces.erase(session_ids - set(sharers.values()))
+    result.may_still_hold += [
+        f"{path}, which a link or pointer names" for path in dict.fromkeys(traces.outside)
+    ]
     with store.transaction():
         store.remove([session.id for session in live], store.revision())
         store.mail.erase(keys)

@@ -43,6 +43,20 @@ def is_behind(location: Location, warn: Warn) -> bool:
     return found
 
 
+def loss(location: Location) -> str | None:
+    """For a store with no database of ours: whether it once had one."""
+    if os.path.exists(location.index) or not os.path.isdir(location.directory):
+        return None
+    from openclaw.migrate.losses import lost_database
+
+    with files.locked(location.directory):
+        problem = lost_database(location)
+    return (
+        problem
+        and f"{problem}: restore a backup, or run `openclaw doctor --session-sqlite recover`"
+    )
+
+
 def _pass_on(findings: Findings, warn: Warn) -> None:
     for issue in findings.issues:
         warn(issue.line())
@@ -59,6 +73,8 @@ def for_reading(
         return
     from openclaw.migrate import in_place
 
+    if problem := loss(location):
+        warn(problem)
     findings = Findings()
     with in_place.view(location, databases, findings, probe_messages=probe_messages) as seen:
         _pass_on(findings, warn)

@@ -42,7 +42,7 @@ def export_state(
                     target = standard_location(partial, agent)
                     final = standard_location(output, agent)
                     writer = _LegacyWriter(target.directory, final.directory)
-                    writer.write(shelf, owns)
+                    writer.write(shelf, owns, warn)
                     copy_prompts(location, target)
                     sessions, archives = sessions + writer.sessions, archives + writer.archives
             agents += sharers
@@ -86,7 +86,7 @@ class _LegacyWriter:
         self._shared: dict[int, str] = {}
         self.sessions = self.archives = 0
 
-    def write(self, shelf: Shelf, is_wanted: Callable[[str], bool]) -> None:
+    def write(self, shelf: Shelf, is_wanted: Callable[[str], bool], warn: access.Warn) -> None:
         """Live sessions go into the index. Those in packs become archives, as Node keeps them."""
         files.make_directory(self._directory)
         with shelf.store.snapshot():
@@ -99,11 +99,12 @@ class _LegacyWriter:
                         self.sessions += 1
                 index.write(b"\n}\n")
             for pack in shelf.store.removed.packs():
-                for record in shelf.records(pack.id):
-                    if record.reason != reasons.FILE and is_wanted(record.key):
-                        kind = _ARCHIVE_KINDS.get(record.reason, "deleted")
-                        for transcript in shelf.read(record).session.transcripts:
-                            self._archive(transcript, kind, record.removed_at)
+                records = (each for each in shelf.records(pack.id) if each.reason != reasons.FILE)
+                wanted = (each for each in records if is_wanted(each.key))
+                for record, packed in shelf.readable(wanted, warn):
+                    kind = _ARCHIVE_KINDS.get(record.reason, "deleted")
+                    for transcript in packed.session.transcripts:
+                        self._archive(transcript, kind, record.removed_at)
                 shelf.close_packs()
 
     def _live(self, shelf: Shelf) -> Iterator[Session]:
