@@ -62,6 +62,9 @@ def _trace(data: bytes) -> _Trace:
         return _Trace()
 
 
+_DEPTH_MAX = 4
+
+
 def transcript_names(directory: str, key: str, session_id: str, file: str | None) -> Iterator[str]:
     """Where in the sessions directory a transcript may be, the likeliest place first."""
     if file and file.endswith(file_names.TRANSCRIPT):
@@ -70,6 +73,11 @@ def transcript_names(directory: str, key: str, session_id: str, file: str | None
         if below == file:
             yield from _nested(directory, _after(file, os.path.basename(directory)))
         yield file_names.base_name(file)
+        parts = file.replace("\\", "/").split("/")
+        for depth in range(2, min(len(parts), _DEPTH_MAX + 1)):  # the folder has been renamed
+            tail = "/".join(parts[-depth:])
+            if os.path.exists(f"{directory}/{tail}"):
+                yield from _nested(directory, tail)
     if "/" not in session_id:
         if topic := re.search(r":(?:topic|thread):([^:/]+)$", key):
             yield f"{session_id}-topic-{topic[1]}{file_names.TRANSCRIPT}"
