@@ -4,17 +4,15 @@ import os
 
 import pytest
 
-pytestmark = pytest.mark.skipif(
-    "OPENCLAW_MODEL_URL" not in os.environ, reason="set OPENCLAW_MODEL_URL"
-)
+URL, NAME = os.environ.get("OPENCLAW_MODEL_URL"), os.environ.get("OPENCLAW_MODEL", "small")
+pytestmark = pytest.mark.skipif(not URL, reason="set OPENCLAW_MODEL_URL")
 
 
 def test_a_conversation_and_a_compaction(start, site):
-    name = os.environ.get("OPENCLAW_MODEL", "small")
-    model = {"id": name, "contextWindow": 2048, "maxTokens": 48}
-    provider = {"baseUrl": os.environ["OPENCLAW_MODEL_URL"], "models": [model]}
+    model = {"id": NAME, "contextWindow": 2048, "maxTokens": 48}
+    provider = {"baseUrl": URL, "models": [model]}
     client = start(
-        models={"providers": {"real": provider}}, agents={"defaults": {"model": f"real/{name}"}}
+        models={"providers": {"real": provider}}, agents={"defaults": {"model": f"real/{NAME}"}}
     ).connect()
 
     def ask(text):

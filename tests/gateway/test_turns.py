@@ -3,6 +3,7 @@ import json
 import openai
 import pytest
 
+from openclaw.gateway import ownership
 from tests.serving import READ, TOKEN, WRITE, dm, eventually
 from tests.support import files_holding, joined, transcript
 
@@ -256,3 +257,10 @@ def test_tail_follows(start, site, model):
             client.inbound("ann")
         tail.terminate()
     assert tail.returncode == 0
+
+
+def test_a_local_turn_needs_no_gateway_and_leaves_none(site, model):
+    site.configure(**model.config())
+    assert site.ok("agent", "--local", "--agent", "main", "-m", "hi").out == "re: hi\n"
+    assert "re: hi" in site.ok("sessions", "show", "main").out
+    assert ownership.find(str(site.state)) is None

@@ -2,7 +2,7 @@
 
 import re
 import signal
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import click
@@ -11,7 +11,7 @@ from openclaw import limits
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import json_option, load_config
 from openclaw.errors import InvalidInputError, OpenClawError
-from openclaw.gateway import finding
+from openclaw.gateway import finding, transient
 from openclaw.gateway.finding import Wish
 from openclaw.sessions.lifecycle import new_id
 
@@ -35,9 +35,15 @@ _GRACE_SECONDS = 30
 @click.option(
     "--timeout", type=click.IntRange(0, 2**21), default=600, metavar="S", help="0 is none [600]."
 )
+@click.option("--local", is_flag=True, help="With no gateway running: start one for this turn.")
 @json_option
 def agent(
-    message: str | None, message_file: str | None, timeout: int, as_json: bool, **given: Any
+    message: str | None,
+    message_file: str | None,
+    timeout: int,
+    local: bool,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Have the gateway run one turn, and print the reply.
 
@@ -54,9 +60,15 @@ def agent(
         if value
     }
     params |= {"message": text, "timeout": timeout, "idempotencyKey": new_id()}
-    address = finding.usual(load_config(), Wish())
+    config = load_config()
+    source = (
+        transient.gateway(config.paths) if local else nullcontext(finding.usual(config, Wish()))
+    )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with remote.connect(address, timeout and (timeout + _GRACE_SECONDS) * 1000) as gateway:
+    with (
+        source as address,
+        remote.connect(address, timeout and (timeout + _GRACE_SECONDS) * 1000) as gateway,
+    ):
         try:
             reply = gateway.call("agent", params, expect_final=True)
         except KeyboardInterrupt:

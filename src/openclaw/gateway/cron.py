@@ -65,7 +65,8 @@ class Cron:
 
     def start_what_is_due(self) -> None:
         """Times that were missed make one run, and a job never runs beside itself."""
-        if self._gateway.rules.turns.cron.enabled:
+        rules = self._gateway.rules
+        if rules.turns.cron.enabled and rules.config.variables.get("OPENCLAW_SKIP_CRON") != "1":
             for job in filter(self.is_due, self.jobs.values()):
                 if job.id not in self.running:
                     self.start(job)
