@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 
 import pytest
@@ -79,3 +80,28 @@ def test_a_heartbeat_speaks_up_only_with_something_to_say(start, site, model):
     client.call("wake", mode="now", text="smoke")
     assert client.event("outbound")["text"] == "Fire!"
     assert client.history("main") == ["hi", "re: hi"]
+
+
+def test_a_notice_outlasts_a_failed_turn_and_a_busy_heartbeat(start, model):
+    client = start(**model.config(), **OWNER).connect()
+    client.inbound("boss")
+    model.answer = lambda handler, _: handler.refuse(400)
+    client.call("wake", mode="now", text="pills")
+    client.event("chat", state="error")
+    model.answer = lambda handler, messages: (model.go.wait(20), model.echo(handler, messages))
+    for text in ("tea", "bins"):
+        client.call("wake", mode="now", text=text)
+    model.go.set()
+    told = [client.event("outbound")["text"] for _ in "12"]
+    assert [re.findall("System: (.*)", each) for each in told] == [["pills", "tea"], ["bins"]]
+
+
+@pytest.mark.parametrize("mode", ["collect", "interrupt"])
+def test_hooks_that_share_a_session_each_get_a_turn(start, model, mode):
+    hooks = HOOKS["hooks"] | {"defaultSessionKey": "hook:all"}
+    gateway = start(**model.config(), hooks=hooks, messages={"queue": {"mode": mode}})
+    for text in ("hold", "a", "b"):
+        gateway.http("POST", "/hooks/agent", {"message": text}, token="hook-token")
+    model.go.set()
+    client = gateway.connect()
+    eventually(lambda: client.history("hook:all") == ["hold", "half", "a", "re: a", "b", "re: b"])

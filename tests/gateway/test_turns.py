@@ -210,7 +210,7 @@ def test_the_openai_client_streams_and_keeps_a_users_session(start, model):
         assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "re: one"
         assert ask("two", user="kim").choices[0].message.content == "re: two"
         assert [m["content"] for m in model.requests[-1][1:]] == ["one", "re: one", "two"]
-        ask("a", "b", "c")
+        ask("a", "b", "c", user="Kim")
         assert [m["content"] for m in model.requests[-1][1:]] == ["a", "b", "c"]
         model.answer = lambda handler, _: handler.refuse(400)
         with pytest.raises(openai.APIError, match="answered 400"):
@@ -264,3 +264,36 @@ def test_a_local_turn_needs_no_gateway_and_leaves_none(site, model):
     assert site.ok("agent", "--local", "--agent", "main", "-m", "hi").out == "re: hi\n"
     assert "re: hi" in site.ok("sessions", "show", "main").out
     assert ownership.find(str(site.state)) is None
+
+
+def test_a_purge_answers_the_requests_that_wait_in_its_session(start, site, model):
+    client = start(**model.config()).connect()
+    requests = [held(client), client.send("inbound.send", **dm("ann", "queued secret"))]
+    client.inbound("bob")
+    site.ok("sessions", "purge", ANN, "--yes")
+    assert [said(client.reply(each)["payload"]) for each in requests] == [[], []]
+    assert files_holding(site.state, "queued secret") == []
+
+
+def test_a_turn_that_a_restart_cut_short_says_so(start, model):
+    gateway = start(**model.config())
+    client = gateway.connect()
+    model.answer = lambda handler, _: handler.refuse(400)
+    repeated = {"sessionKey": "notes", "message": "hi", "idempotencyKey": "1"}
+    client.call("agent", **repeated)
+    client.event("chat", state="error")
+    model.answer = model.echo
+    held(client)
+    gateway.process.kill()
+    gateway.process.wait()
+    client = start().connect()
+    assert "send that again" in client.event("outbound", to="ann")["text"]
+    assert "answered 400" in client.refused("agent", **repeated)["message"]
+
+
+def test_a_turn_for_a_peer_runs_in_that_peers_session(start, site, model):
+    client = start(**model.config(), **OWNER).connect()
+    client.inbound("boss", "my pin")
+    site.ok("agent", "--agent", "main", "--to", "ann", "--channel", "irc", "--deliver", "-m", "hi")
+    assert (client.event("outbound")["sessionKey"], "my pin" in model.last_prompt()) == (ANN, False)
+    site.fails("agent", "--session-key", "notes", "--deliver", "-m", "hi", saying="deliver needs")

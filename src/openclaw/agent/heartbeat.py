@@ -19,18 +19,15 @@ def checklist(rules: Rules, agent_id: str) -> str:
 
 
 def beat(work: Work, rules: Rules, key: str, agent_id: str) -> None:
-    """Takes over the notices that wait for the session. With no model they stay there."""
     settings, watched = rules.heartbeat(agent_id), work.find(key)
-    notices, tasks = watched.entry.pending_notices if watched else (), checklist(rules, agent_id)
-    if not (rules.turns.models.providers and (notices or tasks or settings.prompt)):
+    route, tasks = _route(settings, watched), checklist(rules, agent_id)
+    # With nobody to tell, notices wait for the session's own next turn.
+    has_notices = bool(route and watched and watched.entry.pending_notices)
+    if not (rules.turns.models.providers and (has_notices or tasks or settings.prompt)):
         return
     own, _ = conversation.open_as_is(work, f"{key}:heartbeat")
-    if queue.is_busy(own):
+    if queue.is_busy(own) and (work.waiting(own) or not has_notices):
         return
-    if watched and notices:
-        watched.change(pendingNotices=None)
-        own.change(pendingNotices=notices)
-    route = _route(settings, watched)
     is_private = privacy.is_private(rules, watched or own, route)
     # The checklist is the owner's, like the memory.
     is_for_it = is_private or bool(settings.to)
@@ -43,6 +40,7 @@ def beat(work: Work, rules: Rules, key: str, agent_id: str) -> None:
         is_background=True,
         model=settings.model,
         route=route,
+        watched=key if route else "",
     )
     queue.submit(work, own, ticket, rules.turns.messages.queue)
 

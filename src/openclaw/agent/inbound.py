@@ -218,7 +218,9 @@ def _checked_id(name: str, value: SenderId) -> str:
     if not 0 < len(text) <= limits.ID_CHARS_MAX:
         raise InvalidInputError(f"{name} must have 1 to {limits.ID_CHARS_MAX} characters")
     if ":" in text and not RESERVED_PARTS.isdisjoint(text.lower().split(":")):
-        raise InvalidInputError(f"{name} must not have `thread` or `unlinked` between colons")
+        raise InvalidInputError(
+            f"{name} must not have thread, unlinked or heartbeat between colons"
+        )
     _refuse_look_alike(name, text)
     return text
 

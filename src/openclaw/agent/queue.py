@@ -23,6 +23,8 @@ def is_busy(draft: Draft) -> bool:
 
 
 def _mode(settings: Queue, ticket: Ticket) -> str:
+    if ticket.is_background:
+        return "followup"
     channel = ticket.route.channel if ticket.route else "webchat"
     return settings.by_channel.get(channel or "", settings.mode)
 
@@ -59,10 +61,11 @@ def _begin(work: Work, draft: Draft, tickets: list[Ticket]) -> None:
     *riders, ticket = tickets
     if ticket.kind == "note":
         return
-    notices = draft.entry.pending_notices if ticket.kind == "turn" else ()
-    draft.touch(
-        status="running", startedAt=work.now, **({"pendingNotices": None} if notices else {})
-    )
+    # They stay there until a turn has succeeded.
+    source = work.find(ticket.watched) if ticket.watched else draft
+    notices = source.entry.pending_notices if source and ticket.kind == "turn" else ()
+    awaited = ticket.route if ticket.awaits_answer else None
+    draft.touch(status="running", startedAt=work.now, awaitedRoute=awaited)
     work.news.append(
         Due(
             draft.key,
@@ -87,7 +90,8 @@ def advance(work: Work, draft: Draft, settings: Queue) -> None:
 
 
 def _goes_with(first: Ticket, other: Ticket) -> bool:
-    return (other.kind, other.route, other.is_private) == ("turn", first.route, first.is_private)
+    is_alike = (other.route, other.is_private) == (first.route, first.is_private)
+    return is_alike and other.kind == "turn" and not other.is_background
 
 
 def halt(work: Work, draft: Draft, run_id: str | None = None) -> list[str]:
@@ -118,4 +122,4 @@ def abandon(work: Work, draft: Draft) -> None:
         for ticket in work.waiting(draft):
             _record(draft, ticket)
         draft.waiting = ()
-        draft.change(status="killed", abortedLastRun=True)
+        draft.change(status="killed", abortedLastRun=True, awaitedRoute=None)

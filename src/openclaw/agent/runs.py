@@ -6,18 +6,14 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
-
-import msgspec
-from msgspec.structs import replace
 
 from openclaw import clock, limits
-from openclaw.agent import messages, queue
+from openclaw.agent import messages
 from openclaw.agent.audit import Audit
-from openclaw.agent.context import UNANSWERED
+from openclaw.agent.completion import OverflowModelError
+from openclaw.agent.conclusion import CUT_SHORT, conclude
 from openclaw.agent.desk import Desk
-from openclaw.agent.draft import Draft
-from openclaw.agent.news import Changed, Due, Ended, Halted, RunNews, Told
+from openclaw.agent.news import Due, Ended, Halted, RunNews, Told
 from openclaw.agent.provider import Provider
 from openclaw.agent.rules import Rules
 from openclaw.agent.run import Run
@@ -26,13 +22,10 @@ from openclaw.agent.turn import Turn
 from openclaw.agent.work import Work
 from openclaw.errors import ConfigError, OpenClawError
 from openclaw.faults import log_unexpected
-from openclaw.sessions.send_policy import may_send
-from openclaw.store.chunks import Chunk
 
 _log = logging.getLogger("openclaw.agent")
 _REMEMBERED_MS = 5 * clock.MINUTE_MS
 _CLOSE_SECONDS = 3
-_STATUS = {"ok": "done", "error": "failed", "aborted": "killed"}
 # A turn that is over sooner stores its whole trajectory in the commit that ends it.
 _TRACE_AFTER_SECONDS = 0.5
 
@@ -97,6 +90,17 @@ class Runs:
             if self._latest.get(old.id) is old:
                 del self._latest[old.id]
 
+    def end_those_of_no_session(self) -> None:
+        """After a purge, which takes a session's inbox with it."""
+        for run in [run for run in self._known.values() if not run.ended.done()]:
+            store = run.desk.reader()
+            if store and store.get(run.key):
+                continue
+            if self.active.get((run.desk, run.key)) is run:
+                run.abort()
+            else:
+                self._end(run, Ending(status="aborted", ended_at=clock.now_ms()))
+
     async def close(self) -> None:
         """Stop every run. What each has so far is stored, and so are the messages that wait."""
         self.is_closing = True
@@ -114,6 +118,8 @@ class Runs:
         tracing = asyncio.get_running_loop().call_later(_TRACE_AFTER_SECONDS, _store_trace, turn)
         ending = await self._attempt(run, turn, due)
         tracing.cancel()
+        if ending.status == "aborted" and self.is_closing:
+            ending.error, ending.is_for_anyone = CUT_SHORT, True
         ending.session_id, ending.duration_ms = due.session_id, clock.now_ms() - began
         if ending.status != "ok" and (partial_text := "".join(run.texts)) and not turn.added:
             turn.added.append(
@@ -123,10 +129,14 @@ class Runs:
             )
             ending.text, ending.message = partial_text, turn.added[-1]
         if run.ticket.kind == "turn":
+            if ending.status != "ok":
+                turn.trace.note(
+                    "model.completed", aborted=ending.status == "aborted", promptError=ending.error
+                )
             status = {"ok": "success"}.get(ending.status, ending.status)
             turn.trace.note("trace.artifacts", finalStatus=status, assistantTexts=[ending.text])
             turn.trace.note("session.ended", status=status)
-        job = partial(self._conclude, turn, due, ending, turn.trace.take())
+        job = partial(conclude, self._rules(), turn, due, ending, turn.trace.take())
         while True:
             try:
                 await run.desk.write(job)
@@ -147,7 +157,7 @@ class Runs:
             return Ending(status="aborted")
         run.task = asyncio.current_task()
         try:
-            async with self._places, asyncio.timeout(timeout_ms / 1000 or None):
+            async with asyncio.timeout(timeout_ms / 1000 or None), self._places:
                 return await self._perform(run, turn, due)
         except asyncio.CancelledError:
             if not run.is_aborted:
@@ -158,7 +168,9 @@ class Runs:
         except (OpenClawError, OSError) as error:
             _log.warning("a run of agent %s failed (%s)", ticket.agent_id, type(error).__name__)
             return Ending(
-                status="error", error=str(error), is_for_anyone=isinstance(error, ConfigError)
+                status="error",
+                error=str(error),
+                is_for_anyone=isinstance(error, ConfigError | OverflowModelError),
             )
         except Exception as error:
             log_unexpected(_log, error)
@@ -174,56 +186,14 @@ class Runs:
         result = None
         if run.ticket.kind == "compact":
             result = await turn.compact_all()
-            text = f"Compacted: {result['tokensBefore']:,} -> {result['tokensAfter']:,} tokens."
+            text = "There is nothing to compact."
+            if result:
+                text = f"Compacted: {result['tokensBefore']:,} -> {result['tokensAfter']:,} tokens."
         else:
             text = f"Exported to {await self._export(run, turn.workspace.path)}"
         return Ending(
             status="ok", text=text, result=result, message=messages.assistant(text, clock.now_ms())
         )
-
-    def _conclude(
-        self, turn: Turn, due: Due, found: Ending, traces: tuple[Chunk, ...], work: Work
-    ) -> None:
-        run, rules = turn.run, self._rules()
-        ending = replace(found, ended_at=work.now, is_new=run.ticket.is_new)
-        draft = turn.own_draft(work)
-        if draft:
-            draft.traces += traces
-            _store_turn(draft, turn, ending)
-            ending.replies = self._deliver(work, draft, run, ending)
-            work.news.append(Changed(draft.row(), "end", run.id))
-            if run.ticket.receipt:
-                work.add_receipt(run.ticket.receipt, run.key, msgspec.json.encode(ending))
-        for rider in due.riders:
-            work.news.append(Ended(run.key, rider, replace(ending, replies=[], is_new=False)))
-        work.news.append(Ended(run.key, run.id, ending))
-        if draft:
-            queue.advance(work, draft, rules.turns.messages.queue)
-
-    def _deliver(self, work: Work, draft: Draft, run: Run, ending: Ending) -> list[dict[str, Any]]:
-        """The replies for a bridge's request if that is still there; else they go to the outbox."""
-        ticket, entry, text = run.ticket, draft.entry, messages.to_deliver(ending.text)
-        if ending.status == "error" and not ticket.is_background:
-            # A provider's words are for the operator.
-            may_hear = ticket.is_private or ending.is_for_anyone or ticket.kind != "turn"
-            text = (
-                f"⚠️ {ending.error}"
-                if may_hear
-                else "⚠️ The model could not answer. Try again later."
-            )
-        elif ending.status != "ok":
-            text = ""
-        policy, route = self._rules().settings.session.send_policy, ticket.route
-        if not (
-            text
-            and route
-            and may_send(policy, draft.key, entry.send_policy, route.channel, entry.chat_type)
-        ):
-            return []
-        if ticket.is_awaited and (not run.waiters or any(is_there() for is_there in run.waiters)):
-            return [messages.reply(text, route)]
-        work.post(draft.key, messages.letter(draft.key, text, route))
-        return []
 
 
 def _store_trace(turn: Turn) -> None:
@@ -236,28 +206,3 @@ def _store_trace(turn: Turn) -> None:
     if traces:
         # A diagnostic that cannot be stored is no reason to fail the turn.
         turn.run.desk.write(job).add_done_callback(lambda done: done.exception())
-
-
-def _store_turn(draft: Draft, turn: Turn, ending: Ending) -> None:
-    for message in turn.added:
-        draft.add_message(message)
-    changes: dict[str, Any] = {}
-    if turn.run.ticket.kind == "turn" and not turn.added:
-        draft.add_event("custom", customType=UNANSWERED, data={"status": ending.status})
-    elif turn.run.ticket.kind == "turn":
-        changes = {
-            "modelProvider": turn.model[0],
-            "model": turn.model[1],
-            "contextTokens": turn.window,
-        }
-        changes["totalTokensFresh"] = any(turn.tokens)
-        if any(turn.tokens):
-            changes |= {
-                "inputTokens": turn.tokens[0],
-                "outputTokens": turn.tokens[1],
-                "totalTokens": sum(turn.tokens),
-            }
-    is_aborted = ending.status == "aborted"
-    draft.touch(
-        status=_STATUS[ending.status], endedAt=draft.now, abortedLastRun=is_aborted, **changes
-    )

@@ -26,6 +26,11 @@ class Ticket(Struct, omit_defaults=True, kw_only=True):
     is_awaited: bool = False  # a bridge's request waits for it
     receipt: bytes = b""
     is_new: bool = False
+    watched: str = ""  # the key whose notices it is told, if not its own session's
+
+    @property
+    def awaits_answer(self) -> bool:
+        return self.kind != "note" and not self.is_background
 
 
 class Ending(Struct, omit_defaults=True, kw_only=True):
@@ -38,5 +43,6 @@ class Ending(Struct, omit_defaults=True, kw_only=True):
     session_id: str = ""
     ended_at: int = 0
     duration_ms: int = 0
+    is_delivered: bool = False
     replies: list[dict[str, Any]] = []  # for the bridge's request
     is_new: bool = False

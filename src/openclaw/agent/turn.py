@@ -17,7 +17,7 @@ from openclaw.agent.rules import Rules
 from openclaw.agent.run import Run
 from openclaw.agent.trace import Trace
 from openclaw.agent.work import Work
-from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.errors import NotFoundError
 from openclaw.sessions.entry import parse_entry
 
 _OVERFLOW_COMPACTIONS_MAX = 3
@@ -117,7 +117,7 @@ class Turn:
                 if attempt > _OVERFLOW_COMPACTIONS_MAX or not start:
                     break
                 await self._compact(start)
-        raise ModelError(
+        raise OverflowModelError(
             "the conversation does not fit the model's context: shorten the message, or send /new"
         )
 
@@ -151,8 +151,6 @@ class Turn:
 
     async def compact_all(self) -> dict[str, Any]:
         self._load()
-        if not self._context.items:
-            raise InvalidInputError("there is nothing to compact")
         return await self._compact(len(self._context.items), self._ticket.text)
 
     async def _compact(self, start: int, wishes: str = "") -> dict[str, Any]:

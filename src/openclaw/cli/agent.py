@@ -92,8 +92,11 @@ def _text(message: str | None, path: str | None) -> str:
     if (message is None) == (path is None):
         raise click.UsageError("give one of --message and --message-file")
     if path:
-        with open(path, encoding="utf-8-sig") as file:
-            message = file.read(_FILE_CHARS_MAX + 1)
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                message = file.read(_FILE_CHARS_MAX + 1)
+        except UnicodeDecodeError:
+            raise InvalidInputError(f"{path} is not UTF-8 text: save it as that") from None
     if not (message and message.strip()) or len(message) > _FILE_CHARS_MAX:
         raise InvalidInputError("a message (--message) must not be blank, nor over 4 MiB")
     if re.match(r"/compact(\s|:|$)", message.strip(), re.IGNORECASE):

@@ -6,7 +6,8 @@ from functools import partial
 
 from _fastcore import flags
 from openclaw import clock
-from openclaw.agent import heartbeat, queue
+from openclaw.agent import heartbeat
+from openclaw.agent.conclusion import conclude_lost
 from openclaw.agent.desk import Desk
 from openclaw.agent.work import Work
 from openclaw.config.quantities import parse_duration
@@ -26,7 +27,7 @@ async def end_lost_runs(gateway: Gateway) -> None:
         for key in keys:
             is_lost = key not in work.drafts and (desk, key) not in gateway.runs.active
             if is_lost and (draft := work.find(key)):
-                queue.abandon(work, draft)
+                conclude_lost(gateway.rules, work, draft)
 
     for desk in gateway.stores:
         try:

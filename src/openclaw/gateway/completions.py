@@ -1,6 +1,7 @@
 """`/v1/chat/completions`: an agent in the guise of an OpenAI model."""
 
 import asyncio
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -79,7 +80,7 @@ async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
     name, _, agent = body.model.partition("/")
     if name != "openclaw":
         raise InvalidInputError("model must be openclaw, or openclaw/<agent>")
-    own_key = f"openai-user:{body.user}" if body.user else f"openai:{new_id()}"
+    own_key = f"openai-user:{_unfoldable(body.user)}" if body.user else f"openai:{new_id()}"
     desk, key, agent = call.locate(
         named_key or own_key, None if agent in ("", "default") else agent
     )
@@ -109,6 +110,11 @@ async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
     run = call.gateway.runs.get(key, ticket.run_id)
     assert run
     return run
+
+
+def _unfoldable(user: str) -> str:
+    """Keys ignore case, and a client's ids need not."""
+    return re.sub(r"[^a-z0-9_.@+-]", lambda found: "%" + found[0].encode().hex("%"), user)
 
 
 def _stored(message: _Message, now: int) -> dict[str, Any]:

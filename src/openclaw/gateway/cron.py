@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec.structs import replace
 
 from openclaw import clock
 from openclaw.agent import conversation, heartbeat, privacy, queue
@@ -121,9 +120,7 @@ class Cron:
             timeout_ms=payload.timeout_seconds and payload.timeout_seconds * 1000,
             route=route,
         )
-        queue.submit(
-            work, draft, ticket, replace(rules.turns.messages.queue, mode="followup", by_channel={})
-        )
+        queue.submit(work, draft, ticket, rules.turns.messages.queue)
         return draft.key
 
     def _session(self, work: Work, job: Job) -> Draft:
@@ -144,7 +141,8 @@ class Cron:
                 "action": "finished",
                 "status": job.state.last_status,
             }
-            outcome = {"summary": ending.text[:_SUMMARY_CHARS_MAX]}
+            outcome: dict[str, Any] = {"summary": ending.text[:_SUMMARY_CHARS_MAX]}
+            outcome["delivered"] = ending.is_delivered
             if ending.status != "ok":
                 outcome["error"] = ending.error or "the run was aborted"
             work.store.timetable.add_run(

@@ -46,6 +46,7 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     send_policy: str | None = None
     last_channel: str | None = None
     docked_route: Route | None = None
+    awaited_route: Route | None = None  # of the running turn
     incognito: bool | None = None
     compaction_count: int = 0
     memory_flush_compaction_count: int | None = None

@@ -9,7 +9,7 @@ from openclaw.sessions.keys import main_key, stored_key, thread_key
 from openclaw.sessions.people import People
 
 # A sender's id with one of these parts could spell the key of someone else's session.
-RESERVED_PARTS = frozenset({"thread", "unlinked"})
+RESERVED_PARTS = frozenset({"thread", "unlinked", "heartbeat"})
 
 _TIERS = (
     "binding.peer",

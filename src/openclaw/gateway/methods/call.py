@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,6 +18,7 @@ from openclaw.gateway.state import Gateway
 
 Key = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARS_MAX)]
 Name = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARS_MAX)]
+Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "adaptive", "max"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

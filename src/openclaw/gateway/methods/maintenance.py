@@ -10,7 +10,7 @@ from _fastcore import flags
 from openclaw import clock
 from openclaw.agent import queue
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ticket
+from openclaw.agent.tickets import Ending, Ticket
 from openclaw.agent.work import Work
 from openclaw.errors import BusyError, InvalidInputError
 from openclaw.gateway import background
@@ -142,9 +142,10 @@ def compact(call: Call, params: Compact) -> "asyncio.Future[Any]":
 
 
 async def _summarised(run: Run | None) -> dict[str, Any]:
-    if run is None:
-        return {"ok": True, "compacted": False, "reason": "there is nothing to compact"}
-    ending = await asyncio.shield(run.ended)
+    ending = await asyncio.shield(run.ended) if run else Ending(status="ok")
+    if ending.status == "ok" and not ending.result:
+        reason = "it is compacted already" if run else "no session with messages has this key"
+        return {"ok": True, "compacted": False, "reason": reason}
     if ending.status == "ok":
         return {"ok": True, "compacted": True, "result": ending.result}
     return {"ok": False, "compacted": False, "reason": ending.error or "it was aborted"}
@@ -160,7 +161,10 @@ async def maintain(
         served = gateway.desk_at(location).location
         if os.path.realpath(served.index) != os.path.realpath(location.index):
             raise InvalidInputError(f"this gateway does not serve {location.index}")
-    result = await gateway.helper.perform(params)
+    try:
+        result = await gateway.helper.perform(params)
+    finally:
+        gateway.runs.end_those_of_no_session()
     if isinstance(params, operations.Restore):
         await background.end_lost_runs(gateway)
     gateway.announce_change(None, type(params).__name__.lower(), {})

@@ -1,11 +1,21 @@
 """All methods. Importing a module registers those that it holds."""
 
-from openclaw.gateway.methods import bridge, chat, cron, maintenance, reading, system, writing
+from openclaw.gateway.methods import (
+    agent,
+    bridge,
+    chat,
+    cron,
+    maintenance,
+    reading,
+    system,
+    writing,
+)
 from openclaw.gateway.methods.call import METHODS, Call
 
 __all__ = [
     "METHODS",
     "Call",
+    "agent",
     "bridge",
     "chat",
     "cron",

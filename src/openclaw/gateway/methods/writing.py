@@ -15,7 +15,7 @@ from openclaw.agent.news import Changed
 from openclaw.agent.tickets import Ticket
 from openclaw.agent.work import Work
 from openclaw.errors import BusyError, InvalidInputError, NotFoundError
-from openclaw.gateway.methods.call import Call, Key, Keyed, Name, method
+from openclaw.gateway.methods.call import Call, Key, Keyed, Name, Thinking, method
 from openclaw.gateway.methods.chat import take_message
 from openclaw.gateway.protocol import ADMIN, WRITE, Params
 from openclaw.maintenance import editing
@@ -25,7 +25,6 @@ from openclaw.sessions.lifecycle import new_id
 from openclaw.sessions.models import Models
 
 Label = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CHARS_MAX)]
-Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "adaptive", "max"]
 
 
 def _described(call: Call, draft: Draft, agent: str) -> dict[str, Any]:

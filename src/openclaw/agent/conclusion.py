@@ -1,0 +1,117 @@
+"""The commit that ends a run: store it, pass on its reply, and let in the next message."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from openclaw.agent import messages, queue
+from openclaw.agent.context import UNANSWERED
+from openclaw.agent.draft import Draft
+from openclaw.agent.news import Changed, Due, Ended
+from openclaw.agent.rules import Rules
+from openclaw.agent.run import Run
+from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.turn import Turn
+from openclaw.agent.work import Work
+from openclaw.sessions.entry import Route
+from openclaw.sessions.send_policy import may_send
+from openclaw.store.chunks import Chunk
+
+CUT_SHORT = "the gateway stopped before it had answered: send that again"
+_STATUS = {"ok": "done", "error": "failed", "aborted": "killed"}
+
+
+def conclude(
+    rules: Rules, turn: Turn, due: Due, found: Ending, traces: tuple[Chunk, ...], work: Work
+) -> None:
+    run, draft = turn.run, turn.own_draft(work)
+    ending = replace(found, ended_at=work.now, is_new=run.ticket.is_new)
+    if draft:
+        draft.traces += traces
+        _store_turn(draft, turn, ending)
+        if ending.status == "ok" and due.notices:
+            _drop_notices(work.find(run.ticket.watched or run.key), due.notices)
+        _deliver(work, rules, draft, run, ending)
+        work.news.append(Changed(draft.row(), "end", run.id))
+        if run.ticket.receipt:
+            receipt = msgspec.json.encode(replace(ending, message=None))
+            work.add_receipt(run.ticket.receipt, run.key, receipt)
+    else:
+        ending = Ending(status="aborted", session_id=due.session_id, ended_at=work.now)
+    for rider in due.riders:
+        work.news.append(Ended(run.key, rider, replace(ending, replies=[], is_new=False)))
+    work.news.append(Ended(run.key, run.id, ending))
+    if draft:
+        queue.advance(work, draft, rules.turns.messages.queue)
+
+
+def conclude_lost(rules: Rules, work: Work, draft: Draft) -> None:
+    """After a crash. Whoever was waiting in a chat is told."""
+    waiting = (each.route for each in work.waiting(draft) if each.awaits_answer)
+    for route in dict.fromkeys([draft.entry.awaited_route, *waiting]):
+        if route and _may_send(rules, draft, route):
+            work.post(draft.key, messages.letter(draft.key, f"⚠️ {CUT_SHORT}", route))
+    queue.abandon(work, draft)
+
+
+def _drop_notices(draft: Draft | None, told: tuple[str, ...]) -> None:
+    if draft:
+        left = [each for each in draft.entry.pending_notices if each not in told]
+        draft.change(pendingNotices=left or None)
+
+
+def _may_send(rules: Rules, draft: Draft, route: Route) -> bool:
+    policy, entry = rules.settings.session.send_policy, draft.entry
+    return may_send(policy, draft.key, entry.send_policy, route.channel, entry.chat_type)
+
+
+def _words(ticket: Ticket, ending: Ending) -> str:
+    if ending.status == "ok":
+        return messages.to_deliver(ending.text)
+    if ticket.is_background or not ending.error:
+        return ""
+    # A provider's words are for the operator.
+    may_hear = ticket.is_private or ending.is_for_anyone or ticket.kind != "turn"
+    return f"⚠️ {ending.error if may_hear else 'The model could not answer. Try again later.'}"
+
+
+def _deliver(work: Work, rules: Rules, draft: Draft, run: Run, ending: Ending) -> None:
+    """To a bridge's request if that is still there; else to the outbox."""
+    text, route = _words(run.ticket, ending), run.ticket.route
+    if not (text and route and _may_send(rules, draft, route)):
+        return
+    ending.is_delivered = True
+    if run.ticket.is_awaited and (not run.waiters or any(is_there() for is_there in run.waiters)):
+        ending.replies = [messages.reply(text, route)]
+    else:
+        work.post(draft.key, messages.letter(draft.key, text, route))
+
+
+def _store_turn(draft: Draft, turn: Turn, ending: Ending) -> None:
+    for message in turn.added:
+        draft.add_message(message)
+    changes: dict[str, Any] = {}
+    if turn.run.ticket.kind == "turn" and not turn.added:
+        draft.add_event("custom", customType=UNANSWERED, data={"status": ending.status})
+    elif turn.run.ticket.kind == "turn":
+        changes = {
+            "modelProvider": turn.model[0],
+            "model": turn.model[1],
+            "contextTokens": turn.window,
+        }
+        changes["totalTokensFresh"] = any(turn.tokens)
+        if any(turn.tokens):
+            changes |= {
+                "inputTokens": turn.tokens[0],
+                "outputTokens": turn.tokens[1],
+                "totalTokens": sum(turn.tokens),
+            }
+    is_aborted = ending.status == "aborted"
+    draft.touch(
+        status=_STATUS[ending.status],
+        endedAt=draft.now,
+        awaitedRoute=None,
+        abortedLastRun=is_aborted,
+        **changes,
+    )

@@ -1,0 +1,129 @@
+"""A turn whose caller waits for its result."""
+
+import asyncio
+from typing import Any
+
+from _fastcore.keys import split
+from openclaw import clock
+from openclaw.agent.run import Run
+from openclaw.agent.tickets import Ending, Ticket
+from openclaw.config import ids
+from openclaw.gateway.methods.call import Accepted, Call, Key, Lenient, Name, Thinking, method
+from openclaw.gateway.methods.chat import CHANNEL, Duration, Taking
+from openclaw.gateway.protocol import ADMIN, WRITE, Failure, Params, ProtocolError
+from openclaw.sessions.entry import Route
+from openclaw.sessions.routing import Chat, Source
+
+
+class AgentTurn(Lenient):
+    message: str
+    idempotency_key: Name
+    session_key: Key | None = None
+    session_id: Name | None = None
+    agent_id: Name | None = None
+    to: Name | None = None
+    channel: Name | None = None
+    model: Name | None = None
+    thinking: Thinking | None = None
+    deliver: bool = False
+    timeout: Duration | None = None  # in seconds
+
+
+def _key_for(call: Call, params: AgentTurn) -> str:
+    gateway = call.gateway
+    if params.session_key:
+        return params.session_key
+    if params.session_id:
+        desks = [gateway.desk(params.agent_id)] if params.agent_id else gateway.stores
+        stores = filter(None, (desk.reader() for desk in desks))
+        keys = [key for store in stores for key in store.keys_using(params.session_id)]
+        return min(keys, key=len, default=f"explicit:{params.session_id}")
+    if params.to:
+        source = Source(channel=params.channel or CHANNEL, peer=Chat(kind="direct", id=params.to))
+        key = gateway.rules.router.route(source).stored_key
+        return (
+            f"agent:{ids.agent_id(params.agent_id)}:{split(key)[1]}"
+            if params.agent_id and split(key)[0]
+            else key
+        )
+    return "main"
+
+
+@method("agent", WRITE)
+def run_agent(call: Call, params: AgentTurn) -> "asyncio.Future[Any]":
+    if params.model:
+        call.require(ADMIN)
+        call.gateway.rules.models.choose(params.model)
+    ticket = Ticket(
+        run_id=params.idempotency_key,
+        agent_id="",
+        text=params.message,
+        model=params.model or "",
+        thinking=params.thinking or "",
+        timeout_ms=params.timeout and params.timeout * 1000,
+        route=Route(params.channel, params.to)
+        if params.deliver and params.channel and params.to
+        else None,
+    )
+    taking = Taking(call, _key_for(call, params), params.agent_id, ticket, deliver=params.deliver)
+
+    async def final(run: Run | None) -> dict[str, Any]:
+        ending = await asyncio.shield(run.ended) if run else taking.stored
+        return _result(ticket.run_id, ending)
+
+    async def first() -> Accepted | dict[str, Any]:
+        run = await taking.run()
+        if taking.is_repeat and (run is None or run.ended.done()):
+            return await final(run)
+        accepted = {"runId": ticket.run_id, "sessionKey": taking.key, "status": "accepted"}
+        return Accepted(
+            accepted | {"acceptedAt": clock.now_ms()}, asyncio.ensure_future(final(run))
+        )
+
+    return asyncio.ensure_future(first())
+
+
+def _result(run_id: str, ending: Ending) -> dict[str, Any]:
+    if ending.status != "ok":
+        why = ending.error or "the run was aborted"
+        raise ProtocolError(
+            Failure("UNAVAILABLE", why), {"runId": run_id, "status": "error", "summary": why}
+        )
+    message = ending.message or {}
+    about = {
+        "sessionId": ending.session_id,
+        **{name: message.get(name) for name in ("provider", "model")},
+    }
+    meta = {"durationMs": ending.duration_ms, "agentMeta": about}
+    result = {"payloads": [{"text": ending.text}] * bool(ending.text), "meta": meta}
+    return {"runId": run_id, "status": "ok", "summary": "completed", "result": result}
+
+
+class Wait(Params):
+    run_id: Name
+    timeout_ms: Duration = 30_000
+
+
+@method("agent.wait", WRITE)
+async def wait(call: Call, params: Wait) -> dict[str, Any]:
+    gateway, loop = call.gateway, asyncio.get_running_loop()
+    deadline = loop.time() + params.timeout_ms / 1000
+    while True:
+        run = gateway.runs.by_id(params.run_id)
+        if run and run.desk.is_incognito and ADMIN not in call.scopes:
+            run = None
+        if run and run.ended.done():
+            break
+        if (
+            (left := deadline - loop.time()) <= 0
+            or call.is_gone
+            or (gateway.is_draining and not run)
+        ):
+            return {"runId": params.run_id, "status": "timeout"}
+        # One that is not known may be about to begin.
+        await (asyncio.wait([run.ended], timeout=left) if run else asyncio.sleep(min(left, 0.05)))
+    ending = run.ended.result()
+    failed = {"status": "error", "error": ending.error or "the run was aborted"}
+    return {"runId": run.id, "endedAt": ending.ended_at} | (
+        {"status": "ok"} if ending.status == "ok" else failed
+    )
