@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,8 +10,6 @@ from msgspec import Struct
 
 from openclaw import files
 from openclaw.errors import OpenClawError, StoreError
-
-_LOOKS = 20  # another process may hold the lock for an instant, just to look
 
 
 class Presence(Struct, rename="camel"):
@@ -45,19 +42,21 @@ class Ownership:
 @contextmanager
 def own(state: str) -> Iterator[Ownership]:
     files.make_directory(f"{state}/tmp")
-    descriptor = os.open(_lock_path(state), os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        for _ in range(_LOOKS):
-            if _try_lock(descriptor, fcntl.LOCK_EX):
-                break
-            time.sleep(0.02)
-        else:
+    with (
+        open(f"{state}/tmp/gateway.claim", "ab", opener=files.private) as claim,
+        open(_lock_path(state), "wb", opener=_without_emptying) as lock,
+    ):
+        if not _try_lock(claim.fileno(), fcntl.LOCK_EX):
             raise OpenClawError(f"another gateway runs on {state}: stop it, or use --profile")
-        ownership = Ownership(state, descriptor)
+        ownership = Ownership(state, lock.fileno())
         ownership.announce()
+        # Only now, or a looker could take a dead gateway's address for ours.
+        fcntl.flock(lock, fcntl.LOCK_EX)
         yield ownership
-    finally:
-        os.close(descriptor)
+
+
+def _without_emptying(path: str, flags: int) -> int:
+    return files.private(path, flags & ~os.O_TRUNC)
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:
@@ -78,7 +77,7 @@ def find(state: str) -> Presence | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValueError:
-        return Presence(0, _state_id(state))  # it has only just taken the lock
+        return Presence(0, _state_id(state))  # it is being rewritten
     return presence if presence.state_id == _state_id(state) else None
 
 
