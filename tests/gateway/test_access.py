@@ -165,7 +165,7 @@ def test_a_reader_that_does_not_read_is_dropped_and_harms_nobody(start):
     slow.shake_hands()
     writer = gateway.connect()
     key = writer.inbound("ann")["sessionKey"]
-    for _ in range(20):
+    for _ in range(32):  # the limit, and all that socket buffers may hold
         writer.call("chat.inject", sessionKey=key, message="x" * 4_000_000)
         writer.inbox.clear()
     assert "openclaw_slow_clients_dropped_total 1.0" in gateway.http("GET", "/metrics")[1]

@@ -4,8 +4,9 @@ import openai
 import pytest
 
 from openclaw.gateway import ownership
+from openclaw.store.sqlite.store import open_store
 from tests.serving import READ, TOKEN, WRITE, dm, eventually
-from tests.support import files_holding, joined, transcript
+from tests.support import DAY, files_holding, joined, transcript
 
 ANN = "agent:main:irc:direct:ann"
 OWNER = {"commands": {"ownerAllowFrom": ["irc:boss"]}}
@@ -297,3 +298,39 @@ def test_a_turn_for_a_peer_runs_in_that_peers_session(start, site, model):
     site.ok("agent", "--agent", "main", "--to", "ann", "--channel", "irc", "--deliver", "-m", "hi")
     assert (client.event("outbound")["sessionKey"], "my pin" in model.last_prompt()) == (ANN, False)
     site.fails("agent", "--session-key", "notes", "--deliver", "-m", "hi", saying="deliver needs")
+
+
+@pytest.mark.parametrize(("mode", "is_cut"), [("off", False), ("cache-ttl", True)])
+def test_old_tool_results_are_pruned_from_the_prompt_only(start, site, model, mode, is_cut):
+    key, lines, output = (
+        site.add("main", []),
+        transcript("id0", []),
+        "x" * 9000 + "middle" + "x" * 9000,
+    )
+    call = {"type": "toolCall", "id": "c", "name": "read", "arguments": {}}
+    chat = [
+        {"role": "user", "content": "go"},
+        {"role": "assistant", "content": "done", "timestamp": 1},
+    ]
+    result = {"role": "toolResult", "toolCallId": "c", "toolName": "read", "content": output}
+    for message in (chat[0], {"role": "assistant", "content": [call]}, result, *chat * 4):
+        lines.append(
+            json.dumps({"type": "message", "id": str(len(lines)), "message": message}).encode()
+        )
+    site.write("id0.jsonl", joined(lines))
+    config = model.config(
+        window=12_000, contextPruning={"mode": mode}, compaction={"enabled": False}
+    )
+    client = start(**config).connect()
+    assert turn(client, key, "hi")["ok"]
+    assert ("middle" not in model.last_prompt(), output in client.history(key)) == (is_cut, True)
+
+
+def test_trajectories_expire_and_the_conversation_stays(start, site, model):
+    client = start(**model.config()).connect()
+    client.inbound("ann", "hi")
+    for days_ahead, is_kept in ((-1, True), (1, False)):
+        with open_store(str(site.database)) as store:
+            store.traces.expire(site.now + days_ahead * DAY)
+        assert ("session.ended" in site.ok("sessions", "tail").out) == is_kept
+    assert client.history(ANN) == ["hi", "re: hi"]
