@@ -12,7 +12,7 @@ from _fastcore import flags
 from openclaw import limits
 from openclaw.agent.draft import Draft
 from openclaw.agent.news import Changed, Due, Ended, Halted, Queued
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.agent.work import Work
 from openclaw.config.turns import Queue
 from openclaw.errors import BusyError
@@ -25,7 +25,7 @@ def is_busy(draft: Draft) -> bool:
 def _mode(settings: Queue, ticket: Ticket) -> str:
     if ticket.is_background:
         return "followup"
-    channel = ticket.route.channel if ticket.route else "webchat"
+    channel = ticket.route.channel if ticket.route else CLIENT_CHANNEL
     return settings.by_channel.get(channel or "", settings.mode)
 
 

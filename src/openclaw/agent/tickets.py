@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from openclaw.sessions.entry import Route
 
+CLIENT_CHANNEL = "webchat"  # of a message that came through no bridge
+
 
 class Ticket(Struct, omit_defaults=True, kw_only=True):
     """It waits in the inbox while the session is busy."""
@@ -46,3 +48,8 @@ class Ending(Struct, omit_defaults=True, kw_only=True):
     is_delivered: bool = False
     replies: list[dict[str, Any]] = []  # for the bridge's request
     is_new: bool = False
+
+    @property
+    def cause(self) -> str:
+        """Of one that is not ok."""
+        return self.error or "the run was aborted"

@@ -14,7 +14,7 @@ from openclaw.config.gateway import GatewaySettings
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.credentials import Credentials, Secret
 from openclaw.gateway.lockout import Lockout
-from openclaw.gateway.protocol import INCLUDED, VERSION, Failure, ProtocolError
+from openclaw.gateway.protocol import INCLUDED, VERSION, Failure, ProtocolError, with_included
 
 _SIGNATURE_SKEW_MS = 2 * clock.MINUTE_MS
 
@@ -115,7 +115,7 @@ class Door:
             )
         scopes = (scopes_of or self._credentials.scopes_of)(offered)
         if scopes is not None:
-            return frozenset().union(*map(INCLUDED.__getitem__, scopes))
+            return with_included(scopes)
         if name and offered:
             self._lockout.note_failure(name, now, self._settings.auth.rate_limit)
         mode = self._credentials.mode
@@ -125,7 +125,7 @@ class Door:
 
     def still_allows(self, offered: Secret, scopes: frozenset[str]) -> bool:
         allowed = self._credentials.scopes_of(offered)
-        return allowed is not None and scopes <= set().union(*map(INCLUDED.__getitem__, allowed))
+        return allowed is not None and scopes <= with_included(allowed)
 
     def _throttled_as(self, caller: Caller) -> str | None:
         if not (_is_loopback(caller.address) and self._settings.auth.rate_limit.exempt_loopback):

@@ -13,7 +13,7 @@ from _fastcore.keys import classify, trim
 from openclaw import clock, limits
 from openclaw.agent import conversation, messages, privacy, queue
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.agent.work import Work
 from openclaw.errors import InvalidInputError
 from openclaw.gateway import bodies, protocol
@@ -99,7 +99,7 @@ async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
 
     def job(work: Work) -> None:
         rules = call.gateway.rules
-        draft, is_new = conversation.open_fresh(work, rules, key, "direct", "webchat")
+        draft, is_new = conversation.open_fresh(work, rules, key, "direct", CLIENT_CHANNEL)
         if is_new:  # the client keeps the history; a session that goes on has its own
             draft.add_messages(_stored(each, work.now) for each in said[:-1])
         ticket.is_private = privacy.is_private(rules, draft, None)
@@ -168,4 +168,4 @@ def _usage(ending: Ending) -> dict[str, int]:
 
 
 def _error(ending: Ending) -> dict[str, Any]:
-    return {"error": {"message": ending.error or "the run was aborted", "type": "api_error"}}
+    return {"error": {"message": ending.cause, "type": "api_error"}}

@@ -144,7 +144,7 @@ class Cron:
             outcome: dict[str, Any] = {"summary": ending.text[:_SUMMARY_CHARS_MAX]}
             outcome["delivered"] = ending.is_delivered
             if ending.status != "ok":
-                outcome["error"] = ending.error or "the run was aborted"
+                outcome["error"] = ending.cause
             work.store.timetable.add_run(
                 job.id, entry["sessionKey"], msgspec.json.encode(about | entry | outcome)
             )

@@ -27,7 +27,7 @@ def start(call: Call, name: str, params: Any) -> Any:
     if method.scope:
         call.require(method.scope)
     if call.gateway.is_draining:
-        raise protocol.unavailable("the gateway is shutting down")
+        raise protocol.shutting_down()
     try:
         decoded = method.params.decode(
             b"{}" if len(params) == 4 and bytes(params) == b"null" else params
@@ -95,7 +95,7 @@ class Dispatcher:
         self._client.in_flight -= 1
         self._client.in_flight_bytes -= size
         if done.cancelled():
-            self._fail(request, protocol.unavailable("the gateway is shutting down"))
+            self._fail(request, protocol.shutting_down())
         elif error := done.exception():
             self._fail(request, error)
         else:

@@ -18,7 +18,7 @@ from openclaw.agent.desk import Desk
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.gateway.helper_main import Failed, Note, Said, TurnOver, TurnWanted
-from openclaw.gateway.protocol import ProtocolError, unavailable
+from openclaw.gateway.protocol import ProtocolError, shutting_down, unavailable
 from openclaw.maintenance.operations import Operation
 
 _log = logging.getLogger("openclaw.gateway")
@@ -38,7 +38,7 @@ class Helper:
         """Gives the result as plain data."""
         async with self._one_at_a_time:
             if self._is_closed:
-                raise unavailable("the gateway is shutting down")
+                raise shutting_down()
             if self._dismissal:
                 self._dismissal.cancel()
             try:

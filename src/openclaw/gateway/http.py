@@ -94,7 +94,7 @@ class Routes:
         gateway.in_flight += is_write
         try:
             if is_write and gateway.is_draining:
-                raise protocol.unavailable("the gateway is shutting down")
+                raise protocol.shutting_down()
             return await route(request, caller)
         except Exception as error:
             failure = protocol.failure_of(error)

@@ -1,6 +1,7 @@
 """The frames of the wire protocol, and its errors."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -52,6 +53,14 @@ class ProtocolError(OpenClawError):
 
 def unavailable(message: str, retry_after_ms: int = 1000) -> ProtocolError:
     return ProtocolError(Failure("UNAVAILABLE", message, None, True, retry_after_ms))
+
+
+def shutting_down() -> ProtocolError:
+    return unavailable("the gateway is shutting down")
+
+
+def with_included(scopes: Iterable[str]) -> frozenset[str]:
+    return frozenset().union(*map(INCLUDED.__getitem__, scopes))
 
 
 def missing_scope(scope: str) -> NotAllowedError:

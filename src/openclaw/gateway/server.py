@@ -181,7 +181,7 @@ async def _drain(gateway: Gateway, chores: list["asyncio.Task[None]"]) -> None:
     await gateway.helper.close()
     await _settle(gateway, 1)
     for desk in gateway.stores:
-        desk.refuse_waiting(protocol.unavailable("the gateway is shutting down"))
+        desk.refuse_waiting(protocol.shutting_down())
     await _settle(gateway, 1)
 
 

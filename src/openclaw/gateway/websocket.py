@@ -123,7 +123,7 @@ class Sockets:
             raise InvalidInputError(f"bad params for connect: {error}") from None
         gateway, settings = self._gateway, self._gateway.rules.settings
         scopes, now = gateway.door.admit(connect, nonce, caller), clock.now_ms()
-        client.scopes = frozenset().union(*map(protocol.INCLUDED.__getitem__, scopes))
+        client.scopes = protocol.with_included(scopes)
         client.proof = Secret(connect.auth.token, connect.auth.password)
         client.is_bridge = protocol.WRITE in client.scopes and connect.client.mode != "cli"
         return {

@@ -6,10 +6,10 @@ from typing import Any
 from _fastcore.keys import split
 from openclaw import clock
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.config import ids
 from openclaw.gateway.methods.call import Accepted, Call, Key, Lenient, Name, Thinking, method
-from openclaw.gateway.methods.chat import CHANNEL, Duration, Taking
+from openclaw.gateway.methods.chat import Duration, Taking
 from openclaw.gateway.protocol import ADMIN, WRITE, Failure, Params, ProtocolError
 from openclaw.sessions.entry import Route
 from openclaw.sessions.routing import Chat, Source
@@ -39,7 +39,9 @@ def _key_for(call: Call, params: AgentTurn) -> str:
         keys = [key for store in stores for key in store.keys_using(params.session_id)]
         return min(keys, key=len, default=f"explicit:{params.session_id}")
     if params.to:
-        source = Source(channel=params.channel or CHANNEL, peer=Chat(kind="direct", id=params.to))
+        source = Source(
+            channel=params.channel or CLIENT_CHANNEL, peer=Chat(kind="direct", id=params.to)
+        )
         key = gateway.rules.router.route(source).stored_key
         return (
             f"agent:{ids.agent_id(params.agent_id)}:{split(key)[1]}"
@@ -85,7 +87,7 @@ def run_agent(call: Call, params: AgentTurn) -> "asyncio.Future[Any]":
 
 def _result(run_id: str, ending: Ending) -> dict[str, Any]:
     if ending.status != "ok":
-        why = ending.error or "the run was aborted"
+        why = ending.cause
         raise ProtocolError(
             Failure("UNAVAILABLE", why), {"runId": run_id, "status": "error", "summary": why}
         )
@@ -123,7 +125,7 @@ async def wait(call: Call, params: Wait) -> dict[str, Any]:
         # One that is not known may be about to begin.
         await (asyncio.wait([run.ended], timeout=left) if run else asyncio.sleep(min(left, 0.05)))
     ending = run.ended.result()
-    failed = {"status": "error", "error": ending.error or "the run was aborted"}
+    failed = {"status": "error", "error": ending.cause}
     return {"runId": run.id, "endedAt": ending.ended_at} | (
         {"status": "ok"} if ending.status == "ok" else failed
     )

@@ -12,7 +12,7 @@ from _fastcore.keys import trim
 from openclaw.agent import conversation, messages, privacy, queue
 from openclaw.agent.news import said
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.agent.work import Work
 from openclaw.errors import InvalidInputError, NotAllowedError, NotFoundError
 from openclaw.gateway.methods.call import Call, Key, Name, Thinking, method
@@ -21,7 +21,6 @@ from openclaw.sessions.commands import Ask, Dock, Reset, Send
 from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.send_policy import may_send
 
-CHANNEL = "webchat"
 Duration = Annotated[int, Meta(ge=0, le=2**31)]
 
 
@@ -66,7 +65,7 @@ def take_message(
         call.require(ADMIN)
     if work.find(key) is None:
         call.check_configured(ticket.agent_id)
-    draft, _ = conversation.open_fresh(work, rules, key, reset_type(key), CHANNEL)
+    draft, _ = conversation.open_fresh(work, rules, key, reset_type(key), CLIENT_CHANNEL)
     policy, entry = rules.settings.session.send_policy, draft.entry
     if not isinstance(command, Send) and not may_send(
         policy, key, entry.send_policy, entry.channel, entry.chat_type
