@@ -23,6 +23,10 @@ class BusyError(OpenClawError):
     """The same request may succeed later."""
 
 
+class SlowError(BusyError):
+    """A read has used up the time that it was given."""
+
+
 class NotFoundError(OpenClawError):
     pass
 

@@ -26,6 +26,4 @@ def gateway(tmp_path_factory):
 
 @pytest.mark.parametrize("case", run_gateway.load_cases(), ids=lambda case: case["name"])
 def test_case(gateway, case):
-    # Search is not built.
-    steps = [step for step in case["steps"] if step.get("call") != "sessions.search"]
-    assert run_gateway.run_case(case | {"steps": steps}, gateway.url, TOKEN) == []
+    assert run_gateway.run_case(case, gateway.url, TOKEN) == []

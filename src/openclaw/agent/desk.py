@@ -3,17 +3,23 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from functools import partial
+from time import monotonic
 from typing import Any, TypeVar
 
+from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.agent.committer import Committer
 from openclaw.agent.work import Work
 from openclaw.config.paths import Location
-from openclaw.errors import StoreError
+from openclaw.errors import SlowError, StoreError
+from openclaw.sessions.entry import Row
+from openclaw.sessions.visibility import Operator, may_see
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
+from openclaw.store.opening import open_at
 from openclaw.store.shelf import Shelf
 from openclaw.store.sqlite.store import create_store, open_store
 
@@ -24,6 +30,8 @@ Outcome = tuple["asyncio.Future[Any]", Any, Exception | None]
 _RETRY_SECONDS = 0.002
 _GATHER_SECONDS = 0.001
 _SMALL_COMMIT_JOBS = 16
+_QUICK_READ_SECONDS = 0.002
+_LONG_READS = ThreadPoolExecutor(2, "read")
 
 
 class Desk:
@@ -33,6 +41,7 @@ class Desk:
     """
 
     is_incognito = False
+    is_being_indexed = False  # by a helper process
 
     def __init__(self, location: Location, committed: Callable[["Desk", Work], None]) -> None:
         self.location = location
@@ -40,6 +49,7 @@ class Desk:
         self.problem: str | None = None  # why it must not be used
         self.failure: str | None = None  # of the latest commit
         self.commits = 0
+        self._any_row = Row(0, "", 0, flags.INCOGNITO * self.is_incognito, b"{}")
         self._committed = committed
         self._loop = asyncio.get_running_loop()
         self._resources = ExitStack()
@@ -53,6 +63,10 @@ class Desk:
         self._expected = 0
         self._locked_since: float | None = None
 
+    def is_open_to(self, viewer: Operator) -> bool:
+        """A client sees all of a desk's sessions, or none."""
+        return may_see(viewer, self._any_row)
+
     def close(self) -> None:
         self._resources.close()
 
@@ -65,6 +79,23 @@ class Desk:
             if databases.exists:
                 self._reader = self._resources.enter_context(open_store(databases.ours))
         return self._reader
+
+    def read(self, job: Callable[[Store], T], seconds: float) -> "T | asyncio.Future[T]":
+        """On a store that exists. A job that proves slow starts again in a thread."""
+        store = self.reader()
+        assert store
+        with suppress(SlowError), store.within(_QUICK_READ_SECONDS):
+            return job(store)
+        return self.read_aside(job, seconds)
+
+    def read_aside(self, job: Callable[[Store], T], seconds: float) -> "asyncio.Future[T]":
+        deadline = monotonic() + seconds
+
+        def run() -> T:
+            with open_at(self.location) as store, store.within(deadline - monotonic()):
+                return job(store)
+
+        return self._loop.run_in_executor(_LONG_READS, run)
 
     def _open_writer(self) -> Shelf:
         if self.reader() is None:

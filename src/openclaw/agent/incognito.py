@@ -1,8 +1,9 @@
 """The desk of an agent's incognito sessions: the same store, in memory."""
 
+import asyncio
 from collections.abc import Callable
 
-from openclaw.agent.desk import Desk
+from openclaw.agent.desk import Desk, T
 from openclaw.store.contract import Store
 from openclaw.store.shelf import Shelf
 from openclaw.store.sqlite.store import memory_store
@@ -13,6 +14,13 @@ class MemoryDesk(Desk):
 
     def reader(self) -> Store | None:
         return self._shelf.store if self._shelf else None
+
+    def read_aside(self, job: Callable[[Store], T], seconds: float) -> "asyncio.Future[T]":
+        """There is only the one connection."""
+        assert self._shelf
+        done: asyncio.Future[T] = self._loop.create_future()
+        done.set_result(job(self._shelf.store))
+        return done
 
     def _open_writer(self) -> Shelf:
         return Shelf(self._resources.enter_context(memory_store()), self.location)

@@ -18,6 +18,7 @@ _MODULES = {
     "list": "sessions_list",
     "purge": "sessions_purge",
     "restore": "sessions_restore",
+    "search": "sessions_search",
     "show": "sessions_show",
     "tail": "sessions_tail",
     "unarchive": "sessions_edit",

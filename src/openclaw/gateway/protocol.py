@@ -15,10 +15,13 @@ from openclaw.errors import (
     OpenClawError,
 )
 from openclaw.faults import log_unexpected
+from openclaw.sessions.visibility import Operator
 
 VERSION = 4
 READ, WRITE, ADMIN = "operator.read", "operator.write", "operator.admin"
 INCLUDED = {READ: {READ}, WRITE: {READ, WRITE}, ADMIN: {READ, WRITE, ADMIN}}
+
+_VIEWERS = (Operator(is_admin=False), Operator(is_admin=True))
 
 NO_PARAMS = Raw(b"{}")
 encode = msgspec.json.Encoder().encode
@@ -61,6 +64,10 @@ def shutting_down() -> ProtocolError:
 
 def with_included(scopes: Iterable[str]) -> frozenset[str]:
     return frozenset().union(*map(INCLUDED.__getitem__, scopes))
+
+
+def viewer_with(scopes: frozenset[str]) -> Operator:
+    return _VIEWERS[ADMIN in scopes]
 
 
 def missing_scope(scope: str) -> NotAllowedError:

@@ -79,6 +79,7 @@ async def _serve(
         _import_stores(gateway)
         await background.end_lost_runs(gateway)
         gateway.upkeeper.forget_writes()
+        gateway.indexer.note(gateway.stores)
         gateway.cron.load()
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -94,6 +95,7 @@ async def _serve(
             asyncio.create_task(each)
             for each in (
                 gateway.upkeeper.run(),
+                gateway.indexer.run(),
                 _tick(gateway),
                 _watch(gateway),
                 background.keep_time(gateway),
@@ -179,6 +181,7 @@ async def _drain(gateway: Gateway, chores: list["asyncio.Task[None]"]) -> None:
     await _settle(gateway, _DRAIN_SECONDS)
     await gateway.runs.close()
     await gateway.helper.close()
+    await gateway.indexer.helper.close()
     await _settle(gateway, 1)
     for desk in gateway.stores:
         desk.refuse_waiting(protocol.shutting_down())

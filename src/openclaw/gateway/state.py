@@ -27,10 +27,11 @@ from openclaw.gateway.credentials import Credentials, Secret
 from openclaw.gateway.cron import Cron
 from openclaw.gateway.helper import Helper
 from openclaw.gateway.hub import Client, Hub
+from openclaw.gateway.indexer import Indexer
 from openclaw.gateway.lockout import Lockout
 from openclaw.gateway.metrics import Metrics
 from openclaw.gateway.outbox import Courier
-from openclaw.gateway.protocol import ADMIN
+from openclaw.gateway.protocol import viewer_with
 from openclaw.gateway.rows import Rows
 from openclaw.gateway.upkeep import Upkeeper
 from openclaw.maintenance.operations import ExportTrajectory
@@ -53,6 +54,7 @@ class Gateway:
         self.incognito: dict[str, Desk] = {}  # by agent
         self.configure(config)
         self.helper = Helper(lambda: self.config, self.desk_at)
+        self.indexer = Indexer(Helper(lambda: self.config, self.desk_at))
         self.runs = Runs(lambda: self.rules, self._tell, self._export)
         self.cron = Cron(self)
         self.courier = Courier(self.hub, lambda: self.stores)
@@ -114,6 +116,10 @@ class Gateway:
             raise InvalidInputError(f"this gateway does not serve {location.database}")
         return desk
 
+    def is_reached_through(self, owner: str, agent_id: str) -> bool:
+        """False for the key of another agent that shares a store with this one."""
+        return owner == agent_id or owner == ids.agent_id(agent_id) or owner not in self._desks
+
     def locate(self, typed: str, agent_id: str | None) -> tuple[Desk, str, str]:
         """The desk, the stored key and the agent for a client's key."""
         settings = self.rules.settings
@@ -137,6 +143,7 @@ class Gateway:
     def _committed(self, desk: Desk, work: Work) -> None:
         if work.drafts and not desk.is_incognito:
             self.upkeeper.note_write(desk, next(reversed(work.drafts)))
+            self.indexer.note([desk])
         self.announce(desk, work.news)
 
     def announce(self, desk: Desk, news: Iterable[News]) -> None:
@@ -161,6 +168,8 @@ class Gateway:
         self, key: str | None, reason: str, fields: dict[str, Any], desk: Desk | None = None
     ) -> None:
         """With no key, many sessions may have changed."""
+        if reason == "delete" or key is None:
+            self.indexer.note(self.stores)
         about = {"ts": clock.now_ms(), "reason": reason} | ({"sessionKey": key} if key else {})
         self.hub.broadcast(
             _audience(self.hub.subscribers, desk), "sessions.changed", fields | about
@@ -178,8 +187,6 @@ class Gateway:
 
 
 def _audience(clients: set[Client], desk: Desk | None) -> set[Client]:
-    return (
-        {each for each in clients if ADMIN in each.scopes}
-        if desk and desk.is_incognito
-        else clients
-    )
+    if desk is None or desk.is_open_to(viewer_with(frozenset())):
+        return clients
+    return {each for each in clients if desk.is_open_to(viewer_with(each.scopes))}

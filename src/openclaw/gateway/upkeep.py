@@ -12,8 +12,7 @@ from openclaw.config.retention import Retention
 from openclaw.errors import OpenClawError
 from openclaw.maintenance.operations import Operation, Upkeep
 from openclaw.maintenance.plan import is_due
-from openclaw.store.locating import locate
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.opening import open_at
 
 _log = logging.getLogger("openclaw.gateway")
 _PAUSE_SECONDS = 10
@@ -80,5 +79,5 @@ class Upkeeper:
 
 def _is_due(desk: Desk, retention: Retention) -> bool:
     # Off the loop: it steps over every protected row that is older than the first other one.
-    with open_store(locate(desk.location).ours) as store:
+    with open_at(desk.location) as store:
         return is_due(store, retention, clock.now_ms())

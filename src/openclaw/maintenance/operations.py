@@ -1,4 +1,4 @@
-"""The jobs that take a store's maintenance lock, as data.
+"""The long jobs on a store, as data.
 
 The CLI performs one itself, or hands it to the gateway that serves the store, whose helper process
 then calls the same code.
@@ -19,7 +19,9 @@ from openclaw.maintenance import cleanup, editing, purging, restoring
 from openclaw.maintenance.trajectory_export import Exported, export_trajectory
 from openclaw.maintenance.truncation import Truncated, truncate
 from openclaw.migrate import access
+from openclaw.store import indexing
 from openclaw.store.matching import KeyPattern
+from openclaw.store.opening import open_at
 from openclaw.store.shelf import Shelf
 from openclaw.store.types import Pace, Removed
 
@@ -70,6 +72,22 @@ class Upkeep(Struct, tag=True):
                 shelf.store.mail.expire_receipts(now - limits.RECEIPT_DAYS * clock.DAY_MS)
                 shelf.store.traces.expire(now - limits.TRACE_DAYS * clock.DAY_MS)
             return cleanup.keep_up(shelf, context.settings, now, self.active_keys, self.is_thorough)
+
+
+class Index(Struct, tag=True):
+    """It touches no pack, and so takes no maintenance lock."""
+
+    location: Location
+
+    def locations(self) -> list[Location]:
+        return [self.location]
+
+    def perform(self, context: Context) -> None:
+        with open_at(self.location) as store:
+            store.pace = context.pace(self.location)
+            indexing.catch_up(store)
+            indexing.forget_removed(store)
+            store.release_space(only_if_much=True)
 
 
 class Delete(Struct, tag=True):
@@ -210,4 +228,4 @@ class ExportTrajectory(Struct, tag=True):
             return export_trajectory(session, self.workspace, self.name, self.paths)
 
 
-Operation = ExportTrajectory | Cleanup | Upkeep | Delete | Truncate | Restore | Purge
+Operation = ExportTrajectory | Cleanup | Upkeep | Index | Delete | Truncate | Restore | Purge

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -83,18 +83,26 @@ def for_reading(
 
 @contextmanager
 def for_export(location: Location, warn: Warn) -> Iterator[Store]:
-    """With every transcript, whichever release wrote the store."""
-    from openclaw.migrate import in_place
+    """No maintenance moves a session into a pack meanwhile."""
+    lock = files.locked(location.directory) if locate(location).exists else nullcontext()
+    with lock, with_transcripts(location, warn) as store:
+        yield store
 
+
+@contextmanager
+def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
+    """Whichever release wrote the store."""
     databases, findings = locate(location), Findings()
     if databases.exists:
         is_behind(location, warn)
-        with files.locked(location.directory), open_store(databases.ours) as store:
+        with open_store(databases.ours) as store:
             yield store
-    else:
-        with in_place.whole_view(location, databases, findings) as view:
-            _pass_on(findings, warn)
-            yield view
+        return
+    from openclaw.migrate import in_place
+
+    with in_place.whole_view(location, databases, findings) as view:
+        _pass_on(findings, warn)
+        yield view
 
 
 @contextmanager

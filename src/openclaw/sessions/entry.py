@@ -89,6 +89,10 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
         return self.total_tokens is not None and self.total_tokens_fresh is not False
 
     @property
+    def parents(self) -> set[str]:
+        return {key for key in (self.spawned_by, self.parent_session_key) if key}
+
+    @property
     def channel(self) -> str | None:
         route = self.delivery.context if self.delivery else None
         return (route.channel if route else None) or self.last_channel

@@ -32,6 +32,7 @@ class People:
                     self._links.setdefault(fold(sender), (order, fold(name)))
         listed = set(map(plain_id, settings.commands.owner_allow_from)) - {"", "*"}
         self._owner_ids = listed or self._only_person_admitted(settings)
+        self.knows_owner = bool(self._owner_ids)
         self._owner_names = {name for name in map(self._name_of_id, self._owner_ids) if name}
 
     def linked_name(self, channel: str, peer: str) -> str | None:

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from msgspec import Struct
 
@@ -104,6 +104,16 @@ class Stream:
     def lines_backwards(self) -> Iterator[bytes]:
         for block in self.blocks_backwards():
             yield from reversed(jsonl.split(block))
+
+    def lines_from(self, position: int) -> Iterator[bytes]:
+        return islice(self.lines(), position, None)
+
+    def lines_before(self, position: int) -> Iterator[bytes]:
+        """Backwards."""
+        return islice(self.lines_backwards(), max(0, self.count() - position), None)
+
+    def line(self, position: int) -> bytes:
+        return next(self.lines_from(position))
 
 
 class Sealed(Stream):

@@ -1,7 +1,7 @@
 """What every store does. Keys are normalised, and no SQL or cursor crosses this line."""
 
 from array import array
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -11,14 +11,19 @@ from openclaw.store.types import (
     Columns,
     Generation,
     Head,
+    Holder,
+    Indexed,
     Letter,
+    Match,
     Pace,
     PackInfo,
     Query,
     Removed,
     Session,
+    Sought,
     Space,
     Transcript,
+    Unindexed,
     Update,
     Usage,
 )
@@ -86,9 +91,53 @@ class Traces(Protocol):
     def expire(self, before: int) -> None: ...
 
 
+class SearchIndex(Protocol):
+    """The words of each message. Writes only note what is due, and `indexing.py` does the rest."""
+
+    def alone(self) -> AbstractContextManager[None]:
+        """Held around a long run of steps, which no other process should then repeat."""
+
+    def try_alone(self) -> bool:
+        """The same until the end of the open transaction, if nobody else is at it."""
+
+    def is_behind(self) -> bool: ...
+    def count_due(self) -> int:
+        """Transcripts, at most."""
+
+    def due(self) -> Iterator[Unindexed]:
+        """Some of them, in ascending order. There may be none until `add` has been called."""
+
+    def add(self, batch: Sequence[Indexed]) -> None:
+        """Passes over a transcript that has gone, or that someone else has indexed meanwhile."""
+
+    def has_stale(self) -> bool:
+        """Whether it has words of transcripts that are gone. They have no holders."""
+
+    def is_mostly_stale(self) -> bool: ...
+    def drop_stale(self, limit: int) -> bool:
+        """Up to so many messages. False if there were none."""
+
+    def merge(self, pages: int) -> bool:
+        """A step of upkeep that keeps searches fast. False if none was called for."""
+
+    def clear(self) -> None:
+        """Everything is due again."""
+
+    def transcripts_of(self, keys: Sequence[str]) -> list[int]:
+        """Of all their generations."""
+
+    def ranked(self, sought: Sought, refs: Sequence[int] | None) -> Generator[Match]:
+        """By BM25, then the newest first, and none of an abandoned branch."""
+
+    def holders(self, ref: int) -> list[Holder]:
+        """In their `order`."""
+
+
 class Store(Protocol):
     pace: Pace | None
 
+    @property
+    def search(self) -> SearchIndex: ...
     @property
     def timetable(self) -> Timetable: ...
     @property
@@ -101,6 +150,9 @@ class Store(Protocol):
     def removed(self) -> PackIndex: ...
     def snapshot(self) -> AbstractContextManager[None]:
         """All reads inside see one state. Streams must be read before it ends."""
+
+    def within(self, seconds: float) -> AbstractContextManager[None]:
+        """Reads inside raise `SlowError` once they have taken this long together."""
 
     def transaction(self) -> AbstractContextManager[None]:
         """All writes inside are durable together, or undone. One inside another is undone alone.
@@ -195,7 +247,7 @@ class Store(Protocol):
         """Give free pages back to the file system, in short steps."""
 
     def compact(self) -> None:
-        """Write the store anew, so that no deleted byte remains in it."""
+        """Write the store anew, so that no deleted byte remains in it or in its search index."""
 
     def check(self) -> str:
         """`ok`, or what is damaged."""

@@ -1,6 +1,6 @@
 """An entry as it is stored: a narrow part, and bulky fields that many entries have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec import Struct
 from _fastcore import flags, members
 from openclaw import limits
 from openclaw.sessions import jsontext
-from openclaw.sessions.entry import LINEAGE_FIELDS, Entry, row_flags
+from openclaw.sessions.entry import LINEAGE_FIELDS, Entry, parse_entry, row_flags
 from openclaw.store.chunks import compress, decompress
 
 _READ_FIELDS = frozenset(name.encode() for name in Entry.__struct_encode_fields__)
@@ -30,6 +30,10 @@ class StoredEntry(Struct, gc=False):
     def whole(self) -> bytes:
         fields = (decompress(field.frame)[1:-2] for field in self.bulky)
         return jsontext.join(self.narrow, b",".join(fields))
+
+    def parents(self) -> Collection[str]:
+        is_child = b'"spawnedBy"' in self.narrow or b'"parentSessionKey"' in self.narrow
+        return parse_entry(self.narrow).parents if is_child else ()
 
     def flags(self, key: str, entry: Entry) -> int:
         bits = row_flags(key, entry)

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 
 from msgspec import Struct
 
+from openclaw import limits
 from openclaw.sessions.entry import Row
 from openclaw.store.chunks import EMPTY, Stream
 from openclaw.store.entries import StoredEntry
@@ -18,6 +19,13 @@ class Query(Struct, frozen=True):
     with_flags: int = 0  # all of them
     label: str | None = None
     text: str = ""  # lower-case ASCII that the key or the narrow entry holds, in any case
+    parent: str | None = None  # the key that its `spawnedBy` or `parentSessionKey` names
+    after: tuple[int, str] | None = None  # the time and key of a row: those that follow it
+
+    @property
+    def is_by_flags_alone(self) -> bool:
+        is_named = self.label is not None or self.parent is not None or self.ids is not None
+        return not (is_named or self.text or self.after or self.since > 0)
 
 
 class Columns(Struct):
@@ -119,6 +127,54 @@ class PackInfo(Struct):
     records: int
     live: int  # records still wanted; the others were restored, superseded or purged
     newest: int  # when its newest record was removed
+
+
+class Unindexed(Struct, gc=False):
+    """A transcript with events that the search index lacks, and how far that has come."""
+
+    ref: int
+    events: Stream
+    done: int
+    leaf: str | None
+    is_branched: bool  # its abandoned messages are still to be marked
+
+
+class Indexed(Struct, gc=False):
+    """What the search index is to hold of a run of events."""
+
+    ref: int
+    start: int
+    stop: int
+    leaf: str | None
+    is_branched: bool
+    messages: list[tuple[int, int, bytes]]  # position, time and words
+    abandoned: list[int] | None = None  # the positions of all such events, if they have changed
+    is_complete: bool = False  # as the transcript was when it was read
+
+
+class Sought(Struct, frozen=True):
+    phrases: tuple[bytes, ...]  # each as `words_of` gives it
+    since: int = 0
+    until: int = limits.TIME_MS_MAX
+    is_any_enough: bool = False
+
+
+class Match(Struct, gc=False):
+    ref: int
+    position: int
+    score: float
+
+
+class Holder(Struct, gc=False):
+    """A live session that has a transcript."""
+
+    row: Row
+    generation: int  # 0 if that is its current one
+    session_id: str
+    events: Stream
+
+    def order(self) -> tuple[int, int, str]:
+        return self.generation, len(self.row.key), self.row.key
 
 
 class Space(Struct):

@@ -112,7 +112,7 @@ async def wait(call: Call, params: Wait) -> dict[str, Any]:
     deadline = loop.time() + params.timeout_ms / 1000
     while True:
         run = gateway.runs.by_id(params.run_id)
-        if run and run.desk.is_incognito and ADMIN not in call.scopes:
+        if run and not run.desk.is_open_to(call.viewer):
             run = None
         if run and run.ended.done():
             break

@@ -13,8 +13,9 @@ from openclaw.agent.desk import Desk
 from openclaw.agent.draft import Draft
 from openclaw.agent.work import Work
 from openclaw.gateway.hub import Client
-from openclaw.gateway.protocol import ADMIN, Params, missing_scope
+from openclaw.gateway.protocol import ADMIN, Params, missing_scope, viewer_with
 from openclaw.gateway.state import Gateway
+from openclaw.sessions.visibility import Operator
 
 Key = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARS_MAX)]
 Name = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARS_MAX)]
@@ -27,6 +28,10 @@ class Call(Struct, frozen=True):
     scopes: frozenset[str]
     client: Client | None  # None over HTTP
     transport: asyncio.BaseTransport | None = None  # of an HTTP request
+
+    @property
+    def viewer(self) -> Operator:
+        return viewer_with(self.scopes)
 
     def require(self, scope: str) -> None:
         if scope not in self.scopes:
@@ -42,8 +47,8 @@ class Call(Struct, frozen=True):
 
     def locate(self, typed: str, agent_id: str | None) -> tuple[Desk, str, str]:
         found = self.gateway.locate(typed, agent_id)
-        if found[0].is_incognito:
-            self.require(ADMIN)
+        if not found[0].is_open_to(self.viewer):
+            raise missing_scope(ADMIN)
         return found
 
     def in_order(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Future[Any]":

@@ -153,7 +153,8 @@ async def _summarised(run: Run | None) -> dict[str, Any]:
 
 @method("sessions.maintain", ADMIN)
 async def maintain(
-    call: Call, params: operations.Cleanup | operations.Restore | operations.Purge
+    call: Call,
+    params: operations.Cleanup | operations.Restore | operations.Purge | operations.Index,
 ) -> Any:
     """How the CLI on this machine hands over a job."""
     gateway = call.gateway
@@ -161,6 +162,8 @@ async def maintain(
         served = gateway.desk_at(location).location
         if os.path.realpath(served.index) != os.path.realpath(location.index):
             raise InvalidInputError(f"this gateway does not serve {location.index}")
+    if isinstance(params, operations.Index):
+        return await gateway.indexer.catch_up(gateway.desk_at(params.location))
     try:
         result = await gateway.helper.perform(params)
     finally:

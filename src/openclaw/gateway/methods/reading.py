@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
@@ -17,13 +18,12 @@ from openclaw.errors import InvalidInputError, NotFoundError, StoreError
 from openclaw.gateway import listing
 from openclaw.gateway.listing import ListParams
 from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
-from openclaw.gateway.protocol import ADMIN, READ, Params
+from openclaw.gateway.protocol import READ, Params
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.passages import passage_of
 from openclaw.store.contract import Store
 from openclaw.store.shelf import Shelf
-from openclaw.store.sqlite.store import open_store
 from openclaw.store.types import Head, Query
 
 _PREVIEW_CHARS = 240
@@ -53,10 +53,12 @@ def _stores(
     gateway = call.gateway
     desks = gateway.configured if configured_only else gateway.stores
     desks = [gateway.desk(agent_id)] if agent_id else desks
-    if gateway.incognito and ADMIN in call.scopes:
+    if gateway.incognito:
         wanted = agent_id and ids.agent_id(agent_id)
         desks = desks + [
-            desk for name, desk in gateway.incognito.items() if wanted in (None, "", name)
+            desk
+            for name, desk in gateway.incognito.items()
+            if wanted in (None, "", name) and desk.is_open_to(call.viewer)
         ]
     found = []
     for desk in desks:
@@ -90,13 +92,8 @@ async def _search(
         models = gateway.rules.models
         return desk, *listing.first_found(store, query, count, params.search, desk.agent_id, models)
 
-    def scan_file(desk: Desk, path: str) -> Found:
-        with open_store(path) as store:
-            return scan(desk, store)
-
-    paths = [(desk, store.path) for desk, store in stores if not desk.is_incognito]
-    found = await asyncio.to_thread(lambda: [scan_file(*each) for each in paths])
-    return _page(gateway, params, found + [scan(*each) for each in stores if each[0].is_incognito])
+    scans = (desk.read_aside(partial(scan, desk), limits.SEARCH_SECONDS_MAX) for desk, _ in stores)
+    return _page(gateway, params, await asyncio.gather(*scans))
 
 
 def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from openclaw.gateway.methods import (
     cron,
     maintenance,
     reading,
+    search,
     system,
     writing,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "cron",
     "maintenance",
     "reading",
+    "search",
     "system",
     "writing",
 ]

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import starmap
+from time import monotonic
 from typing import Any
 
 import apsw
@@ -11,6 +12,7 @@ import msgspec
 
 from _fastcore.prune import integers
 from openclaw import limits
+from openclaw.errors import SlowError
 from openclaw.sessions.entry import Row
 from openclaw.store.entries import Bulky, StoredEntry
 from openclaw.store.sqlite.connection import bound, explained
@@ -26,6 +28,7 @@ _HEAD = """SELECT s.id, s.updated_at, s.flags, e.json,
     FROM keys k CROSS JOIN sessions s ON s.id = k.id CROSS JOIN entries e ON e.id = k.id
     CROSS JOIN transcripts t ON t.id = s.transcript WHERE k.key = ?"""
 _KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
+_STEPS_BETWEEN_LOOKS = 500
 
 
 class SqliteReader:
@@ -45,6 +48,22 @@ class SqliteReader:
             finally:
                 if self._db.in_transaction:
                     self._db.execute("COMMIT")
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        deadline = monotonic() + seconds
+
+        def look() -> bool:
+            if monotonic() < deadline:
+                return False
+            self._db.set_progress_handler(None)  # or the transaction could not be ended
+            raise SlowError("this read takes too long: narrow it, or try again later")
+
+        self._db.set_progress_handler(look, _STEPS_BETWEEN_LOOKS)
+        try:
+            yield
+        finally:
+            self._db.set_progress_handler(None)
 
     def _one(self, query: str, *arguments: Any) -> Any:
         return self._db.execute(query, arguments).get
@@ -81,11 +100,11 @@ class SqliteReader:
         return int(self._one(query, with_flags | without_flags, with_flags))
 
     def count(self, query: Query) -> int:
-        if query.ids is None and query.label is None and not query.text and query.since <= 0:
+        if query.is_by_flags_alone:
             tally = "SELECT total(sessions) FROM tallies WHERE flags & ? = ?"
             return int(self._one(tally, query.with_flags | query.without_flags, query.with_flags))
         source, where, arguments = self._filter(query, None)
-        joins = _ROW_JOINS if query.text else ""
+        joins = _ROW_JOINS if query.text or query.after else ""
         return int(self._one(f"SELECT count(*) FROM {source} {joins} WHERE {where}", *arguments))
 
     def rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
@@ -111,6 +130,13 @@ class SqliteReader:
             source = "sessions s NOT INDEXED"  # in the order of the entries on disk
             where += " AND instr(lower(k.key || ' ' || CAST(e.json AS TEXT)), ?)"
             arguments.append(query.text)
+        if query.after:
+            where += " AND s.updated_at <= ? AND (s.updated_at < ? OR k.key > ?)"
+            arguments += (query.after[0], *query.after)
+        if query.parent is not None:
+            source = "sessions s NOT INDEXED"
+            where += " AND s.id IN (SELECT session FROM parents WHERE parent = ?)"
+            arguments.append(query.parent)
         if query.label is not None:
             source = "labels CROSS JOIN sessions s ON s.id = session"
             where += " AND label = ?"

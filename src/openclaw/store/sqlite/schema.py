@@ -155,8 +155,43 @@ CREATE INDEX cron_runs_by_job ON cron_runs (job);
 CREATE TABLE marks (mark BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
 """
 
+_VERSION_2 = """
+CREATE TABLE parents (
+    session INTEGER NOT NULL,
+    parent TEXT NOT NULL,
+    PRIMARY KEY (session, parent)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX parents_by_parent ON parents (parent);
+INSERT OR IGNORE INTO parents SELECT e.id, value FROM entries e, json_each(CAST(e.json AS TEXT))
+    WHERE (instr(e.json, CAST('"spawnedBy"' AS BLOB))
+        OR instr(e.json, CAST('"parentSessionKey"' AS BLOB)))
+    AND key IN ('spawnedBy', 'parentSessionKey') AND type = 'text';
+
+-- A watermark: the transcripts up to this one are in the search index, or in `search_due`.
+ALTER TABLE counters ADD COLUMN searched INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE search_due (transcript INTEGER PRIMARY KEY) STRICT;
+CREATE TABLE search_stale (transcript INTEGER PRIMARY KEY) STRICT;
+CREATE TABLE search_progress (
+    transcript INTEGER PRIMARY KEY,
+    events INTEGER NOT NULL,
+    leaf TEXT,
+    is_branched INTEGER NOT NULL
+) STRICT;
+CREATE TABLE search_messages (
+    id INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    is_abandoned INTEGER NOT NULL
+) STRICT;
+-- The words come folded and spaced. Segments are merged in steps of our own, between requests.
+CREATE VIRTUAL TABLE search_words USING fts5(
+    words, content = '', contentless_delete = 1, tokenize = 'ascii'
+);
+INSERT INTO search_words (search_words, rank) VALUES
+    ('automerge', 0), ('crisismerge', 256), ('usermerge', 6), ('hashsize', 16777216);
+"""
+
 # Step n leads from version n to n + 1. A released step never changes.
-MIGRATIONS = [_VERSION_1]
+MIGRATIONS = [_VERSION_1, _VERSION_2]
 
 
 def migrate(db: apsw.Connection, path: str) -> None:

@@ -12,6 +12,7 @@ from openclaw.errors import StoreError
 from openclaw.store.sqlite import connection
 from openclaw.store.sqlite.mail import SqliteMail
 from openclaw.store.sqlite.pack_index import SqlitePackIndex
+from openclaw.store.sqlite.search_index import SqliteSearchIndex
 from openclaw.store.sqlite.timetable import SqliteTimetable
 from openclaw.store.sqlite.traces import SqliteTraces
 from openclaw.store.sqlite.writing import SqliteWriter
@@ -30,6 +31,7 @@ class SqliteStore(SqliteWriter):
     def __init__(self, db: apsw.Connection, path: str) -> None:
         super().__init__(db, path)
         self.removed = SqlitePackIndex(db, self)
+        self.search = SqliteSearchIndex(db, self)
         self.mail = SqliteMail(db, self)
         self.timetable = SqliteTimetable(db, self)
         self.traces = SqliteTraces(db, self)
@@ -95,6 +97,7 @@ class SqliteStore(SqliteWriter):
 
     def compact(self) -> None:
         with self._turn(), connection.explained(self.path):
+            self.search.scrub()
             self._db.execute("VACUUM")
             self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 

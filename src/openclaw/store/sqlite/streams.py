@@ -5,11 +5,21 @@ from zlib import crc32
 
 import apsw
 
+from _fastcore import jsonl
 from openclaw import limits
 from openclaw.store.chunks import EMPTY, Chunk, Stream, decompress, reblock, seal
 
 # The rows of one transcript, given its id as ?1.
 SPAN = "id BETWEEN ?1 << 32 AND (?1 << 32) + 0xffffffff"
+
+# The last row of a table that starts at or before the event ?2.
+_START = "SELECT max(id) FROM {} WHERE id BETWEEN ?1 << 32 AND (?1 << 32) + ?2"
+_TAILS_FROM = f"""SELECT id & 0xffffffff, lines FROM tails
+    WHERE id BETWEEN ifnull(({_START.format("tails")}), ?1 << 32) AND (?1 << 32) + 0xffffffff"""
+_CHUNKS_FROM = f"""SELECT id & 0xffffffff, frame FROM chunks WHERE (id & 0xffffffff) + events > ?2
+    AND id BETWEEN ({_START.format("chunks")}) AND (?1 << 32) + 0xffffffff"""
+_BEFORE = """SELECT id & 0xffffffff, {} FROM {}
+    WHERE id BETWEEN ?1 << 32 AND (?1 << 32) + ?2 - 1 ORDER BY id DESC"""
 
 
 def id_hash(session_id: str) -> int:
@@ -43,6 +53,20 @@ class StoredEvents(Stream):
             yield b"".join(read_tail(self._db, self._ref))
         for chunk in _read_chunks(self._db, "chunks", self._ref, "DESC"):
             yield decompress(chunk.frame)
+
+    def lines_from(self, position: int) -> Iterator[bytes]:
+        where = self._ref, position
+        for first, frame in self._db.execute(_CHUNKS_FROM, where):
+            yield from jsonl.split(decompress(frame))[max(0, position - first) :]
+        for first, block in self._db.execute(_TAILS_FROM, where) if self.tail_bytes else ():
+            yield from jsonl.split(block)[max(0, position - first) :]
+
+    def lines_before(self, position: int) -> Iterator[bytes]:
+        where = self._ref, min(position, self._count)
+        for first, block in self._db.execute(_BEFORE.format("lines", "tails"), where):
+            yield from reversed(jsonl.split(block)[: position - first])
+        for first, frame in self._db.execute(_BEFORE.format("frame", "chunks"), where):
+            yield from reversed(jsonl.split(decompress(frame))[: position - first])
 
 
 class StoredTrajectory(Stream):

@@ -124,6 +124,10 @@ class SqliteWriter(SqliteReader):
                     transcripts,
                 )
                 db.executemany("INSERT INTO tails VALUES (?, ?)", tails)
+                db.execute(
+                    "INSERT OR IGNORE INTO search_due SELECT value FROM carray(?)",
+                    (bound([each[-1] for each in transcripts]),),
+                )
             for ref in full:
                 self._seal_tail(ref)
 
@@ -172,6 +176,14 @@ class SqliteWriter(SqliteReader):
                     for row_id, session in zip(ids, sessions, strict=True)
                     if session.flags & flags.LABELLED
                 ]
+            )
+            db.executemany(
+                "INSERT INTO parents VALUES (?, ?)",
+                [
+                    (row_id, parent)
+                    for row_id, session in zip(ids, sessions, strict=True)
+                    for parent in session.entry.parents()
+                ],
             )
             db.executemany("INSERT INTO generations VALUES (?, ?, ?, ?, ?)", generations)
             db.executemany(
@@ -251,6 +263,7 @@ class SqliteWriter(SqliteReader):
             """DELETE FROM sessions WHERE id IN carray(:ids);
             DELETE FROM entries WHERE id IN carray(:ids);
             DELETE FROM labels WHERE session IN carray(:ids);
+            DELETE FROM parents WHERE session IN carray(:ids);
             DELETE FROM generations WHERE session IN carray(:ids);
             DELETE FROM entry_bulky WHERE session IN carray(:ids)""",
             {"ids": wanted},
@@ -273,7 +286,13 @@ class SqliteWriter(SqliteReader):
         if not unused:
             return
         refs = (bound(unused),)
-        self._db.execute("DELETE FROM transcripts WHERE id IN carray(?)", refs)
+        self._db.execute(
+            """DELETE FROM transcripts WHERE id IN carray(:refs);
+            DELETE FROM search_due WHERE transcript IN carray(:refs);
+            INSERT INTO search_stale SELECT transcript FROM search_progress
+            WHERE transcript IN carray(:refs)""",
+            {"refs": refs[0]},
+        )
         for table in ("chunks", "tails", "trajectories"):
             self._db.execute(
                 f"""DELETE FROM {table} WHERE id IN (SELECT id FROM carray(?) CROSS JOIN {table}

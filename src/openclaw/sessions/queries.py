@@ -1,0 +1,83 @@
+"""What a person types into a search, and the part of a message that shows why it was found."""
+
+import re
+from bisect import bisect_left
+from itertools import islice
+
+from _fastcore.words import words_and_bounds, words_of
+from openclaw import limits
+from openclaw.errors import InvalidInputError
+
+_PIECE = re.compile(r'["“„]([^"“”]*)["”“]|\S+')
+_SNIPPET_WORDS_MAX = 48
+_LEAD_CHARS, _LEAD_WORDS = 60, 12
+_OCCURRENCES_MAX = 32  # of one phrase
+
+Span = tuple[int, int]
+
+
+def phrases_of(query: str) -> tuple[bytes, ...]:
+    """Each piece between spaces, and each text in quotes. Nothing else has a meaning."""
+    if not query.strip() or len(query) > limits.QUERY_CHARS_MAX:
+        raise InvalidInputError(f"a query has 1 to {limits.QUERY_CHARS_MAX} characters, not blank")
+    return tuple(dict.fromkeys(filter(None, (words_of(m[0]) for m in _PIECE.finditer(query)))))
+
+
+def snippet(text: str, phrases: tuple[bytes, ...], chars_max: int) -> tuple[str, list[Span]]:
+    """The stretch with the most of the phrases, and where they stand in it."""
+    text = " ".join(text.split())
+    found = _occurrences(text, phrases)
+    start, stop = 0, len(text)
+    if stop > chars_max or text.count(" ") >= _SNIPPET_WORDS_MAX:
+        anchor = _best_anchor(found, chars_max // 2)
+        start = _lead_start(text, anchor)
+        stop = _stop(text, start, anchor, chars_max - 2)
+    head, tail = "…" * (start > 0), "…" * (stop < len(text))
+    shift = len(head) - start
+    spans: list[Span] = []
+    for first, last, _ in found:
+        if start <= first < stop:
+            joined = spans.pop() if spans and first + shift <= spans[-1][1] else (first + shift, 0)
+            spans.append((joined[0], max(joined[1], min(last, stop) + shift)))
+    return f"{head}{text[start:stop]}{tail}", spans
+
+
+def _occurrences(text: str, phrases: tuple[bytes, ...]) -> list[tuple[int, int, bytes]]:
+    words, bounds = words_and_bounds(text)
+    found = []
+    for phrase in phrases:
+        at, number, length = 0, 0, phrase.count(b" ") - 1
+        hit = words.find(phrase)
+        for _ in range(_OCCURRENCES_MAX):
+            if hit < 0:
+                break
+            number, at = number + words.count(b" ", at, hit), hit
+            found.append((bounds[2 * number], bounds[2 * (number + length) - 1], phrase))
+            hit = words.find(phrase, hit + 1)
+    return sorted(found)
+
+
+def _best_anchor(found: list[tuple[int, int, bytes]], reach: int) -> int:
+    if len(found) < 2:
+        return found[0][0] if found else 0
+
+    def distinct(index: int) -> int:
+        stop = bisect_left(found, (found[index][0] + reach,))
+        return len({each[2] for each in islice(found, index, stop)})
+
+    return found[max(range(min(len(found), 2 * _OCCURRENCES_MAX)), key=distinct)][0]
+
+
+def _lead_start(text: str, anchor: int) -> int:
+    """Where a word starts, in a script that has spaces."""
+    lead = text[max(0, anchor - _LEAD_CHARS) : anchor].split(" ")
+    whole = lead[1:] if anchor > _LEAD_CHARS and len(lead) > 1 else lead
+    return anchor - len(" ".join(whole[-_LEAD_WORDS:]))
+
+
+def _stop(text: str, start: int, anchor: int, chars_max: int) -> int:
+    stop = start + len(" ".join(text[start : start + chars_max].split(" ")[:_SNIPPET_WORDS_MAX]))
+    if stop == len(text) or text[stop] == " ":
+        return stop
+    space = text.rfind(" ", max(anchor + 1, stop - _LEAD_CHARS), stop)
+    return stop if space < 0 else space

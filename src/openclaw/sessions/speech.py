@@ -1,0 +1,48 @@
+"""What a person or the assistant said in an event: all that a search covers."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from openclaw.clock import read_time
+from openclaw.sessions import jsontext
+from openclaw.sessions.events import Event
+
+
+class Speech(Struct, gc=False):
+    role: str
+    text: str
+    at: int  # 0 if unknown
+
+
+class _Message(Struct, gc=False):
+    role: Any = None
+    content: Any = None
+    timestamp: Any = None
+
+
+_MESSAGE = msgspec.json.Decoder(_Message)
+
+
+def speech_of(event: Event) -> Speech | None:
+    """No tool call or result, reasoning or image."""
+    if event.type != "message" and not event.is_message:
+        return None
+    try:
+        message = _MESSAGE.decode(event.message)
+    except jsontext.UNREADABLE:
+        message = _Message(event.role, event.content)
+    if message.role not in ("user", "assistant"):
+        return None
+    text = message.content
+    if type(text) is not str:
+        text = "\n".join(map(_text_of, text if type(text) is list else [text]))
+    at = read_time(message.timestamp) or read_time(event.timestamp) or 0
+    return Speech(message.role, text, at)
+
+
+def _text_of(block: Any) -> str:
+    if type(block) is dict and block.get("type") == "text":
+        block = block.get("text")
+    return block if type(block) is str else ""

@@ -1,0 +1,100 @@
+"""Who may see which session: one rule for lists, events, search, tools and recall."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from _fastcore import flags
+from _fastcore.keys import fold, split
+from openclaw.sessions.entry import Row, parse_entry
+from openclaw.sessions.keys import split_thread
+from openclaw.sessions.people import People
+
+Reach = Literal["self", "tree", "agent", "all"]
+OWNER = "owner"
+_NOT_PRIVATE = (
+    flags.GROUP_KIND
+    | flags.CHAT_GROUP
+    | flags.CHAT_CHANNEL
+    | flags.CHAT_AMBIGUOUS
+    | flags.SYNTHETIC
+    | flags.SPAWNED
+    | flags.PROBE
+    | flags.INCOGNITO
+)
+
+
+class Operator(Struct, frozen=True):
+    """A client with a credential, or the command line."""
+
+    is_admin: bool
+
+
+class Tools(Struct, frozen=True):
+    """The model, in one session."""
+
+    key: str
+    agent_id: str
+    reach: Reach
+    reads_groups: bool  # those of its agent
+    other_agents: frozenset[str]  # that `all` takes in
+
+
+class Recall(Struct, frozen=True):
+    """A private conversation, looking for what its person has said elsewhere."""
+
+    key: str
+    agent_id: str
+    person: str
+    people: People
+    main_key: str
+
+
+Viewer = Operator | Tools | Recall
+
+
+def may_see(viewer: Viewer, row: Row, store_agent: str = "") -> bool:
+    """`store_agent` is the agent of a key that names none."""
+    if isinstance(viewer, Operator):
+        return viewer.is_admin or not row.flags & flags.INCOGNITO
+    if row.flags & (flags.INCOGNITO | flags.HIDDEN):
+        return False
+    agent = split(row.key)[0] or store_agent
+    is_own_agent = agent == viewer.agent_id
+    if isinstance(viewer, Recall):
+        is_other = is_own_agent and row.key != viewer.key
+        return is_other and person_of(row, viewer.people, viewer.main_key) == viewer.person
+    if is_own_agent and (row.key == viewer.key or viewer.reach in ("agent", "all")):
+        return True
+    if viewer.reach == "self":
+        return False
+    if viewer.reach == "all" and agent in viewer.other_agents:
+        return True
+    entry = parse_entry(row.entry)
+    # Every agent's main session is called `global` under that scope.
+    if viewer.key in entry.parents and (is_own_agent or viewer.key != "global"):
+        return True
+    is_group = bool(row.flags & flags.GROUP_KIND and entry.last_interaction_at)
+    return viewer.reads_groups and is_own_agent and is_group and not row.flags & flags.CHAT_DIRECT
+
+
+def person_of(row: Row, people: People, main_key: str) -> str | None:
+    """Whose private conversation this is, if it is one.
+
+    Where the config names no owner, nothing tells one person from another.
+    """
+    if row.flags & _NOT_PRIVATE or not row.flags & flags.AGENT_KEYED:
+        return None
+    rest = split_thread(split(row.key)[1])[0]
+    if not row.flags & flags.CHAT_DIRECT:
+        is_owners = rest == main_key or rest.startswith(("dashboard:", "explicit:"))
+        return OWNER if is_owners else None
+    if not people.knows_owner:
+        return OWNER
+    parts = rest.split(":")
+    kind = next((n for n, part in enumerate(parts) if part in ("direct", "dm")), len(parts))
+    channel = parts[0] if kind else fold(parse_entry(row.entry).channel or "")
+    peer = ":".join(parts[kind + 1 :])
+    if people.is_owner_key(channel, peer):
+        return OWNER
+    return f"link {peer}" if people.is_link_name(peer) else f"peer {channel}:{peer}"
