@@ -18,14 +18,22 @@ from openclaw.config.paths import Paths  # noqa: E402
 from openclaw.errors import OpenClawError  # noqa: E402
 
 _INTERRUPTED = 130
+_COMMANDS = (
+    "agent",
+    "backup",
+    "cron",
+    "dashboard",
+    "doctor",
+    "gateway",
+    "security",
+    "sessions",
+    "status",
+)
 
 
 @click.group(
     cls=LazyGroup,
-    modules={
-        name: name
-        for name in ("agent", "backup", "cron", "doctor", "gateway", "sessions", "status")
-    },
+    modules={name: name for name in _COMMANDS},
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option("--profile", metavar="NAME", help="Keep state in ~/.openclaw-NAME.")
