@@ -10,6 +10,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request["messages"])
+        self.tools = self.server.tools = [t["function"]["name"] for t in request.get("tools", ())]
         with suppress(ConnectionError):
             self.server.answer(self, request["messages"])
 
@@ -29,6 +30,15 @@ class Handler(BaseHTTPRequestHandler):
             self.piece(text)
         self.wfile.write(b"data: [DONE]\n\n")
 
+    def call(self, name, arguments):
+        call = {"id": "c1", "function": {"name": name, "arguments": arguments}}
+        self.begin()
+        self.wfile.write(
+            json.dumps(
+                {"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}
+            ).encode()
+        )
+
     def refuse(self, status, message="no", **headers):
         self.begin(status, **headers)
         self.wfile.write(json.dumps({"error": {"message": message}}).encode())
@@ -38,7 +48,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Model(ThreadingHTTPServer):
-    """It echoes, and stalls in mid-answer on `hold` until `go` is set."""
+    """It echoes, and stalls in mid-answer on `hold` until `go` is set.
+
+    On `use TOOL JSON` it calls that tool, and answers with the result.
+    """
 
     request_queue_size = 256
 
@@ -53,7 +66,11 @@ class Model(ThreadingHTTPServer):
             handler.say("the summary")
         elif "about to be shortened" in last:
             handler.say("- a note")
-        elif last.startswith("hold"):
+        elif messages[-1]["role"] == "tool":
+            handler.say(last)
+        elif (line := last.splitlines()[-1]).startswith("use "):
+            handler.call(*line.split(" ", 2)[1:])
+        elif line.startswith("hold") or last.startswith("hold"):
             handler.begin()
             handler.piece("half")
             self.go.wait(30)

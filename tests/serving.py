@@ -27,6 +27,11 @@ def dm(peer, text="hello", channel="irc", **fields):
     return {"channel": channel, "peer": {"kind": "direct", "id": peer}, "text": text, **fields}
 
 
+def use(tool, **arguments):
+    """The message that has the test's model call a tool."""
+    return f"use {tool} {json.dumps(arguments)}"
+
+
 def texts(messages):
     contents = (message["content"] for message in messages)
     return [each if isinstance(each, str) else each[0].get("text") for each in contents]

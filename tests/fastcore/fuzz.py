@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import atheris
 
-from _fastcore import jsonl, keys, members, prune
+from _fastcore import jsonl, keys, members, prune, words
 from _fastcore.glob import Globs
 
 
@@ -55,6 +55,14 @@ def fuzz_members(source):
         assert members.take(exact(data), lambda _: False) == (minified, [])
 
 
+def fuzz_words(source):
+    text = source.ConsumeUnicode(400)
+    found, bounds = words.words_and_bounds(text)
+    assert found == words.words_of(text)
+    assert len(bounds) == 2 * len(found.decode().split(" ")[1:-1])
+    assert bounds == sorted(bounds)
+
+
 def fuzz_prune(source):
     count, places = source.ConsumeIntInRange(0, 40), source.ConsumeInt(1)
     ids = array("q", range(count))
@@ -71,7 +79,8 @@ def fuzz_prune(source):
 
 def fuzz(data):
     source = atheris.FuzzedDataProvider(data)
-    source.PickValueInList([fuzz_keys, fuzz_glob, fuzz_jsonl, fuzz_members, fuzz_prune])(source)
+    targets = [fuzz_keys, fuzz_glob, fuzz_jsonl, fuzz_members, fuzz_prune, fuzz_words]
+    source.PickValueInList(targets)(source)
 
 
 if __name__ == "__main__":

@@ -92,9 +92,9 @@ def _store_turn(draft: Draft, turn: Turn, ending: Ending) -> None:
     for message in turn.added:
         draft.add_message(message)
     changes: dict[str, Any] = {}
-    if turn.run.ticket.kind == "turn" and not turn.added:
+    if turn.run.ticket.kind == "turn" and not (turn.is_answered or ending.message):
         draft.add_event("custom", customType=UNANSWERED, data={"status": ending.status})
-    elif turn.run.ticket.kind == "turn":
+    if turn.run.ticket.kind == "turn" and turn.added:
         changes = {
             "modelProvider": turn.model[0],
             "model": turn.model[1],

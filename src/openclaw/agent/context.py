@@ -69,6 +69,8 @@ def item_of(message: dict[str, Any], event_id: str | None = None) -> Item:
         tokens += len(msgspec.json.encode(calls)) // 4
     if role == "user" and (sender := message.get("senderId")):
         text = f"[{sender}] {text}"
+    elif role == "user" and (source := _source_session(message.get("provenance"))):
+        text = f"[From the session {source}, not from a person]\n{text}"
     item = Item(event_id, "user", text, tokens + estimate_tokens(text))
     if role == "assistant":
         usage, at = message.get("usage"), message.get("timestamp")
@@ -79,6 +81,11 @@ def item_of(message: dict[str, Any], event_id: str | None = None) -> Item:
         item.role, item.call_id = "toolResult", str(message.get("toolCallId"))
         item.tool = str(message.get("toolName") or "tool")
     return item
+
+
+def _source_session(provenance: Any) -> Any:
+    is_passed_on = isinstance(provenance, dict) and provenance.get("kind") == "inter_session"
+    return is_passed_on and provenance.get("sourceSessionKey")
 
 
 def read_context(events: Stream, tokens_max: int) -> Context:

@@ -4,16 +4,17 @@ from msgspec.structs import replace
 
 from _fastcore import flags
 from openclaw import limits
-from openclaw.agent import queue, reports
+from openclaw.agent import history, queue, reports
 from openclaw.agent.draft import Draft
-from openclaw.agent.news import Changed
+from openclaw.agent.news import Changed, Disowned
 from openclaw.agent.rules import Rules
 from openclaw.agent.tickets import Ticket
 from openclaw.agent.work import Work
-from openclaw.errors import InvalidInputError
+from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.sessions import freshness
 from openclaw.sessions.commands import Ask, Reset, Send
 from openclaw.sessions.entry import Entry, Route
+from openclaw.store.types import Query
 
 _SEND_SETTINGS = {"on": "allow", "off": "deny", "inherit": None}
 
@@ -25,9 +26,14 @@ def refuse_if_archived(draft: Draft) -> None:
 
 def last_route(draft: Draft | None) -> Route | None:
     """Where a reply goes that answers no message."""
-    entry = draft.entry if draft else Entry()
-    route = entry.docked_route or (entry.delivery.context if entry.delivery else None)
+    route = next(iter(own_routes(draft.entry)), None) if draft else None
     return route if route and route.channel and route.to else None
+
+
+def own_routes(entry: Entry) -> list[Route]:
+    return [
+        each for each in (entry.docked_route, entry.delivery and entry.delivery.context) if each
+    ]
 
 
 def open_as_is(work: Work, key: str) -> tuple[Draft, bool]:
@@ -55,8 +61,31 @@ def open_fresh(work: Work, rules: Rules, key: str, kind: str, channel: str) -> t
 
 def restart(work: Work, draft: Draft, reason: str) -> None:
     queue.abandon(work, draft)
+    work.news.append(Disowned(draft.key))
     draft.restart()
     work.news.append(Changed(draft.row(), reason))
+
+
+def end_incognito(work: Work, key: str) -> bool:
+    """Whether there was such a session."""
+    if draft := work.find(key):
+        queue.abandon(work, draft)
+        work.news += (Disowned(key), Changed(draft.row(), "delete"))
+        work.erase(draft)
+    return bool(draft)
+
+
+def fork(work: Work, parent_key: str, draft: Draft) -> None:
+    parent = work.find(parent_key)
+    if parent is None:
+        raise NotFoundError(f"there is no session {parent_key} to fork")
+    page = history.page(parent.events(), limits.HISTORY_MESSAGES_MAX * 100)
+    if page.has_more or page.has_stand_in:
+        raise InvalidInputError(
+            f"{parent_key} is over {limits.HISTORY_BYTES_MAX >> 20} MiB: compact it first"
+        )
+    draft.add_messages(page.messages)
+    draft.change(forkedFromParent=True)
 
 
 def take(
@@ -107,7 +136,7 @@ def _obey_send(draft: Draft, command: Send) -> str:
 
 def _answer(work: Work, rules: Rules, draft: Draft, ticket: Ticket, command: Ask) -> str | None:
     if command.name == "status":
-        return reports.status(rules, draft, ticket, len(work.waiting(draft)))
+        return reports.status(rules, draft, ticket.agent_id, len(work.waiting(draft)))
     if command.name == "context":
         return reports.context(rules, draft, ticket)
     if command.name == "export-trajectory":
@@ -117,7 +146,10 @@ def _answer(work: Work, rules: Rules, draft: Draft, ticket: Ticket, command: Ask
     else:
         queue.halt(work, draft)
         if command.name == "stop":
-            return "Stopped." if queue.is_busy(draft) else "Nothing is running."
+            work.news.append(Disowned(draft.key))
+            children = Query(parent=draft.key, with_flags=flags.RUNNING | flags.SPAWNED)
+            has_stopped = queue.is_busy(draft) or work.store.count(children)
+            return "Stopped." if has_stopped else "Nothing is running."
         order = replace(ticket, kind="compact", text=command.argument)
     queue.submit(work, draft, order, rules.turns.messages.queue)
     return None

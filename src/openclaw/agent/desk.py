@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
 from openclaw.store.shelf import Shelf
 from openclaw.store.sqlite.store import create_store, open_store
+from openclaw.store.types import Head
 
 T = TypeVar("T")
 Job = tuple[Callable[[Work], Any], "asyncio.Future[Any]"]
@@ -79,6 +80,20 @@ class Desk:
             if databases.exists:
                 self._reader = self._resources.enter_context(open_store(databases.ours))
         return self._reader
+
+    @contextmanager
+    def reading(self, key: str) -> Iterator[Head | None]:
+        """A live session, or a dormant one from its pack."""
+        store = self.reader()
+        if store is None:
+            yield None
+            return
+        with store.snapshot():
+            if head := store.head(key):
+                yield head
+                return
+            with Shelf(store, self.location) as shelf:
+                yield shelf.dormant_head(key)
 
     def read(self, job: Callable[[Store], T], seconds: float) -> "T | asyncio.Future[T]":
         """On a store that exists. A job that proves slow starts again in a thread."""
@@ -225,6 +240,10 @@ class Desk:
             self._gathering.cancel()
             self._gathering = None
             self._loop.call_soon(self._next)
+
+
+async def result_of(read: "T | asyncio.Future[T]") -> T:
+    return await read if isinstance(read, asyncio.Future) else read
 
 
 def _attempt(work: Work, job: Job) -> Outcome:

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from openclaw.agent.desk import Desk
+from openclaw.agent.desk import Desk, result_of
 from openclaw.errors import StoreError
 from openclaw.store import indexing
 from openclaw.store.searching import Found, Search, search
@@ -32,12 +32,10 @@ def look(desk: Desk, asked: Search, seconds: float) -> "Found | asyncio.Future[F
 
 
 async def find(desk: Desk, asked: Search, seconds: float) -> Found:
-    found = look(desk, asked, seconds)
-    return await found if isinstance(found, asyncio.Future) else found
+    return await result_of(look(desk, asked, seconds))
 
 
 async def _after_indexing(desk: Desk, asked: Search, seconds: float) -> Found:
     with suppress(StoreError):  # a full disk is no reason not to search
         await index_a_little(desk)
-    found = desk.read(partial(search, asked=asked), seconds)
-    return await found if isinstance(found, asyncio.Future) else found
+    return await result_of(desk.read(partial(search, asked=asked), seconds))

@@ -47,13 +47,19 @@ class Halted(Struct, gc=False):
     run_id: str | None = None
 
 
+class Disowned(Struct, gc=False):
+    """The session's sub-agents are to stop."""
+
+    key: str
+
+
 class Ended(Struct, gc=False):
     key: str
     run_id: str
     ending: Ending
 
 
-RunNews = Queued | Due | Halted | Ended
+RunNews = Queued | Due | Halted | Disowned | Ended
 News = Changed | Told | Posted | RunNews
 
 

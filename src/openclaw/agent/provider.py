@@ -5,6 +5,7 @@ the server's `Retry-After` or else half a second, doubled each time.
 """
 
 import asyncio
+import logging
 import random
 import re
 from collections.abc import Callable, Mapping
@@ -24,6 +25,7 @@ from openclaw.config.gateway import Secret, reveal
 from openclaw.config.turns import ModelLimits
 from openclaw.errors import ConfigError
 
+_log = logging.getLogger("openclaw.agent")
 _RETRIES = 2
 _FIRST_PAUSE_SECONDS, _ASKED_PAUSE_SECONDS_MAX = 0.5, 120
 _CONNECT_SECONDS = 10
@@ -31,10 +33,14 @@ _ERROR_BYTES_MAX = 65_536
 _OVERFLOW = (
     r"(?i)context[ _](length|size|window)|maximum context|too many tokens|prompt is too long"
 )
+_NO_TOOLS = (
+    r"(?i)support\w* (tool|function)|tools? (param|choice) requires"
+    r"|\btools?\b.{0,40}(not supported|unsupported)|(unsupported|unrecognized).{0,40}\btools\b"
+)
 _EFFORTS = ("minimal", "low", "medium", "high")
 
 
-class Endpoint(Struct, frozen=True):
+class Endpoint(Struct):
     model: tuple[str, str]
     url: str
     headers: dict[str, str]
@@ -42,6 +48,7 @@ class Endpoint(Struct, frozen=True):
     timeout: aiohttp.ClientTimeout
     proxy: str | None
     reasons: bool
+    takes_tools: bool  # until it refuses them
 
 
 def _endpoint_of(rules: Rules, model: tuple[str, str]) -> Endpoint:
@@ -77,6 +84,7 @@ def _endpoint_of(rules: Rules, model: tuple[str, str]) -> Endpoint:
         aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=provider.timeout_seconds),
         None if is_local or proxy_bypass(url.netloc) else getproxies().get(url.scheme),
         own.reasoning,
+        own.compat.supports_tools,
     )
 
 
@@ -84,6 +92,10 @@ class _PassingError(ModelError):
     def __init__(self, message: str, pause: float | None = None) -> None:
         super().__init__(message)
         self.pause = pause
+
+
+class _NoToolsError(ModelError):
+    pass
 
 
 class Provider:
@@ -101,9 +113,22 @@ class Provider:
         messages: list[dict[str, Any]],
         on_text: Callable[[str], None] = lambda _: None,
         thinking: str = "",
+        tools: dict[str, Any] | None = None,
     ) -> Completion:
+        """`tools` has the fields of the request that offer them."""
         effort = {"reasoning_effort": thinking} if endpoint.reasons and thinking in _EFFORTS else {}
-        body = msgspec.json.encode({**endpoint.options, **effort, "messages": messages})
+        request = {**endpoint.options, **effort, "messages": messages}
+        if tools and endpoint.takes_tools:
+            try:
+                return await self._retried(endpoint, msgspec.json.encode(request | tools), on_text)
+            except _NoToolsError:
+                _log.warning("%s takes no tools, and is offered none", "/".join(endpoint.model))
+                endpoint.takes_tools = False
+        return await self._retried(endpoint, msgspec.json.encode(request), on_text)
+
+    async def _retried(
+        self, endpoint: Endpoint, body: bytes, on_text: Callable[[str], None]
+    ) -> Completion:
         for attempt in range(_RETRIES):
             reader = StreamReader(on_text)
             try:
@@ -154,6 +179,8 @@ def _refusal(name: str, status: int, headers: Mapping[str, str], body: bytes) ->
         with suppress(ValueError, LookupError, TypeError, RecursionError):
             detail = f": {str(msgspec.json.decode(body)['error']['message'])[:300]}"
     message = f"{name} answered {status}{detail}"
+    if status in (400, 404, 422, 500) and re.search(_NO_TOOLS, text):
+        return _NoToolsError(message)
     may_pass = (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text
     if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
         return ModelError(message)

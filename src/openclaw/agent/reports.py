@@ -15,16 +15,16 @@ def _fill(rules: Rules, draft: Draft, agent_id: str) -> str:
     return f"Context: {used:,}/{window:,} ({round(100 * used / window)}%)"
 
 
-def status(rules: Rules, draft: Draft, ticket: Ticket, waiting: int) -> str:
+def status(rules: Rules, draft: Draft, agent_id: str, waiting: int) -> str:
     entry = draft.entry
     age = draft.now - int(entry.session_started_at or draft.updated_at)
     running = "a turn is running, " * (entry.status == "running")
     lines = (
         f"OpenClaw {__version__}, up {(draft.now - _STARTED_AT) // clock.MINUTE_MS} min",
         f"Time: {clock.to_iso(draft.now)}",
-        f"Model: {'/'.join(rules.models.selected(ticket.agent_id, entry))}",
+        f"Model: {'/'.join(rules.models.selected(agent_id, entry))}",
         f"Tokens: {entry.input_tokens or 0:,} in, {entry.output_tokens or 0:,} out",
-        _fill(rules, draft, ticket.agent_id),
+        _fill(rules, draft, agent_id),
         f"Compactions: {entry.compaction_count}",
         f"Session: {draft.key}, {age // clock.MINUTE_MS} min old",
         f"Queue: {rules.turns.messages.queue.mode} ({running}{waiting} waiting)",
@@ -40,4 +40,8 @@ def context(rules: Rules, draft: Draft, ticket: Ticket) -> str:
         f"{name}: {len(text):,} characters, about {estimate_tokens(text):,} tokens"
         for name, text in texts.items()
     )
-    return "\n".join([*sizes, "Tools: none", _fill(rules, draft, ticket.agent_id)])
+    model = rules.models.selected(ticket.agent_id, draft.entry)
+    tools = rules.permissions.offered(ticket.agent_id, draft.key, draft.flags, draft.entry, model)
+    return "\n".join(
+        [*sizes, f"Tools: {', '.join(tools) or 'none'}", _fill(rules, draft, ticket.agent_id)]
+    )

@@ -5,11 +5,13 @@ from functools import cached_property, lru_cache, partial
 from openclaw.agent.workspace import Workspace
 from openclaw.config import ids
 from openclaw.config.loading import Config
+from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import AgentWork, Heartbeat, TurnSettings
 from openclaw.sessions.admission import Admission
 from openclaw.sessions.commands import CommandParser
 from openclaw.sessions.freshness import policy_for
 from openclaw.sessions.models import Models
+from openclaw.sessions.permissions import Permissions
 from openclaw.sessions.routing import Router
 
 
@@ -18,6 +20,8 @@ class Rules:
         self.config = config
         self.settings = settings = config.settings
         self.turns = config.read(TurnSettings)[0]
+        self.tools = config.read(ToolSettings)[0]
+        self.permissions = Permissions(settings, self.tools)
         self.models = Models(settings)
         self.router = Router(settings)
         self.admission = Admission(settings)

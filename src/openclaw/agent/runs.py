@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -13,11 +13,12 @@ from openclaw.agent.audit import Audit
 from openclaw.agent.completion import OverflowModelError
 from openclaw.agent.conclusion import CUT_SHORT, conclude
 from openclaw.agent.desk import Desk
-from openclaw.agent.news import Due, Ended, Halted, RunNews, Told
+from openclaw.agent.news import Disowned, Due, Ended, Halted, RunNews, Told
 from openclaw.agent.provider import Provider
-from openclaw.agent.rules import Rules
 from openclaw.agent.run import Run
 from openclaw.agent.tickets import Ending
+from openclaw.agent.tools.caller import Host
+from openclaw.agent.tools.sending import report_back
 from openclaw.agent.turn import Turn
 from openclaw.agent.work import Work
 from openclaw.errors import ConfigError, OpenClawError
@@ -29,17 +30,13 @@ _CLOSE_SECONDS = 3
 # A turn that is over sooner stores its whole trajectory in the commit that ends it.
 _TRACE_AFTER_SECONDS = 0.5
 
-Export = Callable[[Run, str], Awaitable[str]]
-
 
 class Runs:
-    def __init__(
-        self, rules: Callable[[], Rules], tell: Callable[[Desk, Told], None], export: Export
-    ) -> None:
-        self._rules, self._tell, self._export = rules, tell, export
+    def __init__(self, host: Host, tell: Callable[[Desk, Told], None]) -> None:
+        self._host, self._tell = host, tell
         self._provider = Provider()
-        self._audit = Audit(rules().config.paths.state)
-        self._places = asyncio.Semaphore(rules().turns.agents.defaults.max_concurrent)
+        self._audit = Audit(host.rules.config.paths.state)
+        self._places = asyncio.Semaphore(host.rules.turns.agents.defaults.max_concurrent)
         self._known: dict[tuple[str, str], Run] = {}
         self._latest: dict[str, Run] = {}  # by id alone, which two sessions may both use
         self._finished: deque[tuple[int, Run]] = deque()
@@ -58,6 +55,8 @@ class Runs:
             run = self.active.get((desk, news.key))
             if run and news.run_id in (None, run.id):
                 run.abort()
+        elif isinstance(news, Disowned):
+            self._stop_children(news.key)
         elif isinstance(news, Ended):
             if run := self.get(news.key, news.run_id):
                 self._end(run, news.ending)
@@ -71,6 +70,12 @@ class Runs:
                 task = asyncio.create_task(self._carry_out(run, news))
                 self.tasks.add(task)
                 task.add_done_callback(self.tasks.discard)
+
+    def _stop_children(self, key: str) -> None:
+        for run in self.active.values():
+            if (origin := run.ticket.origin) and origin.is_parent and origin.key == key:
+                run.abort()
+                self._stop_children(run.key)
 
     def _end(self, run: Run, ending: Ending) -> None:
         if run.ended.done():
@@ -113,7 +118,7 @@ class Runs:
         await self._provider.close()
 
     async def _carry_out(self, run: Run, due: Due) -> None:
-        began, turn = clock.now_ms(), Turn(run, self._rules(), self._provider, due.session_id)
+        began, turn = clock.now_ms(), Turn(run, self._host, self._provider, due.session_id)
         run.tell_phase("start")
         tracing = asyncio.get_running_loop().call_later(_TRACE_AFTER_SECONDS, _store_trace, turn)
         ending = await self._attempt(run, turn, due)
@@ -121,7 +126,7 @@ class Runs:
         if ending.status == "aborted" and self.is_closing:
             ending.error, ending.is_for_anyone = CUT_SHORT, True
         ending.session_id, ending.duration_ms = due.session_id, clock.now_ms() - began
-        if ending.status != "ok" and (partial_text := "".join(run.texts)) and not turn.added:
+        if ending.status != "ok" and (partial_text := "".join(run.texts[turn.texts_stored :])):
             turn.added.append(
                 messages.assistant(
                     partial_text, clock.now_ms(), turn.model, stop_reason=ending.status
@@ -136,7 +141,7 @@ class Runs:
             status = {"ok": "success"}.get(ending.status, ending.status)
             turn.trace.note("trace.artifacts", finalStatus=status, assistantTexts=[ending.text])
             turn.trace.note("session.ended", status=status)
-        job = partial(conclude, self._rules(), turn, due, ending, turn.trace.take())
+        job = partial(conclude, self._host.rules, turn, due, ending, turn.trace.take())
         while True:
             try:
                 await run.desk.write(job)
@@ -145,6 +150,11 @@ class Runs:
                 # The session stays busy until this is stored: a full disk, most likely.
                 _log.error("a turn's end cannot be stored yet: %s", error)
                 await asyncio.sleep(1)
+        if run.ticket.origin:
+            try:
+                await report_back(self._host, run, run.ended.result())
+            except (OpenClawError, OSError) as error:
+                _log.error("an answer stays in the session that gave it: %s", error)
         if run.desk.is_incognito:
             await self._audit.record("incognito.turn", run.key, ending.status)
 
@@ -152,7 +162,7 @@ class Runs:
         ticket = run.ticket
         timeout_ms = ticket.timeout_ms
         if timeout_ms is None:
-            timeout_ms = 1000 * self._rules().turns.agents.defaults.timeout_seconds
+            timeout_ms = 1000 * self._host.rules.turns.agents.defaults.timeout_seconds
         if run.is_aborted or self.is_closing:
             return Ending(status="aborted")
         run.task = asyncio.current_task()
@@ -190,7 +200,7 @@ class Runs:
             if result:
                 text = f"Compacted: {result['tokensBefore']:,} -> {result['tokensAfter']:,} tokens."
         else:
-            text = f"Exported to {await self._export(run, turn.workspace.path)}"
+            text = f"Exported to {await self._host.export(run, turn.workspace.path)}"
         return Ending(
             status="ok", text=text, result=result, message=messages.assistant(text, clock.now_ms())
         )

@@ -9,6 +9,20 @@ from openclaw.sessions.entry import Route
 CLIENT_CHANNEL = "webchat"  # of a message that came through no bridge
 
 
+class Origin(Struct, omit_defaults=True, kw_only=True):
+    """The turn that has sent a message to another session, and is to get the answer."""
+
+    key: str
+    agent_id: str
+    session_id: str
+    route: Route | None = None
+    is_private: bool = False
+    is_isolated: bool = False
+    is_parent: bool = False
+    discards: bool = False  # the child is deleted once it has answered
+    onward: "Origin | None" = None  # its own parent, if that turn is a sub-agent's
+
+
 class Ticket(Struct, omit_defaults=True, kw_only=True):
     """It waits in the inbox while the session is busy."""
 
@@ -29,6 +43,8 @@ class Ticket(Struct, omit_defaults=True, kw_only=True):
     receipt: bytes = b""
     is_new: bool = False
     watched: str = ""  # the key whose notices it is told, if not its own session's
+    origin: Origin | None = None
+    hops: int = 0  # messages between sessions that have led to this one
 
     @property
     def awaits_answer(self) -> bool:

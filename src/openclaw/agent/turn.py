@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from _fastcore import flags
@@ -13,8 +14,10 @@ from openclaw.agent.completion import Completion, ModelError, OverflowModelError
 from openclaw.agent.context import Context, item_of, read_context
 from openclaw.agent.draft import Draft
 from openclaw.agent.provider import Endpoint, Provider
-from openclaw.agent.rules import Rules
+from openclaw.agent.recall import recalled
 from openclaw.agent.run import Run
+from openclaw.agent.tools import box
+from openclaw.agent.tools.caller import Caller, Host
 from openclaw.agent.trace import Trace
 from openclaw.agent.work import Work
 from openclaw.errors import NotFoundError
@@ -26,9 +29,12 @@ _WINDOWS_READ_MAX = 8
 
 
 class Turn:
-    def __init__(self, run: Run, rules: Rules, provider: Provider, session_id: str) -> None:
+    def __init__(self, run: Run, host: Host, provider: Provider, session_id: str) -> None:
+        rules, self._host = host.rules, host
         self.run, self.session_id = run, session_id
         self.added: list[dict[str, Any]] = []  # the messages to store
+        self.is_answered = False
+        self.texts_stored = 0  # of the run's, in `added`
         self.model = ("", "")
         self.tokens = (0, 0)
         self.window = 0
@@ -57,7 +63,7 @@ class Turn:
             head = store.head(self.run.key)
             if head is None or (entry := parse_entry(head.entry)).session_id != self.session_id:
                 raise NotFoundError("the session has ended")
-            self._entry = entry
+            self._row, self._entry = head, entry
             self.model = (
                 models.choose(ticket.model)
                 if ticket.model
@@ -65,7 +71,9 @@ class Turn:
             )
             self.window = models.window(self.model)
             if ticket.is_isolated:
-                self._context = Context("", [item_of({"role": "user", "content": ticket.text})])
+                self._context = Context(
+                    "", [item_of({"role": "user", "content": ticket.text} | ticket.fields)]
+                )
             else:
                 self._context = read_context(head.events, _WINDOWS_READ_MAX * self.window)
         system = self.workspace.system_prompt(is_private=ticket.is_private)
@@ -95,21 +103,60 @@ class Turn:
             await self._flush_memory()
             with suppress(ModelError, TimeoutError):  # the turn may fit all the same
                 await self._compact(compaction.cut(self._context.items, keep))
-        trace.note("context.compiled", systemPrompt=self._system, tools=[])
-        trace.note("prompt.submitted", prompt=self._ticket.text)
-        for _ in range(limits.TOOL_ROUNDS_MAX):
-            completion = await self._ask(endpoint, notices, keep)
+        ticket, row = self._ticket, self._row
+        names = self._rules.permissions.offered(
+            ticket.agent_id, row.key, row.flags, self._entry, self.model
+        )
+        trace.note("context.compiled", systemPrompt=self._system, tools=names)
+        trace.note("prompt.submitted", prompt=ticket.text)
+        lines = (f"System: {line}\n" for notice in notices for line in notice.splitlines())
+        preface = await recalled(self._rules, self.run.desk, row, ticket) + "".join(lines)
+        await self._converse(endpoint, preface, keep, names)
+
+    async def _converse(
+        self, endpoint: Endpoint, preface: str, keep: int, names: tuple[str, ...]
+    ) -> None:
+        caller = None
+        for rounds_left in reversed(range(limits.TOOL_ROUNDS_MAX)):
+            tools: dict[str, Any] = {"tools": box.schemas(names)} if names else {}
+            if names and not rounds_left:
+                tools["tool_choice"] = "none"
+            completion = await self._ask(endpoint, preface, keep, tools)
             self._add(completion)
             if not completion.calls:
+                self.is_answered = True
                 return
+            caller = caller or self._caller()
+            for number, call in enumerate(completion.calls if rounds_left else ()):
+                await self._call(caller, call, names if number < limits.TOOL_CALLS_MAX else ())
         raise ModelError("the model kept calling tools")
 
-    async def _ask(self, endpoint: Endpoint, notices: tuple[str, ...], keep: int) -> Completion:
+    def _caller(self) -> Caller:
+        viewer = self._rules.permissions.viewer(self._ticket.agent_id, self.run.key)
+        # A byte for each token: about a quarter of the window.
+        room = max(self.window, 4 * limits.KIB)
+        return Caller(self._host, self._rules, self.run, self._entry, viewer, room)
+
+    async def _call(self, caller: Caller, call: dict[str, Any], offered: tuple[str, ...]) -> None:
+        name = call["name"]
+        self.trace.note("tool.call", name=name)
+        result = {"status": "forbidden", "error": "this tool is not on offer now"}
+        if name in offered:
+            result = await box.call(caller, name, call["arguments"])
+        content = [{"type": "text", "text": msgspec.json.encode(result).decode()}]
+        about = {"role": "toolResult", "toolCallId": call["id"], "toolName": name}
+        outcome = {"content": content, "isError": "error" in result, "timestamp": clock.now_ms()}
+        self.added.append(about | outcome)
+        self.trace.note("tool.result", name=name, success="error" not in result)
+
+    async def _ask(
+        self, endpoint: Endpoint, preface: str, keep: int, tools: dict[str, Any]
+    ) -> Completion:
         thinking = self._ticket.thinking or self._entry.thinking_level or ""
         for attempt in range(1, _OVERFLOW_COMPACTIONS_MAX + 2):
             try:
                 return await self._provider.complete(
-                    endpoint, self._request(notices), self.run.add_text, thinking
+                    endpoint, self._request(preface), self.run.add_text, thinking, tools
                 )
             except OverflowModelError:
                 size = sum(item.tokens for item in self._context.items)
@@ -121,16 +168,15 @@ class Turn:
             "the conversation does not fit the model's context: shorten the message, or send /new"
         )
 
-    def _request(self, notices: tuple[str, ...]) -> list[dict[str, Any]]:
+    def _request(self, preface: str) -> list[dict[str, Any]]:
         context = prompt.pruned(
             self._context, self._settings.context_pruning, self.window, clock.now_ms()
         )
         request = prompt.request_messages(
             self._system, Context(context.summary, context.items + list(map(item_of, self.added)))
         )
-        if notices and (asked := next((m for m in reversed(request) if m["role"] == "user"), None)):
-            lines = (f"System: {line}\n" for notice in notices for line in notice.splitlines())
-            asked["content"] = f"{''.join(lines)}\n{asked['content']}"
+        if preface and (asked := next((m for m in reversed(request) if m["role"] == "user"), None)):
+            asked["content"] = f"{preface}\n{asked['content']}"
         return request
 
     def _add(self, completion: Completion) -> None:
@@ -141,13 +187,9 @@ class Turn:
         message["content"] += completion.calls
         self.added.append(message)
         self.trace.note("model.completed", usage=message["usage"], assistantTexts=[completion.text])
-        for call in completion.calls:
-            # None is offered, but a model that has seen calls in the history may make one.
-            refusal = [{"type": "text", "text": "There is no such tool."}]
-            result = {"role": "toolResult", "toolCallId": call["id"], "toolName": call["name"]}
-            self.added.append(result | {"content": refusal, "isError": True, "timestamp": now})
-            self.trace.note("tool.call", name=call["name"])
-            self.trace.note("tool.result", name=call["name"], success=False)
+        if completion.calls and completion.text:
+            self.run.add_text("\n\n")
+        self.texts_stored = len(self.run.texts)
 
     async def compact_all(self) -> dict[str, Any]:
         self._load()

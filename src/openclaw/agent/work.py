@@ -57,8 +57,8 @@ class Work:
             draft = Draft.of(head, self.now)
         elif head := self._revived(key):
             draft = Draft.of(head, self.now)
-            if (label := draft.entry.label) and self._has_label(label, besides=key):
-                draft.change(label=f"{label} ({draft.entry.session_id[:8]})")
+            if label := draft.entry.label:
+                self.give_label(draft, label)
         else:
             return None
         self._own[key] = draft
@@ -98,6 +98,11 @@ class Work:
     def claim_label(self, draft: Draft, label: str) -> None:
         if label != draft.entry.label and self._has_label(label, besides=draft.key):
             raise InvalidInputError("another session has this label: choose another")
+
+    def give_label(self, draft: Draft, label: str) -> None:
+        """Or one like it, if it is taken."""
+        is_taken = self._has_label(label, besides=draft.key)
+        draft.change(label=f"{label} ({draft.entry.session_id[:8]})" if is_taken else label)
 
     def _has_label(self, label: str, *, besides: str) -> bool:
         stored = (row.key for row in self.store.rows(Query(label=label)))

@@ -12,10 +12,15 @@ Count = Annotated[int, Meta(ge=0, le=2**31)]
 QueueMode = Literal["steer", "followup", "collect", "interrupt"]
 
 
+class Compatibility(Section, frozen=True):
+    supports_tools: bool = True
+
+
 class ModelLimits(Section, frozen=True):
     id: str
     max_tokens: Positive | None = None
     reasoning: bool = False
+    compat: Compatibility = field(default_factory=Compatibility)
 
 
 class Provider(Section, frozen=True):

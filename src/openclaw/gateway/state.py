@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from _fastcore import flags
 from _fastcore.keys import classify, normalize, split
 from openclaw import clock
+from openclaw.agent import conversation
 from openclaw.agent.desk import Desk
 from openclaw.agent.incognito import MemoryDesk
 from openclaw.agent.news import Changed, News, Posted, Told
@@ -34,7 +35,7 @@ from openclaw.gateway.outbox import Courier
 from openclaw.gateway.protocol import viewer_with
 from openclaw.gateway.rows import Rows
 from openclaw.gateway.upkeep import Upkeeper
-from openclaw.maintenance.operations import ExportTrajectory
+from openclaw.maintenance.operations import Delete, ExportTrajectory
 from openclaw.sessions.keys import stored_key
 
 _log = logging.getLogger("openclaw.gateway")
@@ -55,7 +56,7 @@ class Gateway:
         self.configure(config)
         self.helper = Helper(lambda: self.config, self.desk_at)
         self.indexer = Indexer(Helper(lambda: self.config, self.desk_at))
-        self.runs = Runs(lambda: self.rules, self._tell, self._export)
+        self.runs = Runs(self, self._tell)
         self.cron = Cron(self)
         self.courier = Courier(self.hub, lambda: self.stores)
         self.upkeeper = Upkeeper(
@@ -178,7 +179,16 @@ class Gateway:
     def _tell(self, desk: Desk, told: Told) -> None:
         self.hub.broadcast(_audience(self.hub.readers, desk), told.name, told.payload)
 
-    async def _export(self, run: Run, workspace: str) -> str:
+    def run_of(self, key: str, run_id: str) -> Run | None:
+        return self.runs.get(key, run_id)
+
+    async def discard(self, desk: Desk, key: str) -> None:
+        if desk.is_incognito:
+            await desk.write(lambda work: conversation.end_incognito(work, key))
+        elif (await self.helper.perform(Delete(desk.location, key, None, False)))["ok"]:
+            self.announce_change(key, "delete", {"key": key, "agentId": split(key)[0]})
+
+    async def export(self, run: Run, workspace: str) -> str:
         name, paths = run.ticket.text or None, self.config.paths
         done = await self.helper.perform(
             ExportTrajectory(run.desk.location, run.key, workspace, name, paths)

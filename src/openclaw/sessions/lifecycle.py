@@ -36,6 +36,14 @@ def started(now: int) -> dict[str, Any]:
     return {"sessionId": new_id(), "updatedAt": now, "sessionStartedAt": now}
 
 
+def with_model(model: tuple[str, str] | None) -> dict[str, str | None]:
+    """None gives the agent's."""
+    provider, name = model or (None, None)
+    # What the last run used would otherwise show in place of the default.
+    stale = dict.fromkeys(("modelProvider", "model", "contextTokens"))
+    return {"providerOverride": provider, "modelOverride": name, **stale}
+
+
 def restarted(entry: Entry, now: int) -> dict[str, Any]:
     return {
         **dict.fromkeys(_CLEARED),

@@ -1,16 +1,14 @@
 """Who may see which session: one rule for lists, events, search, tools and recall."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from _fastcore import flags
 from _fastcore.keys import fold, split
+from openclaw.config.tools import Reach
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.keys import split_thread
 from openclaw.sessions.people import People
 
-Reach = Literal["self", "tree", "agent", "all"]
 OWNER = "owner"
 _NOT_PRIVATE = (
     flags.GROUP_KIND
@@ -74,8 +72,10 @@ def may_see(viewer: Viewer, row: Row, store_agent: str = "") -> bool:
     # Every agent's main session is called `global` under that scope.
     if viewer.key in entry.parents and (is_own_agent or viewer.key != "global"):
         return True
-    is_group = bool(row.flags & flags.GROUP_KIND and entry.last_interaction_at)
-    return viewer.reads_groups and is_own_agent and is_group and not row.flags & flags.CHAT_DIRECT
+    # A sender's id can make the key of a DM look like a group's.
+    kind = row.flags & (flags.GROUP_KIND | flags.CHAT_DIRECT | flags.CHAT_AMBIGUOUS)
+    is_group = kind == flags.GROUP_KIND and entry.chat_type != "direct"
+    return viewer.reads_groups and is_own_agent and is_group and bool(entry.last_interaction_at)
 
 
 def person_of(row: Row, people: People, main_key: str) -> str | None:
@@ -97,4 +97,4 @@ def person_of(row: Row, people: People, main_key: str) -> str | None:
     peer = ":".join(parts[kind + 1 :])
     if people.is_owner_key(channel, peer):
         return OWNER
-    return f"link {peer}" if people.is_link_name(peer) else f"peer {channel}:{peer}"
+    return f"link {peer}" if people.is_link_name(peer) else f"peer {channel}:{parts[1:kind]}:{peer}"

@@ -10,7 +10,7 @@ from msgspec import Meta
 from _fastcore import flags
 from _fastcore.keys import trim
 from openclaw.agent import conversation, messages, privacy, queue
-from openclaw.agent.news import said
+from openclaw.agent.news import Disowned, said
 from openclaw.agent.run import Run
 from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.agent.work import Work
@@ -172,6 +172,8 @@ def abort(call: Call, params: Abort) -> "asyncio.Future[Any]":
     def job(work: Work) -> dict[str, Any]:
         draft, running = work.find(key), runs.active.get((desk, key))
         stopped = queue.halt(work, draft, params.run_id) if draft else []
+        if params.run_id is None:
+            work.news.append(Disowned(key))
         if running and params.run_id in (None, running.id):
             stopped.insert(0, running.id)
         return {"ok": True, "aborted": bool(stopped), "runIds": stopped}

@@ -8,20 +8,20 @@ from msgspec import UNSET, Meta, Raw, UnsetType
 from _fastcore import flags
 from _fastcore.keys import trim
 from openclaw import limits
-from openclaw.agent import conversation, history, queue
+from openclaw.agent import conversation, queue
 from openclaw.agent.desk import Desk
 from openclaw.agent.draft import Draft
 from openclaw.agent.news import Changed
 from openclaw.agent.tickets import Ticket
 from openclaw.agent.work import Work
-from openclaw.errors import BusyError, InvalidInputError, NotFoundError
+from openclaw.errors import BusyError, InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Keyed, Name, Thinking, method
 from openclaw.gateway.methods.chat import take_message
 from openclaw.gateway.protocol import ADMIN, WRITE, Params
 from openclaw.maintenance import editing
 from openclaw.sessions import jsontext
 from openclaw.sessions.keys import is_main
-from openclaw.sessions.lifecycle import new_id
+from openclaw.sessions.lifecycle import new_id, with_model
 from openclaw.sessions.models import Models
 
 Label = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CHARS_MAX)]
@@ -48,10 +48,7 @@ def _label(work: Work, draft: Draft, label: str | None) -> str | None:
 
 
 def _model(models: Models, name: str | None) -> dict[str, str | None]:
-    chosen = models.choose(name) if name else (None, None)
-    # What the last run used would otherwise show in place of the default.
-    stale = dict.fromkeys(("modelProvider", "model", "contextTokens"))
-    return {"providerOverride": chosen[0], "modelOverride": chosen[1], **stale}
+    return with_model(models.choose(name) if name else None)
 
 
 def _refuse_if_locked(draft: Draft) -> None:
@@ -102,8 +99,7 @@ def create(call: Call, params: Create) -> "Future[Any]":
         if parent and not found:
             changes["parentSessionKey"] = parent[1]
             if params.fork:
-                changes["forkedFromParent"] = True
-                _copy_conversation(work, parent[1], draft)
+                conversation.fork(work, parent[1], draft)
         if changes:
             draft.touch(**changes)
         work.news.append(Changed(draft.row(), "patch" if found else "create"))
@@ -116,18 +112,6 @@ def create(call: Call, params: Create) -> "Future[Any]":
         return _described(call, draft, agent) | {"sessionId": draft.entry.session_id, **run}
 
     return desk.write(job)
-
-
-def _copy_conversation(work: Work, parent_key: str, draft: Draft) -> None:
-    parent = work.find(parent_key)
-    if parent is None:
-        raise NotFoundError(f"there is no session {parent_key} to fork")
-    page = history.page(parent.events(), limits.HISTORY_MESSAGES_MAX * 100)
-    if page.has_more or page.has_stand_in:
-        raise InvalidInputError(
-            f"{parent_key} is over {limits.HISTORY_BYTES_MAX >> 20} MiB: compact it first"
-        )
-    draft.add_messages(page.messages)
 
 
 class Patch(Keyed):
@@ -216,10 +200,7 @@ def reset(call: Call, params: Reset) -> "Future[Any]":
 
 def end_incognito(desk: Desk, key: str) -> "Future[Any]":
     def job(work: Work) -> dict[str, Any]:
-        if draft := work.find(key):
-            queue.abandon(work, draft)
-            work.news.append(Changed(draft.row(), "delete"))
-            work.erase(draft)
-        return {"ok": True, "key": key, "deleted": bool(draft), "archived": []}
+        was_there = conversation.end_incognito(work, key)
+        return {"ok": True, "key": key, "deleted": was_there, "archived": []}
 
     return desk.write(job)

@@ -37,6 +37,10 @@ class StoredEvents(Stream):
     def count(self) -> int:
         return self._count
 
+    def messages(self) -> int:
+        query = "SELECT messages FROM transcripts WHERE id = ?"
+        return int(self._db.execute(query, (self._ref,)).get)
+
     def chunks(self) -> Iterator[Chunk]:
         yield from _read_chunks(self._db, "chunks", self._ref)
         if self.tail_bytes:

@@ -1,0 +1,177 @@
+"""`sessions_history`, `sessions_search` and `session_status`."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from _fastcore import flags
+from _fastcore.keys import fold
+from openclaw import clock, limits
+from openclaw.agent import conversation, reports
+from openclaw.agent.desk import Desk, result_of
+from openclaw.agent.draft import Draft
+from openclaw.agent.looking import find
+from openclaw.agent.news import Changed
+from openclaw.agent.tools.caller import Arguments, Caller, Result, Target, tool
+from openclaw.agent.tools.excerpts import Excerpts, redact
+from openclaw.agent.tools.listing import candidates
+from openclaw.agent.work import Work
+from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.sessions import lifecycle
+from openclaw.sessions.entry import Row
+from openclaw.sessions.events import Event, active_path
+from openclaw.sessions.queries import phrases_of
+from openclaw.store.chunks import Stream
+from openclaw.store.contract import Store
+from openclaw.store.searching import Search, best_of
+from openclaw.store.shelf import Shelf
+from openclaw.store.types import Query, Sought
+
+SessionKey = Annotated[str, Meta(description="A key, a session id, main or current")]
+_SNIPPET_CHARS_MAX, _HITS_BYTES_MAX = 300, 32 * limits.KIB
+_NAMED_KEYS_MAX = 1000
+
+
+class History(Arguments):
+    """Read a session's newest messages, or those around one that sessions_search has found."""
+
+    session_key: SessionKey
+    limit: Annotated[int, Meta(ge=1)] = 200
+    offset: Annotated[int, Meta(ge=0, le=2**31, description="Counted from the newest")] = 0
+    message_id: str = ""
+    session_id: Annotated[str, Meta(description="That of the hit")] = ""
+    include_tools: bool = False
+
+
+@tool
+async def sessions_history(caller: Caller, asked: History) -> Result:
+    target, limit = caller.target(asked.session_key), min(asked.limit, limits.HISTORY_MESSAGES_MAX)
+
+    def read(store: Store) -> Result:
+        excerpts = Excerpts(with_tools=asked.include_tools)
+        with store.snapshot(), Shelf(store, target.desk.location) as shelf:
+            session = shelf.find(target.key)
+            named = session.transcripts if session else []
+            named = [each for each in named if asked.session_id in ("", each.session_id)]
+            if not named:
+                raise NotFoundError("the session has no transcript with this sessionId")
+            events = _messages(named[-1].events, past_resets=bool(asked.message_id))
+            if asked.message_id:
+                events = _around(events, asked.message_id, limit // 2)
+            newest = list(islice(excerpts.of(events), asked.offset, asked.offset + limit + 1))
+            total = named[-1].events.messages()
+        kept = caller.fitting(newest[:limit])
+        has_more, dropped = len(newest) > len(kept), min(len(newest), limit) - len(kept)
+        return {
+            "sessionKey": target.key,
+            "messages": kept[::-1],
+            "truncated": bool(dropped) or excerpts.has_cut,
+            "droppedMessages": bool(dropped),
+            "contentTruncated": excerpts.has_cut,
+            "contentRedacted": excerpts.has_redacted,
+            "bytes": len(msgspec.json.encode(kept)),
+            "hasMore": has_more,
+            "totalMessages": total,
+            **({"nextOffset": asked.offset + len(kept)} if has_more else {}),
+        }
+
+    return await target.desk.read_aside(read, limits.SEARCH_SECONDS_MAX)
+
+
+def _messages(events: Stream, *, past_resets: bool) -> Iterator[Event]:
+    for _, event in active_path(events.lines_backwards):
+        if event.type == "reset" and not past_resets:
+            return
+        if event.is_message:
+            yield event
+
+
+def _around(newest_first: Iterator[Event], message_id: str, later: int) -> Iterator[Event]:
+    seen: deque[Event] = deque(maxlen=later + 1)
+    for event in newest_first:
+        seen.append(event)
+        if event.id == message_id:
+            return chain(seen, newest_first)
+    raise NotFoundError("no such message is in this transcript: give the hit's sessionId too")
+
+
+class Find(Arguments):
+    """Find past messages that have all the given words, in the sessions that this one may see."""
+
+    query: str
+    session_key: SessionKey = ""
+    limit: Annotated[int, Meta(ge=1)] = 10
+
+
+@tool
+async def sessions_search(caller: Caller, asked: Find) -> Result:
+    sought, limit = Sought(phrases_of(asked.query)), min(asked.limit, limits.HITS_MAX)
+    only = caller.target(asked.session_key) if asked.session_key else None
+
+    def admits(desk: Desk, row: Row) -> bool:
+        return caller.sees(row, desk) and (only is None or row.key == only.key)
+
+    parts = []
+    for desk in [only.desk] if only else [desk for desk, _ in caller.stores()]:
+        listed = partial(_keys_if_few, caller, desk)
+        keys = [only.key] if only else await result_of(desk.read(listed, limits.SEARCH_SECONDS_MAX))
+        if keys != []:
+            search = Search(sought, limit, partial(admits, desk), keys, _SNIPPET_CHARS_MAX, redact)
+            parts.append(await find(desk, search, limits.SEARCH_SECONDS_MAX))
+    found = msgspec.to_builtins(best_of(parts, limit))
+    for hit in found["results"]:
+        del hit["highlights"], hit["generation"], hit["position"]
+    kept = caller.fitting(found["results"], _HITS_BYTES_MAX)
+    return {**found, "results": kept, **({"truncated": True} if kept != found["results"] else {})}
+
+
+def _keys_if_few(caller: Caller, desk: Desk, store: Store) -> list[str] | None:
+    with store.snapshot():
+        rows = chain.from_iterable(candidates(caller, desk, store, Query()))
+        keys = [row.key for row in islice(rows, _NAMED_KEYS_MAX + 1)]
+    return keys if len(keys) <= _NAMED_KEYS_MAX else None
+
+
+class Status(Arguments):
+    """Show the time, and a session's model, tokens and queue; or change its model."""
+
+    session_key: SessionKey = ""
+    model: Annotated[str, Meta(description="provider/model, or default")] = ""
+
+
+@tool
+async def session_status(caller: Caller, asked: Status) -> Result:
+    is_own = fold(asked.session_key) in ("", "current", caller.run.key)
+    viewer = caller.writer if asked.model else None
+    target = caller.own if is_own else caller.target(asked.session_key, viewer)
+    if asked.model:
+        await target.desk.write(partial(_set_model, caller, target, asked.model))
+    with target.desk.reading(target.key) as head:
+        store = target.desk.reader()
+        if head is None or store is None:
+            raise NotFoundError("there is no such session")
+        draft, waiting = Draft.of(head, clock.now_ms()), len(store.mail.inbox(target.key))
+    text = reports.status(caller.rules, draft, target.agent_id, waiting)
+    return {
+        "ok": True,
+        "sessionKey": target.key,
+        "changedModel": bool(asked.model),
+        "statusText": text,
+    }
+
+
+def _set_model(caller: Caller, target: Target, name: str, work: Work) -> None:
+    model = caller.rules.models.find(name)
+    if model is None and fold(name) != "default":
+        raise InvalidInputError("no such model is configured")
+    draft = work.find(target.key)
+    if draft is None or draft.flags & flags.LOCKED:
+        raise InvalidInputError("this session's model cannot be changed")
+    conversation.refuse_if_archived(draft)
+    draft.touch(**lifecycle.with_model(model))
+    work.news.append(Changed(draft.row(), "patch"))

@@ -1,0 +1,206 @@
+"""The index beside a plain scan, which knows the vocabulary and nothing of the tokeniser."""
+
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from openclaw.errors import SlowError
+from openclaw.sessions.queries import phrases_of
+from openclaw.store import indexing
+from openclaw.store.searching import Search, search
+from openclaw.store.sqlite.store import memory_store
+from openclaw.store.types import Sought
+from tests.support import MAIN, encode, entry, message, transcript
+
+WORDS = ["walnut", "nut", "café", "किताब", "कि", "كتاب", "مكتبة", "Größe", "or", "near"]
+UNSPACED = "会话磁盘東京へ서울"
+
+
+def sentence(rng):
+    runs = ("".join(rng.choices(UNSPACED, k=rng.randint(1, 5))) for _ in range(rng.randint(0, 2)))
+    parts = [*rng.choices(WORDS, k=rng.randint(1, 4)), *runs]
+    return " ".join(rng.sample(parts, len(parts)))
+
+
+def query(rng):
+    return rng.choice(
+        [
+            rng.sample(WORDS, rng.randint(1, 2)),
+            [" ".join(rng.choices(WORDS, k=2))],
+            [
+                "".join(rng.choices(UNSPACED, k=rng.randint(1, 2))),
+                *rng.sample(WORDS, rng.randint(0, 1)),
+            ],
+        ]
+    )
+
+
+def has(text, pieces):
+    return all(
+        each in text if each[0] in UNSPACED else f" {each} " in f" {text} " for each in pieces
+    )
+
+
+def typed(pieces):
+    return " ".join(f'"{each.upper()}"' if " " in each else each for each in pieces)
+
+
+def hits(store, text, limit=10_000, **sought):
+    found = search(store, Search(Sought(phrases_of(text), **sought), limit, lambda _: True))
+    return found.results
+
+
+def ids(store, text, **options):
+    indexing.catch_up(store)
+    return [hit.message_id for hit in hits(store, text, **options)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_search_agrees_with_a_scan_through_appends_resets_and_removals(store, seed):
+    rng, said = random.Random(seed), {}
+    for step in range(150):
+        key, action = f"agent:main:s{rng.randrange(6)}", rng.random()
+        if key not in said or action < 0.06:
+            store.put(key, entry(f"id{step}"))
+            said.setdefault(key, {})
+        elif action < 0.1:
+            store.remove([store.get(key).id], store.revision())
+            del said[key]
+        elif action < 0.7:
+            padding = " padding" * rng.choice([0, 0, 3000])
+            new = {f"{step}.{n}": sentence(rng) + padding for n in range(rng.randint(1, 4))}
+            store.append(key, [message(name, text, "") for name, text in new.items()])
+            said[key] |= new
+        elif action < 0.8:
+            with store.transaction():
+                indexing.small_step(store)
+        elif action < 0.85:
+            rng.choice([indexing.forget_removed, indexing.shrink])(store)
+        else:
+            indexing.catch_up(store)
+            for pieces in (query(rng) for _ in range(10)):
+                scanned = {
+                    (k, name) for k in said for name, text in said[k].items() if has(text, pieces)
+                }
+                found = [(hit.session_key, hit.message_id) for hit in hits(store, typed(pieces))]
+                assert sorted(found) == sorted(scanned)
+    assert store.check() == "ok"
+
+
+def test_only_what_people_and_the_assistant_said_is_covered(store):
+    def event(name, role, content):
+        return encode(
+            {"type": "message", "id": name, "message": {"role": role, "content": content}}
+        )
+
+    blocks = [{"type": "thinking", "thinking": "plum"}, {"type": "toolCall", "name": "plum"}]
+    store.put(MAIN, entry("one"))
+    store.append(
+        MAIN,
+        [
+            event("plain", "user", "a plum \ud83d"),
+            event("mixed", "assistant", [*blocks, {"type": "text", "text": "pear"}]),
+            event("result", "toolResult", [{"type": "text", "text": "plum"}]),
+            event("odd", "user", {"plum": 1}),
+            encode({"type": "compaction", "id": "summary", "summary": "plum"}),
+            encode({"role": "user", "id": "old", "content": "plum"}),
+        ],
+    )
+    assert sorted(ids(store, "plum")) == ["old", "plain"]
+    assert ids(store, "pear") == ["mixed"]
+
+
+def test_an_abandoned_branch_is_left_out_until_it_is_taken_up_again(store):
+    store.put(MAIN, entry("s"))
+    store.append(MAIN, transcript("s", ["fig root", "fig first"]))
+    assert len(ids(store, "fig")) == 2
+    store.append(MAIN, [message("second", "fig second", "s.0")])
+    assert sorted(ids(store, "fig")) == ["s.0", "second"]
+    store.append(MAIN, [encode({"type": "leaf", "id": "l", "targetId": "s.1"})])
+    assert sorted(ids(store, "fig")) == ["s.0", "s.1"]
+    store.append(MAIN, [encode({"type": "reset", "id": "r", "parentId": None})])
+    assert {"s.0", "s.1"} <= set(ids(store, "fig"))
+
+
+def test_hits_come_by_relevance_then_by_time_and_can_be_bounded_in_time(store):
+    def said(name, text, at):
+        body = {"role": "user", "content": text, "timestamp": at}
+        return encode({"type": "message", "id": name, "message": body})
+
+    store.put(MAIN, entry("s"))
+    long, others = "kiwi " + "and so on " * 30, [said(f"o{n}", "other", 1) for n in range(9)]
+    store.append(
+        MAIN, [said("new", "kiwi", 30), said("old", "kiwi", 10), said("long", long, 20), *others]
+    )
+    assert ids(store, "kiwi") == ["new", "old", "long"]
+    assert ids(store, "kiwi", since=11, until=29) == ["long"]
+    assert hits(store, "kiwi")[0].score > hits(store, "kiwi")[2].score > 0
+    assert search(store, Search(Sought(phrases_of("kiwi")), 2, lambda _: True)).truncated
+    assert not search(store, Search(Sought(phrases_of("kiwi")), 3, lambda _: True)).truncated
+
+
+def test_an_index_that_is_behind_says_so(store):
+    store.put(MAIN, entry("s"))
+    store.append(MAIN, transcript("s", ["lime " * 20_000]))
+    asked = Search(Sought(phrases_of("lime")), 5, lambda _: True)
+    with store.transaction():
+        indexing.small_step(store)
+    assert (search(store, asked).results, search(store, asked).indexing) == ([], True)
+    indexing.catch_up(store)
+    assert (len(search(store, asked).results), search(store, asked).indexing) == (1, False)
+
+
+def test_a_read_that_runs_out_of_time_leaves_the_store_usable(store):
+    store.put(MAIN, entry("s"))
+    store.append(MAIN, transcript("s", ["lime"] * 3000))
+    indexing.catch_up(store)
+    with pytest.raises(SlowError), store.within(0):
+        hits(store, "lime")
+    assert len(hits(store, "lime", 5)) == 5
+    store.append(MAIN, [message("more", "lime", "s.2999")])
+
+
+def test_lines_are_found_by_position(store):
+    store.put(MAIN, entry("s"))
+    lines = transcript("s", [f"{n} " * 900 for n in range(200)])
+    for start in range(0, len(lines), 3):
+        store.append(MAIN, lines[start : start + 3])
+    with store.snapshot():
+        events = store.head(MAIN).events
+        for position in range(len(lines) + 2):
+            assert next(events.lines_from(position), None) == next(iter(lines[position:]), None)
+        for position in (0, 1, 50, 199, 201, 500):
+            assert list(events.lines_from(position)) == lines[position:]
+            assert list(events.lines_before(position)) == lines[:position][::-1]
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"\"'*()^:+-{}\\\0,. ", "OR", "NOT", "NEAR", "words", "\ud83d"])
+        | st.text(max_size=3),
+        min_size=1,
+    )
+)
+def test_a_query_is_text(pieces):
+    text = "start " + "".join(pieces)
+    with memory_store() as store:
+        store.put(MAIN, entry("s"))
+        store.append(
+            MAIN,
+            [
+                json.dumps(
+                    {"type": "message", "id": "m", "message": {"role": "user", "content": text}}
+                ).encode()
+            ],
+        )
+        assert ids(store, text) == ["m"]
+
+
+def test_the_longest_query_works(store):
+    text = " ".join(chr(0x4E00 + n) for n in range(2048))
+    store.put(MAIN, entry("s"))
+    store.append(MAIN, transcript("s", [text]))
+    assert ids(store, text) == ["s.0"]
