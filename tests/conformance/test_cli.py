@@ -6,10 +6,8 @@ from tests.support import COMMAND
 run_cli = shared.load("run_cli")
 messy_stores = shared.load("messy_stores")
 
-CASES = [case for case in run_cli.load_cases() if case["name"] != "audit-dm-scope"]
 
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", run_cli.load_cases(), ids=lambda case: case["name"])
 def test_case(case):
     assert run_cli.run_case(case, COMMAND) == []
 

@@ -41,7 +41,7 @@ class Admission:
     def __init__(self, settings: Settings) -> None:
         self._commands = settings.commands
         self._channels = {fold(name): channel for name, channel in settings.channels.items()}
-        self._settings_of = lru_cache(1024)(self._merge)
+        self.rules_of = lru_cache(1024)(self._merge)
 
     def _merge(self, channel: str, account: str) -> AccountSettings:
         """An account's settings over its channel's, over those for all channels."""
@@ -58,7 +58,7 @@ class Admission:
         return AccountSettings(**merged)
 
     def admits(self, sender: Sender) -> bool:
-        rules = self._settings_of(sender.channel, sender.account)
+        rules = self.rules_of(sender.channel, sender.account)
         if not rules.enabled:
             return False
         if sender.group is not None:
@@ -90,7 +90,7 @@ class Admission:
             return sender.is_in(decisive)
         if self.is_owner(sender):
             return True
-        rules = self._settings_of(sender.channel, sender.account)
+        rules = self.rules_of(sender.channel, sender.account)
         listed = rules.allow_from
         if sender.group is not None:
             listed = rules.group_allow_from or listed
@@ -106,7 +106,7 @@ class Admission:
 
     def may_move_route(self, sender: Sender) -> bool:
         """With one named person on a channel, nobody else redirects the main session's replies."""
-        listed = self._settings_of(sender.channel, sender.account).allow_from
+        listed = self.rules_of(sender.channel, sender.account).allow_from
         named = [each for each in listed or () if each != "*"]
         return len(named) != 1 or sender.is_in(named)
 

@@ -1,0 +1,1 @@
+"""`security audit`: what the config and the file modes let other people do."""

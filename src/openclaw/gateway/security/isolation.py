@@ -1,0 +1,119 @@
+"""The settings by which one person's words can reach another."""
+
+from collections.abc import Iterator
+
+from _fastcore.keys import fold
+from openclaw.config.loading import Config
+from openclaw.config.settings import Settings
+from openclaw.config.tools import ToolSettings
+from openclaw.gateway.security.findings import Finding, Path, setting
+from openclaw.gateway.security.senders import (
+    OWNER,
+    Senders,
+    Visitor,
+    are_several,
+    described,
+    listing,
+)
+
+_RECALL = "memory", "search", "rememberAcrossConversations"
+
+
+def check(config: Config, senders: Senders) -> Iterator[Finding]:
+    yield from _main_sessions(config.settings, senders)
+    tools = config.read(ToolSettings)[0]
+    yield from _recall(config.settings, tools, senders)
+    yield from _visibility(tools, senders)
+
+
+def _main_sessions(settings: Settings, senders: Senders) -> Iterator[Finding]:
+    by_agent: dict[str, list[Visitor]] = {}
+    for visitor in senders.visitors:
+        if visitor.routed.dm_scope == "main":
+            by_agent.setdefault(visitor.routed.agent_id, []).append(visitor)
+    sharing = [visitor for each in by_agent.values() if are_several(each) for visitor in each]
+    for channel in senders.channels:
+        agents = {v.routed.agent_id for v in sharing if v.channel == channel and v.person != OWNER}
+        if not agents:
+            continue
+        who = described([visitor for visitor in sharing if visitor.routed.agent_id in agents])
+        scopes = _main_scopes(settings, channel, agents)
+        yield Finding(
+            f"channels.{channel}.dm.scope_main_multiuser",
+            "warn",
+            f"DMs on {listing([channel])} share the main session with other people",
+            f"With dmScope main, {who} may write in one conversation of agent "
+            f"{', '.join(sorted(agents))}, so the model can tell each what the others said. "
+            "Ids that are one person belong in session.identityLinks.",
+            setting(*((path, "per-channel-peer") for path in scopes)) + ".",
+        )
+
+
+def _main_scopes(settings: Settings, channel: str, agents: set[str]) -> Iterator[Path]:
+    if settings.session.dm_scope == "main":
+        yield "session", "dmScope"
+    for number, binding in enumerate(settings.bindings):
+        if (
+            binding.session.dm_scope == "main"
+            and fold(binding.match.channel) == channel
+            and settings.agent_or_default(binding.agent_id) in agents
+        ):
+            yield "bindings", number, "session", "dmScope"
+
+
+def _recall(settings: Settings, tools: ToolSettings, senders: Senders) -> Iterator[Finding]:
+    agents = list(filter(tools.recalls, settings.roster))
+    if not agents or not are_several(senders.visitors):
+        return
+    if senders.people.knows_owner:
+        effect = (
+            "Each person recalls only their own conversations, but a main session that several "
+            "share counts as the owner's: whoever writes there can be told the owner's words, "
+            "and the owner theirs."
+        )
+    else:
+        effect = (
+            "The config names no owner (commands.ownerAllowFrom), so all DMs of an agent count as "
+            "one person's, and one sender's words can reach another."
+        )
+    yield Finding(
+        "memory.recall_multiuser",
+        "warn",
+        "Recall is on while several people may write",
+        f"Agent {', '.join(agents)} recalls other conversations, and "
+        f"{described(senders.visitors)} may send DMs. {effect}",
+        setting(*((path, False) for path in _recall_switches(tools))) + ".",
+    )
+
+
+def _recall_switches(tools: ToolSettings) -> Iterator[Path]:
+    """Those that are on."""
+    agents = tools.agents
+    levels = [
+        ((), tools.memory),
+        *((("agents", "entries", name), own.memory) for name, own in agents.entries.items()),
+        *((("agents", "list", number), own.memory) for number, own in enumerate(agents.list)),
+    ]
+    for path, memory in levels:
+        if memory.search.remember_across_conversations:
+            yield *path, *_RECALL
+
+
+def _visibility(tools: ToolSettings, senders: Senders) -> Iterator[Finding]:
+    reach = tools.tools.sessions.visibility
+    if reach not in ("agent", "all"):
+        return
+    if are_several(senders.visitors):
+        who = f"{described(senders.visitors)} may send DMs"
+    elif channels := senders.group_channels():
+        who = f"other people may write in groups on {listing(channels)} (see groupPolicy)"
+    else:
+        return
+    yield Finding(
+        "tools.sessions.visibility_multiuser",
+        "warn",
+        "Session tools reach other people's conversations",
+        f"tools.sessions.visibility is {reach}, and {who}. Each can ask the model to read the "
+        "agent's other sessions, DMs included.",
+        setting((("tools", "sessions", "visibility"), "tree")) + ".",
+    )

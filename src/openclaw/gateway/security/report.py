@@ -1,0 +1,31 @@
+"""All checks together."""
+
+from msgspec import Struct
+
+from openclaw import clock
+from openclaw.config.loading import Config
+from openclaw.gateway.security import channels, isolation, login, permissions
+from openclaw.gateway.security.findings import SEVERITIES, Finding, Severity
+from openclaw.gateway.security.senders import Senders
+
+
+class Report(Struct, omit_defaults=True):
+    ts: int
+    summary: dict[Severity, int]
+    findings: list[Finding]  # the gravest first
+    fix: permissions.Fixed | None = None
+
+
+def make_report(config: Config, *, fix: bool) -> Report:
+    """With `fix`, the findings are those that remain."""
+    fixed = permissions.tighten(config) if fix else None
+    senders = Senders(config.settings)
+    findings = [
+        *login.check(config),
+        *channels.check(config.settings, senders),
+        *isolation.check(config, senders),
+        *permissions.check(config),
+    ]
+    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    summary = {level: sum(each.severity == level for each in findings) for level in SEVERITIES}
+    return Report(clock.now_ms(), summary, findings, fixed)

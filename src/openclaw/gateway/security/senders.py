@@ -1,0 +1,136 @@
+"""Who may write, found by putting senders through the gateway's own admission and routing."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from msgspec import Struct
+
+from _fastcore.keys import fold, trim
+from openclaw.config import ids
+from openclaw.config.settings import BindingMatch, SenderId, Settings
+from openclaw.sessions.admission import Admission, Sender
+from openclaw.sessions.people import is_qualified, plain_id
+from openclaw.sessions.routing import Chat, Routed, Router, Source, is_direct
+
+# The settings under this name hold for a channel that has none, so it stands for all of those.
+ANY_CHANNEL = "defaults"
+OWNER = "the owner"
+_STRANGERS = ("a stranger", "another stranger")
+_OTHER_ACCOUNT = "an-account-without-settings"
+
+
+class Visitor(Struct, frozen=True):
+    """Someone whose DM is admitted."""
+
+    channel: str
+    person: str  # the same for all ids of the owner, and of an identity link
+    is_stranger: bool  # no setting names them
+    routed: Routed
+
+
+class Senders:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._router = Router(settings)
+        self.admission = Admission(settings)
+        self.people = self._router.people
+        self.channels = _named_channels(settings) or [ANY_CHANNEL]
+        self.visitors = [
+            visitor
+            for channel in self.channels
+            for account in self._accounts(channel)
+            for visitor in self._visitors(channel, account)
+        ]
+
+    def group_channels(self) -> list[str]:
+        """Where someone may write in a group who is not the one person who may send DMs."""
+        known = {visitor.person for visitor in self.visitors} or {OWNER}
+        return [
+            channel
+            for channel in self.channels
+            if any(
+                self._person(channel, sender) not in known
+                for account in self._accounts(channel)
+                for sender in self._group_senders(channel, account)
+            )
+        ]
+
+    def _matches(self, channel: str) -> list[BindingMatch]:
+        matches = (each.match for each in self._settings.bindings if each.type != "acp")
+        return [match for match in matches if fold(match.channel) == channel]
+
+    def _accounts(self, channel: str) -> set[str]:
+        channels = self._settings.channels.items()
+        listed = (name for key, own in channels if fold(key) == channel for name in own.accounts)
+        bound = (match.account_id for match in self._matches(channel))
+        return {ids.DEFAULT_ACCOUNT, _OTHER_ACCOUNT, *map(ids.account_id, chain(listed, bound))}
+
+    def _visitors(self, channel: str, account: str) -> Iterator[Visitor]:
+        rules, matches = self.admission.rules_of(channel, account), self._matches(channel)
+        if not rules.enabled or rules.dm_policy == "disabled":
+            return
+        # A binding tells upper from lower case, and a list does not.
+        peers = (trim(str(each.peer.id)) for each in matches if each.peer and is_direct(each.peer))
+        bound = {fold(peer): peer for peer in peers if peer not in ("", "*")}
+        senders = _listed(channel, rules.allow_from)
+        if self.admission.admits(Sender(channel, account, _STRANGERS[0], None)):
+            senders |= {*_STRANGERS, *bound}
+        places = {("", "", ()), *((each.guild_id, each.team_id, each.roles) for each in matches)}
+        for sender in senders:
+            for guild, team, roles in places:
+                source = Source(
+                    channel=channel,
+                    account_id=account,
+                    peer=Chat("direct", bound.get(sender, sender)),
+                    guild_id=guild,
+                    team_id=team,
+                    member_role_ids=roles,
+                )
+                person, routed = self._person(channel, sender), self._router.route(source)
+                yield Visitor(channel, person, sender in _STRANGERS, routed)
+
+    def _group_senders(self, channel: str, account: str) -> Iterator[str]:
+        rules = self.admission.rules_of(channel, account)
+        groups = rules.groups or {}
+        lists = rules.allow_from, rules.group_allow_from, *(g.allow_from for g in groups.values())
+        for sender in chain(_STRANGERS, *(_listed(channel, each) for each in lists)):
+            attempts = (Sender(channel, account, sender, fold(group)) for group in groups or ["*"])
+            if any(map(self.admission.admits, attempts)):
+                yield sender
+
+    def _person(self, channel: str, sender: str) -> str:
+        if self.people.is_owner(channel, sender):
+            return OWNER
+        name = self.people.linked_name(channel, sender)
+        return f"link {name}" if name else f"{channel}:{sender}"
+
+
+def are_several(visitors: Iterable[Visitor]) -> bool:
+    return len({visitor.person for visitor in visitors}) > 1
+
+
+def described(visitors: list[Visitor]) -> str:
+    if open_to_all := {visitor.channel for visitor in visitors if visitor.is_stranger}:
+        return f"anyone on {listing(open_to_all)}"
+    count = len({visitor.person for visitor in visitors})
+    return f"{count} people on {listing(visitor.channel for visitor in visitors)}"
+
+
+def listing(channels: Iterable[str]) -> str:
+    return ", ".join("any channel" if c == ANY_CHANNEL else c for c in sorted(set(channels)))
+
+
+def _listed(channel: str, senders: Iterable[SenderId] | None) -> set[str]:
+    own = (plain_id(sender).removeprefix(f"{channel}:") for sender in senders or ())
+    return {sender for sender in own if sender not in ("", "*")}
+
+
+def _named_channels(settings: Settings) -> list[str]:
+    """Those that the config speaks of anywhere, and that are therefore taken to be in use."""
+    people = chain(settings.commands.owner_allow_from, *settings.session.identity_links.values())
+    names = chain(
+        settings.channels,
+        (binding.match.channel for binding in settings.bindings if binding.type != "acp"),
+        (each.partition(":")[0] for each in map(plain_id, people) if is_qualified(each)),
+    )
+    return sorted(set(map(fold, names)) - {"", ANY_CHANNEL})
