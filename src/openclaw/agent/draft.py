@@ -22,6 +22,13 @@ _CLOCKS = frozenset({"updatedAt", "lastInteractionAt", "sessionStartedAt"})
 _ENCODER = msgspec.json.Encoder()
 
 
+class _MessageEvent(Struct, tag="message", rename="camel", gc=False):
+    id: str
+    parent_id: str | None
+    timestamp: str
+    message: dict[str, Any] | msgspec.Raw
+
+
 class Draft(Struct, gc=False):
     key: str
     head: Head | None  # None until it is stored
@@ -88,13 +95,21 @@ class Draft(Struct, gc=False):
         return self.add_event("message", message=message)
 
     def add_messages(self, messages: Iterable[dict[str, Any] | msgspec.Raw]) -> None:
+        """Their ids differ only in the last digits, which is cheap to make and to compress."""
+        timestamp, stem = clock.to_iso(self.now), lifecycle.new_id()[:-8]
         lines: list[bytes] = []
-        for message in messages:
-            self.add_message(message)
-            *earlier, last = self.lines  # a long tuple would be copied for each one
-            lines += earlier
-            self.lines = (last,)
-        self.lines = (*lines, *self.lines)
+        for number, message in enumerate(messages):
+            if not (number or self.lines):
+                self._begin_lines(timestamp)
+            parent, self.leaf = self.leaf, f"{stem}{number:08x}"
+            lines.append(_ENCODER.encode(_MessageEvent(self.leaf, parent, timestamp, message)))
+        self.lines += tuple(lines)
+        self.messages += len(lines)
+
+    def go_back_to(self, event_id: str | None) -> None:
+        """What came after that event stays in the transcript, as an abandoned branch."""
+        self.add_event("leaf", targetId=event_id)
+        self.leaf = event_id
 
     def events(self) -> Stream:
         """The stored transcript, with what this batch has added."""
