@@ -1,0 +1,144 @@
+"""A `Session` for the OpenAI Agents SDK."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
+
+try:
+    from agents.items import TResponseInputItem
+    from agents.memory import (
+        SessionSettings,
+        await_session_mutation,
+        coerce_session_settings,
+        resolve_session_limit,
+    )
+except ImportError as error:
+    raise ImportError(
+        "openclaw.library.agents needs the OpenAI Agents SDK 0.30 or later: install openclaw with "
+        "its extra `agents`, as in pip install '.[agents]'"
+    ) from error
+
+from openclaw.agent.work import Work
+from openclaw.errors import InvalidInputError
+from openclaw.library import writing
+from openclaw.library.checking import check_text
+from openclaw.library.recent import newest_messages
+from openclaw.library.sdk_items import Item, encode_items, item_of
+from openclaw.library.sessions import Sessions
+from openclaw.library.types import Address
+from openclaw.sessions.events import active_path
+from openclaw.store.types import Head
+
+T = TypeVar("T")
+
+# Reading these holds up the event loop about as long as a hop to a thread and back would take.
+_ITEMS_ON_THE_LOOP_MAX = 200
+
+
+class OpenClawSession:
+    """Keeps an agent's conversation in an openclaw store.
+
+        await Runner.run(agent, "Hello", session=OpenClawSession("customer-7", sessions))
+
+    A `str` is any id of yours, and has a key of its own under `sdk:`. An `Address` names any
+    session. The reset policy does not apply: it would take the history away in mid-run.
+    """
+
+    def __init__(
+        self,
+        session_id: str | Address,
+        sessions: Sessions,
+        *,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(sessions, Sessions):
+            raise InvalidInputError("sessions must be what openclaw.open gives")
+        if isinstance(session_id, Address):
+            self.session_id, self.address = session_id.key, session_id
+        else:
+            self.session_id, self.address = session_id, sessions.address(_key_of(session_id))
+        self.session_settings: SessionSettings | None = coerce_session_settings(
+            session_settings or {}
+        )
+        self._store = sessions._store(self.address.agent_id)
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """The newest items, oldest first; none for a limit below 1."""
+        limit, key = resolve_session_limit(limit, self.session_settings), self.address.key
+        items = self._store.read_at_once(key, partial(_if_few, limit))
+        if items is None:
+            items = await asyncio.to_thread(self._store.read, key, partial(_newest_items, limit))
+        return cast("list[TResponseInputItem]", items)
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        """They are on disk when this returns, all or none."""
+        if encoded := encode_items(list(items)):
+            await self._write(
+                lambda work: writing.add(
+                    work, self.address, encoded, is_interaction=True, rules=None
+                )
+            )
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """The item leaves the conversation, and stays in the transcript as an abandoned branch."""
+        item = await self._write(partial(_pop, self.address.key))
+        return cast("TResponseInputItem | None", item)
+
+    async def clear_session(self) -> None:
+        """A reset: the items stay as an earlier generation."""
+        await self._write(partial(_clear, self.address.key))
+
+    async def _write(self, job: Callable[[Work], T]) -> T:
+        loop = asyncio.get_running_loop()
+        return await await_session_mutation(loop.run_in_executor(None, self._store.write, job))
+
+
+def _key_of(session_id: str) -> str:
+    """Keys ignore case and give colons a meaning, yet two ids must never share one."""
+    check_text("session_id", session_id)
+    data = session_id.encode(errors="surrogatepass")
+    return "sdk:" + re.sub(rb"[^a-z0-9_.@-]", lambda odd: b"%%%02x" % odd[0][0], data).decode()
+
+
+def _if_few(limit: int | None, head: Head) -> list[Item] | None:
+    is_few = min(head.messages, head.messages if limit is None else limit) <= _ITEMS_ON_THE_LOOP_MAX
+    return _newest_items(limit, head) if is_few else None
+
+
+def _newest_items(limit: int | None, head: Head | None) -> list[Item]:
+    if head is None or (limit is not None and limit < 1):
+        return []
+    window = limit and min(limit, head.events.count())
+    while True:
+        messages = newest_messages(head.events, window)
+        items = [item for item in map(item_of, messages) if item is not None]
+        if not (limit and window):
+            return items
+        if len(items) >= limit or len(messages) < window:
+            return items[-limit:]
+        window *= 2  # some of them are no items
+
+
+def _pop(key: str, work: Work) -> Item | None:
+    if (draft := work.find(key)) is None:
+        return None
+    writing.refuse_unless_free(draft)
+    path = (event for _, event in active_path(draft.events().lines_backwards))
+    for event in path:
+        if event.type == "reset":
+            break
+        if event.is_message and (item := item_of(event.parsed_message())) is not None:
+            before = next(path, None)
+            if before and not before.id:
+                raise InvalidInputError(f"{key} has events without ids, so none can be taken back")
+            draft.go_back_to(before.id if before else None)
+            draft.touch()
+            return item
+    return None
+
+
+def _clear(key: str, work: Work) -> None:
+    if (draft := work.find(key)) and draft.head and draft.head.messages:
+        writing.restart(work, draft)

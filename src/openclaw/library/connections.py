@@ -1,0 +1,150 @@
+"""One store's two connections, which all threads share: a read never waits for a commit."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import TypeVar
+
+from openclaw import clock, limits
+from openclaw.agent.work import Work
+from openclaw.config.paths import Location
+from openclaw.errors import BusyError, InvalidInputError, NotFoundError, StoreError
+from openclaw.migrate import access
+from openclaw.store.contract import Store
+from openclaw.store.opening import open_at
+from openclaw.store.shelf import Shelf
+from openclaw.store.types import Head, Session
+
+T = TypeVar("T")
+
+warn = logging.getLogger("openclaw").warning
+_RETRY_SECONDS = 0.001
+
+
+class as_store_error:  # noqa: N801 - used like a function, and cheaper than a generator
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, OSError):
+            raise StoreError(f"{error}: check the path, its permissions and the disk") from error
+
+
+def refuse_if_closed(is_closed: bool) -> None:
+    if is_closed:
+        raise InvalidInputError("these sessions are closed: call openclaw.open again")
+
+
+class _Kept:
+    """A connection that stays open, for one thread at a time: the one that holds `lock`."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.shelf: Shelf | None = None
+        self._resources = ExitStack()
+
+    def open(self, location: Location) -> Shelf:
+        self.shelf = Shelf(self._resources.enter_context(open_at(location)), location)
+        return self.shelf
+
+    def close(self, error: BaseException | None = None) -> None:
+        """The store hears of the error, and may raise one of ours for it."""
+        self.shelf = None
+        self._resources.__exit__(type(error) if error else None, error, None)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        """After a failure that is not the caller's, the next call gets a new connection."""
+        if error and not isinstance(error, BusyError | InvalidInputError | NotFoundError):
+            self.close(error)
+
+
+class Connections:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self._reader, self._writer = _Kept(), _Kept()
+        self._is_closed = False
+
+    def close(self) -> None:
+        self._is_closed = True
+        for kept in (self._reader, self._writer):
+            with kept.lock:
+                kept.close()
+
+    def read(self, key: str, job: Callable[[Head | None], T]) -> T:
+        """Of a session that is live, dormant in a pack, or in a store of Node's."""
+        reader = self._reader
+        with reader.lock, as_store_error(), reader:
+            if shelf := reader.shelf or (reader.open(self.location) if self._exists() else None):
+                with shelf.store.snapshot():
+                    if head := shelf.store.head(key):
+                        return job(head)
+                    with shelf:
+                        return job(shelf.dormant_head(key))
+        return self.read_whole(key, lambda session: job(_head_of(session) if session else None))
+
+    def read_at_once(self, key: str, job: Callable[[Head], T]) -> T | None:
+        """None if that would take waiting for another thread, or opening a file."""
+        reader = self._reader
+        if not reader.lock.acquire(blocking=False):
+            return None
+        try:
+            if reader.shelf is None:
+                return None
+            with reader, reader.shelf.store.snapshot():
+                head = reader.shelf.store.head(key)
+                return job(head) if head else None
+        finally:
+            reader.lock.release()
+
+    def read_whole(self, key: str, job: Callable[[Session | None], T]) -> T:
+        """With all its generations, on a connection of its own."""
+        with as_store_error(), access.one_session(self.location, [key], warn) as session:
+            return job(session)
+
+    def write(self, job: Callable[[Work], T]) -> T:
+        """All that the job changes is on disk when this returns, and none of it if it raises."""
+        writer = self._writer
+        with writer.lock, as_store_error(), writer:
+            shelf = writer.shelf or self._open_writer()
+            try:
+                _begin(shelf.store)
+                work = Work(shelf, clock.now_ms())
+                result = work.run(job)
+                work.flush()
+                shelf.store.commit()
+            except BaseException:
+                with suppress(StoreError):
+                    shelf.store.roll_back()
+                raise
+            return result
+
+    def _open_writer(self) -> Shelf:
+        if not self._exists():
+            with access.for_writing(self.location, warn):
+                pass  # that has made it, unless Node's sessions are still to be imported
+        shelf = self._writer.open(self.location)
+        shelf.store.serve()
+        return shelf
+
+    def _exists(self) -> bool:
+        refuse_if_closed(self._is_closed)
+        with access.for_reading(self.location, warn) as opened:
+            return opened.exists
+
+
+def _begin(store: Store) -> None:
+    deadline = time.monotonic() + limits.BUSY_WAIT_MS_MAX / 1000
+    while not store.begin():
+        if time.monotonic() > deadline:
+            raise BusyError(f"{store.path} is locked by another program: try again later")
+        time.sleep(_RETRY_SECONDS)
+
+
+def _head_of(session: Session) -> Head:
+    row = 0, session.key, session.updated_at, session.flags, session.entry.narrow
+    return Head(*row, 0, session.current.events, 0, None)

@@ -1,0 +1,61 @@
+"""Long jobs: in the gateway that serves a store, which paces them among its commits, or here."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from openclaw.config.loading import Config
+from openclaw.config.paths import Location
+from openclaw.errors import InvalidInputError, StoreError
+from openclaw.gateway import finding
+from openclaw.library.connections import as_store_error, warn
+from openclaw.library.types import Address
+from openclaw.maintenance.operations import Cleanup, Context, Delete, Index, Restore
+
+T = TypeVar("T")
+
+_HAND_OVER = "sessions.maintain"
+
+
+def perform(config: Config, operation: Cleanup | Restore, result: type[T]) -> T:
+    with as_store_error():
+        if address := _gateway(config, operation.locations()):
+            return msgspec.convert(_call(address, _HAND_OVER, operation), result)
+        done = operation.perform(Context(config.settings, warn))
+    assert isinstance(done, result)
+    return done
+
+
+def delete(config: Config, location: Location, session: Address) -> bool:
+    with as_store_error():
+        if address := _gateway(config, [location]):
+            params = {"key": session.key, "agentId": session.agent_id}
+            return bool(_call(address, "sessions.delete", params)["deleted"])
+        outcome = Delete(location, session.key, None, False).perform(Context(config.settings, warn))
+    if outcome.status == "failed":
+        raise InvalidInputError(f"{session.key} is not deleted: {outcome.error}")
+    return outcome.ok
+
+
+def index_in_gateway(config: Config, location: Location) -> bool:
+    """False if there is none."""
+    if address := _gateway(config, [location]):
+        _call(address, _HAND_OVER, Index(location))
+    return address is not None
+
+
+def _gateway(config: Config, locations: list[Location]) -> finding.Address | None:
+    address = finding.serving(config, locations, finding.Wish())
+    return address if address and address.is_ours_and_local else None
+
+
+def _call(address: finding.Address, method: str, params: object) -> Any:
+    from openclaw.gateway.client import connected  # only once a gateway is there
+    from openclaw.gateway.protocol import ProtocolError
+
+    try:
+        with connected(address) as gateway:
+            return gateway.call(method, params)
+    except ProtocolError as error:
+        kind = StoreError if error.failure.code == "UNAVAILABLE" else InvalidInputError
+        raise kind(str(error)) from None

@@ -1,0 +1,67 @@
+"""The newest messages of a transcript, as dicts."""
+
+from itertools import islice
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from _fastcore import jsonl
+from openclaw.agent.history import conversation
+from openclaw.library.types import Message
+from openclaw.sessions import jsontext
+from openclaw.store.chunks import Stream
+
+
+class _Straight(Struct, rename="camel", gc=False):
+    """An event that cannot itself change the course of a conversation."""
+
+    type: Literal["session", "message", "custom", "compaction"]
+    id: Annotated[str, Meta(min_length=1)]
+    parent_id: str | None = ""
+    message: Message | None = None
+    append_mode: None = None
+
+
+_LINE_BYTES_GUESS = 256
+_STRAIGHT = msgspec.json.Decoder(_Straight)
+
+
+def newest_messages(events: Stream, limit: int | None) -> list[Message]:
+    """Oldest first."""
+    found = _of_straight_end(events, limit)
+    if found is None:
+        found = [event.parsed_message() for event in islice(conversation(events), limit)]
+    found.reverse()
+    return found
+
+
+def _of_straight_end(events: Stream, limit: int | None) -> list[Message] | None:
+    """What `conversation` gives, but decoding many lines in one call.
+
+    None unless each event that it takes is the child of the one before.
+    """
+    found: list[Message] = []
+    wanted, line_bytes = None, _LINE_BYTES_GUESS
+    for block in events.blocks_backwards():
+        stop = len(block)
+        while stop:
+            size = stop if limit is None else min(stop, (limit - len(found)) * line_bytes)
+            start = jsonl.block_start(block, stop, size)
+            try:
+                run = _STRAIGHT.decode_lines(memoryview(block)[start:stop])
+            except jsontext.UNREADABLE:
+                return None
+            for event in reversed(run):
+                if event.id != wanted and wanted is not None:
+                    return None
+                if event.type == "message" and event.message is not None:
+                    found.append(event.message)
+                elif event.type in ("message", "session"):
+                    return None
+                if (wanted := event.parent_id) is None:
+                    return found[:limit]
+            if limit is not None and len(found) >= limit:
+                return found[:limit]
+            line_bytes, stop = (stop - start) // max(1, len(run)), start
+    return found if wanted is None else None

@@ -1,0 +1,295 @@
+"""`openclaw.open`, and what it gives."""
+
+import builtins
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, Self
+
+import msgspec
+
+from _fastcore import flags
+from _fastcore.keys import fold, normalize, split
+from openclaw import clock, limits
+from openclaw.agent import inbound
+from openclaw.agent.rules import Rules
+from openclaw.agent.tickets import CLIENT_CHANNEL
+from openclaw.agent.work import Work
+from openclaw.config import loading
+from openclaw.config.loading import Config
+from openclaw.config.paths import Paths
+from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.library import jobs, writing
+from openclaw.library.checking import check_count, check_text, check_whole, encode_messages
+from openclaw.library.connections import Connections, as_store_error, refuse_if_closed, warn
+from openclaw.library.recent import newest_messages
+from openclaw.library.types import Address, Message, SessionInfo
+from openclaw.maintenance import cleanup, operations
+from openclaw.maintenance.restoring import Restored
+from openclaw.migrate import access
+from openclaw.sessions.freshness import reset_type
+from openclaw.sessions.keys import stored_key
+from openclaw.sessions.queries import phrases_of
+from openclaw.store import indexing, reasons, searching
+from openclaw.store.matching import KeyPattern
+from openclaw.store.types import Query, Session, Sought
+
+
+def open(state_dir: str | os.PathLike[str] | None = None) -> "Sessions":
+    """The sessions of a state directory, under the settings of its `openclaw.json`.
+
+    With no argument it is the directory that the command line uses. Nothing is created until the
+    first write.
+    """
+    env = dict(os.environ)
+    if state_dir is not None:
+        path = os.fspath(state_dir) if isinstance(state_dir, os.PathLike) else state_dir
+        if not isinstance(path, str) or not path.strip() or "\0" in path:
+            raise InvalidInputError(f"state_dir must be the path of a directory, not {path!r}")
+        # Another directory's config could name another store.
+        env |= {"OPENCLAW_STATE_DIR": path, "OPENCLAW_CONFIG_PATH": ""}
+    paths = Paths.find(env)
+    if os.path.exists(paths.state) and not os.path.isdir(paths.state):
+        raise InvalidInputError(f"{paths.state} is a file: name a state directory")
+    with as_store_error():
+        return Sessions(loading.load(paths, env))
+
+
+class Sessions:
+    """Made by `openclaw.open`. Any number of threads may share it.
+
+    A `session` is an `Address`, or a key: `"notes"` is short for `"agent:main:notes"`.
+    An `agent` left out is the default agent.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._rules = config, Rules(config)
+        self._stores = {name: Connections(config.location(name)) for name in config.settings.roster}
+        self._address_of = lru_cache(4096)(self._find_address)
+        self._is_closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._is_closed = True
+        for store in self._stores.values():
+            store.close()
+
+    def route(
+        self,
+        channel: str,
+        peer: str | int,
+        *,
+        kind: Literal["direct", "group", "channel"] = "direct",
+        sender: str | int = "",
+        thread: str | int = "",
+        account: str | None = None,
+        guild: str | int = "",
+        team: str | int = "",
+        roles: Sequence[str | int] = (),
+    ) -> Address:
+        """Where the gateway would put a message from a person, or from a `sender` in a group.
+
+        Raises `NotAllowedError` if the channel's settings would not admit it.
+        """
+        fields = {
+            "channel": channel,
+            "peer": {"kind": kind, "id": peer},
+            "senderId": sender,
+            "threadId": thread,
+            "accountId": account,
+            "guildId": guild,
+            "teamId": team,
+            "memberRoleIds": roles,
+            "text": "any",
+        }
+        for name, value in {"peer": peer, "sender": sender, "thread": thread}.items():
+            check_whole(name, value)
+        try:
+            message = msgspec.convert(fields, inbound.Message)
+            routed = inbound.Inbound(self._rules, message).routed
+        except ValueError as error:
+            raise InvalidInputError(f"cannot route this: {error}") from None
+        key, is_group = routed.stored_key, fold(kind) in ("group", "channel")
+        policy = reset_type(key, is_group=is_group, is_thread=bool(thread))
+        return Address(key, routed.agent_id, fold(channel), policy)
+
+    def address(self, session: Address | str) -> Address:
+        """The full key and the agent that a key stands for."""
+        if not isinstance(session, Address):
+            check_text("a session key", session)
+            return self._address_of(session)
+        key = session.key
+        if key != normalize(key) or split(key)[0] not in (None, session.agent_id):
+            raise InvalidInputError("an Address must be one that route or address has given")
+        return session
+
+    def _find_address(self, typed: str) -> Address:
+        check_whole("a session key", typed)
+        key = stored_key(self._config.settings, typed)
+        if not 0 < len(key) <= limits.KEY_CHARS_MAX:
+            raise InvalidInputError(
+                f"a full session key has 1 to {limits.KEY_CHARS_MAX} characters"
+            )
+        agent = self._config.agent(split(key)[0] or split(normalize(typed))[0])
+        return Address(key, agent, CLIENT_CHANNEL, reset_type(key))
+
+    def _store(self, agent: str | None) -> Connections:
+        refuse_if_closed(self._is_closed)
+        if agent is not None:
+            check_text("agent", agent)
+        return self._stores.get(agent or "") or self._stores[self._config.agent(agent)]
+
+    def append(self, session: Address | str, *messages: Message) -> str:
+        """Add messages, all or none, and give the session's id once they are on disk.
+
+        The session is made, or brought back from its pack, as needed. With a `user` message among
+        them, the reset policy applies first. Raises `BusyError` while a turn runs in the session.
+        """
+        address, encoded = self.address(session), encode_messages(messages)
+        if not messages:
+            raise InvalidInputError("append needs at least one message")
+        is_interaction = any(message["role"] == "user" for message in messages)
+        rules = self._rules if is_interaction else None
+        return self._store(address.agent_id).write(
+            lambda work: writing.add(
+                work, address, encoded, is_interaction=is_interaction, rules=rules
+            )
+        )
+
+    def history(
+        self, session: Address | str, limit: int | None = None, *, generation: int = 0
+    ) -> builtins.list[Message]:
+        """The newest messages, oldest first; none if there is no such session.
+
+        Generation 1 is the conversation before the latest reset, and so on.
+        """
+        address = self.address(session)
+        check_count("limit", 0 if limit is None else limit)
+        check_count("generation", generation)
+        store = self._store(address.agent_id)
+        if not generation:
+            return store.read(
+                address.key, lambda head: newest_messages(head.events, limit) if head else []
+            )
+
+        def earlier(whole: Session | None) -> builtins.list[Message]:
+            if whole is None or generation > len(whole.earlier):
+                raise NotFoundError(f"{address.key} has no generation {generation}")
+            return newest_messages(whole.earlier[-generation].events, limit)
+
+        return store.read_whole(address.key, earlier)
+
+    def get(self, session: Address | str) -> SessionInfo | None:
+        """Also of a session that age or the cap has moved into a pack."""
+        address = self.address(session)
+        return self._store(address.agent_id).read(
+            address.key, lambda head: SessionInfo.of(head, address.agent_id) if head else None
+        )
+
+    def list(
+        self, match: str = "*", *, limit: int | None = 100, agent: str | None = None
+    ) -> builtins.list[SessionInfo]:
+        """The live sessions whose full keys fit a glob, the newest first."""
+        check_text("match", match)
+        check_count("limit", 0 if limit is None else limit)
+        location = self._store(agent).location
+        with (
+            as_store_error(),
+            access.for_reading(location, warn) as opened,
+            opened.store.snapshot(),
+        ):
+            ids = None if match == "*" else KeyPattern(match).live_ids(opened.store)
+            rows = opened.store.rows(Query(ids=ids, without_flags=flags.HIDDEN), limit)
+            return [SessionInfo.of(row, split(row.key)[0] or location.agent_id) for row in rows]
+
+    def search(
+        self,
+        query: str,
+        *,
+        session: Address | str | None = None,
+        limit: int = 10,
+        agent: str | None = None,
+    ) -> builtins.list[searching.Hit]:
+        """The best messages that have all the words, in one session or in all of an agent's.
+
+        Text in double quotes is a phrase. All that was appended before the call is searched.
+        """
+        check_text("query", query)
+        check_count("limit", limit)
+        if session is not None and agent is not None:
+            raise InvalidInputError("give a session or an agent, not both")
+        address = None if session is None else self.address(session)
+        keys = [address.key] if address else None
+        sought = Sought(phrases_of(query))
+        asked = searching.Search(sought, limit, lambda row: not keys or row.key in keys, keys)
+        location = self._store(address.agent_id if address else agent).location
+        with as_store_error(), access.with_transcripts(location, warn) as store:
+            if store.search.is_behind() and not jobs.index_in_gateway(self._config, location):
+                indexing.catch_up(store)
+            return searching.search(store, asked).results
+
+    def reset(self, session: Address | str) -> str:
+        """Start a conversation anew, and give its new id. The old one stays as a generation."""
+        address = self.address(session)
+
+        def job(work: Work) -> str:
+            if (draft := work.find(address.key)) is None:
+                raise NotFoundError(f"there is no session {address.key}")
+            writing.restart(work, draft)
+            return draft.entry.session_id
+
+        return self._store(address.agent_id).write(job)
+
+    def delete(self, session: Address | str) -> bool:
+        """Move a session into a pack, from which only `restore` brings it back.
+
+        False if there is none. `openclaw sessions purge` erases for good.
+        """
+        address = self.address(session)
+        if (info := self.get(address)) is None:
+            return False
+        if info.is_running:
+            raise writing.busy(address.key)
+        return jobs.delete(self._config, self._store(address.agent_id).location, address)
+
+    def cleanup(
+        self, *, dry_run: bool = False, enforce: bool = False, agent: str | None = None
+    ) -> cleanup.Summary:
+        """Move old and surplus sessions into a pack, as `session.maintenance` says.
+
+        `enforce` does so although the configured mode is `warn`.
+        """
+        location = self._store(agent).location
+        options = cleanup.Options(clock.now_ms(), bool(enforce))
+        if not dry_run:
+            return jobs.perform(
+                self._config, operations.Cleanup(location, options), cleanup.Summary
+            )
+        with (
+            as_store_error(),
+            cleanup.preview(location, self._config.settings, options, warn) as seen,
+        ):
+            return seen[0]
+
+    def restore(self, session: Address | str) -> Restored:
+        """Bring a session back from its pack. If its key is live, it becomes a generation there."""
+        address = self.address(session)
+        named = self._store(address.agent_id).location, {address.key: [address.key]}
+        restored = jobs.perform(self._config, operations.Restore([named], [], "*", False), Restored)
+        if restored.not_found:
+            raise NotFoundError(f"no pack holds {address.key}")
+        return restored
+
+    def undo_cleanup(self, *, agent: str | None = None) -> Restored:
+        """Bring back all that the latest cleanup removed."""
+        location = self._store(agent).location
+        # Asked here, since a gateway's refusal would not say which kind of error it is.
+        with as_store_error(), access.for_reading(location, warn) as opened:
+            if not opened.store.removed.latest(reasons.BY_CLEANUP):
+                raise NotFoundError("there is no cleanup to undo")
+        return jobs.perform(self._config, operations.Restore([], [location], "*", True), Restored)

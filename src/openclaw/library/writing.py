@@ -1,0 +1,53 @@
+"""The API's changes to a session, as jobs for a commit."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from _fastcore import flags
+from openclaw.agent import conversation, queue
+from openclaw.agent.draft import Draft
+from openclaw.agent.rules import Rules
+from openclaw.agent.work import Work
+from openclaw.errors import BusyError, InvalidInputError
+from openclaw.library.types import Address
+
+
+def refuse_unless_free(draft: Draft) -> None:
+    """A turn's answer must follow its question, and only its gateway can stop it."""
+    conversation.refuse_if_archived(draft)
+    if queue.is_busy(draft):
+        raise busy(draft.key)
+
+
+def busy(key: str) -> BusyError:
+    return BusyError(
+        f"a turn is running in {key}: try again when it has ended, or, if its gateway has "
+        "crashed, when that has started again"
+    )
+
+
+def add(
+    work: Work,
+    address: Address,
+    messages: Sequence[Raw],
+    *,
+    is_interaction: bool,
+    rules: Rules | None,
+) -> str:
+    """With `rules`, a session that is over starts anew. Gives the session's id."""
+    if rules:
+        draft, _ = conversation.open_fresh(work, rules, address.key, address.kind, address.channel)
+    else:
+        draft, _ = conversation.open_as_is(work, address.key)
+    refuse_unless_free(draft)
+    draft.add_messages(messages)
+    draft.touch(**{"lastInteractionAt": work.now} if is_interaction else {})
+    return draft.entry.session_id
+
+
+def restart(work: Work, draft: Draft) -> None:
+    refuse_unless_free(draft)
+    if draft.flags & flags.LOCKED:
+        raise InvalidInputError(f"the model of {draft.key} is locked, so it cannot be reset")
+    conversation.restart(work, draft, "reset")

@@ -1,0 +1,9 @@
+import pytest
+
+import openclaw
+
+
+@pytest.fixture
+def sessions(site):
+    with openclaw.open(site.state) as opened:
+        yield opened
