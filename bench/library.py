@@ -23,11 +23,12 @@ from openclaw.library.agents import OpenClawSession
 CONVERSATIONS = 20
 STORED = 1000  # items in each conversation that is read
 # The job, the items in one call, the calls in one round, and the target.
+# A round is long enough for the WALs to reach their full size early: a growing file syncs slower.
 JOBS = [
-    ("append", 1, 200, 1),
-    ("append", 10, 100, 2),
-    ("append", 100, 40, 2),
-    ("append", 1000, 5, 2),
+    ("append", 1, 400, 1),
+    ("append", 10, 250, 2),
+    ("append", 100, 100, 2),
+    ("append", 1000, 20, 2),
     ("history", 50, 200, 2),
     ("history", STORED, 20, 2),
 ]
@@ -148,7 +149,7 @@ def time_sync(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog="Example: bench/run library")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=7, choices=range(1, 100), metavar="N")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--dir", help="on the disk to measure [the temporary directory]")
     args = parser.parse_args()

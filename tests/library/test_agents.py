@@ -147,6 +147,22 @@ def test_a_cancelled_write_has_ended_when_the_caller_hears_of_it(session):
         assert run(cancel()) == numbered(1)
 
 
+def test_concurrent_runs_lose_nothing_and_closing_ends_the_thread(sessions):
+    async def add_all():
+        many = [OpenClawSession(f"chat{n % 5}", sessions) for n in range(100)]
+        await asyncio.gather(*(each.add_items(numbered(n)) for n, each in enumerate(many)))
+        return many[0], await asyncio.gather(*(each.get_items() for each in many[:5]))
+
+    threads = set(threading.enumerate())
+    session, found = run(add_all())
+    assert found == [numbered(*range(n, 100, 5)) for n in range(5)]
+    sessions.close()
+    eventually(lambda: set(threading.enumerate()) <= threads)
+    for call in (session.get_items(), session.add_items(numbered(1))):
+        with pytest.raises(openclaw.InvalidInputError, match="closed"):
+            run(call)
+
+
 def test_of_other_messages_it_gives_what_was_said(sessions):
     call = {"type": "toolCall", "id": "c", "name": "look", "arguments": {}}
     sessions.append(

@@ -91,8 +91,7 @@ class OpenClawSession:
         await self._write(partial(_clear, self.address.key))
 
     async def _write(self, job: Callable[[Work], T]) -> T:
-        loop = asyncio.get_running_loop()
-        return await await_session_mutation(loop.run_in_executor(None, self._store.write, job))
+        return await await_session_mutation(self._store.write_aside(job))
 
 
 def _key_of(session_id: str) -> str:

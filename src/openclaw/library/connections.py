@@ -1,16 +1,19 @@
 """One store's two connections, which all threads share: a read never waits for a commit."""
 
+import asyncio
 import logging
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TypeVar
 
 from openclaw import clock, limits
 from openclaw.agent.work import Work
 from openclaw.config.paths import Location
 from openclaw.errors import BusyError, InvalidInputError, NotFoundError, StoreError
+from openclaw.library.worker import Worker
 from openclaw.migrate import access
 from openclaw.store.contract import Store
 from openclaw.store.opening import open_at
@@ -67,10 +70,11 @@ class Connections:
     def __init__(self, location: Location) -> None:
         self.location = location
         self._reader, self._writer = _Kept(), _Kept()
+        self._worker: Worker | None = None
         self._is_closed = False
 
     def close(self) -> None:
-        self._is_closed = True
+        self._is_closed, self._worker = True, None
         for kept in (self._reader, self._writer):
             with kept.lock:
                 kept.close()
@@ -122,6 +126,12 @@ class Connections:
                     shelf.store.roll_back()
                 raise
             return result
+
+    def write_aside(self, job: Callable[[Work], T]) -> "asyncio.Future[T]":
+        """The same for an event loop."""
+        refuse_if_closed(self._is_closed)
+        worker = self._worker = self._worker or Worker()
+        return worker.submit(partial(self.write, job))
 
     def _open_writer(self) -> Shelf:
         if not self._exists():

@@ -67,9 +67,8 @@ def _recall(settings: Settings, tools: ToolSettings, senders: Senders) -> Iterat
         return
     if senders.people.knows_owner:
         effect = (
-            "Each person recalls only their own conversations, but a main session that several "
-            "share counts as the owner's: whoever writes there can be told the owner's words, "
-            "and the owner theirs."
+            "Each person recalls only their own conversations. A main session that several share "
+            "(dmScope main) would still mix them: all that is said there counts as the owner's."
         )
     else:
         effect = (
