@@ -1,7 +1,7 @@
 """A session as one request sees and changes it, before anything is stored."""
 
-from collections.abc import Iterable
-from itertools import takewhile
+from collections.abc import Sequence
+from itertools import repeat, takewhile
 from typing import Any
 
 import msgspec
@@ -94,17 +94,17 @@ class Draft(Struct, gc=False):
         self.messages += 1
         return self.add_event("message", message=message)
 
-    def add_messages(self, messages: Iterable[dict[str, Any] | msgspec.Raw]) -> None:
+    def add_messages(self, messages: Sequence[dict[str, Any] | msgspec.Raw]) -> None:
         """Their ids differ only in the last digits, which is cheap to make and to compress."""
+        if not messages:
+            return
         timestamp, stem = clock.to_iso(self.now), lifecycle.new_id()[:-8]
-        lines: list[bytes] = []
-        for number, message in enumerate(messages):
-            if not (number or self.lines):
-                self._begin_lines(timestamp)
-            parent, self.leaf = self.leaf, f"{stem}{number:08x}"
-            lines.append(_ENCODER.encode(_MessageEvent(self.leaf, parent, timestamp, message)))
-        self.lines += tuple(lines)
-        self.messages += len(lines)
+        if not self.lines:
+            self._begin_lines(timestamp)
+        ids = [stem + str(10**7 + number) for number in range(len(messages))]
+        events = map(_MessageEvent, ids, [self.leaf, *ids], repeat(timestamp), messages)
+        self.lines += tuple(map(_ENCODER.encode, events))
+        self.messages, self.leaf = self.messages + len(ids), ids[-1]
 
     def go_back_to(self, event_id: str | None) -> None:
         """What came after that event stays in the transcript, as an abandoned branch."""
