@@ -1,6 +1,6 @@
 """A session as one request sees and changes it, before anything is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import repeat, takewhile
 from typing import Any
 
@@ -94,15 +94,15 @@ class Draft(Struct, gc=False):
         self.messages += 1
         return self.add_event("message", message=message)
 
-    def add_messages(self, messages: Sequence[dict[str, Any] | msgspec.Raw]) -> None:
+    def add_messages(self, messages: Iterable[dict[str, Any] | msgspec.Raw]) -> None:
         """Their ids differ only in the last digits, which is cheap to make and to compress."""
-        if not messages:
+        if not (listed := list(messages)):
             return
         timestamp, stem = clock.to_iso(self.now), lifecycle.new_id()[:-8]
         if not self.lines:
             self._begin_lines(timestamp)
-        ids = [stem + str(10**7 + number) for number in range(len(messages))]
-        events = map(_MessageEvent, ids, [self.leaf, *ids], repeat(timestamp), messages)
+        ids = [stem + str(10**7 + number) for number in range(len(listed))]
+        events = map(_MessageEvent, ids, [self.leaf, *ids], repeat(timestamp), listed)
         self.lines += tuple(map(_ENCODER.encode, events))
         self.messages, self.leaf = self.messages + len(ids), ids[-1]
 
