@@ -1,13 +1,12 @@
 """What `sessions cleanup --dry-run` prints."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import Selection
 from openclaw.config.paths import Location
 from openclaw.maintenance import cleanup
-from openclaw.maintenance.plan import KEEP, Plan
+from openclaw.maintenance.plan import KEEP, Plan, by_label
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.models import Models
 from openclaw.store.contract import Store
@@ -60,24 +59,17 @@ def _table(store: Store, plan: Plan, models: Models, location: Location, now: in
     layout = "{:15} {:26} {:9} {:14} {}".format
     yield ""
     yield layout("Action", "Key", "Age", "Model", "Flags")
-    labelled: Counter[tuple[str, bool]] = Counter()
     for row in store.rows(Query()):
         entry, action = parse_entry(row.entry), plan.action(row.id)
-        if entry.label:
-            labelled[entry.label.strip(), action == KEEP] += 1
         model = models.resolve(location.agent_id, entry)[1]
         age = cells.age(now - row.updated_at)
         yield layout(action, cells.key_cell(row.key), age, model, cells.flags(entry))
-    yield from _label_summary(labelled, plan)
+    yield from _label_summary(store, plan)
 
 
-def _label_summary(labelled: Counter[tuple[str, bool]], plan: Plan) -> Iterator[str]:
-    labels = sorted({label for label, _ in labelled} - {""})
-    rows = [(label, labelled[label, True], labelled[label, False]) for label in labels]
+def _label_summary(store: Store, plan: Plan) -> Iterator[str]:
+    rows = [(each.label or "(no label)", each.kept, each.removed) for each in by_label(store, plan)]
     kept, removed = plan.counts[KEEP], plan.rows_before - plan.counts[KEEP]
-    others = kept - sum(row[1] for row in rows), removed - sum(row[2] for row in rows)
-    if any(others):
-        rows.append(("(no label)", *others))
     width = min(40, max(len(row[0]) for row in rows))
     yield ""
     for label, *counts in [("Label", "Kept", "Removed"), *rows, ("Total", kept, removed)]:

@@ -1,7 +1,6 @@
 """`openclaw sessions export`."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 
@@ -11,9 +10,8 @@ from openclaw.cli import cells, terminal
 from openclaw.cli.conversation import generation_option, open_transcript
 from openclaw.cli.options import Selection, json_option, match_option, selection_options
 from openclaw.config.paths import Location
+from openclaw.maintenance.transcript_export import markdown
 from openclaw.migrate import access
-from openclaw.sessions.events import active_path, parse_event
-from openclaw.sessions.passages import passage_of
 from openclaw.store.chunks import Stream
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Query
@@ -79,32 +77,10 @@ def _all_matching(location: Location, pattern: KeyPattern, form: str) -> Iterato
 
 def _formatted(form: str, key: str, events: Stream) -> Iterator[bytes]:
     if form == "markdown":
-        return _markdown(key, events)
+        return markdown(key, events, clean=terminal.plain)
     return (
         map(terminal.plain_json, events.blocks()) if sys.stdout.isatty() else iter(events.blocks())
     )
-
-
-def _markdown(key: str, events: Stream) -> Iterator[bytes]:
-    total = events.count()
-    on_path = bytearray(total)
-    for distance, _ in active_path(events.lines_backwards):
-        on_path[max(0, total - 1 - distance)] = True
-    yield f"# {_literal(key)}\n".encode()
-    for is_on_path, line in zip(on_path, events.lines(), strict=False):
-        if is_on_path and (passage := passage_of(parse_event(line))):
-            text = "\n".join(
-                terminal.plain(part.expandtabs(4)) for part in passage.text.splitlines()
-            )
-            # In a fence that it cannot close, no message becomes markup, a link or an image.
-            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-            heading = _literal(f"{passage.speaker} {passage.at}".strip())
-            yield f"\n## {heading}\n\n{fence}text\n{text}\n{fence}\n".encode()
-    yield b"\n"
-
-
-def _literal(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>&#!~|])", r"\\\1", terminal.plain(text))
 
 
 def _export_legacy(selection: Selection, output: str, match: str | None, as_json: bool) -> None:

@@ -56,6 +56,7 @@ class RemoteSettings(Section, frozen=True):
 
 
 class ControlUiSettings(Section, frozen=True):
+    enabled: bool = True
     allowed_origins: tuple[str, ...] = ()
 
 

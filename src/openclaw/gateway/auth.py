@@ -31,6 +31,7 @@ class Offer(Struct, rename="camel"):
     token: str = ""
     password: str = ""
     device_token: str = ""
+    link: str = ""  # the code of a sign-in link
 
 
 class Device(Struct, rename="camel"):
@@ -74,6 +75,10 @@ class Door:
         self, settings: GatewaySettings, credentials: Credentials, lockout: Lockout
     ) -> None:
         self._settings, self._credentials, self._lockout = settings, credentials, lockout
+
+    @property
+    def serves_page(self) -> bool:
+        return self._settings.control_ui.enabled
 
     def check_origin(self, caller: Caller) -> None:
         origin = caller.headers.get("Origin")

@@ -17,9 +17,8 @@ from openclaw import limits
 from openclaw.agent.desk import Desk
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.gateway.helper_main import Failed, Note, Said, TurnOver, TurnWanted
+from openclaw.gateway.helper_main import Failed, Job, Note, Said, Steps, TurnOver, TurnWanted
 from openclaw.gateway.protocol import ProtocolError, shutting_down, unavailable
-from openclaw.maintenance.operations import Operation
 
 _log = logging.getLogger("openclaw.gateway")
 _IDLE_SECONDS = 30
@@ -29,12 +28,13 @@ _SAID = msgspec.json.Decoder(Said)
 class Helper:
     def __init__(self, config: Callable[[], Config], desk_at: Callable[[Location], Desk]) -> None:
         self._config, self._desk_at = config, desk_at
+        self.steps: Steps | None = None  # of the job at hand, if it counts them
         self._is_closed = False
         self._process: asyncio.subprocess.Process | None = None
         self._one_at_a_time = asyncio.Lock()
         self._dismissal: asyncio.TimerHandle | None = None
 
-    async def perform(self, operation: Operation) -> Any:
+    async def perform(self, operation: Job) -> Any:
         """Gives the result as plain data."""
         async with self._one_at_a_time:
             if self._is_closed:
@@ -49,11 +49,12 @@ class Helper:
                 await self.stop()
                 raise
             finally:
+                self.steps = None
                 self._dismissal = asyncio.get_running_loop().call_later(
                     _IDLE_SECONDS, self._dismiss
                 )
 
-    async def _converse(self, operation: Operation) -> Any:
+    async def _converse(self, operation: Job) -> Any:
         process = await self._started()
         assert process.stdin and process.stdout
         process.stdin.write(msgspec.json.encode([self._config().data, operation]) + b"\n")
@@ -67,6 +68,8 @@ class Helper:
                     await turn.aclose()
                 elif isinstance(said, Note):
                     _log.warning("%s", said.text)
+                elif isinstance(said, Steps):
+                    self.steps = said
                 elif isinstance(said, Failed):
                     raise ProtocolError(said.failure)
                 else:

@@ -15,7 +15,9 @@ from openclaw import limits
 from openclaw.config import loading
 from openclaw.config.paths import Location, Paths
 from openclaw.gateway.protocol import Failure, failure_of
+from openclaw.maintenance.cleanup import Progress
 from openclaw.maintenance.operations import Context, Operation
+from openclaw.maintenance.outlook import Foresee
 from openclaw.store.types import Pace
 
 
@@ -31,6 +33,11 @@ class Note(Struct, tag=True):
     text: str
 
 
+class Steps(Struct, tag=True):
+    total: int = 0
+    done: int = 0
+
+
 class Failed(Struct, tag=True):
     failure: Failure
 
@@ -39,7 +46,8 @@ class Done(Struct, tag=True):
     result: Any
 
 
-Said = TurnWanted | TurnOver | Note | Failed | Done
+Job = Operation | Foresee
+Said = TurnWanted | TurnOver | Note | Steps | Failed | Done
 
 
 def _say(said: Said) -> None:
@@ -73,17 +81,31 @@ class _Turns:
         return Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, partial(self.take, location))
 
 
+def _progress() -> Progress:
+    steps = Steps()
+
+    def start(total: int) -> None:
+        steps.total = total
+        _say(steps)
+
+    def advance(count: int) -> None:
+        steps.done += count
+        _say(steps)
+
+    return Progress(start, advance)
+
+
 def main() -> None:
     # Ctrl-C and service managers signal the whole group, and the gateway decides when this ends.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     paths, turns = msgspec.json.decode(sys.argv[1], type=Paths), _Turns()
-    operations = msgspec.json.Decoder(tuple[dict[str, Any], Operation])
+    operations = msgspec.json.Decoder(tuple[dict[str, Any], Job])
     while line := sys.stdin.buffer.readline():
         try:
             config, operation = operations.decode(line)  # the config that the gateway accepted
             settings = loading.from_data(config, paths, os.environ).settings
-            context = Context(settings, lambda text: _say(Note(text)), pace=turns.pace)
+            context = Context(settings, lambda text: _say(Note(text)), _progress(), turns.pace)
             _say(Done(operation.perform(context)))
         except Exception as error:
             _say(Failed(failure_of(error)))

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from openclaw import limits
 from openclaw.errors import OpenClawError
-from openclaw.gateway import bodies, completions, dispatch, hooks, protocol
+from openclaw.gateway import bodies, completions, dispatch, hooks, page, protocol
 from openclaw.gateway.auth import Caller
 from openclaw.gateway.bodies import json_response
 from openclaw.gateway.credentials import Secret
@@ -49,6 +49,10 @@ def _refusal(failure: Failure, path: str = "") -> web.Response:
     )
 
 
+async def _send(file: page.File, _request: web.BaseRequest, _caller: Caller) -> web.Response:
+    return file.response()
+
+
 class Routes:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -82,6 +86,8 @@ class Routes:
                 return _refusal(protocol.unavailable("the gateway takes no connection now").failure)
             return await self.sockets.serve(request, caller)
         found = self._routes.get(request.path) or self._optional_routes().get(request.path)
+        if found is None and gateway.door.serves_page and (file := page.find(request.path)):
+            found = ("GET", "HEAD"), partial(_send, file)
         if found is None:
             return json_response(
                 {"ok": False, "error": Failure("INVALID_REQUEST", "no such path")}, 404

@@ -8,6 +8,7 @@ from typing import Any
 from openclaw import limits
 from openclaw.gateway import protocol
 from openclaw.gateway.credentials import Secret
+from openclaw.gateway.passes import Links
 
 _log = logging.getLogger("openclaw.gateway")
 _FINAL_TEXT = 0x81
@@ -80,6 +81,7 @@ class Hub:
         self.clients: set[Client] = set()
         self.readers: set[Client] = set()
         self.subscribers: set[Client] = set()
+        self.links = Links()  # for browsers that are about to connect
         self.dropped = 0
         self._loop = asyncio.get_running_loop()
         self._unflushed: list[Client] = []

@@ -12,7 +12,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from openclaw import __version__, clock, limits
 from openclaw.errors import InvalidInputError, OpenClawError
 from openclaw.gateway import protocol
-from openclaw.gateway.auth import Caller, Connect
+from openclaw.gateway.auth import Caller, Connect, Offer
 from openclaw.gateway.credentials import Secret
 from openclaw.gateway.dispatch import Dispatcher, parse
 from openclaw.gateway.hub import Client
@@ -23,6 +23,7 @@ from openclaw.sessions.keys import stored_key
 
 TICK_SECONDS = 30
 _EVENTS = ("connect.challenge", "chat", "agent", "sessions.changed", "outbound", "tick", "shutdown")
+_NO_BRIDGES = ("cli", "ui")
 _REQUESTS_IN_A_ROW_MAX = 64
 _SLOW_REQUEST_SECONDS = 0.005
 _CONNECT = msgspec.json.Decoder(Connect)
@@ -122,10 +123,20 @@ class Sockets:
         except jsontext.UNREADABLE as error:
             raise InvalidInputError(f"bad params for connect: {error}") from None
         gateway, settings = self._gateway, self._gateway.rules.settings
-        scopes, now = gateway.door.admit(connect, nonce, caller), clock.now_ms()
+        now = clock.now_ms()
+        if connect.auth.link:
+            gateway.door.check_origin(caller)  # before the link is used up
+            connect.auth = Offer(token=gateway.hub.links.redeem(connect.auth.link, now))
+        scopes = gateway.door.admit(connect, nonce, caller)
         client.scopes = protocol.with_included(scopes)
         client.proof = Secret(connect.auth.token, connect.auth.password)
-        client.is_bridge = protocol.WRITE in client.scopes and connect.client.mode != "cli"
+        client.is_bridge = (
+            protocol.WRITE in client.scopes and connect.client.mode not in _NO_BRIDGES
+        )
+        auth = {"role": connect.role, "scopes": scopes}
+        if connect.client.mode == "ui":
+            issued = gateway.credentials.pass_for(client.proof, now)
+            auth["pass"] = issued or client.proof.token
         return {
             "type": "hello-ok",
             "protocol": protocol.VERSION,
@@ -142,7 +153,7 @@ class Sockets:
                     "mainSessionKey": stored_key(settings, "main"),
                 },
             },
-            "auth": {"role": connect.role, "scopes": scopes},
+            "auth": auth,
             "policy": {
                 "maxPayload": limits.FRAME_BYTES_MAX,
                 "maxBufferedBytes": limits.UNSENT_BYTES_MAX,

@@ -1,6 +1,7 @@
 """Which rows go, and why: a function of the store, the settings and the time."""
 
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
@@ -63,6 +64,24 @@ class Plan:
 
     def removed_ids(self) -> "array[int]":
         return self._selection.removed()
+
+
+class Tally(Struct):
+    label: str | None  # None for all sessions that have none
+    kept: int
+    removed: int
+
+
+def by_label(store: Store, plan: Plan) -> list[Tally]:
+    """In the order of the labels, and then the sessions without one."""
+    counts: Counter[tuple[str, bool]] = Counter()
+    for row in store.rows(Query(with_flags=flags.LABELLED)):
+        counts[(parse_entry(row.entry).label or "").strip(), plan.keeps(row.id)] += 1
+    labels = sorted({label for label, _ in counts} - {""})
+    tallies = [Tally(label, counts[label, True], counts[label, False]) for label in labels]
+    kept = plan.counts[KEEP] - sum(each.kept for each in tallies)
+    removed = plan.rows_before - plan.counts[KEEP] - sum(each.removed for each in tallies)
+    return tallies + [Tally(None, kept, removed)] * bool(kept or removed)
 
 
 def is_due(store: Store, retention: Retention, now: int) -> bool:

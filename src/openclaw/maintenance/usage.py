@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from openclaw import files
+from openclaw import clock, files
 from openclaw.config.paths import Location
 from openclaw.maintenance import directory
 from openclaw.migrate import file_names
@@ -12,6 +12,7 @@ from openclaw.store.shelf import is_pack_name
 from openclaw.store.types import Query
 
 _LARGEST = 10
+_AGE_DAYS = (1, 7, 30, 90, 365)
 
 
 class Share(Struct, rename="camel", omit_defaults=True):
@@ -96,3 +97,18 @@ def measure(store: Store, location: Location) -> StoreUsage:
             for each in inside.largest
         ],
     )
+
+
+class Age(Struct, rename="camel"):
+    up_to_days: int | None  # None for all that are older
+    sessions: int
+
+
+def by_age(store: Store, now: int) -> list[Age]:
+    ages, younger = [], 0
+    with store.snapshot():
+        for days in (*_AGE_DAYS, None):
+            count = store.count(Query(since=now - days * clock.DAY_MS if days else 0))
+            ages.append(Age(days, count - younger))
+            younger = count
+    return ages

@@ -92,30 +92,35 @@ def count_events(block: bytes) -> tuple[int, int]:
     return lines, types.count("message")
 
 
-def active_path(newest_first: Callable[[], Iterable[bytes]]) -> Iterator[tuple[int, Event]]:
+def active_path(
+    newest_first: Callable[[], Iterable[bytes]], leaf: str = ""
+) -> Iterator[tuple[int, Event]]:
     """The conversation from its leaf back to its root, reading no further than is asked for.
 
     Each event comes with its distance from the last line.
     `newest_first` gives the lines in reverse, and is called again if a parent proves to be lost.
+    `leaf` is the id of the event to start from, where that is known.
     """
     given = 0
     try:
-        for step in _walk(newest_first(), None):
+        for step in _walk(newest_first(), None, leaf):
             given += 1
             yield step
     except _LostParentError:
         known = jsonl.Seen()
         for line in newest_first():
             known.add(parse_event(line).id or "")
-        yield from islice(_walk(newest_first(), known), given, None)
+        yield from islice(_walk(newest_first(), known, leaf), given, None)
 
 
 class _LostParentError(Exception):
     pass
 
 
-def _walk(lines: Iterable[bytes], known: jsonl.Seen | None) -> Iterator[tuple[int, Event]]:
-    wanted = ""  # whichever event was the leaf at this point
+def _walk(
+    lines: Iterable[bytes], known: jsonl.Seen | None, leaf: str
+) -> Iterator[tuple[int, Event]]:
+    wanted = leaf  # if empty, whichever event was the leaf at this point
     for distance, line in enumerate(lines):
         event = parse_event(line)
         if event.type not in TREE_TYPES and event.type != "leaf" and not event.is_message:

@@ -46,7 +46,7 @@ def reading(desk: Desk, key: str) -> Iterator[Head | None]:
             yield shelf.dormant_head(key)
 
 
-def _stores(
+def stores_of(
     call: Call, agent_id: str | None, *, configured_only: bool = False
 ) -> list[tuple[Desk, Store]]:
     """Among several, one that cannot be read is left out; `status` says what is wrong with it."""
@@ -74,26 +74,33 @@ def _stores(
 @method("sessions.list", READ)
 def list_sessions(call: Call, params: ListParams) -> Any:
     gateway, query = call.gateway, listing.query_of(params, clock.now_ms())
-    stores = _stores(call, params.agent_id, configured_only=params.configured_agents_only)
-    count = params.offset + min(params.limit, limits.LIST_ROWS_MAX)
-    if params.search.strip():
-        return asyncio.ensure_future(_search(gateway, params, stores, query, count))
-    return _page(
-        gateway,
-        params,
-        [(desk, *listing.first_rows(store, query, count)) for desk, store in stores],
-    )
+    stores = stores_of(call, params.agent_id, configured_only=params.configured_agents_only)
+    after = listing.place_of(params)
+    # After a cursor, only one row more shows that the list goes on.
+    count = params.offset + min(params.limit, limits.LIST_ROWS_MAX) + bool(after)
+    is_scan = bool(params.search.strip() or params.match)
+    if not (is_scan or after or params.keys is not None):
+        firsts = [(desk, *listing.first_rows(store, query, count)) for desk, store in stores]
+        return _page(gateway, params, firsts)
 
+    def find(desk: Desk, store: Store) -> Found:
+        with store.snapshot():
+            own, models = listing.narrowed(store, query, params), gateway.rules.models
+            if params.search.strip():
+                return desk, *listing.first_found(
+                    store, own, count, after, params.search, desk.agent_id, models
+                )
+            return desk, *listing.first_rows(store, own, count, after)
 
-async def _search(
-    gateway: Gateway, params: ListParams, stores: list[tuple[Desk, Store]], query: Query, count: int
-) -> dict[str, Any]:
-    def scan(desk: Desk, store: Store) -> Found:
-        models = gateway.rules.models
-        return desk, *listing.first_found(store, query, count, params.search, desk.agent_id, models)
+    async def read(desk: Desk) -> Found:
+        reader = desk.read_aside if is_scan else desk.read
+        found = reader(partial(find, desk), limits.SEARCH_SECONDS_MAX)
+        return await found if isinstance(found, asyncio.Future) else found
 
-    scans = (desk.read_aside(partial(scan, desk), limits.SEARCH_SECONDS_MAX) for desk, _ in stores)
-    return _page(gateway, params, await asyncio.gather(*scans))
+    async def page() -> dict[str, Any]:
+        return _page(gateway, params, await asyncio.gather(*(read(desk) for desk, _ in stores)))
+
+    return asyncio.ensure_future(page())
 
 
 def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[str, Any]:
@@ -101,6 +108,7 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[
     rows = [(row, desk) for desk, _, own in found for row in own]
     if len(found) > 1:
         rows.sort(key=lambda each: listing.order(each[0]))
+    has_more = len(rows) > limit if params.cursor else params.offset + limit < total
     rows = rows[params.offset : params.offset + limit]
     sessions: list[Any]
     if params.include_last_message:
@@ -108,14 +116,14 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[
     else:
         encoded = gateway.rows.encoded
         sessions = [encoded(row, desk.agent_id) for row, desk in rows]
-    has_more = params.offset + len(rows) < total
     return {
         "ts": clock.now_ms(),
         "count": len(rows),
         "totalCount": total,
         "limitApplied": limit,
         "hasMore": has_more,
-        "nextOffset": params.offset + len(rows) if has_more else None,
+        "nextOffset": params.offset + len(rows) if has_more and not params.cursor else None,
+        "nextCursor": listing.cursor_after(rows[-1][0]) if has_more else None,
         "defaults": gateway.rows.defaults(),
         "sessions": sessions,
     }
@@ -230,7 +238,7 @@ def _candidates(call: Call, params: Resolve) -> Iterable[str]:
         with reading(desk, key) as head:
             return [key] if head else []
     keys = []
-    for _, store in _stores(call, params.agent_id):
+    for _, store in stores_of(call, params.agent_id):
         with store.snapshot():
             if params.session_id:
                 keys += store.keys_using(params.session_id)

@@ -5,10 +5,13 @@ from openclaw.gateway.methods import (
     bridge,
     chat,
     cron,
+    dashboard,
     maintenance,
     reading,
     search,
+    storage,
     system,
+    transcripts,
     writing,
 )
 from openclaw.gateway.methods.call import METHODS, Call
@@ -20,9 +23,12 @@ __all__ = [
     "bridge",
     "chat",
     "cron",
+    "dashboard",
     "maintenance",
     "reading",
     "search",
+    "storage",
     "system",
+    "transcripts",
     "writing",
 ]

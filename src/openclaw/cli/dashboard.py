@@ -1,0 +1,42 @@
+"""`openclaw dashboard`."""
+
+import webbrowser
+from urllib.parse import urlsplit
+
+import click
+
+from openclaw.cli import remote, terminal
+from openclaw.cli.options import load_config
+from openclaw.gateway import finding
+from openclaw.gateway.finding import Wish
+
+_TIMEOUT_MS = 10_000
+
+
+@click.command()
+@click.option("--no-open", is_flag=True, help="Print the link, and open no browser.")
+@remote.connection_options
+def dashboard(no_open: bool, wish: Wish) -> None:
+    """Open the gateway's page in a browser, signed in.
+
+    The link holds no credential. It works once, within two minutes.
+
+    \b
+    Examples:
+      openclaw dashboard
+      openclaw dashboard --no-open
+    """
+    address = finding.usual(load_config(), wish)
+    with remote.connect(address, wish.timeout_ms or _TIMEOUT_MS) as gateway:
+        code = gateway.call("dashboard.link", {})["code"]
+    url = urlsplit(address.shown)
+    page = f"{url.scheme.replace('ws', 'http')}://{url.netloc}{url.path.rstrip('/')}/"
+    # A fragment is never sent, so no proxy can log it.
+    link = f"{page}#link={code}"
+    if no_open:
+        terminal.print_lines([link])
+    elif webbrowser.open(link):
+        terminal.print_lines([f"Opened {page} in your browser."])
+    else:
+        terminal.warn("no browser could be started; open this link within two minutes")
+        terminal.print_lines([link])

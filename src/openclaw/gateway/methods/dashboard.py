@@ -1,0 +1,56 @@
+"""What a page needs before it shows a session: a way in, and the agents and models to offer."""
+
+from typing import Any
+
+from openclaw import clock
+from openclaw.errors import InvalidInputError, NotAllowedError
+from openclaw.gateway.methods.call import Call, method
+from openclaw.gateway.passes import LINK_MS
+from openclaw.gateway.protocol import READ, Params
+
+
+@method("dashboard.link", READ)
+def link(call: Call, params: Params) -> dict[str, Any]:
+    """For one sign-in with the rights of the caller's credential."""
+    assert call.client
+    gateway, now = call.gateway, clock.now_ms()
+    if not gateway.door.serves_page:
+        raise InvalidInputError("the dashboard is off: remove gateway.controlUi.enabled: false")
+    signed_pass = gateway.credentials.pass_for(call.client.proof, now)
+    if signed_pass is None:
+        raise NotAllowedError("a pass cannot sign in another browser: use the token or password")
+    return {"code": gateway.hub.links.issue(signed_pass, now), "expiresAt": now + LINK_MS}
+
+
+@method("agents.list", READ)
+def list_agents(call: Call, params: Params) -> dict[str, Any]:
+    settings, models = call.gateway.rules.settings, call.gateway.rules.models
+    names = dict.fromkeys([*settings.roster, *(desk.agent_id for desk in call.gateway.stores)])
+    return {
+        "defaultId": settings.default_agent,
+        "agents": [
+            {
+                "id": name,
+                "configured": name in settings.roster,
+                "model": "/".join(models.default(name)),
+            }
+            for name in names
+        ],
+    }
+
+
+@method("models.list", READ)
+def list_models(call: Call, params: Params) -> dict[str, Any]:
+    settings, models = call.gateway.rules.settings, call.gateway.rules.models
+    providers = settings.models.providers.items()
+    named = (
+        *settings.agents.defaults.models,
+        *(f"{name}/{model.id}" for name, provider in providers for model in provider.models),
+        *("/".join(models.default(agent)) for agent in settings.roster),
+    )
+    return {
+        "models": [
+            {"provider": model[0], "id": model[1], "contextWindow": models.window(model)}
+            for model in dict.fromkeys(filter(None, map(models.find, named)))
+        ]
+    }

@@ -1,0 +1,127 @@
+"""The methods that show where the bytes are, what a cleanup does, and what can be restored."""
+
+import asyncio
+from functools import partial
+from heapq import merge
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from openclaw import clock, limits
+from openclaw.agent.desk import Desk
+from openclaw.errors import InvalidInputError
+from openclaw.gateway.methods.call import Call, Key, Name, method
+from openclaw.gateway.methods.maintenance import maintain
+from openclaw.gateway.methods.reading import stores_of
+from openclaw.gateway.protocol import ADMIN, READ, Params
+from openclaw.maintenance import cleanup, operations, removals, usage
+from openclaw.maintenance.outlook import Foresee
+from openclaw.store import reasons
+from openclaw.store.contract import Store
+from openclaw.store.matching import KeyPattern
+
+_MEASURE_SECONDS_MAX = 300
+
+
+class OfAgent(Params):
+    agent_id: Name | None = None
+
+
+def _desk(call: Call, params: OfAgent) -> Desk:
+    return call.gateway.desk(params.agent_id or call.gateway.rules.settings.default_agent)
+
+
+@method("sessions.storage", READ)
+def storage(call: Call, params: OfAgent) -> Any:
+    desk = _desk(call, params)
+    retention = call.gateway.rules.settings.session.maintenance.retention
+    known = {
+        "retention": {
+            "mode": retention.mode,
+            "pruneAfterMs": retention.prune_after_ms,
+            "maxEntries": retention.max_entries,
+            "destroys": retention.budget_is_set or bool(retention.archive_retention_ms),
+        }
+    }
+
+    def measure(store: Store) -> dict[str, Any]:
+        return known | {
+            "usage": usage.measure(store, desk.location),
+            "byAge": usage.by_age(store, clock.now_ms()),
+            "lastCleanupAt": store.removed.latest(reasons.BY_CLEANUP),
+        }
+
+    if desk.reader() is None:
+        return known | {"usage": None, "byAge": [], "lastCleanupAt": None}
+    return desk.read_aside(measure, _MEASURE_SECONDS_MAX)
+
+
+class Preview(OfAgent):
+    fix_missing: bool = False
+    fix_dm_scope: bool = False
+
+
+@method("sessions.cleanup.preview", ADMIN)
+async def preview(call: Call, params: Preview) -> Any:
+    """Of a cleanup with `enforce`."""
+    call.gateway.reload()
+    options = cleanup.Options(clock.now_ms(), True, params.fix_missing, params.fix_dm_scope)
+    return await call.gateway.helper.perform(Foresee(_desk(call, params).location, options))
+
+
+@method("sessions.cleanup.progress", READ)
+def progress(call: Call, params: Params) -> dict[str, Any]:
+    steps = call.gateway.helper.steps
+    return (
+        {"running": True, "done": steps.done, "total": steps.total} if steps else {"running": False}
+    )
+
+
+class Removed(OfAgent):
+    match: Key = "*"
+    limit: Annotated[int, Meta(ge=1, le=limits.LIST_ROWS_MAX)] = 100
+    offset: Annotated[int, Meta(ge=0, le=100_000)] = 0
+    configured_agents_only: bool = False
+
+
+@method("sessions.removed", READ)
+async def list_removed(call: Call, params: Removed) -> dict[str, Any]:
+    pattern, stop = KeyPattern(params.match), params.offset + params.limit
+    stores = stores_of(call, params.agent_id, configured_only=params.configured_agents_only)
+    parts = await asyncio.gather(
+        *(
+            desk.read_aside(
+                partial(removals.newest, desk.agent_id, pattern, stop + 1),
+                limits.SEARCH_SECONDS_MAX,
+            )
+            for desk, _ in stores
+        )
+    )
+    found = list(islice(merge(*parts, key=lambda each: -each["removedAt"]), stop + 1))
+    has_more = len(found) > stop
+    return {
+        "sessions": found[params.offset : stop],
+        "hasMore": has_more,
+        "nextOffset": stop if has_more else None,
+    }
+
+
+class Restore(OfAgent):
+    key: Key | None = None
+    last: bool = False
+
+
+@method("sessions.restore", ADMIN)
+async def restore(call: Call, params: Restore) -> Any:
+    if bool(params.key) == params.last:
+        raise InvalidInputError("give a key, or last: true to undo the latest cleanup")
+    if params.key is None:
+        return await maintain(
+            call, operations.Restore([], [_desk(call, params).location], "*", True)
+        )
+    desk, key, _ = call.locate(params.key, params.agent_id)
+    if desk.is_incognito:
+        raise InvalidInputError("nothing is kept of an incognito session")
+    named = [(desk.location, {params.key: [key]})]
+    return await maintain(call, operations.Restore(named, [], "*", False))

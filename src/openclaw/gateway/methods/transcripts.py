@@ -1,0 +1,132 @@
+"""The methods that read any generation of a session by position."""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from openclaw import limits
+from openclaw.agent import excerpt
+from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.gateway.methods.call import Call, Keyed, Name, method
+from openclaw.gateway.protocol import READ
+from openclaw.maintenance import editing, transcript_export
+from openclaw.sessions.entry import Row
+from openclaw.store.chunks import Stream
+from openclaw.store.contract import Store
+from openclaw.store.shelf import Shelf
+from openclaw.store.types import Session, Transcript
+
+Position = Annotated[int, Meta(ge=0, le=2**31)]
+_ITEMS_MAX = 100
+
+
+class OfTranscript(Keyed):
+    generation: Position = 0
+
+
+def _read(
+    call: Call,
+    params: OfTranscript,
+    job: Callable[[Session, Transcript, str], Any],
+    *,
+    is_long: bool = False,
+) -> Any:
+    """The job is also given the agent."""
+    desk, key, agent = call.locate(params.key, params.agent_id)
+    missing = InvalidInputError(f"there is no session {key}", code="NO_SESSION")
+
+    def read(store: Store) -> Any:
+        with store.snapshot(), Shelf(store, desk.location) as shelf:
+            session = shelf.find(key)
+            if session is None:
+                raise missing
+            if params.generation > len(session.earlier):
+                raise NotFoundError(f"{key} has {len(session.earlier)} earlier generations")
+            return job(session, session.transcripts[-1 - params.generation], agent)
+
+    store = desk.reader()
+    if store is None:
+        raise missing
+    # A dormant session is read from its pack, which cannot be sought in.
+    is_quick = not is_long and store.get(key)
+    return (desk.read if is_quick else desk.read_aside)(read, limits.SEARCH_SECONDS_MAX)
+
+
+class Stretch(OfTranscript):
+    limit: Annotated[int, Meta(ge=1, le=_ITEMS_MAX)] = 50
+    before: Position | None = None
+    after: Position | None = None
+    around: Position | None = None
+
+
+@method("sessions.transcript", READ)
+def read_transcript(call: Call, params: Stretch) -> Any:
+    if [params.before, params.after, params.around].count(None) < 2:
+        raise InvalidInputError("give at most one of before, after and around")
+
+    def describe(session: Session, transcript: Transcript, agent: str) -> dict[str, Any]:
+        found = _excerpt(transcript.events, params)
+        row = Row(session.id, session.key, session.updated_at, session.flags, session.entry.narrow)
+        return {
+            "sessionId": transcript.session_id,
+            "items": found.items,
+            "hasOlder": found.has_older,
+            "hasNewer": found.has_newer,
+            "earlier": [
+                {"sessionId": each.session_id, "endedAt": each.ended_at}
+                for each in reversed(session.earlier)
+            ],
+            "sessionInfo": call.gateway.rows.fields(row, agent),
+        }
+
+    return _read(call, params, describe)
+
+
+def _excerpt(events: Stream, params: Stretch) -> excerpt.Excerpt:
+    if params.before is not None:
+        return excerpt.before(events, params.before, params.limit)
+    if params.after is not None:
+        return excerpt.after(events, params.after, params.limit)
+    if params.around is not None:
+        return excerpt.around(events, params.around, params.limit)
+    return excerpt.newest(events, params.limit)
+
+
+class Export(OfTranscript):
+    format: Literal["jsonl", "markdown"] = "jsonl"
+    position: Position = 0
+    expected_session_id: Name | None = None
+
+
+@method("sessions.export", READ)
+def export(call: Call, params: Export) -> Any:
+    def part(session: Session, transcript: Transcript, _agent: str) -> dict[str, Any]:
+        editing.check_expected(transcript.session_id, params.expected_session_id)
+        events, start = transcript.events, params.position
+        pieces = (
+            transcript_export.markdown(session.key, events, start)
+            if params.format == "markdown"
+            else (line + b"\n" for line in events.lines_from(start))
+        )
+        taken, has_more = _one_frame_of(pieces)
+        return {
+            "sessionId": transcript.session_id,
+            "text": b"".join(taken).decode(),
+            "nextPosition": start + len(taken) if has_more else None,
+        }
+
+    return _read(call, params, part, is_long=True)
+
+
+def _one_frame_of(pieces: Iterator[bytes]) -> tuple[list[bytes], bool]:
+    taken: list[bytes] = []
+    room = limits.HISTORY_BYTES_MAX
+    for piece in pieces:
+        room -= len(piece)
+        if room < 0 and taken:
+            return taken, True
+        if len(piece) > limits.FRAME_BYTES_MAX - limits.MIB:
+            raise InvalidInputError("an event is too large to send: use `openclaw sessions export`")
+        taken.append(piece)
+    return taken, False

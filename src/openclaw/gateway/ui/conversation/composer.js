@@ -1,0 +1,71 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { connection } from "../core/gateway.js";
+import { html } from "../core/html.js";
+import { useValue } from "../core/state.js";
+import { Icon } from "../parts/icon.js";
+import { Problem } from "../parts/states.js";
+import { attempt } from "../parts/toasts.js";
+
+const hasKeyboard = matchMedia("(hover: hover)");
+const drafts = new Map(); // in memory only
+
+/** A text that could not be sent comes back. `stop` is given while a reply is being written. */
+export function Composer({ name, isIncognito, send, stop }) {
+  const isOnline = useValue(connection).phase === "online";
+  const field = useRef(null);
+  const [text, setText] = useState(drafts.get(name) ?? "");
+  const [error, setError] = useState(null);
+  useLayoutEffect(() => {
+    if (hasKeyboard.matches) field.current.focus();
+  }, []);
+  useLayoutEffect(() => {
+    if (text && !isIncognito) drafts.set(name, text);
+    else drafts.delete(name);
+  }, [text, isIncognito]);
+
+  async function submit(event) {
+    event.preventDefault();
+    const typed = field.current.value;
+    if (!typed.trim() || !isOnline) return;
+    setText("");
+    setError(null);
+    try {
+      await send(typed);
+    } catch (error) {
+      setText((since) => (since ? `${typed}\n${since}` : typed));
+      setError(error);
+    }
+  }
+
+  function onKeyDown(event) {
+    // While a word is being composed, as in Chinese, Enter only chooses it.
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing && hasKeyboard.matches) submit(event);
+  }
+
+  function onStop() {
+    field.current.focus();
+    attempt(stop);
+  }
+
+  return html`
+    ${error && html`<${Problem} error=${error} />`}
+    <form class="composer ${isIncognito ? "incognito" : ""}" autocomplete="off" onSubmit=${submit}>
+      <textarea
+        ref=${field}
+        rows="1"
+        dir="auto"
+        autocomplete="off"
+        spellcheck=${!isIncognito}
+        aria-label="Message"
+        placeholder=${isIncognito ? "Write an incognito message" : "Write a message"}
+        value=${text}
+        onInput=${(event) => setText(event.target.value)}
+        onKeyDown=${onKeyDown}
+      />
+      ${stop && html`<button type="button" class="button" onClick=${onStop}><${Icon} name="square" />Stop</button>`}
+      <button class="button primary square" aria-label="Send" title="Send" disabled=${!text.trim() || !isOnline}>
+        <${Icon} name="arrowUp" />
+      </button>
+    </form>
+  `;
+}

@@ -1,0 +1,50 @@
+// A message's Markdown. The parser leaves HTML as text, and the sanitiser checks what it made.
+
+import DOMPurify from "dompurify";
+import markdownIt from "markdown-it";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { html } from "../core/html.js";
+
+const LINKS = /^(https?:\/\/|mailto:)/i;
+const SANITISING = {
+  ALLOWED_TAGS: "a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_ATTR: ["align", "href", "start"],
+  ADD_URI_SAFE_ATTR: ["align", "start"],
+  ALLOWED_URI_REGEXP: LINKS,
+  ALLOW_ARIA_ATTR: false,
+  ALLOW_DATA_ATTR: false,
+  RETURN_DOM_FRAGMENT: true,
+};
+
+const parser = markdownIt({ html: false, breaks: true, linkify: true });
+const { rules } = parser.renderer;
+const { escapeHtml } = parser.utils;
+parser.validateLink = (url) => LINKS.test(url);
+
+// Loading an image would tell its server that the message was read, and whatever its address holds.
+rules.image = (tokens, index) => {
+  const image = tokens[index];
+  return `<a href="${escapeHtml(image.attrGet("src"))}">[image${image.content && ": "}${escapeHtml(image.content)}]</a>`;
+};
+
+// The page's policy allows no style attribute.
+rules.th_open = rules.td_open = (tokens, index) => {
+  const side = tokens[index].attrGet("style")?.split(":")[1];
+  return `<${tokens[index].tag}${side ? ` align="${side}"` : ""}>`;
+};
+
+function render(text) {
+  const fragment = DOMPurify.sanitize(parser.render(text), SANITISING);
+  for (const block of fragment.children) block.dir = block.localName === "pre" ? "ltr" : "auto";
+  for (const table of fragment.querySelectorAll("table")) table.tabIndex = 0;
+  for (const link of fragment.querySelectorAll("a")) {
+    Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
+  }
+  return fragment;
+}
+
+export function Markdown({ text }) {
+  const element = useRef(null);
+  useLayoutEffect(() => element.current.replaceChildren(render(text)), [text]);
+  return html`<div class="markdown" ref=${element} />`;
+}

@@ -1,0 +1,27 @@
+// What sessions, their kinds and the reasons for removing them are called.
+
+const KINDS = { "spawn-child": "sub-agent" };
+const REASONS = {
+  keep: "Kept",
+  deleted: "Deleted",
+  "prune-stale": "Too old",
+  "cap-overflow": "Over the cap",
+  "prune-missing": "No messages",
+  "retire-dm-scope": "Unreachable DM",
+  "prune-model-run": "Model probe",
+};
+
+export const kindName = (kind) => KINDS[kind] ?? kind;
+export const reasonName = (reason) => REASONS[reason] ?? "Old archive";
+
+/** Only `global` and `unknown` are keys of several agents. */
+export const identity = ({ key, agentId }) => (key.startsWith("agent:") ? key : `${agentId} ${key}`);
+
+export const target = ({ key, agentId }) => ({ key, agentId });
+
+export function titleOf({ key, label, displayName, isMain }) {
+  const rest = key.replace(/^agent:[^:]*:/, "");
+  const [, incognito, id] = rest.match(/^dashboard:(incognito-)?([0-9a-f]{4})[0-9a-f-]{32}$/) ?? [];
+  const thread = id && `${incognito ? "Incognito thread" : "Thread"} ${id}`;
+  return label || displayName || thread || (isMain && rest !== "global" ? "Main session" : rest);
+}

@@ -1,0 +1,86 @@
+import { useState } from "preact/hooks";
+import { counted, number, size } from "../core/format.js";
+import { call, can, connection } from "../core/gateway.js";
+import { useAnswer } from "../core/hooks.js";
+import { html } from "../core/html.js";
+import { chatLink, useTitle } from "../core/router.js";
+import { agentOptions, Select } from "../parts/fields.js";
+import { Empty, Loading, Problem } from "../parts/states.js";
+import { kindName, titleOf } from "../sessions/names.js";
+import { Bars, Columns, Stack } from "./charts.js";
+import { Cleanup } from "./cleanup.js";
+
+const LARGEST_SHOWN = 5;
+const PARTS = {
+  Transcripts: ["transcripts"],
+  "Earlier generations": ["earlierGenerations"],
+  "Session records": ["entries", "bulkyFields"],
+  Trajectories: ["trajectories"],
+  Indexes: ["indexes"],
+  "Removed sessions": ["packs"],
+  "Imported and other files": ["importArchive", "oldArchives", "otherFiles"],
+  "Free pages and log": ["freePages", "wal"],
+};
+const AGES = { 1: "< 1 day", 7: "1–7 d", 30: "7–30 d", 90: "30–90 d", 365: "90 d–1 y" };
+
+async function measure(agentId) {
+  const storage = await call("sessions.storage", { agentId });
+  const largest = storage.usage?.largestSessions.slice(0, LARGEST_SHOWN) ?? [];
+  const { sessions } = await call("sessions.list", { agentId, keys: largest.map(({ key }) => key), archived: "all" });
+  const named = (each) => ({ ...each, agentId, ...sessions.find(({ key }) => key === each.key) });
+  return { ...storage, largest: largest.map(named) };
+}
+
+export function StorageView() {
+  useTitle("Storage");
+  const [agentId, setAgent] = useState(connection.value.defaultAgent);
+  return html`
+    <header class="view-header">
+      <h1>Storage</h1>
+      <${Select} label="Agent" value=${agentId} options=${agentOptions()} onChange=${setAgent} />
+    </header>
+    <div class="scroller" role="region" aria-label="Storage" tabindex="0"><${Store} key=${agentId} agentId=${agentId} /></div>
+  `;
+}
+
+function Store({ agentId }) {
+  const { data, error, again } = useAnswer(() => measure(agentId), []);
+  if (error) return html`<${Problem} error=${error} retry=${again} />`;
+  if (!data) return html`<${Loading} what="storage" />`;
+  const { usage, byAge, largest, retention, lastCleanupAt } = data;
+  if (!usage) return html`<${Empty} icon="database" title="Nothing is stored yet">This agent has had no session.<//>`;
+  const bytes = Object.entries(PARTS).map(([name, fields]) => ({
+    name,
+    value: fields.reduce((sum, field) => sum + usage.bytes[field], 0),
+  }));
+  const ages = byAge.map(({ upToDays, sessions }) => ({ name: AGES[upToDays] ?? "> 1 year", value: sessions }));
+  const kinds = usage.byKind.map((each) => ({ name: `${kindName(each.kind)} (${number(each.sessions)})`, value: each.bytes }));
+  const sessions = largest.map((row) => ({ name: titleOf(row), value: row.bytes, link: chatLink(row) }));
+  return html`
+    <div class="cards">
+      <${Card} title="Where the bytes are" figure=${size(usage.totalBytes)}>
+        <${Stack} label="Bytes by part" parts=${bytes} format=${size} />
+      <//>
+      <${Card} title="Sessions by age" figure=${counted(usage.sessions, "session")} note=${`${number(usage.packedSessions)} removed`}>
+        <${Columns} label="Sessions by age" parts=${ages} format=${number} />
+      <//>
+      ${can("admin") &&
+      connection.value.agents.some(({ id, configured }) => configured && id === agentId) &&
+      html`<${Cleanup} agentId=${agentId} retention=${retention} lastCleanupAt=${lastCleanupAt} onChange=${again} />`}
+      ${usage.sessions > 0 &&
+      html`
+        <${Card} title="Transcripts by kind"><${Bars} label="Bytes by kind" parts=${kinds} format=${size} /><//>
+        <${Card} title="Largest sessions"><${Bars} label="Largest sessions" parts=${sessions} format=${size} /><//>
+      `}
+    </div>
+  `;
+}
+
+function Card({ title, figure, note, children }) {
+  return html`
+    <section class="card">
+      <h2>${title}</h2>
+      ${figure && html`<p class="figure">${figure} <span>${note}</span></p>`} ${children}
+    </section>
+  `;
+}

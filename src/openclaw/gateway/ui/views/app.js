@@ -1,0 +1,83 @@
+import { useErrorBoundary, useLayoutEffect, useRef } from "preact/hooks";
+import { ConversationView } from "../conversation/view.js";
+import { connection, retryNow } from "../core/gateway.js";
+import { html } from "../core/html.js";
+import { go, route } from "../core/router.js";
+import { useValue } from "../core/state.js";
+import { DialogHost } from "../parts/dialog.js";
+import { MenuHost } from "../parts/menu.js";
+import { Problem } from "../parts/states.js";
+import { Toasts } from "../parts/toasts.js";
+import { SessionsView } from "../sessions/view.js";
+import { StorageView } from "../storage/view.js";
+import { NewThreadView } from "./new-thread.js";
+import { SearchView } from "./search.js";
+import { Sidebar } from "./sidebar.js";
+import { SignIn } from "./sign-in.js";
+
+const VIEWS = new Map([
+  ["sessions", SessionsView],
+  ["chat", ConversationView],
+  ["new", NewThreadView],
+  ["search", SearchView],
+  ["storage", StorageView],
+]);
+
+export function App() {
+  const { phase, epoch, problem } = useValue(connection);
+  if (phase === "signed-out") return html`<${SignIn} problem=${problem} />`;
+  if (epoch) return html`<${Shell} isOnline=${phase === "online"} />`;
+  return html`
+    <main class="gate">
+      <span class="logo" />
+      <p role="status">${phase === "connecting" ? "Connecting…" : "The gateway does not answer. Trying again…"}</p>
+    </main>
+  `;
+}
+
+function Shell({ isOnline }) {
+  const place = useValue(route);
+  const view = VIEWS.has(place.view) ? place.view : "sessions";
+  const main = useRef(null);
+  useLayoutEffect(() => {
+    addEventListener("keydown", onShortcut);
+    return () => removeEventListener("keydown", onShortcut);
+  }, []);
+  // So that the keyboard goes on in the new view, unless that has taken the focus itself.
+  useLayoutEffect(() => {
+    if (!main.current.contains(document.activeElement)) main.current.focus();
+  }, [place]);
+  return html`
+    <div class="shell" data-view=${view}>
+      <${Sidebar} view=${view} session=${place.session} isOnline=${isOnline} />
+      <main ref=${main} tabindex="-1">
+        ${!isOnline &&
+        html`<div class="banner warning" role="alert">
+          <span>The connection to the gateway is lost. Reconnecting…</span>
+          <button type="button" class="button" onClick=${retryNow}>Try now</button>
+        </div>`}
+        <${View} key=${JSON.stringify(place)} ...${place} view=${view} />
+        <${MenuHost} />
+      </main>
+      <${DialogHost} />
+      <${Toasts} />
+    </div>
+  `;
+}
+
+function View({ view, ...place }) {
+  const [error, retry] = useErrorBoundary(reportError);
+  if (error) return html`<${Problem} error=${{ message: `this could not be shown: ${error.message}` }} retry=${retry} />`;
+  return html`<${VIEWS.get(view)} ...${place} />`;
+}
+
+function onShortcut(event) {
+  const isTyping = event.target.matches("input, textarea, select");
+  const field = document.querySelector("main input[type=search], main textarea");
+  if (event.key === "k" && (event.ctrlKey || event.metaKey)) {
+    if (route.value.view === "search") field.focus();
+    else go("#/search");
+  } else if (event.key === "/" && !isTyping && field) field.focus();
+  else return;
+  event.preventDefault();
+}

@@ -1,0 +1,126 @@
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { counted, DAY_MS, moment } from "../core/format.js";
+import { call, connection } from "../core/gateway.js";
+import { useAnswer, useSettled } from "../core/hooks.js";
+import { html } from "../core/html.js";
+import { chatLink, useTitle } from "../core/router.js";
+import { State, useValue } from "../core/state.js";
+import { agentOptions, SearchField, Select } from "../parts/fields.js";
+import { Empty, Loading, Problem } from "../parts/states.js";
+import { titleOf } from "../sessions/names.js";
+
+const HITS_MAX = 25;
+const INDEXING_PAUSE_MS = 2000;
+const PERIODS = [
+  ["", "Any time"],
+  ["1", "Past day"],
+  ["7", "Past week"],
+  ["30", "Past month"],
+  ["365", "Past year"],
+];
+
+const asked = new State({ text: "", agent: "", days: "" });
+
+/** The gateway searches one agent at a time. One that fails leaves the others' hits standing. */
+async function search(query, agent, days) {
+  if (!query) return null;
+  const since = days ? Date.now() - days * DAY_MS : 0;
+  const agents = agent ? [agent] : connection.value.agents.filter((each) => each.configured).map(({ id }) => id);
+  const outcomes = await Promise.allSettled(agents.map((agentId) => searchAgent({ query, agentId, since })));
+  const parts = outcomes.flatMap(({ value }) => value ?? []);
+  const failure = outcomes.find(({ reason }) => reason)?.reason;
+  if (!parts.length) throw failure;
+  const hits = parts.flatMap((part) => part.hits).sort((a, b) => b.score - a.score || b.timestamp - a.timestamp);
+  return {
+    hits: hits.slice(0, HITS_MAX),
+    truncated: hits.length > HITS_MAX || parts.some((part) => part.truncated),
+    indexing: parts.some((part) => part.indexing),
+    failure,
+  };
+}
+
+async function searchAgent({ agentId, ...params }) {
+  const found = await call("sessions.search", { ...params, agentId, limit: HITS_MAX });
+  const keys = found.results.map((hit) => hit.sessionKey);
+  const listing = { agentId, keys, archived: "all", includeGlobal: true, includeUnknown: true };
+  const rows = keys.length ? (await call("sessions.list", listing)).sessions : [];
+  const rowOf = (key) => rows.find((row) => row.key === key) ?? { key, agentId };
+  return { ...found, hits: found.results.map((hit) => ({ ...hit, row: rowOf(hit.sessionKey) })) };
+}
+
+export function SearchView() {
+  useTitle("Search");
+  const { text, agent, days } = useValue(asked);
+  const query = useSettled(text.trim());
+  const answer = useAnswer(() => search(query, agent, days), [query, agent, days]);
+  const toolbar = useRef(null);
+  useLayoutEffect(() => toolbar.current.querySelector("input").focus(), []);
+  useEffect(() => {
+    const timer = answer.data?.indexing && setTimeout(answer.again, INDEXING_PAUSE_MS);
+    return () => clearTimeout(timer);
+  }, [answer.data]);
+  return html`
+    <header class="view-header"><h1>Search</h1></header>
+    <div class="toolbar" role="search" ref=${toolbar}>
+      <${SearchField}
+        label="Search messages"
+        placeholder="Search all messages"
+        value=${text}
+        onChange=${(text) => asked.update({ text })}
+      />
+      <${Select}
+        label="Agent"
+        value=${agent}
+        options=${[["", "Configured agents"], ...agentOptions()]}
+        onChange=${(agent) => asked.update({ agent })}
+      />
+      <${Select} label="Time" value=${days} options=${PERIODS} onChange=${(days) => asked.update({ days })} />
+    </div>
+    <div class="scroller"><${Results} query=${query} ...${answer} /></div>
+  `;
+}
+
+function Results({ query, data, error, isLoading, again }) {
+  if (!query) {
+    return html`<${Empty} icon="search" title="Find what was said">
+      In any language, earlier generations included. Put a phrase in "quotes". Incognito threads are never searched.
+    <//>`;
+  }
+  if (error) return html`<${Problem} error=${error} retry=${again} />`;
+  if (!data) return html`<${Loading} what="results" />`;
+  const { hits, truncated, indexing, failure } = data;
+  const count = truncated ? `The best ${hits.length} results. More words narrow them down.` : counted(hits.length, "result");
+  return html`
+    ${failure && html`<${Problem} error=${failure} retry=${again} />`}
+    <div class="results" aria-busy=${Boolean(isLoading)}>
+      <p role="status">${hits.length > 0 && count} ${indexing && "Some messages are still being indexed."}</p>
+      ${!hits.length && html`<${Empty} icon="search" title="Nothing found">A message has to hold every word, whole.<//>`}
+      ${hits.map((hit) => html`<${Hit} ...${hit} />`)}
+    </div>
+  `;
+}
+
+function Hit({ row, role, timestamp, generation, position, snippet, highlights }) {
+  return html`
+    <a class="hit" href=${chatLink(row, { generation, at: position })}>
+      <span class="about">
+        <b><bdi>${titleOf(row)}</bdi></b>
+        <span>${row.agentId} · ${role}</span>
+        ${generation > 0 && html`<span class="badge">Earlier generation</span>`}
+        <span class="when">${timestamp > 0 && moment(timestamp)}</span>
+      </span>
+      <span class="snippet" dir="auto">${highlighted(snippet, highlights)}</span>
+    </a>
+  `;
+}
+
+/** The spans count code points, where a string counts halves of some. */
+function highlighted(snippet, spans) {
+  const points = [...snippet];
+  const part = (start, stop) => points.slice(start, stop).join("");
+  const marked = spans.map(([start, stop], index) => [
+    part(spans[index - 1]?.[1] ?? 0, start),
+    html`<mark>${part(start, stop)}</mark>`,
+  ]);
+  return [marked, part(spans.at(-1)?.[1] ?? 0)];
+}
