@@ -13,11 +13,14 @@ from openclaw.clock import read_time
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.events import Event, active_path, parse_event
 from openclaw.sessions.passages import passage_of, texts_of
+from openclaw.sessions.speech import speech_of
 from openclaw.store.chunks import Stream
 
 _ITEM_BYTES_MAX = 128 * limits.KIB
 # Only later events say which branch was kept, and this many of them are asked.
 _LOOKAHEAD_EVENTS = 2000
+_TITLE_CHARS, _TITLE_EVENTS_MAX = 60, 10
+_SHORT_FIELDS = ("role", "toolCallId", "toolName", "isError", "idempotencyKey")
 
 
 class Item(Struct, omit_defaults=True):
@@ -33,6 +36,16 @@ class Excerpt(Struct):
     items: list[Item]  # oldest first
     has_older: bool
     has_newer: bool
+
+
+def derived_title(key: str, events: Stream) -> dict[str, str]:
+    """A field for a dashboard thread, whose key says nothing: how its conversation begins."""
+    lines = islice(events.lines_from(0), _TITLE_EVENTS_MAX) if ":dashboard:" in key else ()
+    for speech in filter(None, map(speech_of, map(parse_event, lines))):
+        if words := " ".join(speech.text[: 4 * _TITLE_CHARS].split()):
+            is_long = len(words) > _TITLE_CHARS
+            return {"derivedTitle": words[: _TITLE_CHARS - 1] + "…" if is_long else words}
+    return {}
 
 
 def newest(events: Stream, limit: int) -> Excerpt:
@@ -100,7 +113,7 @@ def _item(position: int, event: Event) -> Item:
 def _as_text(message: dict[str, Any]) -> tuple[Raw, bool]:
     """What is large is mostly an image or a tool's output."""
     text = "\n".join(texts_of(message.get("content")))
-    kept = {name: message.get(name) for name in ("role", "toolCallId", "toolName", "isError")}
+    kept = {name: message.get(name) for name in _SHORT_FIELDS}
     return Raw(msgspec.json.encode(kept | {"content": _cut(text)})), _cut(text) != text
 
 

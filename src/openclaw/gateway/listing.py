@@ -41,6 +41,7 @@ class ListParams(Params):
     include_unknown: bool = False
     configured_agents_only: bool = False
     include_last_message: bool = False
+    include_derived_titles: bool = False
 
 
 def query_of(params: ListParams, now: int) -> Query:
@@ -57,11 +58,13 @@ def query_of(params: ListParams, now: int) -> Query:
 
 def narrowed(store: Store, query: Query, params: ListParams) -> Query:
     """By `keys` and `match`. A glob takes a pass over the keys that start as it does."""
+    if params.keys is None and not params.match:
+        return query
     pattern = KeyPattern(params.match or "*")
     if params.keys is not None:
         rows = filter(None, map(store.get, filter(pattern.matches, set(params.keys))))
         return replace(query, ids=array("q", [row.id for row in rows]))
-    return replace(query, ids=pattern.live_ids(store)) if params.match else query
+    return replace(query, ids=pattern.live_ids(store))
 
 
 def order(row: Row) -> Place:

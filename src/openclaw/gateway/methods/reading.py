@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from _fastcore import flags
 from openclaw import clock, limits
-from openclaw.agent import history
+from openclaw.agent import excerpt, history
 from openclaw.agent.desk import Desk
 from openclaw.config import ids
 from openclaw.errors import InvalidInputError, NotFoundError, StoreError
@@ -78,10 +78,6 @@ def list_sessions(call: Call, params: ListParams) -> Any:
     after = listing.place_of(params)
     # After a cursor, only one row more shows that the list goes on.
     count = params.offset + min(params.limit, limits.LIST_ROWS_MAX) + bool(after)
-    is_scan = bool(params.search.strip() or params.match)
-    if not (is_scan or after or params.keys is not None):
-        firsts = [(desk, *listing.first_rows(store, query, count)) for desk, store in stores]
-        return _page(gateway, params, firsts)
 
     def find(desk: Desk, store: Store) -> Found:
         with store.snapshot():
@@ -92,15 +88,18 @@ def list_sessions(call: Call, params: ListParams) -> Any:
                 )
             return desk, *listing.first_rows(store, own, count, after)
 
-    async def read(desk: Desk) -> Found:
-        reader = desk.read_aside if is_scan else desk.read
-        found = reader(partial(find, desk), limits.SEARCH_SECONDS_MAX)
-        return await found if isinstance(found, asyncio.Future) else found
+    is_scan = params.search.strip() or params.match
+    found = [
+        (desk.read_aside if is_scan else desk.read)(partial(find, desk), limits.SEARCH_SECONDS_MAX)
+        for desk, _ in stores
+    ]
+    ready = [each for each in found if isinstance(each, tuple)]
+    slow = [each for each in found if not isinstance(each, tuple)]
 
-    async def page() -> dict[str, Any]:
-        return _page(gateway, params, await asyncio.gather(*(read(desk) for desk, _ in stores)))
+    async def later() -> dict[str, Any]:
+        return _page(gateway, params, [*ready, *await asyncio.gather(*slow)])
 
-    return asyncio.ensure_future(page())
+    return asyncio.ensure_future(later()) if slow else _page(gateway, params, ready)
 
 
 def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[str, Any]:
@@ -111,8 +110,8 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[
     has_more = len(rows) > limit if params.cursor else params.offset + limit < total
     rows = rows[params.offset : params.offset + limit]
     sessions: list[Any]
-    if params.include_last_message:
-        sessions = [_with_preview(gateway, row, desk) for row, desk in rows]
+    if params.include_last_message or params.include_derived_titles:
+        sessions = [_with_words(gateway, params, row, desk) for row, desk in rows]
     else:
         encoded = gateway.rows.encoded
         sessions = [encoded(row, desk.agent_id) for row, desk in rows]
@@ -129,11 +128,15 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[
     }
 
 
-def _with_preview(gateway: Gateway, row: Row, desk: Desk) -> dict[str, Any]:
+def _with_words(gateway: Gateway, params: ListParams, row: Row, desk: Desk) -> dict[str, Any]:
+    fields = gateway.rows.fields(row, desk.agent_id)
     with reading(desk, row.key) as head:
-        items = _preview_items(head, 1, _PREVIEW_CHARS) if head else []
-    preview = {"lastMessagePreview": items[0]["text"]} if items else {}
-    return gateway.rows.fields(row, desk.agent_id) | preview
+        if head and params.include_derived_titles:
+            fields |= excerpt.derived_title(row.key, head.events)
+        if head and params.include_last_message:
+            for item in _preview_items(head, 1, _PREVIEW_CHARS):
+                fields["lastMessagePreview"] = item["text"]
+    return fields
 
 
 def _preview_items(head: Head, limit: int, chars: int) -> list[dict[str, str]]:

@@ -68,6 +68,7 @@ def read_transcript(call: Call, params: Stretch) -> Any:
     def describe(session: Session, transcript: Transcript, agent: str) -> dict[str, Any]:
         found = _excerpt(transcript.events, params)
         row = Row(session.id, session.key, session.updated_at, session.flags, session.entry.narrow)
+        title = excerpt.derived_title(session.key, session.current.events)
         return {
             "sessionId": transcript.session_id,
             "items": found.items,
@@ -77,7 +78,7 @@ def read_transcript(call: Call, params: Stretch) -> Any:
                 {"sessionId": each.session_id, "endedAt": each.ended_at}
                 for each in reversed(session.earlier)
             ],
-            "sessionInfo": call.gateway.rows.fields(row, agent),
+            "sessionInfo": call.gateway.rows.fields(row, agent) | title,
         }
 
     return _read(call, params, describe)

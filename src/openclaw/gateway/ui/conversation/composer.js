@@ -57,12 +57,12 @@ export function Composer({ name, isIncognito, send, stop }) {
         autocomplete="off"
         spellcheck=${!isIncognito}
         aria-label="Message"
-        placeholder=${isIncognito ? "Write an incognito message" : "Write a message"}
+        placeholder=${isIncognito ? "Write incognito" : "Write a message"}
         value=${text}
         onInput=${(event) => setText(event.target.value)}
         onKeyDown=${onKeyDown}
       />
-      ${stop && html`<button type="button" class="button" onClick=${onStop}><${Icon} name="square" />Stop</button>`}
+      ${stop && html`<button type="button" class="button stop" onClick=${onStop}><${Icon} name="square" />Stop</button>`}
       <button class="button primary square" aria-label="Send" title="Send" disabled=${!text.trim() || !isOnline}>
         <${Icon} name="arrowUp" />
       </button>

@@ -9,7 +9,7 @@ import { asText, isResult, textOf } from "./content.js";
 import { Markdown } from "./markdown.js";
 
 const MARKS = {
-  compaction: ["shrink", "Compacted: the model sees a summary of what is above"],
+  compaction: ["shrink", "Earlier messages were compacted"],
   branch_summary: ["shrink", "Summary of another branch"],
   reset: ["rotateCcw", "Reset"],
 };

@@ -17,6 +17,7 @@ const CATCH_UP_ITEMS = 100;
 export class TranscriptFeed extends Feed {
   #params;
   #around;
+  #unanswered = null;
 
   constructor(session, generation, around) {
     super({ items: null, sent: [], run: generation ? null : runs.get(session.key) });
@@ -29,10 +30,9 @@ export class TranscriptFeed extends Feed {
   }
 
   events = {
-    "sessions.changed": ({ sessionKey, reason }) => {
+    "sessions.changed": ({ sessionKey }) => {
       if (!sessionKey) this.reload();
       else if (sessionKey === this.#key) this.refresh();
-      if (sessionKey === this.#key && reason === "start" && this.value.run?.state === "error") this.update({ run: null });
     },
     chat: ({ sessionKey, runId, state, message }) => {
       if (sessionKey !== this.#key || this.#params.generation) return;
@@ -99,8 +99,6 @@ export class TranscriptFeed extends Feed {
   async loadNewest() {
     if (this.value.hasNewer) await this.inTurn(() => this.#open());
   }
-
-  #unanswered = null;
 
   async send(text) {
     // Sent again after a break, a message keeps its id, and is not stored twice.

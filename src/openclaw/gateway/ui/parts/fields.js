@@ -25,9 +25,12 @@ export function SearchField({ label, value, onChange, ...rest }) {
 /** `options` are pairs of a value and its name. */
 export function Select({ label, value, options, onChange }) {
   return html`
-    <select aria-label=${label} autocomplete="off" value=${value} onChange=${(event) => onChange(event.target.value)}>
-      ${options.map(([each, name]) => html`<option key=${each} value=${each}>${name}</option>`)}
-    </select>
+    <span class="select">
+      <select aria-label=${label} autocomplete="off" value=${value} onChange=${(event) => onChange(event.target.value)}>
+        ${options.map(([each, name]) => html`<option key=${each} value=${each}>${name}</option>`)}
+      </select>
+      <${Icon} name="chevronRight" />
+    </span>
   `;
 }
 

@@ -9,11 +9,11 @@ const SHOWN_MS = 8000;
 const SHOWN_MAX = 3;
 const shown = new State([]);
 
-/** Gives the function that takes it away. */
+/** Gives the function that takes it away. A problem waits to be read. */
 export function toast(text, { undo, isProblem, stays } = {}) {
   const dismiss = () => shown.set(shown.value.filter((each) => each.dismiss !== dismiss));
   shown.set([...shown.value, { text, undo, isProblem, dismiss }].slice(-SHOWN_MAX));
-  if (!stays) setTimeout(dismiss, SHOWN_MS);
+  if (!stays && !isProblem) setTimeout(dismiss, SHOWN_MS);
   return dismiss;
 }
 

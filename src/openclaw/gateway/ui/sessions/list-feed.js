@@ -2,12 +2,14 @@
 
 import { Feed } from "../core/feed.js";
 import { call } from "../core/gateway.js";
-import { identity } from "./names.js";
+import { identity, TITLED } from "./names.js";
 
 const CATCH_UP_PAGES_MAX = 10;
 
 export class ListFeed extends Feed {
   #params;
+  #pagesWanted = 1;
+  #changedAt = new Map(); // by row, since the last read
 
   constructor(params) {
     super({ rows: null, cursor: null });
@@ -17,10 +19,7 @@ export class ListFeed extends Feed {
   events = {
     "sessions.changed": (change) => {
       if (!change.sessionKey) return this.reload();
-      // A row that changes moves to the top or leaves, so only the top has to be read.
-      const { rows } = this.value;
-      const leaves = change.reason === "delete" || change.archived !== Boolean(this.#params.archived);
-      if (rows && leaves) this.update({ rows: rows.filter((row) => identity(row) !== identity(change)) });
+      this.#changedAt.set(identity(change), change.reason === "delete" ? null : change.updatedAt);
       this.refresh();
     },
   };
@@ -29,33 +28,42 @@ export class ListFeed extends Feed {
     return call("sessions.list", { ...this.#params, cursor: cursor ?? undefined });
   }
 
-  /** Reads from the top until that meets the rows that are known. */
+  /** A row that changes moves to the top or leaves, so this reads until it meets a known one. */
   async catchUp(isStale) {
+    const changedAt = this.#changedAt;
+    this.#changedAt = new Map();
+    const isCurrent = (row) => !changedAt.has(identity(row)) || changedAt.get(identity(row)) === row.updatedAt;
+    const hasPiledUp = this.value.rows?.length > 2 * this.#pagesWanted * this.#params.limit;
+    const known = isStale || hasPiledUp ? [] : this.value.rows.filter(isCurrent);
     const fresh = [];
     let page = {};
-    for (let count = 0; count < CATCH_UP_PAGES_MAX; count++) {
+    for (let count = 1; ; count++) {
       page = await this.#page(page.nextCursor);
       fresh.push(...page.sessions);
-      const known = this.value.rows ?? [];
-      const last = fresh.at(-1);
-      const joint = isStale || !page.hasMore ? -1 : known.findIndex((row) => isSame(row, last));
-      if (joint >= 0) {
-        const rows = distinct([...fresh, ...known.slice(joint + 1)]);
-        const cursor = joint === known.length - 1 ? page.nextCursor : this.value.cursor;
-        return this.update({ rows, cursor, total: page.totalCount });
+      const total = page.totalCount;
+      if (!page.hasMore || count === Math.min(this.#pagesWanted, CATCH_UP_PAGES_MAX)) {
+        this.#pagesWanted = count;
+        return this.update({ rows: distinct(fresh), cursor: page.nextCursor, total });
       }
-      if (!page.hasMore || fresh.length >= known.length) break;
+      const joint = known.findIndex((row) => isSame(row, fresh.at(-1)));
+      if (joint >= 0) return this.update({ rows: distinct([...fresh, ...known.slice(joint + 1)]), total });
     }
-    this.update({ rows: distinct(fresh), cursor: page.nextCursor, total: page.totalCount });
   }
 
   loadMore(cursor) {
     this.inTurn(async () => {
       if (cursor !== this.value.cursor) return;
       const page = await this.#page(cursor);
+      this.#pagesWanted++;
       this.update({ rows: distinct([...this.value.rows, ...page.sessions]), cursor: page.nextCursor });
     });
   }
+}
+
+/** The rows of some keys of one agent, as a function of the key. */
+export async function lookUp(agentId, keys) {
+  const { sessions } = await call("sessions.list", { ...TITLED, agentId, keys, archived: "all" });
+  return (key) => sessions.find((row) => row.key === key) ?? { key, agentId };
 }
 
 const isSame = (one, other) => identity(one) === identity(other) && one.updatedAt === other.updatedAt;

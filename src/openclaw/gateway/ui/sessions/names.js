@@ -19,9 +19,12 @@ export const identity = ({ key, agentId }) => (key.startsWith("agent:") ? key : 
 
 export const target = ({ key, agentId }) => ({ key, agentId });
 
-export function titleOf({ key, label, displayName, isMain }) {
+/** Params of `sessions.list`, for rows of any key that `titleOf` can name. */
+export const TITLED = { includeGlobal: true, includeUnknown: true, includeDerivedTitles: true };
+
+export function titleOf({ key, label, displayName, derivedTitle, isMain }) {
   const rest = key.replace(/^agent:[^:]*:/, "");
   const [, incognito, id] = rest.match(/^dashboard:(incognito-)?([0-9a-f]{4})[0-9a-f-]{32}$/) ?? [];
   const thread = id && `${incognito ? "Incognito thread" : "Thread"} ${id}`;
-  return label || displayName || thread || (isMain && rest !== "global" ? "Main session" : rest);
+  return label || displayName || derivedTitle || thread || (isMain && rest !== "global" ? "Main session" : rest);
 }

@@ -6,9 +6,9 @@ import { chatLink } from "../core/router.js";
 import { Age } from "../parts/age.js";
 import { Icon } from "../parts/icon.js";
 import { ListFeed } from "./list-feed.js";
-import { identity, titleOf } from "./names.js";
+import { identity, TITLED, titleOf } from "./names.js";
 
-const PARAMS = { limit: 14, configuredAgentsOnly: true, includeGlobal: true };
+const PARAMS = { ...TITLED, limit: 14, configuredAgentsOnly: true };
 
 export function Recent({ current }) {
   const [{ rows }] = useFeed(() => new ListFeed(PARAMS), []);
@@ -30,7 +30,7 @@ export function Recent({ current }) {
   `;
   return html`
     <nav class="recent" aria-label="Recent sessions">
-      ${rows?.length > 0 && html`<p>Recent</p>`} ${rows?.slice(0, PARAMS.limit).map(link)}
+      ${rows?.length > 0 && html`<p>Recent</p>`} ${rows?.map(link)}
     </nav>
   `;
 }

@@ -9,9 +9,9 @@ import { Empty, Loading, More, Problem } from "../parts/states.js";
 import { actionsFor } from "./actions.js";
 import { ListFeed } from "./list-feed.js";
 import { ContextBar, Marks } from "./marks.js";
-import { identity, kindName, titleOf } from "./names.js";
+import { identity, kindName, TITLED, titleOf } from "./names.js";
 
-const PAGE = { limit: 50, includeGlobal: true, includeUnknown: true, includeLastMessage: true };
+const PAGE = { ...TITLED, limit: 50, includeLastMessage: true };
 
 export function SessionTable({ agents, archived, text, isGlob }) {
   const params = { ...PAGE, ...agents, archived, [isGlob ? "match" : "search"]: text };

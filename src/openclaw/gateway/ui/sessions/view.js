@@ -31,7 +31,7 @@ export function SessionsView() {
     <div class="toolbar">
       <${SearchField}
         label="Filter sessions"
-        placeholder="Filter by text, or a glob such as *:cron:*"
+        placeholder="Filter by text, or by glob: *:cron:*"
         value=${text}
         onChange=${(text) => filter.update({ text })}
       />

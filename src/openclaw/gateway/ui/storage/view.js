@@ -6,6 +6,7 @@ import { html } from "../core/html.js";
 import { chatLink, useTitle } from "../core/router.js";
 import { agentOptions, Select } from "../parts/fields.js";
 import { Empty, Loading, Problem } from "../parts/states.js";
+import { lookUp } from "../sessions/list-feed.js";
 import { kindName, titleOf } from "../sessions/names.js";
 import { Bars, Columns, Stack } from "./charts.js";
 import { Cleanup } from "./cleanup.js";
@@ -21,14 +22,13 @@ const PARTS = {
   "Imported and other files": ["importArchive", "oldArchives", "otherFiles"],
   "Free pages and log": ["freePages", "wal"],
 };
-const AGES = { 1: "< 1 day", 7: "1–7 d", 30: "7–30 d", 90: "30–90 d", 365: "90 d–1 y" };
+const AGES = { 1: "< 1d", 7: "1–7d", 30: "7–30d", 90: "30–90d", 365: "90d–1y" };
 
 async function measure(agentId) {
   const storage = await call("sessions.storage", { agentId });
   const largest = storage.usage?.largestSessions.slice(0, LARGEST_SHOWN) ?? [];
-  const { sessions } = await call("sessions.list", { agentId, keys: largest.map(({ key }) => key), archived: "all" });
-  const named = (each) => ({ ...each, agentId, ...sessions.find(({ key }) => key === each.key) });
-  return { ...storage, largest: largest.map(named) };
+  const rowOf = await lookUp(agentId, largest.map(({ key }) => key));
+  return { ...storage, largest: largest.map(({ key, bytes }) => ({ ...rowOf(key), bytes })) };
 }
 
 export function StorageView() {
@@ -53,15 +53,16 @@ function Store({ agentId }) {
     name,
     value: fields.reduce((sum, field) => sum + usage.bytes[field], 0),
   }));
-  const ages = byAge.map(({ upToDays, sessions }) => ({ name: AGES[upToDays] ?? "> 1 year", value: sessions }));
+  const ages = byAge.map(({ upToDays, sessions }) => ({ name: AGES[upToDays] ?? "> 1y", value: sessions }));
   const kinds = usage.byKind.map((each) => ({ name: `${kindName(each.kind)} (${number(each.sessions)})`, value: each.bytes }));
+  const packed = usage.packedSessions > 0 && `and ${number(usage.packedSessions)} removed`;
   const sessions = largest.map((row) => ({ name: titleOf(row), value: row.bytes, link: chatLink(row) }));
   return html`
     <div class="cards">
       <${Card} title="Where the bytes are" figure=${size(usage.totalBytes)}>
         <${Stack} label="Bytes by part" parts=${bytes} format=${size} />
       <//>
-      <${Card} title="Sessions by age" figure=${counted(usage.sessions, "session")} note=${`${number(usage.packedSessions)} removed`}>
+      <${Card} title="Sessions by age" figure=${counted(usage.sessions, "session")} note=${packed}>
         <${Columns} label="Sessions by age" parts=${ages} format=${number} />
       <//>
       ${can("admin") &&

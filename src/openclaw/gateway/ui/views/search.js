@@ -7,6 +7,7 @@ import { chatLink, useTitle } from "../core/router.js";
 import { State, useValue } from "../core/state.js";
 import { agentOptions, SearchField, Select } from "../parts/fields.js";
 import { Empty, Loading, Problem } from "../parts/states.js";
+import { lookUp } from "../sessions/list-feed.js";
 import { titleOf } from "../sessions/names.js";
 
 const HITS_MAX = 25;
@@ -41,10 +42,7 @@ async function search(query, agent, days) {
 
 async function searchAgent({ agentId, ...params }) {
   const found = await call("sessions.search", { ...params, agentId, limit: HITS_MAX });
-  const keys = found.results.map((hit) => hit.sessionKey);
-  const listing = { agentId, keys, archived: "all", includeGlobal: true, includeUnknown: true };
-  const rows = keys.length ? (await call("sessions.list", listing)).sessions : [];
-  const rowOf = (key) => rows.find((row) => row.key === key) ?? { key, agentId };
+  const rowOf = await lookUp(agentId, found.results.map((hit) => hit.sessionKey));
   return { ...found, hits: found.results.map((hit) => ({ ...hit, row: rowOf(hit.sessionKey) })) };
 }
 

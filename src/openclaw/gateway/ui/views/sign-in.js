@@ -20,6 +20,7 @@ export function SignIn({ problem }) {
       <form class="card" method="post" onSubmit=${submit}>
         <span class="logo" />
         <h1>Sign in to OpenClaw</h1>
+        <input type="text" autocomplete="username" value="gateway" hidden />
         <label for="secret">Gateway token or password</label>
         <input id="secret" type="password" autocomplete="current-password" required autofocus />
         ${problem && html`<${Problem} error=${{ message: problem }} />`}
