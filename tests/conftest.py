@@ -1,11 +1,11 @@
 import os
-from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
+from msgspec.structs import replace
 
 from openclaw.config.loading import standard_location
-from openclaw.store.sqlite.store import create_store, open_store
+from openclaw.store.opening import make_sure_of, open_at
 from tests.support import Site
 
 settings.register_profile(
@@ -21,7 +21,11 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 def own_environment(monkeypatch, tmp_path):
     """No test can reach the state directory of whoever runs it."""
     for name in list(os.environ):
-        if name.startswith("OPENCLAW_") and name not in ("OPENCLAW_SHARED", "OPENCLAW_PEERS"):
+        if name.startswith("OPENCLAW_") and name not in (
+            "OPENCLAW_SHARED",
+            "OPENCLAW_PEERS",
+            "OPENCLAW_TEST_ALL",
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
 
@@ -36,10 +40,32 @@ def location(tmp_path):
     return standard_location(str(tmp_path / "state"), "main")
 
 
-@pytest.fixture(params=["sqlite"])
-def store(location):
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.postgres import running_postgres
+
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def url(postgres):
+    """Of an empty database."""
+    with postgres.database() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def anywhere(request, location):
+    """The location of a store of each kind."""
+    return replace(
+        location, url=request.getfixturevalue("url") if request.param == "postgres" else ""
+    )
+
+
+@pytest.fixture
+def store(anywhere):
     """An empty store. The tests that take it know the contract and nothing else."""
-    with create_store(location.database):
-        pass
-    with ExitStack() as stack:
-        yield stack.enter_context(open_store(location.database))
+    make_sure_of(anywhere)
+    with open_at(anywhere) as store:
+        yield store

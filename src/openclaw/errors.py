@@ -26,6 +26,13 @@ class BusyError(OpenClawError):
 class SlowError(BusyError):
     """A read has used up the time that it was given."""
 
+    def __str__(self) -> str:
+        return "this read takes too long: narrow it, or try again later"
+
+
+class ContendedError(BusyError):
+    """Another gateway's transaction has something that this one needs."""
+
 
 class NotFoundError(OpenClawError):
     pass

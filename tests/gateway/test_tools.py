@@ -150,9 +150,10 @@ def test_sessions_cannot_keep_each_other_busy(start, model):
     model.answer = always_send
     client = start(**model.config()).connect()
     key = client.inbound("ann", "go")["sessionKey"]
-    eventually(lambda: "long enough" in json.dumps(model.requests[-1]))
+    # Each turn leads to a message and its answer, for five hops.
+    eventually(lambda: len(model.requests) == 2 * 25)
     eventually(lambda: client.call("sessions.list")["sessions"][0]["status"] == "done")
-    assert len(client.history(key, limit=1000)) < 100
+    assert client.history(key, limit=1000).count("again") == 12
 
 
 def test_incognito_children_stay_in_memory_and_nothing_is_sent_out(start, model, site):

@@ -78,7 +78,7 @@ def test_search_agrees_with_a_scan_through_appends_resets_and_removals(store, se
             with store.transaction():
                 indexing.small_step(store)
         elif action < 0.85:
-            rng.choice([indexing.forget_removed, indexing.shrink])(store)
+            indexing.forget_removed(store) if action < 0.83 else store.search.shrink()
         else:
             indexing.catch_up(store)
             for pieces in (query(rng) for _ in range(10)):

@@ -45,7 +45,7 @@ def _agents(config: Config, models: Models) -> Iterator[dict[str, Any]]:
         agent, now = location.agent_id, clock.now_ms()
         try:
             with access.for_reading(location, terminal.warn) as opened:
-                found = summary.of_agent(agent, location.database, opened.store, models, now)
+                found = summary.of_agent(agent, location.shown, opened.store, models, now)
         except (StoreError, OSError) as error:
             terminal.warn(f"agent {agent} is left out: {terminal.explain(error)}")
         else:

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from openclaw import files
 from openclaw.config import ids
 from openclaw.config.checking import S, check, read_section
 from openclaw.config.document import Document
-from openclaw.config.paths import INDEX_NAME, Location, Paths
+from openclaw.config.paths import INDEX_NAME, Location, Paths, without_secrets
 from openclaw.config.settings import Settings
 from openclaw.config.variables import Variables
 from openclaw.errors import ConfigError, InvalidInputError
@@ -38,7 +39,10 @@ class Config(Struct, frozen=True):
         return self.location_at(template, agent_id)
 
     def location_at(self, selector: str, agent_id: str) -> Location:
-        if "://" in selector or "\0" in selector:
+        if "://" in selector:
+            without_secrets(selector)
+            return replace(standard_location(self.paths.state, agent_id), url=selector)
+        if "\0" in selector:
             raise InvalidInputError("a store (--store, session.store) must be the path of a file")
         path = self.paths.expand(selector.replace("{agentId}", agent_id))
         if os.path.isdir(path):
@@ -62,7 +66,8 @@ class Config(Struct, frozen=True):
         """Those of configured agents, then those that are only found on disk."""
         folders = files.scan(f"{self.paths.state}/agents")
         names = sorted(folder.name for folder in folders if folder.is_dir(follow_symlinks=False))
-        found = [standard_location(self.paths.state, name) for name in names]
+        url = self.location(self.settings.default_agent).url
+        found = [replace(standard_location(self.paths.state, name), url=url) for name in names]
         return _distinct(self.configured_locations() + list(filter(_stays_inside, found)))
 
 

@@ -13,6 +13,10 @@ INDEX_NAME = "sessions.json"
 DATABASE_NAME = "openclaw-agent.sqlite"
 SIDE_DATABASE_NAME = "openclaw-sessions.sqlite"
 IMPORT_ARCHIVE_NAME = "session-sqlite-import-archive"
+_POSTGRES_URL = (
+    r"postgres(?:ql)?://(?:(?P<user>[^:@/?#]*)(?::[^@/?#]*)?@)?"
+    r"(?P<place>(?:(?:\[[^]@]*\]|[^:@/?#,]*+)(?::\d+)?,?)*+(?:/[^@?#]*)?)(?:\?[^@]*)?"
+)
 
 
 class Paths(Struct, frozen=True):
@@ -48,6 +52,17 @@ def _profile_suffix(profile: str | None) -> str:
     return f"-{profile}"
 
 
+def without_secrets(url: str) -> str:
+    """Refuses a URL in which the password cannot be told from the rest."""
+    parts = re.fullmatch(_POSTGRES_URL, url)
+    if parts is None:
+        raise InvalidInputError(
+            "a store is the path of a file, or postgresql://user:password@host/database with "
+            "any @ / ? # in the password percent-encoded"
+        )
+    return f"postgresql://{parts['user'] + '@' if parts['user'] else ''}{parts['place']}"
+
+
 class Location(Struct, frozen=True):
     """The files of one agent's store, whichever release wrote them."""
 
@@ -55,6 +70,7 @@ class Location(Struct, frozen=True):
     index: str  # the legacy `sessions.json`
     database: str  # ours, unless a file of Node's has the name
     standard: bool  # laid out as `agents/<id>/sessions` and `agents/<id>/agent`
+    url: str = ""  # of the PostgreSQL database that holds the store instead. Never to be shown
 
     @classmethod
     def select(cls, selector: str, agent_id: str) -> "Location":
@@ -73,6 +89,10 @@ class Location(Struct, frozen=True):
         if suffix == ".sqlite":
             return cls(agent_id, stem.removesuffix(".sessions") + ".json", selector, False)
         return cls(agent_id, selector, f"{stem}.sqlite", False)
+
+    @property
+    def shown(self) -> str:
+        return f"{without_secrets(self.url)}#{self.agent_id}" if self.url else self.database
 
     @property
     def directory(self) -> str:

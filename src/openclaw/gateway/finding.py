@@ -81,6 +81,8 @@ def serving(config: Config, locations: Sequence[Location], wish: Wish) -> Addres
     is_configured = location in config.configured_locations()
     if is_configured and (ours := _local(config.paths.state, wish)):
         return ours
+    if location.url or config.location(location.agent_id).url:
+        return None  # a gateway on this directory serves the configured store, and no other
     if location.state and (ours := _local(location.state, wish)):
         return ours
     if not is_configured or locate(location).exists:

@@ -57,6 +57,11 @@ def default_name(now: int) -> str:
 def create(config: Config, document: Document | None, path: str) -> Manifest:
     if not os.path.isdir(config.paths.state):
         raise InvalidInputError(f"there is no state directory at {config.paths.state}")
+    if config.location(config.settings.default_agent).url:
+        raise InvalidInputError(
+            "the sessions are in PostgreSQL: back them up with pg_dump, or copy them into files "
+            "with `openclaw sessions copy --to`"
+        )
     if os.path.lexists(path):
         raise InvalidInputError(f"{path} exists; give --output another name")
     if files.is_within(path, config.paths.state):

@@ -14,7 +14,7 @@ from openclaw.migrate import file_names
 from openclaw.migrate.findings import SourceError
 from openclaw.migrate.legacy_index import IndexReader, open_index
 from openclaw.sessions.entry import parse_lineage
-from openclaw.store.shelf import is_pack_name
+from openclaw.store.racks import is_pack_name
 from openclaw.store.sqlite.connection import SIDE_FILE_SUFFIXES
 
 CONFIG_NAME = "openclaw.json"

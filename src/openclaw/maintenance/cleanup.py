@@ -16,7 +16,7 @@ from openclaw.maintenance.plan import KEEP, Plan, Request, make_plan
 from openclaw.migrate import access
 from openclaw.migrate.access import Warn
 from openclaw.sessions.keys import stored_key
-from openclaw.store import indexing, reasons
+from openclaw.store import reasons
 from openclaw.store.contract import Store
 from openclaw.store.shelf import Shelf
 from openclaw.store.types import Query
@@ -133,7 +133,7 @@ def apply(
     if enforces:
         run.expire(dry_run=False)
         shelf.store.traces.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
-    indexing.shrink(shelf.store)
+    shelf.store.search.shrink()
     shelf.tidy()
     shelf.store.release_space()
     budget = run.budget()

@@ -20,8 +20,10 @@ from openclaw.store import reasons
 from openclaw.store.chunks import Chunk, Stream, compress
 from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
+from openclaw.store.locating import locate
+from openclaw.store.opening import open_at
 from openclaw.store.pack_format import Packed
-from openclaw.store.shelf import is_pack_name
+from openclaw.store.racks import is_pack_name
 from openclaw.store.types import Session, Transcript
 
 _SETTLED_MS = 5 * MINUTE_MS
@@ -36,6 +38,8 @@ class File(Struct, gc=False):
 
 def scan(location: Location) -> list[File]:
     """The regular files that count toward a store's size, apart from its database."""
+    if location.url:
+        return _packs_in_database(location)
     is_alone = has_directory_alone(location)
     databases = tuple(map(os.path.basename, (location.database, location.side_database)))
     prompts = f"{location.directory}/{file_names.PROMPTS_DIRECTORY}"
@@ -54,6 +58,17 @@ def scan(location: Location) -> list[File]:
                 continue
             found.append(File(name, status.st_size, status.st_mtime_ns // 1_000_000))
     return found
+
+
+def _packs_in_database(location: Location) -> list[File]:
+    """The files of one machine are no part of such a store."""
+    if not locate(location).exists:
+        return []
+    with open_at(location) as store:
+        rack = store.rack(location)
+        return [
+            File(pack.name, rack.size(pack.name), pack.newest) for pack in store.removed.packs()
+        ]
 
 
 def unreferenced(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from openclaw import clock, files
 from openclaw.config import loading
@@ -18,7 +19,7 @@ from openclaw.migrate import inspection, node_state, old_state, repair
 from openclaw.migrate.importing import ImportRun, import_store
 from openclaw.migrate.report import Report
 from openclaw.migrate.source import Advance
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.opening import open_at
 
 _READERS = {
     "inspect": inspection.inspect,
@@ -69,6 +70,7 @@ def origins(config: Config, old: str, env: Mapping[str, str]) -> list[Pair]:
         raise InvalidInputError("--from names this very state directory: leave it out")
     old_paths = Paths(config.paths.home, old, f"{old}/openclaw.json")
     found = old_state.stores(old, load_upgraded(old_paths, env, save=False)[0].all_locations())
+    found = [replace(each, url="") for each in found]  # Node keeps nothing in PostgreSQL
     pairs = [(each, config.location(each.agent_id)) for each in found]
     for _, target in pairs:
         if files.is_within(target.database, old) and not files.is_within(
@@ -83,6 +85,11 @@ def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> Outcome:
     if mode in _READERS:
         reports = [old_state.refusal(*pair) or _READERS[mode](*pair) for pair in pairs]
     else:
+        if mode != "compact" and any(target.url for _, target in pairs):
+            raise InvalidInputError(
+                f"{mode} is for a store in files. PostgreSQL has its own tools to mend a database, "
+                "and `openclaw sessions export --format legacy` is the way back to Node"
+            )
         node_state.refuse_while_gateway_runs(config.paths)
         reports = [_REPAIRS[mode](target) for _, target in pairs]
     return Outcome([report for report in reports if report.is_target])
@@ -110,7 +117,7 @@ def import_all(
         if report.is_target:
             outcome.reports.append(report)
         if report.imported_entries and report.sqlite_entries:
-            with open_store(report.sqlite_path) as store:
+            with open_at(target) as store:
                 plan = make_plan(store, config.settings, Request(target.agent_id, now))
             report.due_for_packs = plan.rows_before - plan.counts[KEEP]
     return outcome

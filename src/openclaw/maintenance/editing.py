@@ -104,4 +104,4 @@ def _delete(shelf: Shelf, outcomes: Sequence[Outcome], now: int) -> None:
             outcome.ok, outcome.status = False, "failed"
             outcome.error = "it was written to meanwhile; try again"
         else:
-            outcome.archived = [shelf.path(names[store.removed.of_key(outcome.key)[0].pack])]
+            outcome.archived = [shelf.rack.path(names[store.removed.of_key(outcome.key)[0].pack])]

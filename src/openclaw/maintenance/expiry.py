@@ -106,14 +106,16 @@ class Budget:
         self._may_destroy = retention.budget_is_set
         self._found = directory.scan(shelf.location)
         self._file_bytes = sum(file.size for file in self._found)
-        used, limit = self._used(), retention.max_disk_bytes
+        limit, self._index_bytes = retention.max_disk_bytes, 0
+        if self._used() > limit:  # no history is destroyed to make room for a search index
+            self._index_bytes = self._store.search.size_bytes()
+        used = self._used()
         self.result = DiskBudget(
             used, used, 0, 0, 0, limit, retention.high_water_bytes, used > limit
         )
 
     def _used(self) -> int:
-        space = self._store.space()
-        return space.database_bytes + space.wal_bytes + self._file_bytes
+        return self._store.used_bytes() - self._index_bytes + self._file_bytes
 
     def _excess(self) -> int:
         return self._used() - self.result.high_water_bytes

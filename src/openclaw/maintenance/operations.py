@@ -84,7 +84,7 @@ class Index(Struct, tag=True):
 
     def perform(self, context: Context) -> None:
         with open_at(self.location) as store:
-            store.pace = context.pace(self.location)
+            store.pace = context.pace(self.location) or store.pace
             indexing.catch_up(store)
             indexing.forget_removed(store)
             store.release_space(only_if_much=True)

@@ -13,9 +13,10 @@ from openclaw.migrate.erasure import Traces
 from openclaw.migrate.losses import unknown_runs
 from openclaw.sessions.entry import parse_entry
 from openclaw.store import reasons
-from openclaw.store.locating import locate
+from openclaw.store.locating import in_files, locate
 from openclaw.store.pack_damage import DAMAGED_SUFFIX, pack_problems
-from openclaw.store.shelf import Shelf, pack_names
+from openclaw.store.racks import pack_names
+from openclaw.store.shelf import Shelf
 from openclaw.store.types import Query, Removed
 
 
@@ -69,7 +70,7 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
 
 def _not_rewritten(shelf: Shelf) -> list[str]:
     packs = (pack for pack in shelf.store.removed.packs() if pack.live < pack.records)
-    return [f"{shelf.path(pack.name)}, which is damaged" for pack in packs]
+    return [f"{shelf.rack.path(pack.name)}, which is damaged" for pack in packs]
 
 
 def _namesakes(
@@ -122,6 +123,11 @@ def _other_copies(shelf: Shelf) -> Iterator[str]:
     for entry in files.scan(os.path.dirname(location.database)):
         if ".sqlite.corrupt-" in entry.name:
             yield entry.path
+    if location.url:
+        yield "PostgreSQL's log and replicas, and the free space of its files until VACUUM FULL"
+        if (copied := in_files(location)).exists:
+            yield f"the SQLite store {copied.ours}, and its packs"
+        return
     known = {pack.name for pack in shelf.store.removed.packs()}
     names = [name for name in pack_names(location) if name not in known]
     names += [name + DAMAGED_SUFFIX for name in pack_names(location, DAMAGED_SUFFIX)]

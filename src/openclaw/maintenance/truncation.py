@@ -13,6 +13,7 @@ from openclaw.sessions.events import parse_event
 from openclaw.store.chunks import Generated, Stream
 from openclaw.store.entries import StoredEntry
 from openclaw.store.shelf import Shelf
+from openclaw.store.types import Transcript
 
 _STALE_COUNTS = dict.fromkeys(("inputTokens", "outputTokens", "totalTokens", "totalTokensFresh"))
 
@@ -37,10 +38,8 @@ def truncate(shelf: Shelf, key: str, max_lines: int, now: int) -> Truncated:
         count = session.current.events.count()
         if count <= max_lines:
             return Truncated(True, key, False, count, reason="it is short enough")
-        stem = file_names.safe(session.current.session_id)
-        path = shelf.path(f"{stem}.jsonl.bak.{clock.file_stamp(now)}.zst")
-        with files.publish(path) as file:
-            file.writelines(chunk.frame for chunk in session.current.events.chunks())
+        # No other machine could purge a file of this one's.
+        path = None if shelf.location.url else _archive(shelf, session.current, now)
     with store.transaction():
         latest = store.session(key)
         if latest is None or latest.current.ref != session.current.ref:
@@ -54,6 +53,14 @@ def truncate(shelf: Shelf, key: str, max_lines: int, now: int) -> Truncated:
         earlier = [*latest.earlier, whole]
         store.adopt([replace(latest, updated_at=now, entry=entry, current=cut, earlier=earlier)])
     return Truncated(True, key, True, len(lines), path)
+
+
+def _archive(shelf: Shelf, transcript: Transcript, now: int) -> str:
+    stem = file_names.safe(transcript.session_id)
+    path = shelf.path(f"{stem}.jsonl.bak.{clock.file_stamp(now)}.zst")
+    with files.publish(path) as file:
+        file.writelines(chunk.frame for chunk in transcript.events.chunks())
+    return path
 
 
 def _ending(events: Stream, max_lines: int) -> list[bytes]:

@@ -13,8 +13,8 @@ from openclaw.config.paths import Location
 from openclaw.errors import StoreError
 from openclaw.migrate.findings import Findings
 from openclaw.store.contract import Store
-from openclaw.store.locating import Databases, locate
-from openclaw.store.sqlite.store import create_store, open_store
+from openclaw.store.locating import Databases, in_files, locate
+from openclaw.store.opening import locked, make_sure_of, open_at
 from openclaw.store.types import Pace, Session
 
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ class Opened(Struct):
 
 
 def import_command(location: Location) -> str:
+    if location.url:
+        return "openclaw doctor --fix"
     store = shlex.quote(location.index)
     return f"openclaw doctor --session-sqlite import --session-sqlite-store {store}"
 
@@ -45,7 +47,12 @@ def is_behind(location: Location, warn: Warn) -> bool:
 
 def loss(location: Location) -> str | None:
     """For a store with no database of ours: whether it once had one."""
-    if os.path.exists(location.index) or not os.path.isdir(location.directory):
+    if location.url and in_files(location).exists:
+        return (
+            f"{location.shown} is empty, but {in_files(location).ours} is there: to bring its "
+            "sessions, take the URL out of session.store and run `openclaw sessions copy --to URL`"
+        )
+    if location.url or os.path.exists(location.index) or not os.path.isdir(location.directory):
         return None
     from openclaw.migrate.losses import lost_database
 
@@ -68,7 +75,7 @@ def for_reading(
 ) -> Iterator[Opened]:
     databases = locate(location)
     if databases.exists:
-        with open_store(databases.ours) as store:
+        with open_at(location) as store:
             yield Opened(store, True, is_behind(location, warn))
         return
     from openclaw.migrate import in_place
@@ -84,7 +91,7 @@ def for_reading(
 @contextmanager
 def for_export(location: Location, warn: Warn) -> Iterator[Store]:
     """No maintenance moves a session into a pack meanwhile."""
-    lock = files.locked(location.directory) if locate(location).exists else nullcontext()
+    lock = locked(location) if locate(location).exists else nullcontext()
     with lock, with_transcripts(location, warn) as store:
         yield store
 
@@ -95,7 +102,7 @@ def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
     databases, findings = locate(location), Findings()
     if databases.exists:
         is_behind(location, warn)
-        with open_store(databases.ours) as store:
+        with open_at(location) as store:
             yield store
         return
     from openclaw.migrate import in_place
@@ -113,7 +120,7 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
         from openclaw.store.shelf import Shelf
 
         is_behind(location, warn)
-        with open_store(databases.ours) as store, store.snapshot(), Shelf(store, location) as shelf:
+        with open_at(location) as store, store.snapshot(), Shelf(store, location) as shelf:
             yield next(filter(None, map(shelf.find, keys)), None)
         return
     from openclaw.migrate import in_place
@@ -130,14 +137,13 @@ def for_writing(location: Location, warn: Warn, pace: Pace | None = None) -> Ite
     from openclaw.store.shelf import Shelf
 
     refuse_unless_imported(location, locate(location))
-    waiting = f"waiting for another openclaw process to finish with {location.directory}"
-    with files.locked(location.directory, lambda: warn(waiting)):
-        databases = locate(location)
-        if not databases.exists:
-            with create_store(databases.ours):
-                pass
-        with open_store(databases.ours) as store, Shelf(store, location) as shelf:
-            store.pace = pace
+    waiting = f"waiting for another openclaw process to finish with {location.shown if location.url else location.directory}"
+    with locked(location, lambda: warn(waiting)):
+        make_sure_of(location)
+        with open_at(location) as store, Shelf(store, location) as shelf:
+            store.pace = pace or store.pace
+            if location.url:
+                store.update([])  # what gateways have written so far is now in the past
             for problem in shelf.reconcile():
                 warn(problem)
             yield shelf
@@ -158,5 +164,7 @@ def refuse_unless_imported(location: Location, databases: Databases) -> None:
 
 def is_blank(location: Location) -> bool:
     """No release has kept anything here, so there is no call to create a store."""
+    if location.url and locate(location).exists:
+        return False
     databases = (location.database, location.side_database)
     return not any(map(files.size_of, databases)) and not any(files.scan(location.directory))

@@ -18,8 +18,7 @@ from openclaw.migrate.named_files import (
     transcript_names,
 )
 from openclaw.sessions.entry import parse_lineage
-from openclaw.store.locating import locate
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.opening import open_at
 
 _SUFFIXES = (file_names.TRANSCRIPT, file_names.TRAJECTORY, file_names.TRAJECTORY_POINTER)
 
@@ -92,7 +91,7 @@ class Traces:
         return next((n for n in holders or [reserved_keys.usual_name(key)] if n in names), None)
 
     def _holders(self, session_id: str) -> list[str]:
-        with open_store(locate(self._location).ours) as store:
+        with open_at(self._location) as store:
             packed = store.removed.of_session_ids([session_id])
             return store.keys_using(session_id) + [record.key for record in packed]
 

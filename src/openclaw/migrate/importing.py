@@ -23,11 +23,11 @@ from openclaw.migrate.source import Advance, Source
 from openclaw.migrate.sources import open_sources
 from openclaw.migrate.verification import Verifier
 from openclaw.store.contract import Store
-from openclaw.store.locating import locate
+from openclaw.store.locating import locate, postgres
 from openclaw.store.merging import Arrival, Intake, covers
+from openclaw.store.opening import create_at, open_at
 from openclaw.store.pack_format import Packed
 from openclaw.store.shelf import Shelf
-from openclaw.store.sqlite.store import create_store, open_store
 from openclaw.store.types import Query, Session
 
 # Stores shrink to about a third. Running out later is safe too, only slower to find out.
@@ -58,6 +58,8 @@ def import_store(origin: Location, target: Location, run: ImportRun) -> Report:
         if sources:
             if not os.path.isdir(target.directory):
                 stack.enter_context(files.locked(target.directory))
+            if target.url:
+                stack.enter_context(postgres().locked(target, lambda: None))
             job.take(sources)
     return report
 
@@ -81,7 +83,7 @@ class _Import:
     def take(self, sources: Sequence[Source]) -> None:
         databases = locate(self._target)
         if databases.exists:
-            with open_store(databases.ours) as store:
+            with open_at(self._target) as store:
                 sources = [each for each in sources if not store.has_mark(self._state_of(each))]
         if not sources:
             return
@@ -91,11 +93,11 @@ class _Import:
         self._run.announce(self._target, size)
         # A transcript file can change while its index does not, so only a database has a state.
         states = [self._state_of(each) for each in sources if not isinstance(each, LegacySource)]
-        with (open_store if databases.exists else create_store)(databases.ours) as store:
+        with (open_at if databases.exists else create_at)(self._target) as store:
             store.expect(size // _LEAN_SESSION_BYTES)
             with Shelf(store, self._target) as shelf:
                 self._store_sessions(sources, shelf)
-        with open_store(databases.ours) as store, Shelf(store, self._target) as shelf:
+        with open_at(self._target) as store, Shelf(store, self._target) as shelf:
             self._verifier.verify(store, self._findings)
             for problem in shelf.reconcile():
                 self._findings.add("pack_unreadable", problem)
@@ -117,7 +119,7 @@ class _Import:
 
     def _check_space(self, source_bytes: int) -> None:
         free, needed = shutil.disk_usage(self._target.directory).free, source_bytes // _SHRINKS_BY
-        if free < needed:
+        if free < needed and not self._target.url:
             raise StoreError(
                 f"the import needs about {needed >> 20} MiB in {self._target.directory}, where "
                 f"{free >> 20} MiB are free: free some space, or import elsewhere with --from"

@@ -15,9 +15,9 @@ from openclaw.migrate.source import Source
 from openclaw.migrate.sources import open_sources
 from openclaw.store.locating import locate
 from openclaw.store.merging import covers
+from openclaw.store.opening import open_at
 from openclaw.store.pack_damage import pack_problems
 from openclaw.store.shelf import Shelf
-from openclaw.store.sqlite.store import open_store
 from openclaw.store.types import Query, Session
 
 _LARGEST = 5
@@ -33,7 +33,7 @@ def _both_sides(
         databases, shelf = locate(target), None
         report.store_path, report.sqlite_path = origin.index, databases.ours
         if databases.exists:
-            store = stack.enter_context(open_store(databases.ours))
+            store = stack.enter_context(open_at(target))
             shelf = stack.enter_context(Shelf(store, target))
             report.sqlite_entries = store.count(Query())
         opened = open_sources(origin, locate(origin), findings, lambda _: None)
@@ -47,8 +47,8 @@ def _check_for_losses(location: Location, findings: Findings, *, thoroughly: boo
     with files.locked(location.directory) if os.path.isdir(location.directory) else nullcontext():
         if problem := lost_database(location):
             findings.add("sqlite_lost", f"{problem}: restore a backup, or {_RECOVER}")
-        if (databases := locate(location)).exists:
-            with open_store(databases.ours) as store, Shelf(store, location) as shelf:
+        if locate(location).exists:
+            with open_at(location) as store, Shelf(store, location) as shelf:
                 for problem in pack_problems(shelf, thoroughly=thoroughly):
                     findings.add("pack_unreadable", f"{problem}: put a copy there, or {_RECOVER}")
 

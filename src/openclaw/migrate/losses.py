@@ -9,8 +9,8 @@ from openclaw.config.paths import Location
 from openclaw.migrate import import_archive
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
-from openclaw.store.shelf import pack_names
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.opening import open_at
+from openclaw.store.racks import pack_names
 
 
 def unknown_runs(location: Location, store: Store) -> list[str]:
@@ -23,7 +23,7 @@ def lost_database(location: Location) -> str | None:
     """What shows that one is lost."""
     databases = locate(location)
     if databases.exists:
-        with open_store(databases.ours) as store:
+        with open_at(location) as store:
             runs = unknown_runs(location, store)
         return f"{databases.ours} is not the database that {runs[0]} went into" if runs else None
     # After a rollback the store is Node's again, and packs beside it are no sign of anything.

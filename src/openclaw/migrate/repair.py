@@ -14,6 +14,7 @@ from openclaw.migrate.report import Report, reporting
 from openclaw.store import pack_damage
 from openclaw.store.locating import locate
 from openclaw.store.merging import Arrival, Intake
+from openclaw.store.opening import locked, open_at
 from openclaw.store.shelf import Shelf
 from openclaw.store.sqlite.recovery import Losses, readable_sessions
 from openclaw.store.sqlite.store import create_store, move_database, open_store
@@ -25,7 +26,7 @@ def compact(location: Location) -> Report:
         databases = locate(location)
         if databases.exists:
             report.is_target = True
-            with files.locked(location.directory), open_store(databases.ours) as store:
+            with locked(location), open_at(location) as store:
                 before = store.space()
                 store.compact()
                 after = store.space()

@@ -53,7 +53,7 @@ class Report(Struct, rename="camel"):
 @contextmanager
 def reporting(location: Location) -> Iterator[tuple[Report, Findings]]:
     """A failure ends the work on this store alone, and becomes one of its issues."""
-    report = Report(location.agent_id, location.index, location.database)
+    report = Report(location.agent_id, location.index, location.shown)
     if os.path.exists(location.side_database):
         report.sqlite_path = location.side_database
     findings = Findings()

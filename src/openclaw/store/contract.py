@@ -5,14 +5,17 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, 
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from openclaw.config.paths import Location
 from openclaw.sessions.entry import Row
 from openclaw.store.chunks import Chunk
+from openclaw.store.racks import Rack
 from openclaw.store.types import (
     Columns,
     Generation,
     Head,
     Holder,
     Indexed,
+    Ledger,
     Letter,
     Match,
     Pace,
@@ -77,6 +80,7 @@ class Timetable(Protocol):
     """Cron jobs, and the newest runs of each."""
 
     def jobs(self) -> list[bytes]: ...
+    def job(self, job_id: str) -> bytes | None: ...
     def save(self, job_id: str, body: bytes) -> None: ...
     def remove(self, job_id: str) -> None: ...
     def add_run(self, job_id: str, key: str, body: bytes) -> None: ...
@@ -113,15 +117,17 @@ class SearchIndex(Protocol):
     def has_stale(self) -> bool:
         """Whether it has words of transcripts that are gone. They have no holders."""
 
-    def is_mostly_stale(self) -> bool: ...
     def drop_stale(self, limit: int) -> bool:
         """Up to so many messages. False if there were none."""
 
     def merge(self, pages: int) -> bool:
         """A step of upkeep that keeps searches fast. False if none was called for."""
 
-    def clear(self) -> None:
-        """Everything is due again."""
+    def shrink(self) -> None:
+        """After a cleanup: start anew, if indexing what is left costs less than taking out the rest."""
+
+    def size_bytes(self) -> int:
+        """What it takes of the store's `used_bytes`."""
 
     def transcripts_of(self, keys: Sequence[str]) -> list[int]:
         """Of all their generations."""
@@ -148,6 +154,7 @@ class Store(Protocol):
     def path(self) -> str: ...
     @property
     def removed(self) -> PackIndex: ...
+    def rack(self, location: Location) -> Rack: ...
     def snapshot(self) -> AbstractContextManager[None]:
         """All reads inside see one state. Streams must be read before it ends."""
 
@@ -165,6 +172,9 @@ class Store(Protocol):
 
     def begin(self) -> bool:
         """Start a transaction that `commit` may end on another thread. False if one is open."""
+
+    def claim(self, names: Sequence[str]) -> Collection[str]:
+        """After `begin`: have keys, or other names, to ourselves. Gives those that others have."""
 
     def commit(self) -> None: ...
     def roll_back(self) -> None: ...
@@ -189,7 +199,7 @@ class Store(Protocol):
 
     def columns(self) -> Columns: ...
     def revision(self) -> int:
-        """Rises with every write."""
+        """A later write is one after it. So may an earlier one of a gateway seem, until `update`."""
 
     def ids_at(self, updated_at: int) -> "array[int]":
         """The rows of one time, in the order of their keys."""
@@ -236,9 +246,18 @@ class Store(Protocol):
 
     def add_marks(self, marks: Iterable[bytes]) -> None: ...
 
+    def ledger(self, name: Ledger) -> Iterator[tuple[Any, ...]]:
+        """What a store keeps beside its sessions, for another store's `add_to_ledger`."""
+
+    def add_to_ledger(self, name: Ledger, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Passes over a receipt, job or mark that is there."""
+
     # Space
 
     def space(self) -> Space: ...
+    def used_bytes(self) -> int:
+        """It falls with what is removed, once `release_space` has run."""
+
     def usage(self, largest: int) -> Usage: ...
     def expect(self, rows: int) -> None:
         """Get ready for a job that touches this many rows."""

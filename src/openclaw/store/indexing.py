@@ -56,12 +56,6 @@ def forget_removed(store: Store) -> None:
         _merge(store, effort)
 
 
-def shrink(store: Store) -> None:
-    """After a cleanup. Indexing what is left costs less than taking out all the rest."""
-    if not store.pace and store.search.is_mostly_stale():
-        store.search.clear()
-
-
 def _merge(store: Store, effort: Effort) -> None:
     while store.search.merge(effort.pages):
         pass

@@ -1,10 +1,15 @@
 """Which database is ours at a location."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
 from msgspec import Struct
 
 from openclaw import files
 from openclaw.config.paths import Location
-from openclaw.errors import StoreError
+from openclaw.errors import ConfigError, StoreError
+from openclaw.store.contract import Store
 from openclaw.store.sqlite.connection import is_ours
 
 
@@ -14,7 +19,35 @@ class Databases(Struct, frozen=True):
     foreign: str | None  # another program's database under the usual name
 
 
+class Postgres(Protocol):
+    def exists(self, location: Location) -> bool: ...
+    def agents(self, location: Location) -> list[str]: ...
+    def open_store(self, location: Location) -> AbstractContextManager[Store]: ...
+    def locked(
+        self, location: Location, on_wait: Callable[[], None]
+    ) -> AbstractContextManager[None]: ...
+
+
 def locate(location: Location) -> Databases:
+    found = in_files(location)
+    if location.url:
+        return Databases(location.shown, postgres().exists(location), found.foreign)
+    return found
+
+
+def postgres() -> Postgres:
+    """Imported on use: SQLite pays nothing for it."""
+    try:
+        from openclaw.store.postgres import opening
+    except ImportError as error:
+        raise ConfigError(
+            f"a postgresql:// store needs the extra `postgres` ({error}): in the checkout, run "
+            "pip install '.[postgres]'"
+        ) from None
+    return opening
+
+
+def in_files(location: Location) -> Databases:
     usual, side = location.database, location.side_database
     if files.size_of(side):
         if not is_ours(side):

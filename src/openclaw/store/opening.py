@@ -1,13 +1,34 @@
 """Opens our store at a location, whatever holds it."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from openclaw import files
 from openclaw.config.paths import Location
 from openclaw.store.contract import Store
-from openclaw.store.locating import locate
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.locating import locate, postgres
+from openclaw.store.sqlite.store import create_store, open_store
 
 
 def open_at(location: Location) -> AbstractContextManager[Store]:
-    """One that exists, on a connection of its own."""
-    return open_store(locate(location).ours)
+    """One that exists, for one thread at a time."""
+    return postgres().open_store(location) if location.url else open_store(locate(location).ours)
+
+
+def create_at(location: Location) -> AbstractContextManager[Store]:
+    """A file appears only when the block ends, with all that was written to it."""
+    return open_at(location) if location.url else create_store(locate(location).ours)
+
+
+def make_sure_of(location: Location) -> None:
+    if not locate(location).exists:
+        with create_at(location):
+            pass
+
+
+@contextmanager
+def locked(location: Location, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Keeps other maintenance out, on any machine."""
+    with files.locked(location.directory, on_wait):
+        with postgres().locked(location, on_wait) if location.url else nullcontext():
+            yield

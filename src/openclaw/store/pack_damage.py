@@ -14,7 +14,8 @@ from openclaw import files
 from openclaw.errors import CorruptStoreError
 from openclaw.store.intact import intact_part
 from openclaw.store.pack_format import Packed, PackReader
-from openclaw.store.shelf import GONE_SUFFIX, Shelf, pack_names
+from openclaw.store.racks import open_file, pack_names
+from openclaw.store.shelf import GONE_SUFFIX, Shelf
 from openclaw.store.types import PackInfo
 
 DAMAGED_SUFFIX = ".damaged"
@@ -25,7 +26,7 @@ Lost = Callable[[str, str | None], None]  # hears what was lost, and the key if 
 def gone_packs(shelf: Shelf) -> list[str]:
     wanted = [pack.name for pack in shelf.store.removed.packs() if pack.live]
     names = {*wanted, *pack_names(shelf.location, GONE_SUFFIX)}
-    return sorted(name for name in names if not os.path.exists(shelf.path(name)))
+    return sorted(names.difference(shelf.rack.names()))
 
 
 def damaged_packs(shelf: Shelf, *, thoroughly: bool) -> list[str]:
@@ -33,7 +34,7 @@ def damaged_packs(shelf: Shelf, *, thoroughly: bool) -> list[str]:
     known = {pack.name: pack for pack in shelf.store.removed.packs()}
     return [
         name
-        for name in pack_names(shelf.location)
+        for name in shelf.rack.names()
         if not _is_sound(shelf, name, known.get(name), thoroughly=thoroughly)
     ]
 
@@ -41,13 +42,13 @@ def damaged_packs(shelf: Shelf, *, thoroughly: bool) -> list[str]:
 def pack_problems(shelf: Shelf, *, thoroughly: bool) -> list[str]:
     damaged = damaged_packs(shelf, thoroughly=thoroughly)
     return [
-        *(f"the pack {shelf.path(name)} is gone" for name in gone_packs(shelf)),
-        *(f"the pack {shelf.path(name)} is cut short or damaged" for name in damaged),
+        *(f"the pack {shelf.rack.path(name)} is gone" for name in gone_packs(shelf)),
+        *(f"the pack {shelf.rack.path(name)} is cut short or damaged" for name in damaged),
     ]
 
 
 def _is_sound(shelf: Shelf, name: str, pack: PackInfo | None, *, thoroughly: bool) -> bool:
-    with open(shelf.path(name), "rb") as file, suppress(CorruptStoreError):
+    with shelf.rack.open(name) as file, suppress(CorruptStoreError):
         reader = PackReader(file)
         for position, _ in _wanted(shelf, reader, pack) if thoroughly else ():
             session = reader.get(position).session
@@ -86,7 +87,7 @@ def salvage(shelf: Shelf, name: str, lost: Lost) -> str:
         if reader.is_cut and not pack:
             lost(f"{aside} is cut short, and may have held more than {reader.records}", None)
 
-    with open(path, "rb") as file:
+    with open_file(path) as file:
         shelf.add(items(PackReader(file)))
     shelf.close_packs()
     os.rename(path, aside)

@@ -5,8 +5,6 @@ with two lines a record: where its frames are, then its entry. A skippable frame
 says where the manifests are. docs/storage.md has the details.
 """
 
-import mmap
-import os
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -23,6 +21,7 @@ from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import Chunk, Stream, compress, decompress, zstd
 from openclaw.store.entries import Bulky, StoredEntry
+from openclaw.store.racks import PackBytes
 from openclaw.store.types import Removed, Session, Transcript
 
 VERSION = 1
@@ -140,19 +139,18 @@ class PackWriter:
             self._manifest_first = self._trailer.records
 
 
-def checksum(path: str) -> int:
+def checksum(file: PackBytes) -> int:
     found = 0
-    with open(path, "rb", buffering=0) as file:
-        while data := file.read(limits.MIB):
-            found = crc32(data, found)
+    for offset in range(0, file.size, limits.MIB):
+        found = crc32(file.read(offset, limits.MIB), found)
     return found
 
 
 class PackReader:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: PackBytes) -> None:
         self._file = file
         self._manifest: tuple[int, list[bytes]] = (-1, [])
-        self.size = os.fstat(file.fileno()).st_size
+        self.size = file.size
         self.is_cut = False  # then it has the records whose manifests come before the damage
         try:
             (length,) = struct.unpack("<I", self.read(self.size - 4, 4))
@@ -169,7 +167,7 @@ class PackReader:
         trailer = _Trailer(VERSION)
         with (
             suppress(ValueError, zstd.ZstdError, CorruptStoreError),
-            mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            self._file.whole() as data,
             memoryview(data) as view,
         ):
             offset = group_start = zstd.get_frame_size(view)
@@ -208,7 +206,7 @@ class PackReader:
     def read(self, offset: int, length: int) -> bytes:
         if offset < 0 or offset + length > self.size:
             raise self.damaged()
-        return os.pread(self._file.fileno(), length, offset)
+        return self._file.read(offset, length)
 
     def _lines(self, offset: int, length: int) -> list[bytes]:
         try:

@@ -4,10 +4,10 @@ Whoever changes a shelf holds the lock of its directory.
 """
 
 import os
-import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import chain, islice
 from typing import Self
 
@@ -19,6 +19,9 @@ from openclaw.store import reasons
 from openclaw.store.contract import Store
 from openclaw.store.merging import covers
 from openclaw.store.pack_format import Packed, PackReader, PackWriter, checksum
+from openclaw.store.racks import PackBytes, Rack, open_file
+from openclaw.store.racks import is_pack_name as is_pack_name
+from openclaw.store.racks import pack_names as pack_names
 from openclaw.store.types import Head, PackInfo, Removed, Session
 
 _SMALL_PACK_BYTES = limits.MIB
@@ -26,17 +29,6 @@ _SMALL_PACKS_MAX = 16
 _OPEN_PACKS_MAX = 64
 # An empty file that stands for a lost pack until that is put back, or `recover` has run.
 GONE_SUFFIX = ".gone"
-
-
-def is_pack_name(location: Location, name: str) -> bool:
-    return bool(re.fullmatch(rf"{re.escape(location.stem)}\.pack-.+\.jsonl\.zst", name))
-
-
-def pack_names(location: Location, suffix: str = "") -> list[str]:
-    """The packs in the directory, or those that have a file with a suffix there."""
-    names = (entry.name for entry in files.scan(location.directory) if ".pack-" in entry.name)
-    stems = (name.removesuffix(suffix) for name in names if name.endswith(suffix))
-    return sorted(name for name in stems if is_pack_name(location, name))
 
 
 def _place(record: Removed) -> int:
@@ -66,11 +58,16 @@ class Shelf:
     def many_open(self) -> bool:
         return len(self._readers) >= _OPEN_PACKS_MAX
 
+    @cached_property
+    def rack(self) -> Rack:
+        return self.store.rack(self.location)
+
     def path(self, name: str) -> str:
+        """Of a file in the sessions directory."""
         return f"{self.location.directory}/{name}"
 
     def size_bytes(self) -> int:
-        return sum(files.size_of(self.path(pack.name)) for pack in self._index.packs())
+        return sum(self.rack.size(pack.name) for pack in self._index.packs())
 
     # Reading
 
@@ -78,9 +75,9 @@ class Shelf:
         if pack not in self._readers:
             (name,) = (each.name for each in self._index.packs() if each.id == pack)
             try:
-                file = self._open_files.enter_context(open(self.path(name), "rb"))  # noqa: SIM115
+                file = self._open_files.enter_context(self.rack.open(name))
             except FileNotFoundError:
-                raise StoreError(f"the pack {self.path(name)} is gone: put it back") from None
+                raise StoreError(f"the pack {self.rack.path(name)} is gone: put it back") from None
             self._readers[pack] = PackReader(file)
         return self._readers[pack]
 
@@ -149,21 +146,21 @@ class Shelf:
             return iter(())
         stamp = f"{clock.file_stamp(clock.now_ms())}-{os.urandom(3).hex()}"
         name = f"{self.location.stem}.pack-{stamp}.jsonl.zst"
-        with files.staged(self.path(name)) as partial:
+        with self.rack.staged(name) as partial:
             with files.create(partial) as file:
                 writer = PackWriter(file)
                 for item in chain([first], source):
                     writer.add(item)
                 written = writer.finish()
             files.sync(partial)
-            if checksum(partial) != written:
-                raise StoreError(f"{partial} does not read back as written: check the disk")
-            pack = self._register(partial, name)
+            with open_file(partial) as staged:
+                if checksum(staged) != written:
+                    raise StoreError(f"{partial} does not read back as written: check the disk")
+                pack = self._register(staged, name)
         return self._reader(pack).index(pack)
 
-    def _register(self, path: str, name: str) -> int:
-        with open(path, "rb") as file:
-            reader = PackReader(file)
+    def _register(self, file: PackBytes, name: str) -> int:
+        reader = PackReader(file)
         if reader.is_cut:
             raise reader.damaged()  # once indexed, it would be discarded with all that it holds
         pack = self._index.add_pack(name, reader.records, reader.newest)
@@ -230,14 +227,8 @@ class Shelf:
     def reconcile(self) -> list[str]:
         """Make the index agree with the directory, and say what was wrong."""
         problems = []
-        present = set()
-        for entry in files.scan(self.location.directory):
-            if ".pack-" not in entry.name:
-                continue
-            if is_pack_name(self.location, entry.name):
-                present.add(entry.name)
-            elif is_pack_name(self.location, entry.name.removesuffix(files.PARTIAL_SUFFIX)):
-                files.remove(entry.path)
+        self.rack.remove_unfinished()
+        present = set(self.rack.names())
         for pack in self._index.packs():
             if pack.name not in present:
                 if pack.live:
@@ -248,8 +239,8 @@ class Shelf:
             present.discard(pack.name)
         for name in sorted(present):
             try:
-                with self.store.transaction():
-                    pack_id = self._register(self.path(name), name)
+                with self.store.transaction(), self.rack.open(name) as file:
+                    pack_id = self._register(file, name)
                     self._index_all(self._reader(pack_id).index(pack_id))
                 files.remove(self.path(name + GONE_SUFFIX))
             except CorruptStoreError as error:
@@ -265,7 +256,7 @@ class Shelf:
                 self._discard(pack)
             elif pack.live < (pack.records if thoroughly else pack.records / 2):
                 wasteful.append(pack)
-            elif files.size_of(self.path(pack.name)) < _SMALL_PACK_BYTES:
+            elif self.rack.size(pack.name) < _SMALL_PACK_BYTES:
                 small.append(pack)
         for pack in wasteful:
             self._rewrite_readable([pack])
@@ -318,6 +309,5 @@ class Shelf:
 
     def _discard(self, pack: PackInfo) -> None:
         # The file goes first: one that the index does not know would be taken in again.
-        files.remove(self.path(pack.name))
-        files.sync(self.location.directory)
+        self.rack.remove(pack.name)
         self._index.drop_pack(pack.id)

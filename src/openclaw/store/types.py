@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,6 +11,8 @@ from openclaw import limits
 from openclaw.sessions.entry import Row
 from openclaw.store.chunks import EMPTY, Stream
 from openclaw.store.entries import StoredEntry
+
+Ledger = Literal["inbox", "outbox", "receipts", "cron_jobs", "cron_runs", "marks"]
 
 
 class Query(Struct, frozen=True):

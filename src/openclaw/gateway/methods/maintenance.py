@@ -160,7 +160,8 @@ async def maintain(
     gateway = call.gateway
     for location in params.locations():
         served = gateway.desk_at(location).location
-        if os.path.realpath(served.index) != os.path.realpath(location.index):
+        is_same = os.path.realpath(served.index) == os.path.realpath(location.index)
+        if not (is_same and served.url == location.url):
             raise InvalidInputError(f"this gateway does not serve {location.index}")
     if isinstance(params, operations.Index):
         return await gateway.indexer.catch_up(gateway.desk_at(params.location))

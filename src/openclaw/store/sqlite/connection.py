@@ -2,11 +2,12 @@
 
 import os
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
 import apsw
+import msgspec
 
 from openclaw import files, limits
 from openclaw.errors import CorruptStoreError, StoreError
@@ -14,6 +15,16 @@ from openclaw.store.sqlite import schema
 
 SIDE_FILE_SUFFIXES = ("-wal", "-shm")
 _URI_ESCAPES = {ord(character): f"%{ord(character):02x}" for character in "%?#"}
+
+
+class SqliteDb(apsw.Connection):
+    scan = apsw.Connection.execute
+
+    def numbers(self, values: Sequence[int]) -> Any:
+        return apsw.carray(array("q", values)) if values else None
+
+    def texts(self, values: Iterable[str]) -> str:
+        return msgspec.json.encode(list(values)).decode()
 
 
 class explained:  # noqa: N801 - used like a function, and cheaper than a generator
@@ -47,9 +58,9 @@ def _explain(error: apsw.Error, path: str) -> StoreError:
     )
 
 
-def connect(path: str) -> apsw.Connection:
+def connect(path: str) -> SqliteDb:
     """One of our databases, brought up to today's schema."""
-    db = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE)
+    db = SqliteDb(path, flags=apsw.SQLITE_OPEN_READWRITE)
     try:
         db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
         # Or a statement is planned anew whenever a value is bound to it.
@@ -64,12 +75,12 @@ def connect(path: str) -> apsw.Connection:
     return db
 
 
-def connect_new(path: str) -> apsw.Connection:
+def connect_new(path: str) -> SqliteDb:
     """An empty database that nobody else sees, so it needs neither a journal nor syncs.
 
     An empty path makes a temporary one, which SQLite deletes.
     """
-    db = apsw.Connection(path)
+    db = SqliteDb(path)
     db.execute(
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"
     ).fetchall()
@@ -77,8 +88,8 @@ def connect_new(path: str) -> apsw.Connection:
     return db
 
 
-def connect_in_memory() -> apsw.Connection:
-    db = apsw.Connection(":memory:")
+def connect_in_memory() -> SqliteDb:
+    db = SqliteDb(":memory:")
     db.pragma("temp_store", "MEMORY")
     db.pragma("auto_vacuum", "FULL")
     db.pragma("max_page_count", limits.INCOGNITO_BYTES_MAX // db.pragma("page_size"))
@@ -86,7 +97,7 @@ def connect_in_memory() -> apsw.Connection:
     return db
 
 
-def connect_untouched(path: str) -> apsw.Connection:
+def connect_untouched(path: str) -> SqliteDb:
     """Read another program's database, its WAL included, without changing or adding any file."""
     if not os.path.exists(path + "-wal"):
         return _connect_read_only(path, "immutable=1")
@@ -101,9 +112,9 @@ def connect_untouched(path: str) -> apsw.Connection:
     return db
 
 
-def _connect_read_only(path: str, option: str) -> apsw.Connection:
+def _connect_read_only(path: str, option: str) -> SqliteDb:
     uri = f"file:{path.translate(_URI_ESCAPES)}?{option}"
-    return apsw.Connection(uri, flags=apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
+    return SqliteDb(uri, flags=apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
 
 
 def is_ours(path: str) -> bool:
@@ -121,14 +132,7 @@ def copy_database(source: str, target: str) -> None:
     with explained(source):
         ours = is_ours(source)
         reader = connect(source) if ours else connect_untouched(source)
-        with closing(reader), closing(apsw.Connection(target)) as copy:
+        with closing(reader), closing(SqliteDb(target)) as copy:
             copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
             with copy.backup("main", reader, "main") as backup:
                 backup.step()
-
-
-def bound(values: Sequence[Any]) -> Any:
-    """Integers or texts as the argument of `carray(?)`. NULL stands for none."""
-    if not values:
-        return None
-    return apsw.carray(array("q", values) if isinstance(values[0], int) else tuple(values))

@@ -15,7 +15,7 @@ from openclaw import files
 from openclaw.errors import StoreError
 from openclaw.store.intact import intact_part
 from openclaw.store.sqlite.connection import connect_untouched
-from openclaw.store.sqlite.reading import SqliteReader
+from openclaw.store.sqlite.sessions import SqliteSessions
 from openclaw.store.types import Session
 
 _DAMAGE = (apsw.Error, StoreError, ValueError, TypeError, KeyError)
@@ -48,7 +48,7 @@ def readable_sessions(path: str, losses: Losses) -> Iterator[tuple[Session, bool
     """
     with _mended(path) as source, suppress(apsw.Error), closing(connect_untouched(source)) as db:
         db.pragma("writable_schema", True)  # goes on although the file is shorter than it says
-        reader = SqliteReader(db, path)
+        reader = SqliteSessions(db, path)
         missing, saved = _live_ids(db), 0
         for row_id in range(1, _highest_id(db) + 1):
             found = None
@@ -64,7 +64,7 @@ def readable_sessions(path: str, losses: Losses) -> Iterator[tuple[Session, bool
         losses.keys = _keys(db, missing)
 
 
-def _row(reader: SqliteReader, row_id: int) -> Session | None:
+def _row(reader: SqliteSessions, row_id: int) -> Session | None:
     return next(reader.sessions([row_id]), None)
 
 

@@ -3,72 +3,40 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import starmap
 
 import apsw
 
 from openclaw import files, limits
+from openclaw.config.paths import Location
 from openclaw.errors import StoreError
+from openclaw.store.racks import FileRack, Rack
 from openclaw.store.sqlite import connection
-from openclaw.store.sqlite.mail import SqliteMail
-from openclaw.store.sqlite.pack_index import SqlitePackIndex
+from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.search_index import SqliteSearchIndex
-from openclaw.store.sqlite.timetable import SqliteTimetable
-from openclaw.store.sqlite.traces import SqliteTraces
-from openclaw.store.sqlite.writing import SqliteWriter
-from openclaw.store.types import Space, Usage, Weight
+from openclaw.store.sqlite.sessions import SqliteSessions
+from openclaw.store.types import Space
 
 # SQLite searches its list of free pages for each page that it moves, so that list is kept short.
 _FREE_PAGES_MAX = 16_384
 _VACUUM_STEP_PAGES = 4096
-_STORED = "t.sealed_bytes + t.tail_bytes + t.trajectory_bytes"
-_USERS = """(SELECT id, transcript, 1 AS is_current FROM sessions
-    UNION ALL SELECT session, transcript, 0 FROM generations) u
-    CROSS JOIN transcripts t ON t.id = u.transcript"""
 
 
-class SqliteStore(SqliteWriter):
-    def __init__(self, db: apsw.Connection, path: str) -> None:
+class SqliteStore(SqliteSessions):
+    def __init__(self, db: SqliteDb, path: str) -> None:
         super().__init__(db, path)
-        self.removed = SqlitePackIndex(db, self)
         self.search = SqliteSearchIndex(db, self)
-        self.mail = SqliteMail(db, self)
-        self.timetable = SqliteTimetable(db, self)
-        self.traces = SqliteTraces(db, self)
+
+    def rack(self, location: Location) -> Rack:
+        return FileRack(location)
 
     def space(self) -> Space:
         free = self._db.pragma("freelist_count") * self._db.pragma("page_size")
         file = self._db.filename
         return Space(files.size_of(file), files.size_of(f"{file}-wal"), free)
 
-    def usage(self, largest: int) -> Usage:
-        with self.snapshot():
-            current, earlier, trajectories = self._one(
-                """SELECT total(bytes) FILTER (WHERE live), total(bytes) FILTER (WHERE NOT live),
-                total(trajectory_bytes) FROM (SELECT sealed_bytes + tail_bytes AS bytes,
-                trajectory_bytes, id IN (SELECT transcript FROM sessions) AS live
-                FROM transcripts)"""
-            )
-            by_flags = self._db.execute(
-                f"""SELECT '', s.flags, sum(is_current), sum(t.events), sum({_STORED})
-                FROM {_USERS} CROSS JOIN sessions s ON s.id = u.id GROUP BY s.flags"""
-            )
-            heaviest = self._db.execute(
-                f"""SELECT key, flags, 1, events, bytes FROM (
-                    SELECT u.id, sum(t.events) AS events, sum({_STORED}) AS bytes FROM {_USERS}
-                    GROUP BY u.id ORDER BY bytes DESC LIMIT ?
-                ) JOIN keys USING (id) JOIN sessions USING (id) ORDER BY bytes DESC, key""",
-                (largest,),
-            )
-            return Usage(
-                entry_bytes=int(self._one("SELECT total(length(json)) FROM entries")),
-                bulky_bytes=int(self._one("SELECT total(length(frame)) FROM bulky")),
-                transcript_bytes=int(current),
-                earlier_bytes=int(earlier),
-                trajectory_bytes=int(trajectories),
-                by_flags=list(starmap(Weight, by_flags)),
-                largest=list(starmap(Weight, heaviest)),
-            )
+    def used_bytes(self) -> int:
+        space = self.space()
+        return space.database_bytes + space.wal_bytes
 
     def expect(self, rows: int) -> None:
         # Enough for the indexes that such a job touches at random.

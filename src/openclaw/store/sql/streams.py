@@ -3,22 +3,18 @@
 from collections.abc import Iterable, Iterator
 from zlib import crc32
 
-import apsw
-
 from _fastcore import jsonl
 from openclaw import limits
 from openclaw.store.chunks import EMPTY, Chunk, Stream, decompress, reblock, seal
-
-# The rows of one transcript, given its id as ?1.
-SPAN = "id BETWEEN ?1 << 32 AND (?1 << 32) + 0xffffffff"
+from openclaw.store.sql.db import LOW, SPAN, Db
 
 # The last row of a table that starts at or before the event ?2.
 _START = "SELECT max(id) FROM {} WHERE id BETWEEN ?1 << 32 AND (?1 << 32) + ?2"
-_TAILS_FROM = f"""SELECT id & 0xffffffff, lines FROM tails
-    WHERE id BETWEEN ifnull(({_START.format("tails")}), ?1 << 32) AND (?1 << 32) + 0xffffffff"""
-_CHUNKS_FROM = f"""SELECT id & 0xffffffff, frame FROM chunks WHERE (id & 0xffffffff) + events > ?2
-    AND id BETWEEN ({_START.format("chunks")}) AND (?1 << 32) + 0xffffffff"""
-_BEFORE = """SELECT id & 0xffffffff, {} FROM {}
+_TAILS_FROM = f"""SELECT id & {LOW}, lines FROM tails WHERE id
+    BETWEEN coalesce(({_START.format("tails")}), ?1 << 32) AND (?1 << 32) + {LOW} ORDER BY id"""
+_CHUNKS_FROM = f"""SELECT id & {LOW}, frame FROM chunks WHERE (id & {LOW}) + events > ?2
+    AND id BETWEEN ({_START.format("chunks")}) AND (?1 << 32) + {LOW} ORDER BY id"""
+_BEFORE = f"""SELECT id & {LOW}, {{}} FROM {{}}
     WHERE id BETWEEN ?1 << 32 AND (?1 << 32) + ?2 - 1 ORDER BY id DESC"""
 
 
@@ -31,7 +27,7 @@ class StoredEvents(Stream):
 
     __slots__ = ("_count", "_db", "_ref", "tail_bytes")
 
-    def __init__(self, db: apsw.Connection, ref: int, count: int, tail_bytes: int) -> None:
+    def __init__(self, db: Db, ref: int, count: int, tail_bytes: int) -> None:
         self._db, self._ref, self._count, self.tail_bytes = db, ref, count, tail_bytes
 
     def count(self) -> int:
@@ -60,7 +56,7 @@ class StoredEvents(Stream):
 
     def lines_from(self, position: int) -> Iterator[bytes]:
         where = self._ref, position
-        for first, frame in self._db.execute(_CHUNKS_FROM, where):
+        for first, frame in self._db.scan(_CHUNKS_FROM, where):
             yield from jsonl.split(decompress(frame))[max(0, position - first) :]
         for first, block in self._db.execute(_TAILS_FROM, where) if self.tail_bytes else ():
             yield from jsonl.split(block)[max(0, position - first) :]
@@ -69,14 +65,14 @@ class StoredEvents(Stream):
         where = self._ref, min(position, self._count)
         for first, block in self._db.execute(_BEFORE.format("lines", "tails"), where):
             yield from reversed(jsonl.split(block)[: position - first])
-        for first, frame in self._db.execute(_BEFORE.format("frame", "chunks"), where):
+        for first, frame in self._db.scan(_BEFORE.format("frame", "chunks"), where):
             yield from reversed(jsonl.split(decompress(frame))[: position - first])
 
 
 class StoredTrajectory(Stream):
     __slots__ = ("_db", "_ref")
 
-    def __init__(self, db: apsw.Connection, ref: int) -> None:
+    def __init__(self, db: Db, ref: int) -> None:
         self._db, self._ref = db, ref
 
     def chunks(self) -> Iterator[Chunk]:
@@ -88,7 +84,7 @@ class StoredTrajectory(Stream):
 
 
 def open_streams(
-    db: apsw.Connection, ref: int, events: int, tail_bytes: int, trajectory_bytes: int
+    db: Db, ref: int, events: int, tail_bytes: int, trajectory_bytes: int
 ) -> tuple[Stream, Stream]:
     return (
         StoredEvents(db, ref, events, tail_bytes) if events else EMPTY,
@@ -96,20 +92,21 @@ def open_streams(
     )
 
 
-def _read_chunks(db: apsw.Connection, table: str, ref: int, order: str = "") -> Iterator[Chunk]:
+def _read_chunks(db: Db, table: str, ref: int, order: str = "") -> Iterator[Chunk]:
     query = f"SELECT frame, events, messages, size FROM {table} WHERE {SPAN} ORDER BY id {order}"
-    for row in db.execute(query, (ref,)):
+    for row in db.scan(query, (ref,)):
         yield Chunk(*row)
 
 
-def read_tail(db: apsw.Connection, ref: int) -> list[bytes]:
-    return [lines for (lines,) in db.execute(f"SELECT lines FROM tails WHERE {SPAN}", (ref,))]
+def read_tail(db: Db, ref: int) -> list[bytes]:
+    query = f"SELECT lines FROM tails WHERE {SPAN} ORDER BY id"
+    return [lines for (lines,) in db.execute(query, (ref,))]
 
 
 class ChunkWriter:
     """Collects the chunks of many transcripts into few statements, in bounded memory."""
 
-    def __init__(self, db: apsw.Connection, table: str) -> None:
+    def __init__(self, db: Db, table: str) -> None:
         self._db, self._table = db, table
         self._rows: list[tuple[int, int, int, int, bytes]] = []
         self._bytes = 0

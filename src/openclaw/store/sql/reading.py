@@ -1,69 +1,41 @@
 """The contract's reads."""
 
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from itertools import starmap
-from time import monotonic
-from typing import Any
-
-import apsw
-import msgspec
+from typing import Any, ClassVar
 
 from _fastcore.prune import integers
 from openclaw import limits
-from openclaw.errors import SlowError
 from openclaw.sessions.entry import Row
 from openclaw.store.entries import Bulky, StoredEntry
-from openclaw.store.sqlite.connection import bound, explained
-from openclaw.store.sqlite.schema import SET_APART, SET_APART_FLAGS
-from openclaw.store.sqlite.streams import StoredEvents, id_hash, open_streams
+from openclaw.store.sql.db import ALL_ROWS, Db
+from openclaw.store.sql.streams import StoredEvents, id_hash, open_streams
 from openclaw.store.types import Columns, Generation, Head, Query, Session, Transcript
 
 _ROW = "s.id, k.key, s.updated_at, s.flags, e.json"
 _ROW_JOINS = "CROSS JOIN keys k ON k.id = s.id CROSS JOIN entries e ON e.id = s.id"
+_PARENTS = " CROSS JOIN parents p ON p.session = s.id"
 _TRANSCRIPT = "t.session_id, t.id, t.events, t.tail_bytes, t.trajectory_bytes"
-_HEAD = """SELECT s.id, s.updated_at, s.flags, e.json,
+HEAD = """SELECT s.id, s.updated_at, s.flags, e.json,
     t.id, t.events, t.messages, t.tail_bytes, t.leaf
     FROM keys k CROSS JOIN sessions s ON s.id = k.id CROSS JOIN entries e ON e.id = k.id
-    CROSS JOIN transcripts t ON t.id = s.transcript WHERE k.key = ?"""
-_KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
-_STEPS_BETWEEN_LOOKS = 500
+    CROSS JOIN transcripts t ON t.id = s.transcript"""
+_HEAD_OF_KEY = f"{HEAD} WHERE k.key = ?"
 
 
-class SqliteReader:
-    def __init__(self, db: apsw.Connection, path: str) -> None:
+class SqlReader(ABC):
+    _SCARCE: ClassVar[dict[int, tuple[str, str]]]  # by flags: a partial index, and its condition
+    _HAS_TEXT: ClassVar[str]
+
+    def __init__(self, db: Db, path: str) -> None:
         self._db = db
         self.path = path
 
-    @contextmanager
-    def snapshot(self) -> Iterator[None]:
-        if self._db.in_transaction:
-            yield
-            return
-        with explained(self.path):
-            self._db.execute("BEGIN")
-            try:
-                yield
-            finally:
-                if self._db.in_transaction:
-                    self._db.execute("COMMIT")
-
-    @contextmanager
-    def within(self, seconds: float) -> Iterator[None]:
-        deadline = monotonic() + seconds
-
-        def look() -> bool:
-            if monotonic() < deadline:
-                return False
-            self._db.set_progress_handler(None)  # or the transaction could not be ended
-            raise SlowError("this read takes too long: narrow it, or try again later")
-
-        self._db.set_progress_handler(look, _STEPS_BETWEEN_LOOKS)
-        try:
-            yield
-        finally:
-            self._db.set_progress_handler(None)
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[None]: ...
 
     def _one(self, query: str, *arguments: Any) -> Any:
         return self._db.execute(query, arguments).get
@@ -71,7 +43,8 @@ class SqliteReader:
     def _integers(self, query: str, *arguments: Any) -> "array[int]":
         """The column `id` of a query."""
         return integers(
-            self._one(f"SELECT CAST(group_concat(id) AS BLOB) FROM ({query})", *arguments) or b""
+            self._one(f"SELECT CAST(group_concat(id) AS BLOB) FROM ({query}) listed", *arguments)
+            or b""
         )
 
     def get(self, key: str) -> Row | None:
@@ -86,9 +59,10 @@ class SqliteReader:
         return int(self._one("SELECT revision FROM counters"))
 
     def head(self, key: str) -> Head | None:
-        row = self._db.execute(_HEAD, (key,)).get
-        if row is None:
-            return None
+        row = self._db.execute(_HEAD_OF_KEY, (key,)).get
+        return self._head_of(key, row) if row else None
+
+    def _head_of(self, key: str, row: Sequence[Any]) -> Head:
         row_id, updated_at, flags, entry, ref, count, messages, tail_bytes, leaf = row
         events = StoredEvents(self._db, ref, count, tail_bytes)
         return Head(row_id, key, updated_at, flags, entry, ref, events, messages, leaf)
@@ -101,7 +75,7 @@ class SqliteReader:
 
     def count(self, query: Query) -> int:
         if query.is_by_flags_alone:
-            tally = "SELECT total(sessions) FROM tallies WHERE flags & ? = ?"
+            tally = "SELECT coalesce(sum(sessions), 0) FROM tallies WHERE flags & ? = ?"
             return int(self._one(tally, query.with_flags | query.without_flags, query.with_flags))
         source, where, arguments = self._filter(query, None)
         joins = _ROW_JOINS if query.text or query.after else ""
@@ -109,12 +83,11 @@ class SqliteReader:
 
     def rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
         source, where, arguments = self._filter(query, limit)
-        cursor = self._db.execute(
-            f"""SELECT {_ROW} FROM {source} {_ROW_JOINS} WHERE {where}
-            ORDER BY s.updated_at DESC, k.key LIMIT ?""",
-            (*arguments, -1 if limit is None else limit),
-        )
-        return starmap(Row, cursor)
+        ordered = f"""SELECT {_ROW} FROM {source} {_ROW_JOINS} WHERE {where}
+            ORDER BY s.updated_at DESC, k.key"""
+        if limit is None:
+            return starmap(Row, self._db.scan(ordered, arguments))
+        return starmap(Row, self._db.execute(f"{ordered} LIMIT ?", (*arguments, limit)))
 
     def _filter(self, query: Query, limit: int | None) -> tuple[str, str, list[Any]]:
         source = "sessions s INDEXED BY sessions_by_time"
@@ -124,55 +97,40 @@ class SqliteReader:
             query.with_flags | query.without_flags,
             query.with_flags,
         ]
-        if query.with_flags & SET_APART_FLAGS:
-            source, where = "sessions s INDEXED BY sessions_set_apart", f"{where} AND {SET_APART}"
+        for bits, (index, condition) in self._SCARCE.items():
+            if query.with_flags & bits:
+                source, where = f"sessions s INDEXED BY {index}", f"{where} AND {condition}"
         if query.text:
             source = "sessions s NOT INDEXED"  # in the order of the entries on disk
-            where += " AND instr(lower(k.key || ' ' || CAST(e.json AS TEXT)), ?)"
+            where += f" AND {self._HAS_TEXT}"
             arguments.append(query.text)
         if query.after:
             where += " AND s.updated_at <= ? AND (s.updated_at < ? OR k.key > ?)"
             arguments += (query.after[0], *query.after)
-        if query.parent is not None:
-            source = "sessions s NOT INDEXED"
-            where += " AND s.id IN (SELECT session FROM parents WHERE parent = ?)"
+        if is_child := query.parent is not None:
+            source = "parents p CROSS JOIN sessions s ON s.id = p.session"
+            where += " AND p.parent = ?"
             arguments.append(query.parent)
         if query.label is not None:
-            source = "labels CROSS JOIN sessions s ON s.id = session"
+            source = "labels l CROSS JOIN sessions s ON s.id = l.session" + _PARENTS * is_child
             where += " AND label = ?"
             arguments.append(query.label)
         if query.ids is None:
             return source, where, arguments
         # Among many matches the newest come soon; a few are cheaper to sort.
-        if query.label is not None or (limit is not None and len(query.ids) > 100 * limit):
-            return source, where + " AND +s.id IN carray(?)", [*arguments, bound(query.ids)]
+        if query.label is not None or is_child or len(query.ids) > 100 * (limit or ALL_ROWS):
+            return (
+                source,
+                where + " AND +s.id IN carray(?)",
+                [*arguments, self._db.numbers(query.ids)],
+            )
         by_id = "carray(?) CROSS JOIN sessions s ON s.id = value"
-        return by_id, where, [bound(query.ids), *arguments]
-
-    def key_batches(
-        self, prefix: str = "", with_flags: int = 0
-    ) -> Iterator[tuple[list[int], list[str]]]:
-        if prefix:
-            source, where, order = "keys k CROSS JOIN sessions s", "key >= ?2 AND key < ?3", "key"
-        else:
-            source, where, order = "sessions s CROSS JOIN keys k", "s.id >= ?2 AND ?3 = ?3", "s.id"
-        query = f"""SELECT json_array(json_group_array(id), json_group_array(key)) FROM (
-            SELECT s.id, key FROM {source} ON k.id = s.id WHERE s.flags & ?1 = ?1 AND {where}
-            ORDER BY {order} LIMIT {limits.SCAN_ROWS_MAX})"""
-        start: int | str = prefix or 0
-        while True:
-            found = self._one(query, with_flags, start, prefix + "\U0010ffff\U0010ffff")
-            ids, keys = _KEY_BATCH.decode(found)
-            if ids:
-                yield ids, keys
-            if len(ids) < limits.SCAN_ROWS_MAX:
-                return
-            start = keys[-1] + "\0" if prefix else ids[-1] + 1
+        return by_id, where, [self._db.numbers(query.ids), *arguments]
 
     def columns(self) -> Columns:
         query = f"""SELECT CAST(group_concat(id) AS BLOB), CAST(group_concat(updated_at) AS BLOB),
             CAST(group_concat(flags) AS BLOB)
-            FROM (SELECT * FROM sessions WHERE id > ? ORDER BY id LIMIT {limits.SCAN_ROWS_MAX})"""
+            FROM (SELECT * FROM sessions WHERE id > ? ORDER BY id LIMIT {limits.SCAN_ROWS_MAX}) s"""
         with self.snapshot():
             found = Columns(array("q"), array("q"), array("q"), self.revision())
             while (texts := self._one(query, found.ids[-1] if found.ids else 0))[0]:
@@ -198,7 +156,7 @@ class SqliteReader:
         return None if row_id is None else next(self.sessions([row_id]), None)
 
     def sessions(self, ids: Sequence[int]) -> Iterator[Session]:
-        wanted = (bound(ids),)
+        wanted = (self._db.numbers(ids),)
         earlier: dict[int, list[Transcript]] = {}
         for row_id, ended_at, is_archive, *stored in self._db.execute(
             f"""SELECT g.session, g.ended_at, g.is_archive, {_TRANSCRIPT}
@@ -231,7 +189,7 @@ class SqliteReader:
             row[0]: Bulky(*row[1:])
             for row in self._db.execute(
                 "SELECT id, name, digest, frame FROM bulky WHERE id IN carray(?)",
-                (bound([field for _, field in links]),),
+                (self._db.numbers([field for _, field in links]),),
             )
         }
         by_session: dict[int, list[Bulky]] = {}
@@ -254,27 +212,28 @@ class SqliteReader:
         rows = self._db.execute(
             """WITH t AS (SELECT id FROM transcripts WHERE id_hash = ? AND session_id = ?)
             SELECT key FROM keys WHERE id IN (
-                SELECT id FROM sessions WHERE transcript IN t
-                UNION SELECT session FROM generations WHERE transcript IN t) ORDER BY key""",
+                SELECT s.id FROM t CROSS JOIN sessions s ON transcript = t.id
+                UNION SELECT session FROM t CROSS JOIN generations ON transcript = t.id
+            ) ORDER BY key""",
             (id_hash(session_id), session_id),
         )
         return [key for (key,) in rows]
 
     def known(self, keys: Sequence[str], session_ids: Sequence[str], *, packed: bool) -> set[str]:
         rows = self._db.execute(
-            """SELECT k.key FROM json_each(?) j CROSS JOIN keys k ON k.key = j.value
-            WHERE ? OR k.id IN (SELECT id FROM sessions)
+            """SELECT k.key FROM json_each(?) CROSS JOIN keys k ON k.key = value
+            WHERE ? = 1 OR EXISTS (SELECT 1 FROM sessions s WHERE s.id = k.id)
             UNION ALL SELECT session_id FROM carray(?) CROSS JOIN transcripts ON id_hash = value""",
-            (msgspec.json.encode(keys).decode(), packed, bound(list(map(id_hash, session_ids)))),
+            (self._db.texts(keys), packed, self._db.numbers(list(map(id_hash, session_ids)))),
         )
         return {name for (name,) in rows}
 
     def generations(self) -> Iterator[Generation]:
-        rows = self._db.execute(
+        rows = self._db.scan(
             """SELECT g.session, t.id, t.session_id, g.ended_at, g.is_archive,
                 t.sealed_bytes + t.tail_bytes + t.trajectory_bytes
             FROM generations g JOIN transcripts t ON t.id = g.transcript
-            ORDER BY g.ended_at, t.session_id"""
+            ORDER BY g.ended_at, t.session_id, g.session, g.position"""
         )
         return starmap(Generation, rows)
 

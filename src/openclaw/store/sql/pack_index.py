@@ -5,17 +5,19 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import starmap
 from typing import Any
 
-import apsw
-import msgspec
 from msgspec.structs import astuple
 
-from openclaw.store.sqlite.connection import bound
-from openclaw.store.sqlite.writing import SqliteWriter
+from openclaw.store.sql.db import ALL_ROWS, Db
+from openclaw.store.sql.writing import SqlWriter
 from openclaw.store.types import PackInfo, Removed
 
+_RECORDS = """SELECT pack, position, k.key, session_id, reason, removed_at, updated_at, archived,
+    events, k.id FROM removed r JOIN keys k ON k.id = r.key"""
+_IS_NOT_LIVE = "NOT EXISTS (SELECT 1 FROM sessions s WHERE s.id = keys.id)"
 
-class SqlitePackIndex:
-    def __init__(self, db: apsw.Connection, store: SqliteWriter) -> None:
+
+class SqlPackIndex:
+    def __init__(self, db: Db, store: SqlWriter) -> None:
         self._db, self._store = db, store
 
     def packs(self) -> list[PackInfo]:
@@ -24,19 +26,21 @@ class SqlitePackIndex:
 
     def add_pack(self, name: str, records: int, newest: int) -> int:
         with self._store.transaction():
-            self._db.execute("INSERT INTO packs VALUES (NULL, ?, ?, 0, ?)", (name, records, newest))
-            return self._db.last_insert_rowid()
+            query = (
+                "INSERT INTO packs (name, records, live, newest) VALUES (?, ?, 0, ?) RETURNING id"
+            )
+            return int(self._db.execute(query, (name, records, newest)).get)
 
     def empty_pack(self, pack: int) -> None:
         with self._store.transaction():
             self._db.execute(
-                """DELETE FROM keys WHERE id IN (SELECT key FROM removed WHERE pack = :pack)
-                AND id NOT IN (SELECT id FROM sessions)
-                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id AND pack != :pack);
-                DELETE FROM removed WHERE pack = :pack;
-                UPDATE packs SET live = 0 WHERE id = :pack""",
-                {"pack": pack},
+                f"""DELETE FROM keys WHERE id IN (SELECT key FROM removed WHERE pack = ?1)
+                AND {_IS_NOT_LIVE}
+                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id AND pack != ?1)""",
+                (pack,),
             )
+            self._db.execute("DELETE FROM removed WHERE pack = ?", (pack,))
+            self._db.execute("UPDATE packs SET live = 0 WHERE id = ?", (pack,))
 
     def drop_pack(self, pack: int) -> None:
         with self._store.transaction():
@@ -67,9 +71,9 @@ class SqlitePackIndex:
     def release_keys(self, row_ids: Sequence[int]) -> None:
         with self._store.transaction():
             self._db.execute(
-                """DELETE FROM keys WHERE id IN carray(?) AND id NOT IN (SELECT id FROM sessions)
+                f"""DELETE FROM keys WHERE id IN carray(?) AND {_IS_NOT_LIVE}
                 AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id)""",
-                (bound(row_ids),),
+                (self._db.numbers(row_ids),),
             )
 
     def _adjust(self, by_pack: Counter[int], sign: int) -> None:
@@ -80,7 +84,7 @@ class SqlitePackIndex:
         return list(self._select("k.key = ? ORDER BY removed_at DESC, updated_at DESC", key))
 
     def of_session_ids(self, session_ids: Sequence[str]) -> list[Removed]:
-        listed = msgspec.json.encode(session_ids).decode()
+        listed = self._db.texts(session_ids)
         return list(self._select("session_id IN (SELECT value FROM json_each(?))", listed))
 
     def in_pack(self, pack: int, start: int, limit: int) -> list[Removed]:
@@ -88,22 +92,17 @@ class SqlitePackIndex:
         return list(self._select(where, pack, start, limit))
 
     def newest_first(self, before: int | None = None) -> Iterator[Removed]:
-        return self._select(
-            "removed_at < ? ORDER BY removed_at DESC, pack DESC, position DESC",
-            1 << 62 if before is None else before,
-        )
+        where = "removed_at < ? ORDER BY removed_at DESC, pack DESC, position DESC"
+        rows = self._db.scan(f"{_RECORDS} WHERE {where}", (ALL_ROWS if before is None else before,))
+        return starmap(Removed, rows)
 
     def latest(self, reasons: Collection[str]) -> int | None:
         found: int | None = self._db.execute(
-            "SELECT removed_at FROM removed WHERE reason IN carray(?) ORDER BY 1 DESC LIMIT 1",
-            (bound(list(reasons)),),
+            """SELECT removed_at FROM removed WHERE reason IN (SELECT value FROM json_each(?))
+            ORDER BY 1 DESC LIMIT 1""",
+            (self._db.texts(reasons),),
         ).get
         return found
 
     def _select(self, where: str, *arguments: Any) -> Iterator[Removed]:
-        rows = self._db.execute(
-            f"""SELECT pack, position, k.key, session_id, reason, removed_at, updated_at, archived,
-            events, k.id FROM removed r JOIN keys k ON k.id = r.key WHERE {where}""",
-            arguments,
-        )
-        return starmap(Removed, rows)
+        return starmap(Removed, self._db.execute(f"{_RECORDS} WHERE {where}", arguments))

@@ -1,25 +1,22 @@
 """Trajectories, within their bounds of size and age."""
 
-from collections.abc import Sequence
-
-import apsw
+from collections.abc import Iterator, Sequence
 
 from openclaw import limits
 from openclaw.batching import batched
 from openclaw.store.chunks import Chunk
-from openclaw.store.sqlite.connection import bound
-from openclaw.store.sqlite.streams import SPAN
-from openclaw.store.sqlite.writing import SqliteWriter
+from openclaw.store.sql.db import SPAN, Db
+from openclaw.store.sql.writing import SqlWriter
 
 _ADD = f"""INSERT INTO trajectories (id, events, messages, size, frame) VALUES (
-    ifnull((SELECT id + events FROM trajectories WHERE {SPAN} ORDER BY id DESC LIMIT 1), ?1 << 32),
+    coalesce((SELECT id + events FROM trajectories WHERE {SPAN} ORDER BY id DESC LIMIT 1), ?1 << 32),
     ?2, 0, ?3, ?4)"""
 _ACCOUNT = """UPDATE transcripts SET trajectory_bytes = trajectory_bytes + ?,
     trajectory_size = trajectory_size + ? WHERE id = ? RETURNING trajectory_size"""
 
 
-class SqliteTraces:
-    def __init__(self, db: apsw.Connection, store: SqliteWriter) -> None:
+class SqlTraces:
+    def __init__(self, db: Db, store: SqlWriter) -> None:
         self._db, self._store = db, store
 
     def add(self, ref: int, chunk: Chunk) -> None:
@@ -27,16 +24,17 @@ class SqliteTraces:
             self._db.execute(_ADD, (ref, chunk.events, chunk.size, chunk.frame))
             size = self._db.execute(_ACCOUNT, (len(chunk.frame), chunk.size, ref)).get
             if (excess := size - limits.TRACE_SESSION_BYTES_MAX) > 0:
-                oldest = self._db.execute(f"SELECT id, size FROM trajectories WHERE {SPAN}", (ref,))
-                self._drop(_enough(oldest, excess))
+                oldest = f"SELECT id, size FROM trajectories WHERE {SPAN} ORDER BY id"
+                self._drop(_enough(self._db.scan(oldest, (ref,)), excess))
 
     def expire(self, before: int) -> None:
         with self._store.snapshot():
             total, old = self._db.execute(
-                "SELECT total(size), total(size) FILTER (WHERE at < ?) FROM trajectories", (before,)
+                "SELECT sum(size), sum(size) FILTER (WHERE at < ?) FROM trajectories", (before,)
             ).get
-            oldest = self._db.execute("SELECT id, size FROM trajectories ORDER BY at")
-            ids = _enough(oldest, max(old, total - limits.TRACE_STORE_BYTES_MAX))
+            excess = max(old or 0, (total or 0) - limits.TRACE_STORE_BYTES_MAX)
+            oldest = "SELECT id, size FROM trajectories ORDER BY at, size, id"
+            ids = _enough(self._db.scan(oldest), excess) if excess else []
         for batch in batched(ids, limits.SLICE_ROWS_MAX):
             with self._store.transaction():
                 self._drop(batch)
@@ -45,17 +43,17 @@ class SqliteTraces:
         gone = self._db.execute(
             """DELETE FROM trajectories WHERE id IN carray(?)
             RETURNING -length(frame), -size, id >> 32""",
-            (bound(ids),),
+            (self._db.numbers(ids),),
         ).fetchall()
-        self._db.executemany(_ACCOUNT, gone).fetchall()
+        for change in gone:
+            self._db.execute(_ACCOUNT, change).fetchall()
 
 
-def _enough(rows: apsw.Cursor, excess: float) -> list[int]:
+def _enough(rows: Iterator[tuple[int, int]], excess: float) -> list[int]:
     ids = []
     for row_id, size in rows:
         if excess <= 0:
             break
         ids.append(row_id)
         excess -= size
-    rows.close()
     return ids

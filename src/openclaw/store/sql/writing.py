@@ -1,11 +1,11 @@
 """The contract's writes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
-import apsw
 import msgspec
 
 from _fastcore import flags
@@ -15,59 +15,39 @@ from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import reblock, seal
 from openclaw.store.entries import EntrySplitter
-from openclaw.store.sqlite.connection import bound, explained
-from openclaw.store.sqlite.reading import SqliteReader
-from openclaw.store.sqlite.streams import SPAN, ChunkWriter, StoredEvents, id_hash, read_tail
+from openclaw.store.sql.db import LOW, SPAN
+from openclaw.store.sql.reading import SqlReader
+from openclaw.store.sql.streams import ChunkWriter, StoredEvents, id_hash, read_tail
 from openclaw.store.types import Generation, Pace, Session, Transcript, Update
 from openclaw.store.updates import with_entry, with_lines
 
-_SERVING_WAL_PAGES = 3000
+_PARTS_OF_A_ROW = (
+    ("sessions", "id"),
+    ("entries", "id"),
+    *((table, "session") for table in ("labels", "parents", "generations", "entry_bulky")),
+)
+_UNLESS_THERE = " ON CONFLICT DO NOTHING"
+# NULL fails the write, where another key of the same transcript has got in first.
+_GROW = """UPDATE transcripts SET events = CASE WHEN events = ? THEN events + ? END,
+    messages = messages + ?, tail_bytes = tail_bytes + ?, leaf = ? WHERE id = ?"""
 
 
-class SqliteWriter(SqliteReader):
+class SqlWriter(SqlReader):
     pace: Pace | None = None
     _is_grouped = False
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._turn(), explained(self.path), self._db:
-            yield
-
-    def _turn(self) -> AbstractContextManager[None]:
-        return self.pace.turn() if self.pace and not self._db.in_transaction else nullcontext()
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]: ...
+    @abstractmethod
+    def _new_refs(self, count: int) -> Iterable[int]:
+        """Ids that no transcript has ever had."""
 
     def whole(self) -> AbstractContextManager[None]:
-        # After `begin` a failure undoes everything anyway, and a savepoint copies each page.
-        return explained(self.path) if self._is_grouped else self.transaction()
+        # After `begin` a failure undoes everything anyway, and a savepoint is costly.
+        return self._in_group() if self._is_grouped else self.transaction()
 
-    def serve(self) -> None:
-        self._db.set_busy_timeout(0)
-        # The same few pages change all the time, and a checkpoint writes each only once.
-        self._db.wal_autocheckpoint(_SERVING_WAL_PAGES)
-        self._db.pragma("cache_size", -8 * limits.KIB)
-
-    def begin(self) -> bool:
-        with explained(self.path):
-            try:
-                self._db.execute("BEGIN IMMEDIATE")
-            except apsw.BusyError:
-                return False
-        self._is_grouped = True
-        return True
-
-    def commit(self) -> None:
-        self._is_grouped = False
-        with explained(self.path):
-            self._db.execute("COMMIT")
-
-    def roll_back(self) -> None:
-        self._is_grouped = False
-        if self._db.in_transaction:
-            with explained(self.path):
-                self._db.execute("ROLLBACK")
-
-    def is_writing(self) -> bool:
-        return self._db.in_transaction
+    def _in_group(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     @cached_property
     def _splitter(self) -> EntrySplitter:
@@ -106,10 +86,10 @@ class SqliteWriter(SqliteReader):
                         labels.append((head.id, update.label))
                 if size:
                     assert isinstance(head.events, StoredEvents)
-                    transcripts.append(
-                        (update.events, update.messages, size, update.leaf, head.ref)
-                    )
-                    tails.append((head.ref << 32 | head.events.count(), update.block))
+                    count = head.events.count()
+                    grown = update.events, update.messages, size, update.leaf
+                    transcripts.append((count, *grown, head.ref))
+                    tails.append((head.ref << 32 | count, update.block))
                     if head.events.tail_bytes + size >= limits.TAIL_BYTES_MAX:
                         full.append(head.ref)
             db.executemany(
@@ -118,15 +98,11 @@ class SqliteWriter(SqliteReader):
             db.executemany("UPDATE entries SET json = ? WHERE id = ?", entries)
             self._write_labels(labels)
             if tails:
-                db.executemany(
-                    """UPDATE transcripts SET events = events + ?, messages = messages + ?,
-                    tail_bytes = tail_bytes + ?, leaf = ? WHERE id = ?""",
-                    transcripts,
-                )
+                db.executemany(_GROW, transcripts)
                 db.executemany("INSERT INTO tails VALUES (?, ?)", tails)
                 db.execute(
-                    "INSERT OR IGNORE INTO search_due SELECT value FROM carray(?)",
-                    (bound([each[-1] for each in transcripts]),),
+                    "INSERT INTO search_due SELECT value FROM carray(?) WHERE true" + _UNLESS_THERE,
+                    (self._db.numbers([each[-1] for each in transcripts]),),
                 )
             for ref in full:
                 self._seal_tail(ref)
@@ -134,15 +110,15 @@ class SqliteWriter(SqliteReader):
     def _write_labels(self, labels: Sequence[tuple[int, str | None]]) -> None:
         if labels:
             self._db.executemany(
-                """INSERT INTO labels VALUES (?, ?)
-                ON CONFLICT DO UPDATE SET label = excluded.label WHERE label != excluded.label""",
+                """INSERT INTO labels VALUES (?, ?) ON CONFLICT (session)
+                DO UPDATE SET label = excluded.label WHERE labels.label != excluded.label""",
                 [pair for pair in labels if pair[1]],
             )
             cleared = [(row_id,) for row_id, label in labels if not label]
             self._db.executemany("DELETE FROM labels WHERE session = ?", cleared)
 
     def _seal_tail(self, ref: int) -> None:
-        first = self._one(f"SELECT min(id) & 0xffffffff FROM tails WHERE {SPAN}", ref)
+        first = self._one(f"SELECT min(id) & {LOW} FROM tails WHERE {SPAN}", ref)
         writer = ChunkWriter(self._db, "chunks")
         _, _, stored = writer.write(ref, map(seal, reblock(read_tail(self._db, ref))), first)
         writer.flush()
@@ -157,7 +133,7 @@ class SqliteWriter(SqliteReader):
         with self.whole():
             ids = self.key_ids([session.key for session in sessions])
             transcripts, bulky = self._detach(ids)
-            refs = iter(self._write_transcripts(t for each in sessions for t in each.transcripts))
+            refs = iter(self._write_transcripts([t for each in sessions for t in each.transcripts]))
             revision = self._next_revision()
             rows, entries, generations, links = [], [], [], []
             for row_id, session in zip(ids, sessions, strict=True):
@@ -187,7 +163,7 @@ class SqliteWriter(SqliteReader):
             )
             db.executemany("INSERT INTO generations VALUES (?, ?, ?, ?, ?)", generations)
             db.executemany(
-                "INSERT OR IGNORE INTO bulky (name, digest, frame) VALUES (?, ?, ?)",
+                "INSERT INTO bulky (name, digest, frame) VALUES (?, ?, ?)" + _UNLESS_THERE,
                 map(msgspec.structs.astuple, fields.values()),
             )
             db.executemany(
@@ -199,19 +175,20 @@ class SqliteWriter(SqliteReader):
 
     def key_ids(self, keys: Sequence[str]) -> list[int]:
         """The id of each key, given out now if it has none."""
-        listed = (msgspec.json.encode(keys).decode(),)
-        self._db.execute("INSERT OR IGNORE INTO keys (key) SELECT value FROM json_each(?)", listed)
-        found = "SELECT k.id FROM json_each(?) j CROSS JOIN keys k ON k.key = j.value"
-        return self._integers(found, *listed).tolist()
+        listed = (self._db.texts(keys),)
+        adding = "INSERT INTO keys (key) SELECT value FROM json_each(?) WHERE true"
+        self._db.execute(adding + _UNLESS_THERE, listed)
+        found = "SELECT k.key, k.id FROM json_each(?) CROSS JOIN keys k ON k.key = value"
+        return list(map(dict(self._db.execute(found, listed).fetchall()).__getitem__, keys))
 
-    def _write_transcripts(self, transcripts: Iterable[Transcript]) -> list[int]:
+    def _write_transcripts(self, transcripts: Sequence[Transcript]) -> list[int]:
         events = ChunkWriter(self._db, "chunks")
         trajectories = ChunkWriter(self._db, "trajectories")
-        last = self._one("SELECT transcript FROM counters")
+        new_refs = iter(self._new_refs(sum([each.ref is None for each in transcripts])))
         refs, rows = [], []
         for transcript in transcripts:
             if transcript.ref is None:
-                last += 1
+                last = next(new_refs)
                 sizes = events.write(last, transcript.events.chunks())
                 before = trajectories.size
                 traced = trajectories.write(last, transcript.trajectory.chunks())[2]
@@ -232,14 +209,13 @@ class SqliteWriter(SqliteReader):
         self._db.executemany(
             "INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, 0, ?, NULL, ?)", rows
         )
-        self._db.execute("UPDATE counters SET transcript = ?", (last,))
         return refs
 
     def remove(self, ids: Sequence[int], unchanged_since: int) -> list[int]:
         with self.transaction():
             unchanged = self._integers(
-                "SELECT id FROM sessions WHERE id IN carray(?) AND revision <= ?",
-                bound(ids),
+                "SELECT id FROM sessions WHERE id IN carray(?) AND revision <= ? ORDER BY id",
+                self._db.numbers(ids),
                 unchanged_since,
             )
             self._drop_unused(*self._detach(unchanged))
@@ -248,7 +224,7 @@ class SqliteWriter(SqliteReader):
 
     def _detach(self, ids: Sequence[int]) -> tuple[Sequence[int], Sequence[int]]:
         """Delete rows, and give the transcripts and bulky fields that they used."""
-        wanted = bound(ids)
+        wanted = self._db.numbers(ids)
         transcripts = self._integers(
             """SELECT transcript AS id FROM sessions WHERE id IN carray(?1)
             UNION ALL SELECT transcript FROM generations WHERE session IN carray(?1)""",
@@ -259,44 +235,37 @@ class SqliteWriter(SqliteReader):
         bulky = self._integers(
             "SELECT bulky AS id FROM entry_bulky WHERE session IN carray(?)", wanted
         )
-        self._db.execute(
-            """DELETE FROM sessions WHERE id IN carray(:ids);
-            DELETE FROM entries WHERE id IN carray(:ids);
-            DELETE FROM labels WHERE session IN carray(:ids);
-            DELETE FROM parents WHERE session IN carray(:ids);
-            DELETE FROM generations WHERE session IN carray(:ids);
-            DELETE FROM entry_bulky WHERE session IN carray(:ids)""",
-            {"ids": wanted},
-        )
+        for table, column in _PARTS_OF_A_ROW:
+            self._db.execute(f"DELETE FROM {table} WHERE {column} IN carray(?)", (wanted,))
         return transcripts, bulky
 
     def _drop_unused(self, transcripts: Sequence[int], bulky: Sequence[int]) -> None:
         if bulky:
             self._db.execute(
                 """DELETE FROM bulky WHERE id IN carray(?)
-                AND NOT EXISTS (SELECT 1 FROM entry_bulky WHERE bulky = bulky.id)""",
-                (bound(bulky),),
+                AND NOT EXISTS (SELECT 1 FROM entry_bulky e WHERE e.bulky = bulky.id)""",
+                (self._db.numbers(bulky),),
             )
         unused = transcripts and self._integers(
             """SELECT value AS id FROM carray(?)
             WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE transcript = value)
             AND NOT EXISTS (SELECT 1 FROM generations WHERE transcript = value)""",
-            bound(transcripts),
+            self._db.numbers(transcripts),
         )
         if not unused:
             return
-        refs = (bound(unused),)
+        refs = (self._db.numbers(unused),)
+        self._db.execute("DELETE FROM transcripts WHERE id IN carray(?)", refs)
+        self._db.execute("DELETE FROM search_due WHERE transcript IN carray(?)", refs)
         self._db.execute(
-            """DELETE FROM transcripts WHERE id IN carray(:refs);
-            DELETE FROM search_due WHERE transcript IN carray(:refs);
-            INSERT INTO search_stale SELECT transcript FROM search_progress
-            WHERE transcript IN carray(:refs)""",
-            {"refs": refs[0]},
+            """INSERT INTO search_stale SELECT transcript FROM search_progress
+            WHERE transcript IN carray(?)""",
+            refs,
         )
         for table in ("chunks", "tails", "trajectories"):
             self._db.execute(
                 f"""DELETE FROM {table} WHERE id IN (SELECT id FROM carray(?) CROSS JOIN {table}
-                ON id BETWEEN value << 32 AND (value << 32) + 0xffffffff)""",
+                ON id BETWEEN value << 32 AND (value << 32) + {LOW})""",
                 refs,
             )
 
@@ -308,10 +277,10 @@ class SqliteWriter(SqliteReader):
             )
             self._db.execute(
                 "UPDATE sessions SET revision = ? WHERE id IN carray(?)",
-                (self._next_revision(), bound([row_id for row_id, _ in pairs])),
+                (self._next_revision(), self._db.numbers([row_id for row_id, _ in pairs])),
             )
             self._drop_unused([ref for _, ref in pairs], ())
 
     def add_marks(self, marks: Iterable[bytes]) -> None:
         with self.transaction():
-            self._db.executemany("INSERT OR IGNORE INTO marks VALUES (?)", zip(marks))
+            self._db.executemany("INSERT INTO marks VALUES (?)" + _UNLESS_THERE, zip(marks))

@@ -1,20 +1,26 @@
 """Cron jobs and their runs."""
 
-import apsw
-
 from openclaw import limits
-from openclaw.store.sqlite.writing import SqliteWriter
+from openclaw.store.sql.db import Db
+from openclaw.store.sql.writing import SqlWriter
 
 
-class SqliteTimetable:
-    def __init__(self, db: apsw.Connection, store: SqliteWriter) -> None:
+class SqlTimetable:
+    def __init__(self, db: Db, store: SqlWriter) -> None:
         self._db, self._store = db, store
 
     def jobs(self) -> list[bytes]:
         return [body for (body,) in self._db.execute("SELECT body FROM cron_jobs ORDER BY rowid")]
 
+    def job(self, job_id: str) -> bytes | None:
+        body: bytes | None = self._db.execute(
+            "SELECT body FROM cron_jobs WHERE id = ?", (job_id,)
+        ).get
+        return body
+
     def save(self, job_id: str, body: bytes) -> None:
-        query = "INSERT INTO cron_jobs VALUES (?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
+        query = """INSERT INTO cron_jobs (id, body) VALUES (?, ?)
+            ON CONFLICT (id) DO UPDATE SET body = excluded.body"""
         with self._store.transaction():
             self._db.execute(query, (job_id, body))
 
@@ -25,7 +31,8 @@ class SqliteTimetable:
 
     def add_run(self, job_id: str, key: str, body: bytes) -> None:
         with self._store.transaction():
-            self._db.execute("INSERT INTO cron_runs VALUES (NULL, ?, ?, ?)", (job_id, key, body))
+            query = "INSERT INTO cron_runs (job, key, body) VALUES (?, ?, ?)"
+            self._db.execute(query, (job_id, key, body))
             self._db.execute(
                 """DELETE FROM cron_runs WHERE job = ?1 AND id <=
                 (SELECT id FROM cron_runs WHERE job = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)""",

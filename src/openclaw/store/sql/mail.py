@@ -3,18 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import apsw
-import msgspec
 from msgspec.structs import astuple
 
 from openclaw import limits
-from openclaw.store.sqlite.connection import bound
-from openclaw.store.sqlite.writing import SqliteWriter
+from openclaw.store.sql.db import Db
+from openclaw.store.sql.writing import SqlWriter
 from openclaw.store.types import Letter
 
 
-class SqliteMail:
-    def __init__(self, db: apsw.Connection, store: SqliteWriter) -> None:
+class SqlMail:
+    def __init__(self, db: Db, store: SqlWriter) -> None:
         self._db, self._store = db, store
 
     def inbox(self, key: str) -> list[tuple[int, bytes]]:
@@ -25,10 +23,11 @@ class SqliteMail:
     def change_inbox(self, key: str, taken: Sequence[int], added: Sequence[bytes]) -> None:
         with self._store.whole():
             self._db.executemany("DELETE FROM inbox WHERE id = ?", zip(taken))
-            self._db.executemany("INSERT INTO inbox VALUES (NULL, ?, ?)", ((key, b) for b in added))
+            rows = [(key, body) for body in added]
+            self._db.executemany("INSERT INTO inbox (key, body) VALUES (?, ?)", rows)
 
     def post(self, letters: Sequence[Letter]) -> list[int]:
-        query = "INSERT INTO outbox VALUES (NULL, ?, ?, ?) RETURNING id"
+        query = "INSERT INTO outbox (key, at, body) VALUES (?, ?, ?) RETURNING id"
         with self._store.transaction():
             return [
                 letter_id for (letter_id,) in self._db.executemany(query, map(astuple, letters))
@@ -41,8 +40,8 @@ class SqliteMail:
 
     def acknowledge(self, ids: Sequence[int]) -> int:
         with self._store.transaction():
-            self._db.execute("DELETE FROM outbox WHERE id IN carray(?)", (bound(ids),))
-            return self._db.changes()
+            query = "DELETE FROM outbox WHERE id IN carray(?) RETURNING id"
+            return len(self._db.execute(query, (self._db.numbers(ids),)).fetchall())
 
     def receipt(self, digest: bytes) -> bytes | None:
         query = "SELECT body FROM receipts WHERE digest = ?"
@@ -52,21 +51,23 @@ class SqliteMail:
     def add_receipts(self, receipts: Mapping[bytes, Letter]) -> None:
         rows = [(digest, *astuple(letter)) for digest, letter in receipts.items()]
         with self._store.whole():
-            self._db.executemany("INSERT OR REPLACE INTO receipts VALUES (NULL, ?, ?, ?, ?)", rows)
+            self._db.executemany(
+                """INSERT INTO receipts (digest, key, at, body) VALUES (?, ?, ?, ?)
+                ON CONFLICT (digest) DO UPDATE SET body = excluded.body""",
+                rows,
+            )
 
     def expire_receipts(self, before: int) -> None:
         # Ids rise with time, so the old ones are found at the start without an index.
         oldest = f"SELECT id FROM receipts ORDER BY id LIMIT {limits.BATCH_ROWS_MAX}"
         while True:
             with self._store.transaction():
-                self._db.execute(
-                    f"DELETE FROM receipts WHERE id IN ({oldest}) AND at < ?", (before,)
-                )
-                if not self._db.changes():
+                query = f"DELETE FROM receipts WHERE id IN ({oldest}) AND at < ? RETURNING id"
+                if not self._db.execute(query, (before,)).fetchall():
                     return
 
     def erase(self, keys: Sequence[str]) -> None:
-        listed = (msgspec.json.encode(keys).decode(),)
+        listed = (self._db.texts(keys),)
         with self._store.transaction():
             for table in ("inbox", "outbox", "receipts", "cron_runs"):
                 query = f"DELETE FROM {table} WHERE key IN (SELECT value FROM json_each(?))"

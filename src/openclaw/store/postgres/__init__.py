@@ -1,0 +1,1 @@
+"""The store in PostgreSQL, for several gateways. Only a URL in the config imports this."""

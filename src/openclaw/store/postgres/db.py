@@ -1,0 +1,142 @@
+"""One store's use of the server: it holds a connection only for a statement or a transaction."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import psycopg
+
+from openclaw.errors import OpenClawError
+from openclaw.store.postgres import dialect
+from openclaw.store.postgres.server import Link, Server
+
+_FIRST_ROWS, _ROWS_MAX = 2, 128  # each may be a chunk
+_CURSOR_NUMBERS = count()
+
+
+class Fetched(list[Any]):
+    def fetchall(self) -> list[Any]:
+        return self
+
+    @property
+    def get(self) -> Any:
+        return (self[0][0] if len(self[0]) == 1 else self[0]) if self else None
+
+
+class PostgresDb:
+    def __init__(self, server: Server, schema: str) -> None:
+        self.server, self.schema = server, schema
+        self.link: Link | None = None  # of the open transaction
+
+    def _take(self) -> Link:
+        link = self.server.take()
+        if link.schema != self.schema:
+            with self.server.explained():
+                link.command(f'SET search_path = "{self.schema}"')
+            link.schema = self.schema
+        return link
+
+    def begin(self, script: str) -> list[Any]:
+        """The script starts a transaction."""
+        self.link = self._take()
+        try:
+            return self.command(script)
+        except BaseException:
+            self.roll_back()
+            raise
+
+    def commit(self) -> None:
+        link, self.link = self.link, None
+        assert link
+        try:
+            with self.server.explained():
+                # COMMIT alone would take a failed transaction back, and call that success.
+                link.command("SELECT; COMMIT")
+        finally:
+            self.server.give_back(link)
+
+    def roll_back(self) -> None:
+        link, self.link = self.link, None
+        if link:
+            with suppress(psycopg.Error):
+                link.command("ROLLBACK")
+            self.server.give_back(link)
+
+    @property
+    def is_sound(self) -> bool:
+        status = self.link and self.link.connection.pgconn.transaction_status
+        return status == psycopg.pq.TransactionStatus.INTRANS
+
+    def command(self, script: str) -> list[Any]:
+        link = self.link or self._take()
+        try:
+            with self.server.explained():
+                return link.command(script)
+        finally:
+            if link is not self.link:
+                self.server.give_back(link)
+
+    def _run(self, query: bytes, arguments: Sequence[Any]) -> Fetched:
+        link = self.link or self._take()
+        try:
+            return Fetched(link.run(query, arguments))
+        except psycopg.Error as error:
+            raise self.server.explain(error) from None
+        finally:
+            if link is not self.link:
+                self.server.give_back(link)
+
+    def execute(self, query: str, arguments: Sequence[Any] = (), /) -> Fetched:
+        return self._run(dialect.translated(query), arguments)
+
+    def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> Fetched:
+        columns = list(zip(*rows, strict=True))
+        if not columns:
+            return Fetched()
+        statement, used = dialect.for_many(query)
+        return self._run(statement, [dialect.column(columns[index]) for index in used])
+
+    def scan(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
+        """Most readers want only the first rows, which take no cursor."""
+        first = self.execute(f"{query} LIMIT {_FIRST_ROWS}", arguments)
+        yield from first
+        if len(first) < _FIRST_ROWS:
+            return
+        if self.link:
+            yield from self._rest(query, arguments)
+            return
+        aside = PostgresDb(self.server, self.schema)
+        aside.begin("BEGIN READ ONLY")
+        try:
+            yield from aside._rest(query, arguments)
+        finally:
+            aside.roll_back()
+
+    def _rest(self, query: str, arguments: Sequence[Any]) -> Iterator[Any]:
+        link, name, size = self.link, f"scan{next(_CURSOR_NUMBERS)}", 4 * _FIRST_ROWS
+        assert link
+        declared = dialect.translated(query) + b" OFFSET %d" % _FIRST_ROWS
+        cursor = psycopg.RawCursor(link.connection)
+        try:
+            with self.server.explained():
+                declaring = b"DECLARE %b NO SCROLL CURSOR FOR %b" % (name.encode(), declared)
+                cursor.execute(declaring, arguments, prepare=False)
+                while True:
+                    assert link is self.link, "a stream has outlived its snapshot"
+                    cursor.execute(f"FETCH {size} FROM {name}".encode(), prepare=False, binary=True)
+                    rows = cursor.fetchall()
+                    yield from rows
+                    if len(rows) < size:
+                        return
+                    size = min(4 * size, _ROWS_MAX)
+        finally:
+            if link is self.link and self.is_sound:
+                with suppress(OpenClawError):
+                    self.command(f"CLOSE {name}")
+
+    def numbers(self, values: Sequence[int], /) -> Any:
+        return dialect.numbers(values)
+
+    def texts(self, values: Iterable[str], /) -> Any:
+        return dialect.texts(list(values))

@@ -1,0 +1,38 @@
+"""Advisory locks. The server frees each with its transaction or connection, however that ends.
+
+A gateway's commit shares its store's write lock and claims the keys that it touches. Any other
+transaction has the write lock alone, and so finds the store as it would find a file of SQLite's.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from hashlib import blake2b
+
+from openclaw.store.postgres.server import Server
+
+
+def number_of(*names: str) -> int:
+    digest = blake2b("\n".join(("openclaw", *names)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
+
+
+@contextmanager
+def held(server: Server, number: int, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """For a long job, whose next transaction fails if the lock has been lost."""
+    link = server.connect()
+    with closing(link.connection):
+        with server.explained():
+            if not link.command(f"SELECT pg_try_advisory_lock({number})")[0][0]:
+                on_wait()
+                link.command(f"SET lock_timeout = 0; SELECT pg_advisory_lock({number})")
+        server.guards.append(link)
+        try:
+            yield
+        finally:
+            server.guards.remove(link)
+
+
+def check_held(server: Server) -> None:
+    with server.explained():
+        for link in list(server.guards):
+            link.command("SELECT")

@@ -1,0 +1,43 @@
+"""Finding, making and opening an agent's store in a database."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from openclaw.config.paths import Location
+from openclaw.store.postgres import locks, schema
+from openclaw.store.postgres.db import PostgresDb
+from openclaw.store.postgres.server import server_at
+from openclaw.store.postgres.store import PostgresStore
+
+_up_to_date: set[tuple[str, str]] = set()
+
+
+def _db(location: Location) -> PostgresDb:
+    return PostgresDb(server_at(location.url), schema.name_for(location.agent_id))
+
+
+def exists(location: Location) -> bool:
+    return (location.url, location.agent_id) in _up_to_date or schema.version(_db(location)) > 0
+
+
+def agents(location: Location) -> list[str]:
+    return schema.agents(_db(location))
+
+
+@contextmanager
+def open_store(location: Location) -> Iterator[PostgresStore]:
+    """It is made if need be."""
+    db = _db(location)
+    if (location.url, location.agent_id) not in _up_to_date:
+        schema.migrate(db, location.agent_id)
+        _up_to_date.add((location.url, location.agent_id))
+    store = PostgresStore(db, location.shown)
+    try:
+        yield store
+    finally:
+        store.roll_back()
+
+
+def locked(location: Location, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+    db = _db(location)
+    return locks.held(db.server, locks.number_of(db.schema, "maintenance"), on_wait)

@@ -1,0 +1,167 @@
+"""One process's connections to one server, and what their errors mean to a user."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from openclaw import limits
+from openclaw.config.paths import without_secrets
+from openclaw.errors import ConfigError, OpenClawError, SlowError, StoreError
+from openclaw.store.postgres import dialect
+
+_IDLE_MAX = 16
+_RETRY_SECONDS = 0.2
+# Either end gives up on a silent other after about ten seconds. A URL may say otherwise.
+_DEFAULTS = {
+    "application_name": "openclaw",
+    "connect_timeout": 3,
+    "keepalives_idle": 4,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
+KEEPALIVES = """SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2;
+    SET tcp_keepalives_count = 3; SET tcp_user_timeout = 10000"""
+# The queries are written for their indexes, and statistics lag behind a store that grows.
+_SETTINGS = f"""{KEEPALIVES}; SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = {limits.BUSY_WAIT_MS_MAX};
+    SET join_collapse_limit = 1; SET plan_cache_mode = force_generic_plan; SET jit = off;
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'"""
+_ADAPTERS = dialect.adapters()
+
+
+class Link:
+    """A connection, and the schema that it looks in."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.connection, self.schema = connection, ""
+        self._cursors: dict[bytes, psycopg.RawCursor[Any]] = {}
+
+    def run(self, query: bytes, arguments: Any = ()) -> list[Any]:
+        # A cursor keeps the plumbing of its last query.
+        cursor = self._cursors.get(query)
+        if cursor is None:
+            cursor = self._cursors[query] = psycopg.RawCursor(self.connection)
+        cursor.execute(query, arguments, prepare=True, binary=True)
+        assert cursor.pgresult
+        rows = cursor.fetchall() if cursor.pgresult.nfields else []
+        cursor.pgresult.clear()
+        return rows
+
+    def command(self, script: str) -> list[Any]:
+        """Several statements at once. Gives the rows of the last."""
+        cursor = self.connection.execute(script.encode(), prepare=False).set_result(-1)
+        assert cursor.pgresult
+        return cursor.fetchall() if cursor.pgresult.nfields else []
+
+
+class Server:
+    """psycopg_pool would have an event loop wait for a server that is down.
+
+    Here a request fails at once while a thread finds out when it is back.
+    """
+
+    def __init__(self, url: str) -> None:
+        self.shown = without_secrets(url)
+        try:
+            self.options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:  # its message may quote the password
+            raise ConfigError(
+                f"the URL of {self.shown} is not valid: check its parameters, and percent-encode "
+                "the password"
+            ) from None
+        self.options |= {"autocommit": True, "client_encoding": "UTF8"}
+        self.writers: set[object] = set()  # the stores that are in a commit
+        self.guards: list[Link] = []  # each holds a lock that a long job relies on
+        self._idle: list[Link] = []
+        self._outage: str | None = None
+
+    def connect(self) -> Link:
+        if self._outage:
+            raise StoreError(self._outage)
+        try:
+            return self._connect()
+        except psycopg.Error as error:
+            self._outage = outage = str(self.explain(error))
+            threading.Thread(target=self._await_return, daemon=True).start()
+            raise StoreError(outage) from None
+
+    def _connect(self) -> Link:
+        link = Link(psycopg.connect(context=_ADAPTERS, **self.options))
+        link.connection.prepared_max = 256
+        link.command(_SETTINGS)
+        return link
+
+    def _await_return(self) -> None:
+        while self._outage:
+            time.sleep(_RETRY_SECONDS)
+            with suppress(psycopg.Error):
+                self._idle.append(self._connect())
+                self._outage = None
+
+    def take(self) -> Link:
+        while True:
+            try:
+                link = self._idle.pop()
+            except IndexError:
+                return self.connect()
+            if _is_open(link):
+                return link
+            link.connection.close()
+
+    def give_back(self, link: Link) -> None:
+        status = link.connection.pgconn.transaction_status
+        if status == psycopg.pq.TransactionStatus.IDLE and len(self._idle) < _IDLE_MAX:
+            self._idle.append(link)
+            return
+        if link.connection.broken:
+            self.close_idle()  # each might take seconds to find out the same
+        link.connection.close()
+
+    def close_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().connection.close()
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self.explain(error) from None
+
+    def explain(self, error: psycopg.Error) -> OpenClawError:
+        if isinstance(error, errors.QueryCanceled):
+            return SlowError()
+        if isinstance(error, errors.LockNotAvailable):
+            return StoreError(f"{self.shown} is locked by another program; try again later")
+        # Not its detail, which may quote a row.
+        cause = error.diag.message_primary or str(error).partition("\n")[0]
+        if password := self.options.get("password"):
+            cause = cause.replace(password, "***")
+        if isinstance(error, psycopg.OperationalError):
+            return StoreError(f"the database {self.shown} is not available ({cause}): try again")
+        return StoreError(f"{self.shown}: {cause}")
+
+
+def _is_open(link: Link) -> bool:
+    """A server that has shut down has said so, and then closed the socket."""
+    try:
+        link.connection.pgconn.consume_input()
+        link.connection.pgconn.consume_input()
+    except psycopg.Error:
+        return False
+    return True
+
+
+server_at = cache(Server)

@@ -1,0 +1,228 @@
+"""What the shared SQL leaves to PostgreSQL: transactions, claims and space."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from time import monotonic
+from typing import ClassVar
+
+from openclaw import limits
+from openclaw.config.paths import Location
+from openclaw.errors import OpenClawError, SlowError
+from openclaw.store.postgres import locks, schema
+from openclaw.store.postgres.db import PostgresDb
+from openclaw.store.postgres.rack import PostgresRack
+from openclaw.store.postgres.search_index import PostgresSearchIndex
+from openclaw.store.racks import Rack
+from openclaw.store.sql.reading import HEAD
+from openclaw.store.sql.store import SqlStore
+from openclaw.store.types import Head, Pace, Session, Space, Update
+
+_WRITERS_MAX = 8  # connections that one process has in commits
+_ROUND_TRIP_SECONDS_MAX = 0.05
+# A gateway waits on its event loop, and one that hangs must not keep its claims.
+_IMPATIENT = "SET LOCAL lock_timeout = 2000; SET LOCAL idle_in_transaction_session_timeout = 15000"
+_CLAIM = """SELECT value FROM json_each(?1)
+    WHERE NOT pg_try_advisory_xact_lock(hashtextextended(value, ?2))"""
+_HEADS = HEAD.replace("SELECT", "SELECT k.key,").replace(
+    "FROM keys k", "FROM json_each(?) JOIN keys k ON k.key = value"
+)
+_TABLES = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(?)) AND relkind = 'r'"
+
+
+class PostgresStore(SqlStore):
+    _db: PostgresDb
+    _SCARCE: ClassVar = schema.SCARCE
+    _HAS_TEXT = "strpos(lower(k.key || ' ' || encode(e.json, 'escape')), ?) > 0"
+
+    def __init__(self, db: PostgresDb, path: str) -> None:
+        super().__init__(db, path)
+        # Gateways are always to be reckoned with.
+        self.pace = Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, nullcontext)
+        self._write_lock = locks.number_of(db.schema, "write")
+        self.search = PostgresSearchIndex(db, self._beside_gateways)
+        self._deadline: float | None = None
+        self._stamp = 0
+        self._heads: dict[str, Head | None] = {}  # of claimed keys, until the first write
+
+    def rack(self, location: Location) -> Rack:
+        return PostgresRack(self._db, self.path)
+
+    # Transactions
+
+    @contextmanager
+    def _inside(self, script: str) -> Iterator[None]:
+        self._db.begin(script)
+        try:
+            yield
+            self._db.commit()
+        finally:
+            self._db.roll_back()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        script = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        if self._deadline:
+            left_ms = max(1, round(1000 * (self._deadline - monotonic())))
+            script += f"; SET LOCAL statement_timeout = {left_ms}"
+        with nullcontext() if self._db.link else self._inside(script):
+            yield
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        if seconds < _ROUND_TRIP_SECONDS_MAX:
+            raise SlowError
+        self._deadline = monotonic() + seconds
+        try:
+            yield
+        finally:
+            self._deadline = None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._db.link:
+            with self._savepoint():
+                yield
+            return
+        assert self.pace
+        locking = f"BEGIN; SELECT pg_advisory_xact_lock({self._write_lock})"
+        with self.pace.turn(), self._inside(locking):
+            locks.check_held(self._db.server)
+            yield
+
+    @contextmanager
+    def _beside_gateways(self) -> Iterator[None]:
+        locking = f"BEGIN; SELECT pg_advisory_xact_lock_shared({self._write_lock})"
+        with nullcontext() if self._db.link else self._inside(locking):
+            locks.check_held(self._db.server)
+            yield
+
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        self._db.command("SAVEPOINT part")
+        try:
+            yield
+        except BaseException:
+            with suppress(OpenClawError):
+                self._db.command("ROLLBACK TO part; RELEASE part")
+            raise
+        self._db.command("RELEASE part")
+
+    def serve(self) -> None:
+        self.pace = Pace(limits.COMMIT_REQUESTS_MAX, limits.SLICE_PAGES_MAX, nullcontext)
+
+    def begin(self) -> bool:
+        if len(self._db.server.writers) >= _WRITERS_MAX:
+            return False
+        # A statement sees what was committed when it began, so the lock needs one of its own.
+        ((self._stamp,),) = self._db.begin(
+            f"""BEGIN; {_IMPATIENT}; SELECT set_config('openclaw.is_writer',
+            pg_try_advisory_xact_lock_shared({self._write_lock})::text, true);
+            SELECT (revision + 1) * current_setting('openclaw.is_writer')::bool::int FROM counters"""
+        )
+        if not self._stamp:
+            self._db.roll_back()
+            return False
+        self._is_grouped = True
+        self._db.server.writers.add(self)
+        return True
+
+    def claim(self, names: Sequence[str]) -> Collection[str]:
+        listed = self._db.texts(names)
+        taken = {name for (name,) in self._db.execute(_CLAIM, (listed, self._write_lock))}
+        self._heads |= dict.fromkeys(names)
+        for key, *row in self._db.execute(_HEADS, (listed,)):
+            self._heads[key] = self._head_of(key, row)
+        return taken
+
+    def commit(self) -> None:
+        try:
+            self._db.commit()
+        finally:
+            self._leave_group()
+
+    def roll_back(self) -> None:
+        self._db.roll_back()
+        self._leave_group()
+
+    def _leave_group(self) -> None:
+        self._is_grouped, self._heads = False, {}
+        self._db.server.writers.discard(self)
+
+    def is_writing(self) -> bool:
+        return self._db.is_sound
+
+    # Queries
+
+    def head(self, key: str) -> Head | None:
+        return self._heads[key] if key in self._heads else super().head(key)
+
+    def update(self, updates: Sequence[Update]) -> None:
+        self._heads = {}
+        super().update(updates)
+
+    def adopt(self, sessions: Sequence[Session]) -> list[int]:
+        self._heads = {}
+        return super().adopt(sessions)
+
+    def _next_revision(self) -> int:
+        """Gateways leave the counter alone, and stamp their rows with its next value."""
+        return self._stamp if self._is_grouped else super()._next_revision()
+
+    def _new_refs(self, count: int) -> Iterable[int]:
+        query = "SELECT nextval('transcript_ids') FROM generate_series(1, ?)"
+        return [ref for (ref,) in self._db.execute(query, (count,))] if count else ()
+
+    def key_batches(
+        self, prefix: str = "", with_flags: int = 0
+    ) -> Iterator[tuple[list[int], list[str]]]:
+        query = f"""SELECT s.id, key FROM sessions s JOIN keys k ON k.id = s.id
+            WHERE s.flags & ?1 = ?1 AND s.id > ?2 AND starts_with(key, ?3)
+            ORDER BY s.id LIMIT {limits.SCAN_ROWS_MAX}"""
+        last = 0
+        while rows := self._db.execute(query, (with_flags, last, prefix)):
+            yield [row_id for row_id, _ in rows], [key for _, key in rows]
+            last = rows[-1][0]
+
+    # Space
+
+    def space(self) -> Space:
+        query = f"SELECT sum(pg_total_relation_size(oid)) {_TABLES} AND relname != 'pack_parts'"
+        return Space(self._one(query, self._db.schema), 0, 0)
+
+    def used_bytes(self) -> int:
+        """Of the data: the files of a table keep their size, for the rows to come."""
+        query = "SELECT sum(sealed_bytes + tail_bytes + trajectory_bytes) FROM transcripts"
+        return self._one(query) or 0
+
+    def expect(self, rows: int) -> None:
+        """The server has its own cache."""
+
+    def release_space(self, *, only_if_much: bool = False) -> None:
+        """Autovacuum does that. What is left is to fold the tallies of past connections."""
+        if not only_if_much:
+            with self.transaction():
+                self._db.command(
+                    """WITH old AS (DELETE FROM tallies WHERE writer != 0 RETURNING *)
+                    INSERT INTO tallies SELECT flags, 0, sum(sessions) FROM old GROUP BY flags
+                    ON CONFLICT (flags, writer)
+                    DO UPDATE SET sessions = tallies.sessions + excluded.sessions"""
+                )
+
+    def compact(self) -> None:
+        """Not VACUUM FULL, which would stop every gateway for as long as it takes."""
+        with self.search.alone():
+            while self.search.drop_stale(limits.SCAN_ROWS_MAX):
+                pass
+        names = self._db.execute(f"SELECT relname::text {_TABLES}", (self._db.schema,))
+        self._db.command(f"VACUUM (ANALYZE) {', '.join(name for (name,) in names)}")
+
+    def check(self) -> str:
+        """The server's files are for pg_amcheck. This is whether our tables agree."""
+        with self.snapshot():
+            lacking = self._one(
+                """SELECT count(*) FROM sessions s WHERE NOT (
+                    EXISTS (SELECT 1 FROM keys WHERE id = s.id)
+                    AND EXISTS (SELECT 1 FROM entries WHERE id = s.id)
+                    AND EXISTS (SELECT 1 FROM transcripts WHERE id = s.transcript))"""
+            )
+        return f"{lacking} sessions lack their key, entry or transcript" if lacking else "ok"

@@ -1,0 +1,1 @@
+"""The contract in SQL, for any database. It is written in SQLite's dialect."""

@@ -1,0 +1,76 @@
+"""A whole store in SQL. What is left to a database is transactions, space and ranking."""
+
+from collections.abc import Iterator, Sequence
+from itertools import starmap
+from typing import Any
+
+from openclaw.store.sql.db import Db
+from openclaw.store.sql.mail import SqlMail
+from openclaw.store.sql.pack_index import SqlPackIndex
+from openclaw.store.sql.timetable import SqlTimetable
+from openclaw.store.sql.traces import SqlTraces
+from openclaw.store.sql.writing import SqlWriter
+from openclaw.store.types import Ledger, Usage, Weight
+
+_STORED = "t.sealed_bytes + t.tail_bytes + t.trajectory_bytes"
+_USERS = """(SELECT id, transcript, 1 AS is_current FROM sessions
+    UNION ALL SELECT session, transcript, 0 FROM generations) u
+    CROSS JOIN transcripts t ON t.id = u.transcript"""
+# The columns that mean the same in any store, and the one that gives their order.
+_LEDGERS: dict[Ledger, tuple[str, str]] = {
+    "inbox": ("key, body", "id"),
+    "outbox": ("key, at, body", "id"),
+    "receipts": ("digest, key, at, body", "id"),
+    "cron_jobs": ("id, body", "rowid"),
+    "cron_runs": ("job, key, body", "id"),
+    "marks": ("mark", "mark"),
+}
+
+
+class SqlStore(SqlWriter):
+    def __init__(self, db: Db, path: str) -> None:
+        super().__init__(db, path)
+        self.removed = SqlPackIndex(db, self)
+        self.mail = SqlMail(db, self)
+        self.timetable = SqlTimetable(db, self)
+        self.traces = SqlTraces(db, self)
+
+    def ledger(self, name: Ledger) -> Iterator[tuple[Any, ...]]:
+        columns, order = _LEDGERS[name]
+        return self._db.scan(f"SELECT {columns} FROM {name} ORDER BY {order}")
+
+    def add_to_ledger(self, name: Ledger, rows: Sequence[tuple[Any, ...]]) -> None:
+        columns = _LEDGERS[name][0]
+        values = ", ".join("?" for _ in columns.split(","))
+        query = f"INSERT INTO {name} ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING"
+        with self.transaction():
+            self._db.executemany(query, rows)
+
+    def usage(self, largest: int) -> Usage:
+        with self.snapshot():
+            current, earlier, trajectories = self._one(
+                """SELECT sum(bytes) FILTER (WHERE live), sum(bytes) FILTER (WHERE NOT live),
+                sum(trajectory_bytes) FROM (SELECT sealed_bytes + tail_bytes AS bytes,
+                trajectory_bytes, EXISTS (SELECT 1 FROM sessions WHERE transcript = t.id) AS live
+                FROM transcripts t) sized"""
+            )
+            by_flags = self._db.execute(
+                f"""SELECT '', s.flags, sum(is_current), sum(t.events), sum({_STORED})
+                FROM {_USERS} CROSS JOIN sessions s ON s.id = u.id GROUP BY s.flags"""
+            )
+            heaviest = self._db.execute(
+                f"""SELECT key, flags, 1, events, bytes FROM (
+                    SELECT u.id, sum(t.events) AS events, sum({_STORED}) AS bytes FROM {_USERS}
+                    GROUP BY u.id ORDER BY bytes DESC LIMIT ?
+                ) heavy JOIN keys USING (id) JOIN sessions USING (id) ORDER BY bytes DESC, key""",
+                (largest,),
+            )
+            return Usage(
+                entry_bytes=self._one("SELECT sum(length(json)) FROM entries") or 0,
+                bulky_bytes=self._one("SELECT sum(length(frame)) FROM bulky") or 0,
+                transcript_bytes=current or 0,
+                earlier_bytes=earlier or 0,
+                trajectory_bytes=trajectories or 0,
+                by_flags=list(starmap(Weight, by_flags)),
+                largest=list(starmap(Weight, heaviest)),
+            )

@@ -1,0 +1,123 @@
+"""What the shared SQL leaves to SQLite: transactions, and a few queries."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from time import monotonic
+from typing import ClassVar
+
+import apsw
+import msgspec
+
+from openclaw import limits
+from openclaw.errors import SlowError
+from openclaw.store.sql.store import SqlStore
+from openclaw.store.sqlite.connection import SqliteDb, explained
+from openclaw.store.sqlite.schema import SET_APART, SET_APART_FLAGS
+
+_SERVING_WAL_PAGES = 3000
+_STEPS_BETWEEN_LOOKS = 500
+_KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
+
+
+class SqliteSessions(SqlStore):
+    _db: SqliteDb
+    _SCARCE: ClassVar = {SET_APART_FLAGS: ("sessions_set_apart", SET_APART)}
+    _HAS_TEXT = "instr(lower(k.key || ' ' || CAST(e.json AS TEXT)), ?)"
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        if self._db.in_transaction:
+            yield
+            return
+        with explained(self.path):
+            self._db.execute("BEGIN")
+            try:
+                yield
+            finally:
+                if self._db.in_transaction:
+                    self._db.execute("COMMIT")
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        deadline = monotonic() + seconds
+
+        def look() -> bool:
+            if monotonic() < deadline:
+                return False
+            self._db.set_progress_handler(None)  # or the transaction could not be ended
+            raise SlowError
+
+        self._db.set_progress_handler(look, _STEPS_BETWEEN_LOOKS)
+        try:
+            yield
+        finally:
+            self._db.set_progress_handler(None)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._turn(), explained(self.path), self._db:
+            yield
+
+    def _turn(self) -> AbstractContextManager[None]:
+        return self.pace.turn() if self.pace and not self._db.in_transaction else nullcontext()
+
+    def _in_group(self) -> AbstractContextManager[None]:
+        return explained(self.path)
+
+    def claim(self, names: Sequence[str]) -> Collection[str]:
+        return ()  # a transaction has the whole file
+
+    def serve(self) -> None:
+        self._db.set_busy_timeout(0)
+        # The same few pages change all the time, and a checkpoint writes each only once.
+        self._db.wal_autocheckpoint(_SERVING_WAL_PAGES)
+        self._db.pragma("cache_size", -8 * limits.KIB)
+
+    def begin(self) -> bool:
+        with explained(self.path):
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+            except apsw.BusyError:
+                return False
+        self._is_grouped = True
+        return True
+
+    def commit(self) -> None:
+        self._is_grouped = False
+        with explained(self.path):
+            self._db.execute("COMMIT")
+
+    def roll_back(self) -> None:
+        self._is_grouped = False
+        if self._db.in_transaction:
+            with explained(self.path):
+                self._db.execute("ROLLBACK")
+
+    def is_writing(self) -> bool:
+        return self._db.in_transaction
+
+    def _new_refs(self, count: int) -> Iterable[int]:
+        last = self._one(
+            "UPDATE counters SET transcript = transcript + ? RETURNING transcript", count
+        )
+        return range(last - count + 1, last + 1)
+
+    def key_batches(
+        self, prefix: str = "", with_flags: int = 0
+    ) -> Iterator[tuple[list[int], list[str]]]:
+        if prefix:
+            source, where, order = "keys k CROSS JOIN sessions s", "key >= ?2 AND key < ?3", "key"
+        else:
+            source, where, order = "sessions s CROSS JOIN keys k", "s.id >= ?2 AND ?3 = ?3", "s.id"
+        query = f"""SELECT json_array(json_group_array(id), json_group_array(key)) FROM (
+            SELECT s.id, key FROM {source} ON k.id = s.id WHERE s.flags & ?1 = ?1 AND {where}
+            ORDER BY {order} LIMIT {limits.SCAN_ROWS_MAX})"""
+        start: int | str = prefix or 0
+        while True:
+            found = self._one(query, with_flags, start, prefix + "\U0010ffff\U0010ffff")
+            ids, keys = _KEY_BATCH.decode(found)
+            if ids:
+                yield ids, keys
+            if len(ids) < limits.SCAN_ROWS_MAX:
+                return
+            start = keys[-1] + "\0" if prefix else ids[-1] + 1
