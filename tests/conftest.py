@@ -42,7 +42,7 @@ def location(tmp_path):
 
 @pytest.fixture(scope="session")
 def postgres():
-    from tests.postgres import running_postgres
+    from tests.postgres_server import running_postgres
 
     with running_postgres() as server:
         yield server

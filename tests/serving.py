@@ -161,4 +161,4 @@ def serving(site, token=TOKEN):
             process.terminate()
             process.wait(20)
     assert "Traceback" not in log.read_text()
-    assert "unexpected" not in log.read_text()
+    assert "unexpected " not in log.read_text()

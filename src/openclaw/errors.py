@@ -31,7 +31,7 @@ class SlowError(BusyError):
 
 
 class ContendedError(BusyError):
-    """Another gateway's transaction has something that this one needs."""
+    """Another program's transaction has something that this one needs."""
 
 
 class NotFoundError(OpenClawError):

@@ -11,14 +11,23 @@ run_gateway = shared.load("run_gateway")
 mock_model = shared.load("mock_model")
 
 
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def session_settings(request):
+    if request.param == "sqlite":
+        yield {}
+        return
+    with request.getfixturevalue("postgres").database() as url:
+        yield {"store": url}
+
+
 @pytest.fixture(scope="module")
-def gateway(tmp_path_factory):
+def gateway(tmp_path_factory, session_settings):
     site = Site(tmp_path_factory.mktemp("conformance") / "state")
     config = json.loads((shared.SHARED / "conformance/gateway_config.json").read_text())
     with mock_model.MockServer() as model:
         threading.Thread(target=model.serve_forever, daemon=True).start()
         config["models"]["providers"]["mock"]["baseUrl"] = model.url
-        site.configure(**config)
+        site.configure(**config, session=session_settings)
         with serving(site) as served:
             yield served
         model.shutdown()

@@ -8,7 +8,14 @@ from unittest import mock
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from msgspec.structs import replace
 
 from openclaw import limits
 from openclaw.config.loading import standard_location
@@ -23,6 +30,7 @@ FIELDS = st.dictionaries(
     st.sampled_from(["label", "skillsSnapshot", "unknown"]),
     st.text(max_size=5) | st.sampled_from(["x" * 600, "y" * 600]),
 )
+AGENTS = count()
 
 
 def fail(problem):
@@ -30,15 +38,14 @@ def fail(problem):
 
 
 class StoreMachine(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, url):
         super().__init__()
         self.resources, self.connection = ExitStack(), ExitStack()
         self.resources.enter_context(
             mock.patch.multiple(limits, TAIL_BYTES_MAX=400, CHUNK_BYTES_MAX=600)
         )
-        self.location = standard_location(
-            self.resources.enter_context(tempfile.TemporaryDirectory()), "main"
-        )
+        state = self.resources.enter_context(tempfile.TemporaryDirectory())
+        self.location = replace(standard_location(state, f"agent{next(AGENTS)}"), url=url)
         self.numbers = count(1)
         self.live = {}  # key: (entry, {session id: lines})
         self.packed = []
@@ -127,7 +134,9 @@ class StoreMachine(RuleBasedStateMachine):
         return entry, generations
 
 
-TestStoreMachine = StoreMachine.TestCase
-TestStoreMachine.settings = settings(
-    max_examples=settings().max_examples // 2, stateful_step_count=30
-)
+def test_the_store_against_a_dict(anywhere):
+    examples = settings().max_examples // (8 if anywhere.url else 2)
+    run_state_machine_as_test(
+        lambda: StoreMachine(anywhere.url),
+        settings=settings(max_examples=examples, stateful_step_count=30),
+    )

@@ -1,5 +1,6 @@
 """The commit that ends a run: store it, pass on its reply, and let in the next message."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from openclaw.agent import messages, queue
 from openclaw.agent.context import UNANSWERED
 from openclaw.agent.draft import Draft
-from openclaw.agent.news import Changed, Due, Ended
+from openclaw.agent.news import Changed, Due, Ended, Halted
 from openclaw.agent.rules import Rules
 from openclaw.agent.run import Run
 from openclaw.agent.tickets import Ending, Ticket
@@ -39,20 +40,31 @@ def conclude(
             work.add_receipt(run.ticket.receipt, run.key, receipt)
     else:
         ending = Ending(status="aborted", session_id=due.session_id, ended_at=work.now)
-    for rider in due.riders:
-        work.news.append(Ended(run.key, rider, replace(ending, replies=[], is_new=False)))
+    for rider, digest in due.riders:
+        shared = replace(ending, replies=[], is_new=False)
+        work.news.append(Ended(run.key, rider, shared))
+        if digest and draft:
+            work.add_receipt(digest, run.key, msgspec.json.encode(replace(shared, message=None)))
     work.news.append(Ended(run.key, run.id, ending))
     if draft:
         queue.advance(work, draft, rules.turns.messages.queue)
 
 
-def conclude_lost(rules: Rules, work: Work, draft: Draft) -> None:
-    """After a crash. Whoever was waiting in a chat is told."""
-    waiting = (each.route for each in work.waiting(draft) if each.awaits_answer)
+def conclude_lost(rules: Rules, work: Work, draft: Draft, alive: Collection[int] = ()) -> None:
+    """After a crash. Whoever was waiting in a chat is told, unless their gateway is `alive`."""
+    lost = [each for each in work.waiting(draft) if each.home not in alive]
+    waiting = (each.route for each in lost if each.awaits_answer)
     for route in dict.fromkeys([draft.entry.awaited_route, *waiting]):
         if route and _may_send(rules, draft, route):
             work.post(draft.key, messages.letter(draft.key, f"⚠️ {CUT_SHORT}", route))
-    queue.abandon(work, draft)
+    if active := draft.entry.active_run:
+        ending = Ending(status="aborted", session_id=draft.entry.session_id, ended_at=work.now)
+        work.news += (Halted(draft.key, active.id), Ended(draft.key, active.id, ending))
+    for ticket in lost:
+        queue.halt(work, draft, ticket.run_id)
+    queue.mark_killed(draft)
+    work.news.append(Changed(draft.row(), "patch"))
+    queue.advance(work, draft, rules.turns.messages.queue)
 
 
 def _drop_notices(draft: Draft | None, told: tuple[str, ...]) -> None:
@@ -112,6 +124,7 @@ def _store_turn(draft: Draft, turn: Turn, ending: Ending) -> None:
         status=_STATUS[ending.status],
         endedAt=draft.now,
         awaitedRoute=None,
+        activeRun=None,
         abortedLastRun=is_aborted,
         **changes,
     )

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
+from itertools import compress
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -14,18 +15,17 @@ from openclaw import clock, limits
 from openclaw.agent.committer import Committer
 from openclaw.agent.work import Work
 from openclaw.config.paths import Location
-from openclaw.errors import SlowError, StoreError
+from openclaw.errors import ContendedError, SlowError, StoreError
 from openclaw.sessions.entry import Row
 from openclaw.sessions.visibility import Operator, may_see
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
-from openclaw.store.opening import open_at
+from openclaw.store.opening import make_sure_of, open_at
 from openclaw.store.shelf import Shelf
-from openclaw.store.sqlite.store import create_store, open_store
 from openclaw.store.types import Head
 
 T = TypeVar("T")
-Job = tuple[Callable[[Work], Any], "asyncio.Future[Any]"]
+Job = tuple[Callable[[Work], Any], "asyncio.Future[Any]", str]
 Outcome = tuple["asyncio.Future[Any]", Any, Exception | None]
 
 _RETRY_SECONDS = 0.002
@@ -44,9 +44,11 @@ class Desk:
     is_incognito = False
     is_being_indexed = False  # by a helper process
 
-    def __init__(self, location: Location, committed: Callable[["Desk", Work], None]) -> None:
+    def __init__(
+        self, location: Location, committed: Callable[["Desk", Work], None], home: int = 0
+    ) -> None:
         self.location = location
-        self.agent_id = location.agent_id
+        self.agent_id, self.home = location.agent_id, home
         self.problem: str | None = None  # why it must not be used
         self.failure: str | None = None  # of the latest commit
         self.commits = 0
@@ -76,9 +78,8 @@ class Desk:
         if self._reader is None:
             if self.problem:
                 raise StoreError(self.problem)
-            databases = locate(self.location)
-            if databases.exists:
-                self._reader = self._resources.enter_context(open_store(databases.ours))
+            if locate(self.location).exists:
+                self._reader = self._resources.enter_context(open_at(self.location))
         return self._reader
 
     @contextmanager
@@ -114,9 +115,8 @@ class Desk:
 
     def _open_writer(self) -> Shelf:
         if self.reader() is None:
-            with create_store(locate(self.location).ours):
-                pass
-        store = self._resources.enter_context(open_store(locate(self.location).ours))
+            make_sure_of(self.location)
+        store = self._resources.enter_context(open_at(self.location))
         store.serve()
         self._committer = self._resources.enter_context(closing(Committer()))
         return Shelf(store, self.location)
@@ -124,10 +124,13 @@ class Desk:
     def _commit(self, store: Store, then: Callable[[Exception | None], None]) -> None:
         self._committer.submit(store.commit, then)
 
-    def write(self, job: Callable[[Work], T]) -> "asyncio.Future[T]":
-        """A job may run more than once, and is not given up when its future is cancelled."""
+    def write(self, job: Callable[[Work], T], key: str = "") -> "asyncio.Future[T]":
+        """A job may run more than once, and is not given up when its future is cancelled.
+
+        Naming the `key` that it will look at saves a trip to a database server.
+        """
         future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.append((job, future))
+        self._jobs.append((job, future, key))
         if self._gathering and len(self._jobs) >= self._expected:
             self._stop_gathering()
         self._wake()
@@ -182,10 +185,12 @@ class Desk:
         except (StoreError, OSError) as error:
             self._finish([(self._jobs.popleft()[1], None, error) for _ in range(count)])
             return
-        self._locked_since, self._alone = None, max(0, self._alone - 1)
+        self._alone = max(0, self._alone - 1)
         jobs = [self._jobs.popleft() for _ in range(count)]
-        work = Work(shelf, clock.now_ms())
+        work = Work(shelf, clock.now_ms(), self.home)
         try:
+            if self.home:
+                work.try_to_claim({key for _, _, key in jobs if key})
             outcomes = [_attempt(work, job) for job in jobs]
             work.flush()
         except Exception as error:
@@ -193,14 +198,26 @@ class Desk:
             if count > 1:  # one of them may be to blame, and must take no other with it
                 self._jobs.extendleft(reversed(jobs))
                 self._alone = count
-            self._finish([(future, None, error) for _, future in jobs] if count == 1 else [])
+            self._finish([(future, None, error) for _, future, _ in jobs] if count == 1 else [])
             return
+        if self.home and not (outcomes := self._put_back_contended(jobs, outcomes)):
+            self._roll_back(work.store)
+            self._wait_for_lock(work.store)
+            return
+        self._locked_since = None
         self._commit(work.store, partial(self._after_commit, work, outcomes))
+
+    def _put_back_contended(self, jobs: list[Job], outcomes: list[Outcome]) -> list[Outcome]:
+        """Gives the outcomes of the others."""
+        waits = [isinstance(error, ContendedError) for _, _, error in outcomes]
+        self._jobs.extendleft(reversed(list(compress(jobs, waits))))
+        return [outcome for outcome, has_to in zip(outcomes, waits, strict=True) if not has_to]
 
     def _wait_for_lock(self, store: Store) -> None:
         self._locked_since = self._locked_since or self._loop.time()
         if self._loop.time() - self._locked_since > limits.BUSY_WAIT_MS_MAX / 1000:
-            raise StoreError(f"{store.path} is locked by another program")
+            self._locked_since = None
+            self.refuse_waiting(StoreError(f"{store.path} is locked by another program"))
         self._loop.call_later(_RETRY_SECONDS, self._next)
 
     def _roll_back(self, store: Store) -> None:

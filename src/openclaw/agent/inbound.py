@@ -86,7 +86,7 @@ class Inbound:
     def store(self, work: Work) -> Taken:
         message, key, sender = self._message, self.routed.stored_key, self._sender
         digest = self._digest() if message.idempotency_key else b""
-        if digest and (stored := work.receipt(digest)):
+        if digest and (stored := work.receipt(digest, key)):
             return Taken(key, digest.hex(), _ENDING.decode(stored))
         kind = reset_type(key, is_group=self._kind != "direct", is_thread=bool(message.thread_id))
         draft, is_new = conversation.open_fresh(work, self._rules, key, kind, sender.channel)

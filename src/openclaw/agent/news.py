@@ -8,52 +8,52 @@ from openclaw.agent.tickets import Ending, Ticket
 from openclaw.sessions.entry import Row
 
 
-class Changed(Struct, gc=False):
+class Changed(Struct, tag=True, gc=False):
     row: Row
     reason: str
     run_id: str | None = None  # with it, the reason is the run's phase
 
 
-class Told(Struct, gc=False):
+class Told(Struct, tag=True, gc=False):
     """An event for everyone who may read the session."""
 
     name: str
     payload: dict[str, Any]
 
 
-class Posted(Struct, gc=False):
+class Posted(Struct, tag=True, gc=False):
     """The outbox has a new letter."""
 
 
-class Queued(Struct, gc=False):
+class Queued(Struct, tag=True, gc=False):
     key: str
     ticket: Ticket
 
 
-class Due(Struct, gc=False):
+class Due(Struct, tag=True, gc=False):
     """The message is in the transcript, and the session is this ticket's until it ends."""
 
     key: str
     ticket: Ticket
     session_id: str
     notices: tuple[str, ...]
-    riders: tuple[str, ...] = ()  # runs whose messages it answers too
+    riders: tuple[tuple[str, bytes], ...] = ()  # id and receipt of the runs that it answers too
 
 
-class Halted(Struct, gc=False):
+class Halted(Struct, tag=True, gc=False):
     """The session's running turn is to stop; with an id, only if it is that one."""
 
     key: str
     run_id: str | None = None
 
 
-class Disowned(Struct, gc=False):
+class Disowned(Struct, tag=True, gc=False):
     """The session's sub-agents are to stop."""
 
     key: str
 
 
-class Ended(Struct, gc=False):
+class Ended(Struct, tag=True, gc=False):
     key: str
     run_id: str
     ending: Ending

@@ -16,6 +16,9 @@ from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.agent.work import Work
 from openclaw.config.turns import Queue
 from openclaw.errors import BusyError
+from openclaw.sessions.entry import ActiveRun
+
+_ALIKE = ("route", "is_private", "home")
 
 
 def is_busy(draft: Draft) -> bool:
@@ -30,6 +33,7 @@ def _mode(settings: Queue, ticket: Ticket) -> str:
 
 
 def submit(work: Work, draft: Draft, ticket: Ticket, settings: Queue) -> None:
+    ticket.home = work.home
     if not is_busy(draft):
         _begin(work, draft, [ticket])
         return
@@ -65,14 +69,15 @@ def _begin(work: Work, draft: Draft, tickets: list[Ticket]) -> None:
     source = work.find(ticket.watched) if ticket.watched else draft
     notices = source.entry.pending_notices if source and ticket.kind == "turn" else ()
     awaited = ticket.route if ticket.awaits_answer else None
-    draft.touch(status="running", startedAt=work.now, awaitedRoute=awaited)
+    active = ActiveRun(ticket.home, ticket.run_id) if ticket.home else None
+    draft.touch(status="running", startedAt=work.now, awaitedRoute=awaited, activeRun=active)
     work.news.append(
         Due(
             draft.key,
             ticket,
             draft.entry.session_id,
             notices,
-            tuple(each.run_id for each in riders),
+            tuple((each.run_id, each.receipt) for each in riders),
         )
     )
     work.news.append(Changed(draft.row(), "start", ticket.run_id))
@@ -90,7 +95,7 @@ def advance(work: Work, draft: Draft, settings: Queue) -> None:
 
 
 def _goes_with(first: Ticket, other: Ticket) -> bool:
-    is_alike = (other.route, other.is_private) == (first.route, first.is_private)
+    is_alike = all(getattr(other, name) == getattr(first, name) for name in _ALIKE)
     return is_alike and other.kind == "turn" and not other.is_background
 
 
@@ -122,4 +127,8 @@ def abandon(work: Work, draft: Draft) -> None:
         for ticket in work.waiting(draft):
             _record(draft, ticket)
         draft.waiting = ()
-        draft.change(status="killed", abortedLastRun=True, awaitedRoute=None)
+        mark_killed(draft)
+
+
+def mark_killed(draft: Draft) -> None:
+    draft.change(status="killed", abortedLastRun=True, awaitedRoute=None, activeRun=None)

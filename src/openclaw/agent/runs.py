@@ -40,6 +40,7 @@ class Runs:
         self._known: dict[tuple[str, str], Run] = {}
         self._latest: dict[str, Run] = {}  # by id alone, which two sessions may both use
         self._finished: deque[tuple[int, Run]] = deque()
+        self._waiting: set[Run] = set()
         self.active: dict[tuple[Desk, str], Run] = {}
         self.tasks: set[asyncio.Task[None]] = set()
         self.is_closing = False
@@ -49,6 +50,13 @@ class Runs:
 
     def by_id(self, run_id: str) -> Run | None:
         return self._latest.get(run_id)
+
+    def is_waiting(self, key: str, run_id: str) -> bool:
+        return self.get(key, run_id) in self._waiting
+
+    def waiting(self, desk: Desk) -> list[Run]:
+        """Those whose turn has not come."""
+        return [run for run in self._waiting if run.desk is desk]
 
     def hear(self, desk: Desk, news: RunNews) -> None:
         if isinstance(news, Halted):
@@ -60,12 +68,14 @@ class Runs:
         elif isinstance(news, Ended):
             if run := self.get(news.key, news.run_id):
                 self._end(run, news.ending)
-        else:
+        elif news.ticket.home == desk.home:
             run = self.get(news.key, news.ticket.run_id)
             if run is None or run.ended.done():
                 run = Run(desk, news.key, news.ticket, self._tell)
                 self._known[news.key, run.id] = self._latest[run.id] = run
+                self._waiting.add(run)
             if isinstance(news, Due):
+                self._waiting.discard(run)
                 self.active[desk, news.key] = run
                 task = asyncio.create_task(self._carry_out(run, news))
                 self.tasks.add(task)
@@ -80,6 +90,7 @@ class Runs:
     def _end(self, run: Run, ending: Ending) -> None:
         if run.ended.done():
             return
+        self._waiting.discard(run)
         if self.active.get((run.desk, run.key)) is run:
             del self.active[run.desk, run.key]
         run.end(ending)
@@ -97,7 +108,7 @@ class Runs:
 
     def end_those_of_no_session(self) -> None:
         """After a purge, which takes a session's inbox with it."""
-        for run in [run for run in self._known.values() if not run.ended.done()]:
+        for run in [*self._waiting, *self.active.values()]:
             store = run.desk.reader()
             if store and store.get(run.key):
                 continue
@@ -144,7 +155,7 @@ class Runs:
         job = partial(conclude, self._host.rules, turn, due, ending, turn.trace.take())
         while True:
             try:
-                await run.desk.write(job)
+                await run.desk.write(job, run.key)
                 break
             except (OpenClawError, OSError) as error:
                 # The session stays busy until this is stored: a full disk, most likely.

@@ -21,7 +21,7 @@ from openclaw.agent.tools.caller import Caller, Host
 from openclaw.agent.trace import Trace
 from openclaw.agent.work import Work
 from openclaw.errors import NotFoundError
-from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.entry import ActiveRun, parse_entry
 
 _OVERFLOW_COMPACTIONS_MAX = 3
 # Of a transcript that was never compacted, this many windows are summarised and no more is read.
@@ -51,10 +51,12 @@ class Turn:
         self._settings = rules.turns.agents.defaults
 
     def own_draft(self, work: Work) -> Draft | None:
-        """None once the session has been reset or deleted."""
+        """None once the session has been reset or deleted, or another gateway has freed it."""
         draft = work.find(self.run.key)
-        is_own = draft and draft.entry.session_id == self.session_id and draft.flags & flags.RUNNING
-        return draft if is_own else None
+        if not (draft and draft.entry.session_id == self.session_id):
+            return None
+        own = ActiveRun(work.home, self.run.id) if work.home else None
+        return draft if draft.flags & flags.RUNNING and draft.entry.active_run == own else None
 
     def _load(self) -> None:
         store, ticket, models = self.run.desk.reader(), self._ticket, self._rules.models

@@ -1,6 +1,6 @@
 """The requests of one commit. Each works on its own copies, which count only if it succeeds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import takewhile
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from _fastcore.keys import classify
 from openclaw.agent.draft import Draft
 from openclaw.agent.news import News, Posted
 from openclaw.agent.tickets import Ticket
-from openclaw.errors import InvalidInputError
+from openclaw.errors import ContendedError, InvalidInputError
 from openclaw.maintenance.restoring import revive
 from openclaw.store.entries import StoredEntry
 from openclaw.store.shelf import Shelf
@@ -23,9 +23,10 @@ _TICKET = msgspec.json.Decoder(Ticket)
 
 
 class Work:
-    def __init__(self, shelf: Shelf, now: int) -> None:
+    def __init__(self, shelf: Shelf, now: int, home: int = 0) -> None:
         self.store = shelf.store
         self.now = now
+        self.home = home  # of this gateway, if others write to the store too
         self.news: list[News] = []
         self.drafts: dict[str, Draft] = {}
         self._shelf = shelf
@@ -34,6 +35,8 @@ class Work:
         self._letters: list[Letter] = []
         self._receipts: dict[bytes, Letter] = {}
         self._own_receipts: dict[bytes, Letter] = {}
+        self._is_ours: dict[str, bool] = {}
+        self._is_shared = bool(shelf.location.url)
 
     def run(self, job: Callable[["Work"], T]) -> T:
         news, letters = len(self.news), len(self._letters)
@@ -42,15 +45,31 @@ class Work:
             result = job(self)
         except BaseException:
             del self.news[news:], self._letters[letters:]
+            self._own, self._own_receipts = {}, {}
             raise
         self.drafts.update(self._own)
         self._receipts.update(self._own_receipts)
         return result
 
+    def try_to_claim(self, names: Collection[str]) -> None:
+        """Many at once cost little more than one."""
+        if self._is_shared and names:
+            taken = self.store.claim(list(names))
+            self._is_ours |= {name: name not in taken for name in names}
+
+    def claim(self, name: str) -> None:
+        """Keep other gateways from a key, or from whatever else a name stands for."""
+        if self._is_shared:
+            if name not in self._is_ours:
+                self.try_to_claim([name])
+            if not self._is_ours[name]:
+                raise ContendedError("another gateway is busy with this: try again")
+
     def find(self, key: str) -> Draft | None:
         """A session that only age or the cap removed comes back first."""
         if key in self._own:
             return self._own[key]
+        self.claim(key)
         if earlier := self.drafts.get(key):
             draft = replace(earlier)
         elif head := self.store.head(key):
@@ -105,16 +124,20 @@ class Work:
         draft.change(label=f"{label} ({draft.entry.session_id[:8]})" if is_taken else label)
 
     def _has_label(self, label: str, *, besides: str) -> bool:
+        self.claim(f"label {label}")
         stored = (row.key for row in self.store.rows(Query(label=label)))
         holders = {key for key in stored if key not in self.drafts}
         holders.update(key for key, other in self.drafts.items() if other.entry.label == label)
         return bool(holders - {besides})
 
     def post(self, key: str, body: bytes) -> None:
+        self.claim("outbox")  # or a bridge might see a letter before one with a lower id is there
         self._letters.append(Letter(key, self.now, body))
         self.news.append(Posted())
 
-    def receipt(self, digest: bytes) -> bytes | None:
+    def receipt(self, digest: bytes, key: str) -> bytes | None:
+        """`key` is that of the session, or any name that a repeat would give too."""
+        self.claim(key)
         letter = self._receipts.get(digest)
         return letter.body if letter else self.store.mail.receipt(digest)
 
@@ -123,7 +146,6 @@ class Work:
 
     def flush(self) -> None:
         """Store it all, in few statements."""
-
         self._store(list(self.drafts.values()))
         for key, stored in self._inboxes.items():
             draft = self.drafts.get(key)

@@ -12,6 +12,7 @@ _MODULES = {
     "archive": "sessions_edit",
     "cleanup": "sessions_cleanup",
     "compact": "sessions_compact",
+    "copy": "sessions_copy",
     "delete": "sessions_edit",
     "export": "sessions_export",
     "export-trajectory": "sessions_trajectory",

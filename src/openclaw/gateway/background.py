@@ -32,8 +32,11 @@ async def end_lost_runs(gateway: Gateway) -> None:
     for desk in gateway.stores:
         try:
             store = desk.reader()
-            if keys := store and [row.key for row in store.rows(Query(with_flags=flags.RUNNING))]:
-                await desk.write(partial(end, desk, keys))
+            # With their number, the scan stops at the last of them.
+            if store and (count := store.count(running := Query(with_flags=flags.RUNNING))):
+                await desk.write(
+                    partial(end, desk, [row.key for row in store.rows(running, count)])
+                )
         except (OpenClawError, OSError) as error:
             _log.error("agent %s: %s", desk.agent_id, error)
 
@@ -41,9 +44,10 @@ async def end_lost_runs(gateway: Gateway) -> None:
 async def keep_time(gateway: Gateway) -> None:
     beaten: dict[str, int] = {}
     while True:
-        gateway.cron.start_what_is_due()
+        if gateway.leads:
+            gateway.cron.start_what_is_due()
         now = clock.now_ms()
-        for agent in gateway.rules.heartbeating:
+        for agent in gateway.rules.heartbeating if gateway.leads else ():
             every = parse_duration(gateway.rules.heartbeat(agent).every, "m")
             if every and now - beaten.setdefault(agent, now) >= every:
                 beaten[agent] = now

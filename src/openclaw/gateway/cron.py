@@ -2,18 +2,27 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from openclaw import clock
 from openclaw.agent import conversation, heartbeat, privacy, queue
 from openclaw.agent.cron_jobs import AgentTurn, Job
+from openclaw.agent.desk import Desk
 from openclaw.agent.draft import Draft
 from openclaw.agent.tickets import Ending, Ticket
 from openclaw.agent.work import Work
-from openclaw.errors import InvalidInputError, NotFoundError, OpenClawError
+from openclaw.errors import (
+    ContendedError,
+    InvalidInputError,
+    NotFoundError,
+    OpenClawError,
+    StoreError,
+)
 from openclaw.sessions.entry import Route
 from openclaw.sessions.keys import stored_key
 from openclaw.sessions.lifecycle import new_id
@@ -23,6 +32,9 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("openclaw.gateway")
 _SUMMARY_CHARS_MAX = 2000
+_PAUSE_AFTER_FAILURE_SECONDS = 3
+_JOB = msgspec.json.Decoder(Job)
+T = TypeVar("T")
 
 
 class Cron:
@@ -35,9 +47,30 @@ class Cron:
         for desk in self._gateway.stores:
             with suppress(OpenClawError):  # that agent's own requests say what is wrong with it
                 store = desk.reader()
-                for body in store.timetable.jobs() if store else ():
-                    job = msgspec.json.decode(body, type=Job)
-                    self.jobs[job.id] = job
+                stored = list(map(_JOB.decode, store.timetable.jobs() if store else ()))
+                others = (job for job in self.jobs.values() if self._desk(job) is not desk)
+                self.jobs = {job.id: job for job in (*others, *stored)}
+
+    def reload(self, desk: Desk, job_id: str) -> None:
+        store = desk.reader()
+        if body := store and store.timetable.job(job_id):
+            self.jobs[job_id] = _JOB.decode(body)
+        else:
+            self.jobs.pop(job_id, None)
+
+    def _desk(self, job: Job) -> Desk | None:
+        with suppress(InvalidInputError):  # its agent may be gone from the config
+            return self._gateway.desk(job.agent_id or "")
+        return None
+
+    async def _change(self, job: Job, change: Callable[[Work], T]) -> T:
+        """The store has the truth about a job, since other gateways may change it too."""
+        desk = self._gateway.desk(job.agent_id or "")
+        result = await desk.write(change)
+        if self._gateway.cluster:
+            self._gateway.cluster.reschedule(desk, job.id)
+        self.reload(desk, job.id)
+        return result
 
     def get(self, job_id: str) -> Job:
         if job_id not in self.jobs:
@@ -45,18 +78,14 @@ class Cron:
         return self.jobs[job_id]
 
     async def add(self, job: Job) -> None:
-        await self._gateway.desk(job.agent_id or "").write(lambda work: _save(work, job))
-        self.jobs[job.id] = job
+        await self._change(job, lambda work: _save(work, job))
 
     async def remove(self, job: Job) -> None:
-        del self.jobs[job.id]  # at once, so that a run that ends meanwhile does not save it again
-        try:
-            await self._gateway.desk(job.agent_id or "").write(
-                lambda work: work.store.timetable.remove(job.id)
-            )
-        except BaseException:
-            self.jobs[job.id] = job
-            raise
+        def remove(work: Work) -> None:
+            work.claim(f"cron {job.id}")
+            work.store.timetable.remove(job.id)
+
+        await self._change(job, remove)
 
     def is_due(self, job: Job) -> bool:
         due_at = job.state.next_run_at_ms
@@ -71,36 +100,47 @@ class Cron:
                     self.start(job)
 
     def start(self, job: Job) -> str:
-        run_id = new_id()
-        if self.is_due(job):
-            job.state.next_run_at_ms = job.schedule.first_after(clock.now_ms())
-        self.running[job.id] = asyncio.create_task(self._run(job, run_id))
+        run_id, due_at = new_id(), job.state.next_run_at_ms if self.is_due(job) else None
+        self.running[job.id] = asyncio.create_task(self._run(job, run_id, due_at))
         return run_id
 
-    async def _run(self, job: Job, run_id: str) -> None:
-        began, key = clock.now_ms(), ""
+    async def _run(self, job: Job, run_id: str, due_at: int | None) -> None:
+        began = clock.now_ms()
         try:
-            desk = self._gateway.desk(job.agent_id or "")
-            try:
-                key = await desk.write(lambda work: self._begin(work, job, run_id))
-                run = self._gateway.runs.get(key, run_id)
-                ending = await asyncio.shield(run.ended) if run else Ending(status="ok")
-            except OpenClawError as error:
-                ending = Ending(status="error", error=str(error))
-            job.state.last_run_at_ms = began
-            job.state.last_status = "ok" if ending.status == "ok" else "error"
+            begun = await self._change(job, partial(self._begin, job, run_id, due_at))
+            if begun is None:
+                return
+            key, ending = begun
+            if run := self._gateway.runs.get(key, run_id):
+                ending = await asyncio.shield(run.ended)
             entry = {"runId": run_id, "sessionKey": key, "runAtMs": began}
-            await desk.write(lambda work: self._finish(work, job, entry, ending))
+            await self._change(job, lambda work: _finish(work, job, entry, ending))
         except (OpenClawError, OSError) as error:
             _log.error("a run of cron job %s cannot be recorded: %s", job.id, error)
+            await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
         finally:
             del self.running[job.id]
 
-    def _begin(self, work: Work, job: Job, run_id: str) -> str:
+    def _begin(
+        self, job: Job, run_id: str, due_at: int | None, work: Work
+    ) -> tuple[str, Ending] | None:
+        """None if the job is gone, or another gateway has made this run."""
+        stored = _stored(work, job)
+        if stored is None or due_at not in (None, stored.state.next_run_at_ms):
+            return None
+        try:
+            begun = work.run(lambda _: self._submit(work, job, run_id)), Ending(status="ok")
+        except (ContendedError, StoreError):
+            raise
+        except OpenClawError as error:
+            begun = "", Ending(status="error", error=str(error))
+        if due_at is not None:  # in the same commit, so that a crash does not repeat this run
+            stored.state.next_run_at_ms = job.schedule.first_after(work.now)
+            _save(work, stored)
+        return begun
+
+    def _submit(self, work: Work, job: Job, run_id: str) -> str:
         rules, agent, payload = self._gateway.rules, job.agent_id or "", job.payload
-        if job.id not in self.jobs:
-            raise InvalidInputError("the job has been removed")
-        _save(work, job)  # with its next time, so that a crash does not repeat this run
         main = stored_key(rules.settings, "main", agent)
         if not isinstance(payload, AgentTurn):
             conversation.queue_notice(conversation.open_as_is(work, main)[0], payload.text)
@@ -133,22 +173,25 @@ class Cron:
         draft.change(sessionId=session_id)
         return draft
 
-    def _finish(self, work: Work, job: Job, entry: dict[str, Any], ending: Ending) -> None:
-        if job.id in self.jobs:
-            about = {
-                "ts": work.now,
-                "jobId": job.id,
-                "action": "finished",
-                "status": job.state.last_status,
-            }
-            outcome: dict[str, Any] = {"summary": ending.text[:_SUMMARY_CHARS_MAX]}
-            outcome["delivered"] = ending.is_delivered
-            if ending.status != "ok":
-                outcome["error"] = ending.cause
-            work.store.timetable.add_run(
-                job.id, entry["sessionKey"], msgspec.json.encode(about | entry | outcome)
-            )
-            _save(work, job)
+
+def _stored(work: Work, job: Job) -> Job | None:
+    work.claim(f"cron {job.id}")
+    body = work.store.timetable.job(job.id)
+    return _JOB.decode(body) if body else None
+
+
+def _finish(work: Work, job: Job, entry: dict[str, Any], ending: Ending) -> None:
+    if (stored := _stored(work, job)) is None:
+        return
+    stored.state.last_run_at_ms = entry["runAtMs"]
+    status = stored.state.last_status = "ok" if ending.status == "ok" else "error"
+    about = {"ts": work.now, "jobId": job.id, "action": "finished", "status": status}
+    outcome = {"summary": ending.text[:_SUMMARY_CHARS_MAX], "delivered": ending.is_delivered}
+    if ending.status != "ok":
+        outcome["error"] = ending.cause
+    body = msgspec.json.encode(about | entry | outcome)
+    work.store.timetable.add_run(job.id, entry["sessionKey"], body)
+    _save(work, stored)
 
 
 def _save(work: Work, job: Job) -> None:

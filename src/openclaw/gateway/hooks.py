@@ -75,7 +75,7 @@ async def agent(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> w
     run_id = digest.hex() if repeat else new_id()
 
     def job(work: Work) -> dict[str, Any]:
-        if not (repeat and work.receipt(digest)):
+        if not (repeat and work.receipt(digest, run_id)):
             route: Route | None = None
             if body.deliver and body.to and body.channel != "last":
                 route = Route(body.channel, body.to)

@@ -23,7 +23,7 @@ from openclaw.gateway.state import Gateway
 from openclaw.gateway.websocket import TICK_SECONDS
 from openclaw.maintenance import doctor
 from openclaw.migrate import access, node_state
-from openclaw.store.locating import locate
+from openclaw.store.locating import locate, postgres
 
 _log = logging.getLogger("openclaw.gateway")
 _HOSTS = {"loopback": "127.0.0.1", "auto": "127.0.0.1", "lan": "0.0.0.0"}
@@ -39,6 +39,8 @@ def run(config: Config, port: int, bind: str | None, given: Secret) -> None:
     host = _HOSTS.get(bind or settings.bind)
     if host is None:
         raise ConfigError(f"gateway.bind {settings.bind!r} cannot be honoured: use loopback or lan")
+    if config.location(config.settings.default_agent).url:
+        postgres()  # says so if the driver is missing
     _allow_many_files()
     with ownership.own(config.paths.state) as owned:
         uvloop.run(_serve(config, host, port, given, owned))
@@ -77,7 +79,13 @@ async def _serve(
         ) from None
     try:
         _import_stores(gateway)
-        await background.end_lost_runs(gateway)
+        if gateway.url:
+            from openclaw.gateway.cluster import Cluster  # with the driver
+
+            gateway.cluster = Cluster(gateway, gateway.url)
+            await gateway.cluster.start()
+        else:
+            await background.end_lost_runs(gateway)
         gateway.upkeeper.forget_writes()
         gateway.indexer.note(gateway.stores)
         gateway.cron.load()
@@ -105,6 +113,8 @@ async def _serve(
         _log.info("shutting down")
         listener.close()
         await _drain(gateway, chores)
+        if gateway.cluster:
+            await gateway.cluster.close()
         await routes.sockets.close_all("gateway stopping")
         await server.shutdown(1)
     finally:

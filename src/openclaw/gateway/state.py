@@ -2,8 +2,9 @@
 
 import logging
 import os
+import secrets
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -38,6 +39,9 @@ from openclaw.gateway.upkeep import Upkeeper
 from openclaw.maintenance.operations import Delete, ExportTrajectory
 from openclaw.sessions.keys import stored_key
 
+if TYPE_CHECKING:
+    from openclaw.gateway.cluster import Cluster
+
 _log = logging.getLogger("openclaw.gateway")
 
 
@@ -53,6 +57,9 @@ class Gateway:
         self._by_database: dict[str, Desk] = {}
         self.stores: list[Desk] = []
         self.incognito: dict[str, Desk] = {}  # by agent
+        self.url = config.location(config.settings.default_agent).url
+        self.home = secrets.randbelow(2**31 - 1) + 1 if self.url else 0
+        self.cluster: Cluster | None = None
         self.configure(config)
         self.helper = Helper(lambda: self.config, self.desk_at)
         self.indexer = Indexer(Helper(lambda: self.config, self.desk_at))
@@ -83,7 +90,7 @@ class Gateway:
         for location in (*map(config.location, config.settings.roster), *config.all_locations()):
             database = os.path.realpath(location.database)
             if database not in self._by_database:
-                self._by_database[database] = Desk(location, self._committed)
+                self._by_database[database] = Desk(location, self._committed, self.home)
             self._desks.setdefault(location.agent_id, self._by_database[database])
         self.stores = list(dict.fromkeys(self._desks.values()))
         self.configured = list(dict.fromkeys(self._desks[name] for name in config.settings.roster))
@@ -136,7 +143,7 @@ class Gateway:
         if "incognito-" in key and classify(key) & flags.INCOGNITO:
             if agent not in self.incognito:
                 self.incognito[agent] = MemoryDesk(
-                    replace(desk.location, agent_id=agent), self._committed
+                    replace(desk.location, agent_id=agent, url=""), self._committed
                 )
             desk = self.incognito[agent]
         return desk, key, agent
@@ -145,9 +152,18 @@ class Gateway:
         if work.drafts and not desk.is_incognito:
             self.upkeeper.note_write(desk, next(reversed(work.drafts)))
             self.indexer.note([desk])
-        self.announce(desk, work.news)
+        if self.cluster and not desk.is_incognito:
+            for item in work.news:
+                self.cluster.pass_on(desk, item)
+        self.act_on(desk, work.news)
 
-    def announce(self, desk: Desk, news: Iterable[News]) -> None:
+    @property
+    def leads(self) -> bool:
+        """Whether cron jobs and heartbeats are this gateway's to start."""
+        return self.cluster is None or self.cluster.is_leader
+
+    def act_on(self, desk: Desk, news: Iterable[News]) -> None:
+        """Of a commit here, or in another gateway."""
         has_mail = False
         for item in news:
             if isinstance(item, Changed):
@@ -155,9 +171,9 @@ class Gateway:
                     fields = self.rows.fields(item.row, desk.agent_id)
                     if item.run_id:
                         fields |= {"phase": item.reason, "runId": item.run_id}
-                    self.announce_change(item.row.key, item.reason, fields, desk)
+                    self.tell_subscribers(item.row.key, item.reason, fields, desk)
             elif isinstance(item, Told):
-                self._tell(desk, item)
+                self._tell_readers(desk, item)
             elif isinstance(item, Posted):
                 has_mail = True
             else:
@@ -171,12 +187,24 @@ class Gateway:
         """With no key, many sessions may have changed."""
         if reason == "delete" or key is None:
             self.indexer.note(self.stores)
+        if self.cluster and not (desk and desk.is_incognito):
+            self.cluster.announce(key, reason, fields)
+        self.tell_subscribers(key, reason, fields, desk)
+
+    def tell_subscribers(
+        self, key: str | None, reason: str, fields: dict[str, Any], desk: Desk | None = None
+    ) -> None:
         about = {"ts": clock.now_ms(), "reason": reason} | ({"sessionKey": key} if key else {})
         self.hub.broadcast(
             _audience(self.hub.subscribers, desk), "sessions.changed", fields | about
         )
 
     def _tell(self, desk: Desk, told: Told) -> None:
+        if self.cluster and not desk.is_incognito:
+            self.cluster.pass_on(desk, told)
+        self._tell_readers(desk, told)
+
+    def _tell_readers(self, desk: Desk, told: Told) -> None:
         self.hub.broadcast(_audience(self.hub.readers, desk), told.name, told.payload)
 
     def run_of(self, key: str, run_id: str) -> Run | None:

@@ -12,10 +12,9 @@ from typing import TypeVar
 from openclaw import clock, limits
 from openclaw.agent.work import Work
 from openclaw.config.paths import Location
-from openclaw.errors import BusyError, InvalidInputError, NotFoundError, StoreError
+from openclaw.errors import BusyError, ContendedError, InvalidInputError, NotFoundError, StoreError
 from openclaw.library.worker import Worker
 from openclaw.migrate import access
-from openclaw.store.contract import Store
 from openclaw.store.opening import open_at
 from openclaw.store.shelf import Shelf
 from openclaw.store.types import Head, Session
@@ -115,17 +114,12 @@ class Connections:
         writer = self._writer
         with writer.lock, as_store_error(), writer:
             shelf = writer.shelf or self._open_writer()
-            try:
-                _begin(shelf.store)
-                work = Work(shelf, clock.now_ms())
-                result = work.run(job)
-                work.flush()
-                shelf.store.commit()
-            except BaseException:
-                with suppress(StoreError):
-                    shelf.store.roll_back()
-                raise
-            return result
+            deadline = time.monotonic() + limits.BUSY_WAIT_MS_MAX / 1000
+            while time.monotonic() < deadline:
+                with suppress(ContendedError):
+                    return _commit(shelf, job)
+                time.sleep(_RETRY_SECONDS)
+            raise BusyError(f"{shelf.store.path} is locked by another program: try again later")
 
     def write_aside(self, job: Callable[[Work], T]) -> "asyncio.Future[T]":
         """The same for an event loop."""
@@ -147,12 +141,19 @@ class Connections:
             return opened.exists
 
 
-def _begin(store: Store) -> None:
-    deadline = time.monotonic() + limits.BUSY_WAIT_MS_MAX / 1000
-    while not store.begin():
-        if time.monotonic() > deadline:
-            raise BusyError(f"{store.path} is locked by another program: try again later")
-        time.sleep(_RETRY_SECONDS)
+def _commit(shelf: Shelf, job: Callable[[Work], T]) -> T:
+    if not shelf.store.begin():
+        raise ContendedError
+    try:
+        work = Work(shelf, clock.now_ms())
+        result = work.run(job)
+        work.flush()
+        shelf.store.commit()
+    except BaseException:
+        with suppress(StoreError):
+            shelf.store.roll_back()
+        raise
+    return result
 
 
 def _head_of(session: Session) -> Head:

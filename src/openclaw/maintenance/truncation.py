@@ -38,8 +38,9 @@ def truncate(shelf: Shelf, key: str, max_lines: int, now: int) -> Truncated:
         count = session.current.events.count()
         if count <= max_lines:
             return Truncated(True, key, False, count, reason="it is short enough")
-        # No other machine could purge a file of this one's.
-        path = None if shelf.location.url else _archive(shelf, session.current, now)
+        path = f"generation 1 of {key}"
+        if not shelf.location.url:  # or no other machine could purge it
+            path = _archive(shelf, session.current, now)
     with store.transaction():
         latest = store.session(key)
         if latest is None or latest.current.ref != session.current.ref:

@@ -137,7 +137,8 @@ def for_writing(location: Location, warn: Warn, pace: Pace | None = None) -> Ite
     from openclaw.store.shelf import Shelf
 
     refuse_unless_imported(location, locate(location))
-    waiting = f"waiting for another openclaw process to finish with {location.shown if location.url else location.directory}"
+    place = location.shown if location.url else location.directory
+    waiting = f"waiting for another openclaw process to finish with {place}"
     with locked(location, lambda: warn(waiting)):
         make_sure_of(location)
         with open_at(location) as store, Shelf(store, location) as shelf:

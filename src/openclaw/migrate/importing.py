@@ -23,9 +23,9 @@ from openclaw.migrate.source import Advance, Source
 from openclaw.migrate.sources import open_sources
 from openclaw.migrate.verification import Verifier
 from openclaw.store.contract import Store
-from openclaw.store.locating import locate, postgres
+from openclaw.store.locating import locate
 from openclaw.store.merging import Arrival, Intake, covers
-from openclaw.store.opening import create_at, open_at
+from openclaw.store.opening import create_at, locked, open_at
 from openclaw.store.pack_format import Packed
 from openclaw.store.shelf import Shelf
 from openclaw.store.types import Query, Session
@@ -59,7 +59,7 @@ def import_store(origin: Location, target: Location, run: ImportRun) -> Report:
             if not os.path.isdir(target.directory):
                 stack.enter_context(files.locked(target.directory))
             if target.url:
-                stack.enter_context(postgres().locked(target, lambda: None))
+                stack.enter_context(locked(target))
             job.take(sources)
     return report
 

@@ -30,6 +30,13 @@ class Delivery(Struct, gc=False):
     context: Route | None = None
 
 
+class ActiveRun(Struct, frozen=True, gc=False):
+    """Among several gateways, the one that runs a session's turn."""
+
+    home: int
+    id: str
+
+
 class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     session_id: str = ""
     session_file: str | None = None
@@ -47,6 +54,7 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     last_channel: str | None = None
     docked_route: Route | None = None
     awaited_route: Route | None = None  # of the running turn
+    active_run: ActiveRun | None = None
     incognito: bool | None = None
     compaction_count: int = 0
     memory_flush_compaction_count: int | None = None

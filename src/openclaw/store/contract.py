@@ -124,7 +124,7 @@ class SearchIndex(Protocol):
         """A step of upkeep that keeps searches fast. False if none was called for."""
 
     def shrink(self) -> None:
-        """After a cleanup: start anew, if indexing what is left costs less than taking out the rest."""
+        """After a cleanup: start anew, if that costs less than taking out what is gone."""
 
     def size_bytes(self) -> int:
         """What it takes of the store's `used_bytes`."""
@@ -184,6 +184,7 @@ class Store(Protocol):
     # Rows
 
     def get(self, key: str) -> Row | None: ...
+    def live_ids(self, keys: Sequence[str]) -> "array[int]": ...
     def head(self, key: str) -> Head | None: ...
     def oldest(self, with_flags: int, without_flags: int) -> int | None:
         """The earliest `updatedAt` of such rows."""
@@ -199,7 +200,7 @@ class Store(Protocol):
 
     def columns(self) -> Columns: ...
     def revision(self) -> int:
-        """A later write is one after it. So may an earlier one of a gateway seem, until `update`."""
+        """Any later write is after it. Until the next `update`, so are those of `begin`."""
 
     def ids_at(self, updated_at: int) -> "array[int]":
         """The rows of one time, in the order of their keys."""

@@ -1,7 +1,7 @@
 """Opens our store at a location, whatever holds it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from openclaw import files
 from openclaw.config.paths import Location
@@ -26,9 +26,10 @@ def make_sure_of(location: Location) -> None:
             pass
 
 
-@contextmanager
-def locked(location: Location, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+def locked(
+    location: Location, on_wait: Callable[[], None] = lambda: None
+) -> AbstractContextManager[None]:
     """Keeps other maintenance out, on any machine."""
-    with files.locked(location.directory, on_wait):
-        with postgres().locked(location, on_wait) if location.url else nullcontext():
-            yield
+    if location.url:
+        return postgres().locked(location, on_wait)
+    return files.locked(location.directory, on_wait)

@@ -17,10 +17,10 @@ from openclaw.gateway.protocol import WRITE, Params
 @method("inbound.send", WRITE)
 def inbound(call: Call, params: Message) -> "asyncio.Future[Any]":
     message = Inbound(call.gateway.rules, params)
-    desk = call.gateway.desk(message.routed.agent_id)
+    desk, key = call.gateway.desk(message.routed.agent_id), message.routed.stored_key
     if params.reply or "/" in params.text:  # a command may take a run too
-        return asyncio.ensure_future(_await_replies(call, desk.write(message.store)))
-    return desk.write(lambda work: message.store(work).answer())
+        return asyncio.ensure_future(_await_replies(call, desk.write(message.store, key)))
+    return desk.write(lambda work: message.store(work).answer(), key)
 
 
 async def _await_replies(call: Call, stored: "asyncio.Future[Taken]") -> dict[str, Any]:

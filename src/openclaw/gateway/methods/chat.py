@@ -49,7 +49,7 @@ def inject(call: Call, params: Inject) -> "asyncio.Future[Any]":
         work.news.append(said(key, f"inject-{message_id}", message))
         return {"ok": True, "messageId": message_id}
 
-    return desk.write(job)
+    return desk.write(job, key)
 
 
 def take_message(
@@ -100,11 +100,11 @@ class Taking:
         self.stored = Ending(status="aborted")  # what a repeat is told, until the run ends
         self.is_repeat = False
         desk, self.key, ticket.agent_id = call.locate(typed, agent_id)
-        self._written = desk.write(self._store)
+        self._written = desk.write(self._store, self.key)
 
     def _store(self, work: Work) -> None:
         digest = blake2b(f"{self.key}\n{self._ticket.run_id}".encode(), digest_size=16).digest()
-        receipt, self._ticket.receipt = work.receipt(digest), digest
+        receipt, self._ticket.receipt = work.receipt(digest, self.key), digest
         self.is_repeat = bool(receipt)
         if receipt:
             self.stored = msgspec.json.decode(receipt, type=Ending)
@@ -174,8 +174,9 @@ def abort(call: Call, params: Abort) -> "asyncio.Future[Any]":
         stopped = queue.halt(work, draft, params.run_id) if draft else []
         if params.run_id is None:
             work.news.append(Disowned(key))
-        if running and params.run_id in (None, running.id):
-            stopped.insert(0, running.id)
+        active = running or (draft.entry.active_run if draft else None)
+        if active and params.run_id in (None, active.id):
+            stopped.insert(0, active.id)
         return {"ok": True, "aborted": bool(stopped), "runIds": stopped}
 
     return desk.write(job)

@@ -73,6 +73,7 @@ def delete(call: Call, params: Delete) -> "asyncio.Future[Any]":
     expected = params.expected_session_id
 
     def stop_turn(work: Work) -> None:
+        work.claim(key)
         row = work.drafts.get(key) or work.store.get(key)
         if (
             row
@@ -169,7 +170,7 @@ async def maintain(
         result = await gateway.helper.perform(params)
     finally:
         gateway.runs.end_those_of_no_session()
-    if isinstance(params, operations.Restore):
+    if isinstance(params, operations.Restore) and not gateway.cluster:
         await background.end_lost_runs(gateway)
     gateway.announce_change(None, type(params).__name__.lower(), {})
     return result

@@ -111,7 +111,7 @@ def create(call: Call, params: Create) -> "Future[Any]":
             )
         return _described(call, draft, agent) | {"sessionId": draft.entry.session_id, **run}
 
-    return desk.write(job)
+    return desk.write(job, key)
 
 
 class Patch(Keyed):
@@ -157,7 +157,7 @@ def patch(call: Call, params: Patch) -> "Future[Any]":
         work.news.append(Changed(draft.row(), "patch"))
         return _described(call, draft, agent)
 
-    return desk.write(job)
+    return desk.write(job, key)
 
 
 def _marks(work: Work, draft: Draft, params: Patch) -> dict[str, Any]:
@@ -195,7 +195,7 @@ def reset(call: Call, params: Reset) -> "Future[Any]":
         conversation.restart(work, draft, params.reason)
         return _described(call, draft, agent)
 
-    return desk.write(job)
+    return desk.write(job, key)
 
 
 def end_incognito(desk: Desk, key: str) -> "Future[Any]":
@@ -203,4 +203,4 @@ def end_incognito(desk: Desk, key: str) -> "Future[Any]":
         was_there = conversation.end_incognito(work, key)
         return {"ok": True, "key": key, "deleted": was_there, "archived": []}
 
-    return desk.write(job)
+    return desk.write(job, key)

@@ -41,7 +41,7 @@ def translated(query: str) -> bytes:
 
 @lru_cache(128)
 def for_many(query: str) -> tuple[bytes, list[int]]:
-    """One statement that does for arrays what this does for a row, and the columns that it takes."""
+    """A statement that does for arrays what this does for a row, and the columns it takes."""
     single = translated(query).decode()
     used = sorted(set(map(int, re.findall(r"\$(\d+)", single))))
     arrays = ", ".join(f"${number}" for number in range(1, len(used) + 1))

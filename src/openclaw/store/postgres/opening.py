@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from openclaw.config.paths import Location
-from openclaw.store.postgres import locks, schema
+from openclaw.store.postgres import locks, relay, schema
 from openclaw.store.postgres.db import PostgresDb
 from openclaw.store.postgres.server import server_at
 from openclaw.store.postgres.store import PostgresStore
@@ -22,6 +22,10 @@ def exists(location: Location) -> bool:
 
 def agents(location: Location) -> list[str]:
     return schema.agents(_db(location))
+
+
+def count_gateways(location: Location) -> int:
+    return relay.count_gateways(location.url)
 
 
 @contextmanager

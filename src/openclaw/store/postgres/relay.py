@@ -38,7 +38,7 @@ class Relay:
         return {home for (home,) in alive}, self._is_leader
 
     async def say(self, message: bytes) -> None:
-        """The pieces of one transaction arrive together and in order; equal ones would be merged."""
+        """The pieces of a transaction arrive together, in order. Equal ones would be merged."""
         text = b64encode(message).decode()
         starts = range(0, len(text), _PIECE_CHARS)
         pieces = [

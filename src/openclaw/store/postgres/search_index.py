@@ -15,7 +15,8 @@ _WORDS = "string_to_array(btrim(words), ' ')"
 _HAS_PHRASE = f"{_WORDS} @> string_to_array(btrim(value), ' ') AND strpos(words, value) > 0"
 _RARITY_MIN = 1e-6
 # With k1 = 1.2 and b = 0.75. Spaces are doubled, so that two occurrences do not share one.
-_RANKED = f"""SELECT id >> 32, id & {LOW}, score FROM search_words w JOIN search_messages USING (id),
+_RANKED = f"""SELECT id >> 32, id & {LOW}, score
+    FROM search_words w JOIN search_messages USING (id),
     LATERAL (SELECT count(*) AS found, sum(weight * 2.2 * times / (times + 0.3 + 0.9 * length / ?3))
         AS score FROM unnest(?1, string_to_array(?2, ' ')::float8[]) sought(phrase, weight),
         LATERAL (SELECT string_to_array(replace(words, ' ', '  '), phrase) AS parts) cut,

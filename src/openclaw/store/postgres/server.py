@@ -17,7 +17,7 @@ from openclaw.errors import ConfigError, OpenClawError, SlowError, StoreError
 from openclaw.store.postgres import dialect
 
 _IDLE_MAX = 16
-_RETRY_SECONDS = 0.2
+_RETRY_SECONDS = 0.3
 # Either end gives up on a silent other after about ten seconds. A URL may say otherwise.
 _DEFAULTS = {
     "application_name": "openclaw",
@@ -147,8 +147,6 @@ class Server:
             return StoreError(f"{self.shown} is locked by another program; try again later")
         # Not its detail, which may quote a row.
         cause = error.diag.message_primary or str(error).partition("\n")[0]
-        if password := self.options.get("password"):
-            cause = cause.replace(password, "***")
         if isinstance(error, psycopg.OperationalError):
             return StoreError(f"the database {self.shown} is not available ({cause}): try again")
         return StoreError(f"{self.shown}: {cause}")

@@ -117,7 +117,8 @@ class PostgresStore(SqlStore):
         ((self._stamp,),) = self._db.begin(
             f"""BEGIN; {_IMPATIENT}; SELECT set_config('openclaw.is_writer',
             pg_try_advisory_xact_lock_shared({self._write_lock})::text, true);
-            SELECT (revision + 1) * current_setting('openclaw.is_writer')::bool::int FROM counters"""
+            SELECT (revision + 1) * current_setting('openclaw.is_writer')::bool::int
+            FROM counters"""
         )
         if not self._stamp:
             self._db.roll_back()

@@ -55,6 +55,11 @@ class SqlReader(ABC):
         )
         return Row(*row) if row else None
 
+    def live_ids(self, keys: Sequence[str]) -> "array[int]":
+        query = """SELECT s.id FROM json_each(?) CROSS JOIN keys k ON k.key = value
+            CROSS JOIN sessions s ON s.id = k.id"""
+        return self._integers(query, self._db.texts(keys))
+
     def revision(self) -> int:
         return int(self._one("SELECT revision FROM counters"))
 

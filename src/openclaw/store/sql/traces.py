@@ -8,9 +8,9 @@ from openclaw.store.chunks import Chunk
 from openclaw.store.sql.db import SPAN, Db
 from openclaw.store.sql.writing import SqlWriter
 
-_ADD = f"""INSERT INTO trajectories (id, events, messages, size, frame) VALUES (
-    coalesce((SELECT id + events FROM trajectories WHERE {SPAN} ORDER BY id DESC LIMIT 1), ?1 << 32),
-    ?2, 0, ?3, ?4)"""
+_ADD = f"""INSERT INTO trajectories (id, events, messages, size, frame) VALUES (coalesce(
+    (SELECT id + events FROM trajectories WHERE {SPAN} ORDER BY id DESC LIMIT 1), ?1 << 32
+), ?2, 0, ?3, ?4)"""
 _ACCOUNT = """UPDATE transcripts SET trajectory_bytes = trajectory_bytes + ?,
     trajectory_size = trajectory_size + ? WHERE id = ? RETURNING trajectory_size"""
 

@@ -89,23 +89,24 @@ class SqlWriter(SqlReader):
                     count = head.events.count()
                     grown = update.events, update.messages, size, update.leaf
                     transcripts.append((count, *grown, head.ref))
-                    tails.append((head.ref << 32 | count, update.block))
                     if head.events.tail_bytes + size >= limits.TAIL_BYTES_MAX:
-                        full.append(head.ref)
+                        full.append(update)
+                    else:
+                        tails.append((head.ref << 32 | count, update.block))
             db.executemany(
                 "UPDATE sessions SET updated_at = ?, flags = ?, revision = ? WHERE id = ?", rows
             )
             db.executemany("UPDATE entries SET json = ? WHERE id = ?", entries)
             self._write_labels(labels)
-            if tails:
+            if transcripts:
                 db.executemany(_GROW, transcripts)
                 db.executemany("INSERT INTO tails VALUES (?, ?)", tails)
                 db.execute(
                     "INSERT INTO search_due SELECT value FROM carray(?) WHERE true" + _UNLESS_THERE,
                     (self._db.numbers([each[-1] for each in transcripts]),),
                 )
-            for ref in full:
-                self._seal_tail(ref)
+            for update in full:
+                self._seal_tail(update)
 
     def _write_labels(self, labels: Sequence[tuple[int, str | None]]) -> None:
         if labels:
@@ -117,10 +118,13 @@ class SqlWriter(SqlReader):
             cleared = [(row_id,) for row_id, label in labels if not label]
             self._db.executemany("DELETE FROM labels WHERE session = ?", cleared)
 
-    def _seal_tail(self, ref: int) -> None:
-        first = self._one(f"SELECT min(id) & {LOW} FROM tails WHERE {SPAN}", ref)
+    def _seal_tail(self, update: Update) -> None:
+        """With the block that fills it, which so never takes up pages as plain text."""
+        ref = update.head.ref
+        blocks = read_tail(self._db, ref)
+        first = update.head.events.count() - sum(block.count(b"\n") for block in blocks)
         writer = ChunkWriter(self._db, "chunks")
-        _, _, stored = writer.write(ref, map(seal, reblock(read_tail(self._db, ref))), first)
+        _, _, stored = writer.write(ref, map(seal, reblock([*blocks, update.block])), first)
         writer.flush()
         self._db.execute(f"DELETE FROM tails WHERE {SPAN}", (ref,))
         self._db.execute(

@@ -1,0 +1,213 @@
+"""Several gateways on one database."""
+
+import json
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from msgspec.structs import replace
+from websockets.exceptions import ConnectionClosed
+
+from openclaw.store.opening import make_sure_of
+from tests.postgres_server import PASSWORD, running_postgres
+from tests.serving import dm, eventually, use
+
+KEY = "agent:main:irc:direct:ann"
+
+
+@pytest.fixture
+def own_postgres():
+    with running_postgres(options=()) as server:
+        yield server
+
+
+def status(client, key=KEY):
+    return client.call("chat.history", sessionKey=key)["sessionInfo"].get("status")
+
+
+def test_many_may_make_the_schema_at_once(url, location):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(make_sure_of, [replace(location, url=url)] * 6))
+
+
+def test_turns_are_ordered_across_gateways_and_each_reply_reaches_its_own_request(
+    url, start, model
+):
+    first, second = (start(url, **model.config()).connect() for _ in range(2))
+    second.call("sessions.subscribe")
+    held = first.send("inbound.send", **dm("ann", "hold"))
+    assert second.event("chat", state="delta")["deltaText"] == "half"
+    assert second.event("sessions.changed", reason="create")["sessionKey"] == KEY
+    later = []
+    for number, client in enumerate((second, first, second)):
+        later.append((client, client.send("inbound.send", **dm("ann", f"m{number}"))))
+        client.inbound("ann", f"note{number}", reply=False)
+    assert len(model.requests) == 1
+    model.go.set()
+    assert first.reply(held)["payload"]["replies"][0]["text"] == "half"
+    replies = [client.reply(request)["payload"]["replies"][0]["text"] for client, request in later]
+    assert replies == ["re: m0", "re: m1", "re: m2"]
+    expected = [text for n in range(3) for text in (f"m{n}", f"re: m{n}", f"note{n}")]
+    assert second.history(KEY) == ["hold", "half", *expected]
+
+
+def test_a_turn_is_stopped_from_another_gateway(url, start, model):
+    first, second = (start(url, **model.config()).connect() for _ in range(2))
+    first.call("chat.send", sessionKey=KEY, message="hold", idempotencyKey="one")
+    second.event("chat", state="delta")
+    second.call("chat.send", sessionKey=KEY, message="waits", idempotencyKey="two")
+    assert second.call("chat.abort", sessionKey=KEY)["runIds"] == ["one", "two"]
+    for run in ("one", "two"):
+        first.event("chat", runId=run, state="aborted")
+    assert second.history(KEY) == ["hold", "half", "waits"]
+
+
+def test_a_dead_gateway_s_session_frees_itself(url, start, model):
+    dying, survivor = (start(url, **model.config()) for _ in range(2))
+    doomed, client = dying.connect(), survivor.connect()
+    doomed.send("inbound.send", **dm("ann", "hold"))
+    client.event("chat", state="delta")
+    doomed.call("chat.send", sessionKey=KEY, message="orphan", idempotencyKey="x")
+    waiting = client.send("inbound.send", **dm("ann", "next"))
+    dying.process.kill()
+    assert client.reply(waiting)["payload"]["replies"][0]["text"] == "re: next"
+    assert "send that again" in client.event("outbound")["text"]
+    assert client.history(KEY) == ["hold", "orphan", "next", "re: next"]
+
+
+def test_cron_runs_once_and_its_letter_reaches_a_bridge_elsewhere(url, start, model):
+    gateways = [start(url, **model.config()) for _ in range(3)]
+    clients = [gateway.connect() for gateway in gateways]
+    job = clients[2].call(
+        "cron.add",
+        name="tick",
+        schedule={"kind": "every", "everyMs": 1000},
+        sessionTarget="isolated",
+        payload={"kind": "agentTurn", "message": "tick"},
+        delivery={"mode": "announce", "channel": "irc", "to": "ann"},
+    )
+    letter = clients[1].event("outbound")
+    assert clients[2].call("outbound.ack", id=letter["id"])["acked"] == 1
+    gateways[0].process.kill()  # the first to start leads
+
+    def times():
+        return [run["runAtMs"] for run in clients[1].call("cron.runs", id=job["id"])["entries"]]
+
+    before = len(times())
+    eventually(lambda: len(times()) >= before + 3)
+    found = times()
+    clients[1].call("cron.remove", id=job["id"])
+    anchor = job["schedule"]["anchorMs"]
+    assert len({(at - anchor) // 1000 for at in found}) == len(found)
+    eventually(lambda: clients[2].call("cron.list")["total"] == 0)
+
+
+def test_search_cleanup_revival_and_tools_work_from_any_gateway(url, start, model):
+    session = {"maintenance": {"maxEntries": 2, "mode": "warn"}}
+    first, second = (start(url, session, **model.config()).connect() for _ in range(2))
+    keys = [first.inbound(f"p{n}", f"磁盘 word{n}", reply=False)["sessionKey"] for n in range(5)]
+
+    def found(query):
+        answer = second.call("sessions.search", query=query)
+        return (
+            None
+            if answer.get("indexing")
+            else sorted(hit["sessionKey"] for hit in answer["results"])
+        )
+
+    assert eventually(lambda: found("磁盘")) == keys
+    assert second.call("sessions.cleanup", enforce=True)["capped"] == 3
+    assert eventually(lambda: found("盘")) == keys[3:]
+    assert first.history(keys[0]) == ["磁盘 word0"]
+    assert not first.inbound("p0", "again", reply=False)["isNew"]
+    assert eventually(lambda: found("word0")) == keys[:1]
+    listed = second.inbound("p0", use("sessions_list"))["replies"][0]["text"]
+    assert [row["key"] for row in json.loads(listed)["sessions"]] == keys[:1]
+    assert second.call("sessions.delete", key=keys[0])["deleted"]
+
+
+def test_incognito_stays_in_its_gateway(url, start, postgres, model):
+    first, second = (start(url, **model.config()).connect() for _ in range(2))
+    second.call("sessions.subscribe")
+    key = first.call("sessions.create", incognito=True, message="quinceberry")["key"]
+    first.event("chat", state="final")
+    first.inbound("ann", "hello")
+    second.event("chat", state="final")
+    assert (second.keys(), second.history(key)) == ([KEY], [])
+    assert "incognito" not in json.dumps(second.inbox)
+    assert b"incognito" not in postgres.run("pg_dump", url)
+
+
+def test_with_the_database_down_requests_are_retryable_and_readyz_fails(own_postgres, start):
+    own_postgres.stop(signal.SIGINT)
+    gateway = start(own_postgres.url())
+    client = gateway.connect()
+    for _ in range(2):
+        eventually(lambda: gateway.http("GET", "/readyz")[0] == 503)
+        for error in (
+            client.refused("sessions.list"),
+            client.refused("inbound.send", **dm("ann", reply=False)),
+        ):
+            assert (error["code"], error["retryable"]) == ("UNAVAILABLE", True)
+            assert "is not available" in error["message"]
+            assert PASSWORD not in error["message"]
+        own_postgres.start()
+        eventually(lambda: gateway.http("GET", "/readyz")[0] == 200)
+        client.inbound("ann", reply=False)
+        own_postgres.stop()
+    own_postgres.start()
+
+
+def test_every_acknowledged_message_is_there_once_and_in_order(own_postgres, start, model):
+    """Senders share sessions, and repeat at the next gateway what was not acknowledged."""
+    gateways = [start(own_postgres.url(), **model.config()) for _ in range(3)]
+    acknowledged, done = [0] * 9, threading.Event()
+
+    def send(sender):
+        place = sender
+        while not done.is_set():
+            with suppress(ConnectionClosed, OSError):
+                client = gateways[place % 3].connect()
+                while not done.is_set():
+                    name = f"{sender}-{acknowledged[sender]}"
+                    message = dm(f"p{sender % 2}", name, idempotencyKey=name, reply=sender % 4 == 0)
+                    reply = client.reply(client.send("inbound.send", **message))
+                    assert reply["ok"] or reply["error"]["retryable"], reply
+                    acknowledged[sender] += reply["ok"]
+                    time.sleep(0.002 if reply["ok"] else 0.05)
+            place += 1
+
+    def all_advance():
+        before = list(acknowledged)
+        eventually(
+            lambda: all(now >= then + 5 for now, then in zip(acknowledged, before, strict=True)), 60
+        )
+
+    with ThreadPoolExecutor(9) as pool:
+        senders = [pool.submit(send, number) for number in range(9)]
+        try:
+            all_advance()
+            gateways[0].process.kill()
+            all_advance()
+            own_postgres.stop()
+            own_postgres.start()
+            all_advance()
+        finally:
+            done.set()
+    for sender in senders:
+        sender.result()
+    client, stored = gateways[1].connect(), []
+    for key in ("agent:main:irc:direct:p0", "agent:main:irc:direct:p1"):
+        eventually(lambda key=key: status(client, key) != "running")
+        events = map(json.loads, gateways[1].site.export(key))
+        stored += [
+            e["message"]["content"] for e in events if e.get("message", {}).get("role") == "user"
+        ]
+    for sender, total in enumerate(acknowledged):
+        numbers = [int(text.partition("-")[2]) for text in stored if text.startswith(f"{sender}-")]
+        assert numbers == list(range(len(numbers)))
+        assert len(numbers) >= total
+    assert [gateway.http("GET", "/readyz")[0] for gateway in gateways[1:]] == [200, 200]
