@@ -1,5 +1,7 @@
 """Talking in a browser, to a real gateway and the mock model."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.serving import TOKEN, WRITE
@@ -42,6 +44,27 @@ def test_a_new_thread_streams_stops_and_fails_in_the_open(site, model, start, vi
     model.answer = lambda handler, _: handler.refuse(400, "out of credit")
     ui.say("once more")
     expect(ui.page.get_by_role("alert")).to_contain_text("out of credit")
+
+
+def test_a_chat_is_followed_live_with_its_senders_and_tool_calls(model, start, visit):
+    def answer(handler, messages):
+        if messages[-1]["role"] == "tool":
+            handler.say("all is well")
+        else:
+            handler.call("session_status", "{}")
+
+    bridge = (gateway := start()).connect()
+    group = {"channel": "irc", "peer": {"kind": "group", "id": "garden"}, "senderId": "4471"}
+    bridge.call("inbound.send", text="first", **group)
+    ui = visit(gateway)
+    ui.titles.click()
+    expect(ui.messages).to_have_count(2)
+    model.answer = answer
+    bridge.call("inbound.send", text="status?", **group)
+    expect(ui.messages).to_have_text(["first", re.compile("re: .*first"), "status?", "all is well"])
+    ui.shows("From 4471")
+    ui.page.get_by_text("session_status").click()
+    expect(ui.page.locator("details pre").last).to_contain_text("mock/one")
 
 
 def test_older_messages_come_on_scroll_and_tool_calls_are_folded(site, start, visit):

@@ -34,6 +34,8 @@ function Message({ item: { message, timestamp, calls } }) {
   const isUser = message.role === "user";
   const notes = [
     !isUser && message.role !== "assistant" && asText(message.role),
+    message.senderId && `From ${asText(message.senderId)}`,
+    message.provenance?.kind === "inter_session" && `From session ${asText(message.provenance.sourceSessionKey)}`,
     message.stopReason === "aborted" && "Stopped",
     timestamp && moment(timestamp),
     message.provider !== "openclaw" && asText(message.model),
@@ -51,7 +53,7 @@ export function Said({ isUser, text, notes = [], isBrief }) {
       ${isUser ? html`<div class="bubble" dir="auto">${text}</div>` : html`<${Markdown} text=${text} />`}
       ${!isBrief &&
       html`<footer>
-        <span>${notes.filter(Boolean).join(" · ")}</span>
+        <span>${notes.filter(Boolean).map((note, index) => html`${index > 0 && " · "}<bdi>${note}</bdi>`)}</span>
         ${!isUser && navigator.clipboard && html`<${Copy} text=${text} />`}
       </footer>`}
     </article>

@@ -121,7 +121,7 @@ function Dock({ row, generation, send, stop }) {
 function IncognitoBanner({ row }) {
   return html`
     <div class="banner incognito">
-      <span>This thread is kept in memory only. It is gone when you end it, or when the gateway restarts.</span>
+      <span>Incognito: kept in memory only, until you end it or the gateway restarts.</span>
       <button type="button" class="button" onClick=${() => endIncognito(row)}>End thread</button>
     </div>
   `;

@@ -5,7 +5,7 @@ import { html } from "../core/html.js";
 import { State, useValue } from "../core/state.js";
 import { IconButton } from "./icon.js";
 
-const SHOWN_MS = 8000;
+const SHOWN_MS = 12_000;
 const SHOWN_MAX = 3;
 const shown = new State([]);
 

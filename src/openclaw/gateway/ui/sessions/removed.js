@@ -56,7 +56,7 @@ export function RemovedTable({ agents, text, isGlob }) {
         <tr>
           <th>Session</th>
           <th class="agent">Agent</th>
-          <th class="model">Reason</th>
+          <th class="reason">Reason</th>
           <th class="kind">Events</th>
           <th class="when">Gone</th>
           <th class="verb"><span class="unseen">Actions</span></th>
@@ -79,7 +79,7 @@ function Row({ row }) {
         <p><bdi>${row.key}</bdi></p>
       </td>
       <td class="agent">${row.agentId}</td>
-      <td class="model">${reasonName(row.reason)}</td>
+      <td class="reason">${reasonName(row.reason)}</td>
       <td class="kind">${number(row.events)}</td>
       <td class="when"><${Age} at=${row.removedAt} /></td>
       <td class="verb">
