@@ -1,8 +1,7 @@
 """The methods that read sessions."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice
 from typing import Annotated, Any
@@ -23,27 +22,11 @@ from openclaw.gateway.state import Gateway
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.passages import passage_of
 from openclaw.store.contract import Store
-from openclaw.store.shelf import Shelf
 from openclaw.store.types import Head, Query
 
 _PREVIEW_CHARS = 240
 
 Found = tuple[Desk, int, list[Row]]  # with how many rows it has in all
-
-
-@contextmanager
-def reading(desk: Desk, key: str) -> Iterator[Head | None]:
-    """A live session, or a dormant one from its pack."""
-    store = desk.reader()
-    if store is None:
-        yield None
-        return
-    with store.snapshot():
-        if head := store.head(key):
-            yield head
-            return
-        with Shelf(store, desk.location) as shelf:
-            yield shelf.dormant_head(key)
 
 
 def stores_of(
@@ -130,7 +113,7 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[
 
 def _with_words(gateway: Gateway, params: ListParams, row: Row, desk: Desk) -> dict[str, Any]:
     fields = gateway.rows.fields(row, desk.agent_id)
-    with reading(desk, row.key) as head:
+    with desk.reading(row.key) as head:
         if head and params.include_derived_titles:
             fields |= excerpt.derived_title(row.key, head.events)
         if head and params.include_last_message:
@@ -164,7 +147,8 @@ async def preview(call: Call, params: Preview) -> dict[str, Any]:
         await asyncio.sleep(0)  # a message may be large
         items: list[dict[str, str]] = []
         try:
-            with reading(*call.locate(typed, params.agent_id)[:2]) as head:
+            desk, key, _ = call.locate(typed, params.agent_id)
+            with desk.reading(key) as head:
                 items = (
                     _preview_items(head, min(params.limit, 50), min(params.max_chars, 2000))
                     if head
@@ -187,7 +171,7 @@ class History(Params):
 @method("chat.history", READ)
 def chat_history(call: Call, params: History) -> dict[str, Any]:
     desk, key, agent = call.locate(params.session_key, params.agent_id)
-    with reading(desk, key) as head:
+    with desk.reading(key) as head:
         if head is None:
             info = {"key": key, "hasActiveRun": False}
             return {
@@ -238,7 +222,7 @@ def resolve(call: Call, params: Resolve) -> dict[str, Any]:
 def _candidates(call: Call, params: Resolve) -> Iterable[str]:
     if params.key:
         desk, key, _ = call.locate(params.key, params.agent_id)
-        with reading(desk, key) as head:
+        with desk.reading(key) as head:
             return [key] if head else []
     keys = []
     for _, store in stores_of(call, params.agent_id):

@@ -39,7 +39,8 @@ export function Composer({ name, isIncognito, send, stop }) {
 
   function onKeyDown(event) {
     // While a word is being composed, as in Chinese, Enter only chooses it.
-    if (event.key === "Enter" && !event.shiftKey && !event.isComposing && hasKeyboard.matches) submit(event);
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing && hasKeyboard.matches)
+      submit(event);
   }
 
   function onStop() {
@@ -63,7 +64,12 @@ export function Composer({ name, isIncognito, send, stop }) {
         onKeyDown=${onKeyDown}
       />
       ${stop && html`<button type="button" class="button stop" onClick=${onStop}><${Icon} name="square" />Stop</button>`}
-      <button class="button primary square" aria-label="Send" title="Send" disabled=${!text.trim() || !isOnline}>
+      <button
+        class="button primary square"
+        aria-label="Send"
+        title="Send"
+        disabled=${!text.trim() || !isOnline}
+      >
         <${Icon} name="arrowUp" />
       </button>
     </form>

@@ -7,7 +7,8 @@ export function blocksOf(message) {
     .filter((block) => block && typeof block === "object");
 }
 
-export const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? ""));
+export const asText = (value) =>
+  typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? "");
 
 export function textOf(message) {
   return blocksOf(message)
@@ -29,7 +30,11 @@ export function withResults(items) {
       call.result = item;
       return [];
     }
-    const calls = callsOf(item.message).map((block) => ({ name: block.name, input: block.arguments, id: block.id }));
+    const calls = callsOf(item.message).map((block) => ({
+      name: block.name,
+      input: block.arguments,
+      id: block.id,
+    }));
     for (const each of calls) open.set(each.id, each);
     return { ...item, calls };
   });

@@ -12,30 +12,41 @@ import { titleOf } from "../sessions/names.js";
 export function Header({ session, row, earlier, generation }) {
   const generations = [
     [0, "Current"],
-    ...(earlier ?? []).map(({ endedAt }, index) => [index + 1, endedAt ? `Until ${moment(endedAt)}` : `Earlier ${index + 1}`]),
+    ...(earlier ?? []).map(({ endedAt }, index) => [
+      index + 1,
+      endedAt ? `Until ${moment(endedAt)}` : `Earlier ${index + 1}`,
+    ]),
   ];
   return html`
     <header class="view-header chat-header">
-      <a class="button quiet square back" href="#/sessions" aria-label="Back to sessions"><${Icon} name="arrowLeft" /></a>
+      <a class="button quiet square back" href="#/sessions" aria-label="Back to sessions">
+        <${Icon} name="arrowLeft" />
+      </a>
       <div class="heading">
         <div>
           <h1><bdi>${titleOf(row ?? session)}</bdi></h1>
           ${row && html`<${Marks} row=${row} />`}
         </div>
-        <p>${row && html`${row.agentId} · ${row.model}<span class="key"> · <bdi>${row.key}</bdi></span>`}</p>
+        <p>
+          ${row && html`${row.agentId} · ${row.model}<span class="key"> · <bdi>${row.key}</bdi></span>`}
+        </p>
       </div>
-      ${generations.length > 1 &&
-      html`<${Select}
-        label="Generation"
-        value=${generation}
-        options=${generations}
-        onChange=${(chosen) => go(chatLink(row, { generation: Number(chosen) }))}
-      />`}
-      ${row &&
-      html`
-        <${ContextBar} row=${row} />
-        <${MenuButton} label="Session actions" items=${() => actionsFor(row, generation)} />
-      `}
+      ${
+        generations.length > 1 &&
+        html`<${Select}
+          label="Generation"
+          value=${generation}
+          options=${generations}
+          onChange=${(chosen) => go(chatLink(row, { generation: Number(chosen) }))}
+        />`
+      }
+      ${
+        row &&
+        html`
+          <${ContextBar} row=${row} />
+          <${MenuButton} label="Session actions" items=${() => actionsFor(row, generation)} />
+        `
+      }
     </header>
   `;
 }

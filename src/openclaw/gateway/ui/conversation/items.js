@@ -17,11 +17,13 @@ const MARKS = {
 export function Item({ item, isSought }) {
   return html`
     <div class="item ${isSought ? "sought" : ""}" data-position=${item.position}>
-      ${!item.message
-        ? html`<${Mark} item=${item} />`
-        : isResult(item.message)
-          ? html`<${ToolCall} name=${item.message.toolName} result=${item} />`
-          : html`<${Message} item=${item} />`}
+      ${
+        !item.message
+          ? html`<${Mark} item=${item} />`
+          : isResult(item.message)
+            ? html`<${ToolCall} name=${item.message.toolName} result=${item} />`
+            : html`<${Message} item=${item} />`
+      }
       ${item.shortened && html`<${Shortened} />`}
     </div>
   `;
@@ -35,7 +37,8 @@ function Message({ item: { message, timestamp, calls } }) {
   const notes = [
     !isUser && message.role !== "assistant" && asText(message.role),
     message.senderId && `From ${asText(message.senderId)}`,
-    message.provenance?.kind === "inter_session" && `From session ${asText(message.provenance.sourceSessionKey)}`,
+    message.provenance?.kind === "inter_session" &&
+      `From session ${asText(message.provenance.sourceSessionKey)}`,
     message.stopReason === "aborted" && "Stopped",
     timestamp && moment(timestamp),
     message.provider !== "openclaw" && asText(message.model),
@@ -49,13 +52,20 @@ function Message({ item: { message, timestamp, calls } }) {
 /** A person's words are shown as they were typed. */
 export function Said({ isUser, text, notes = [], isBrief }) {
   return html`
-    <article class="said ${isUser ? "user" : "assistant"}" aria-label=${isUser ? "User" : "Assistant"}>
+    <article
+      class="said ${isUser ? "user" : "assistant"}"
+      aria-label=${isUser ? "User" : "Assistant"}
+    >
       ${isUser ? html`<div class="bubble" dir="auto">${text}</div>` : html`<${Markdown} text=${text} />`}
-      ${!isBrief &&
-      html`<footer>
-        <span>${notes.filter(Boolean).map((note, index) => html`${index > 0 && " · "}<bdi>${note}</bdi>`)}</span>
-        ${!isUser && navigator.clipboard && html`<${Copy} text=${text} />`}
-      </footer>`}
+      ${
+        !isBrief &&
+        html`<footer>
+          <span>
+            ${notes.filter(Boolean).map((note, index) => html`${index > 0 && " · "}<bdi>${note}</bdi>`)}
+          </span>
+          ${!isUser && navigator.clipboard && html`<${Copy} text=${text} />`}
+        </footer>`
+      }
     </article>
   `;
 }
@@ -81,8 +91,16 @@ function ToolCall({ name, input, result }) {
         ${result?.message.isError && html`<span class="badge danger">Failed</span>`}
         <${Icon} name="chevronRight" />
       </summary>
-      ${input !== undefined && html`<p>Input</p><pre>${asText(input)}</pre>`}
-      ${result && html`<p>Result</p><pre>${textOf(result.message)}</pre>`}
+      ${
+        input !== undefined &&
+        html`<p>Input</p>
+          <pre>${asText(input)}</pre>`
+      }
+      ${
+        result &&
+        html`<p>Result</p>
+          <pre>${textOf(result.message)}</pre>`
+      }
       ${result?.shortened && input !== undefined && html`<${Shortened} />`}
     </details>
   `;

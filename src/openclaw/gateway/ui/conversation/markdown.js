@@ -6,8 +6,10 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { html } from "../core/html.js";
 
 const LINKS = /^(https?:\/\/|mailto:)/i;
+const BLOCKS = "blockquote h1 h2 h3 h4 h5 h6 hr li ol p pre table tbody td th thead tr ul";
+const INLINES = "a br code em s strong";
 const SANITISING = {
-  ALLOWED_TAGS: "a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_TAGS: `${BLOCKS} ${INLINES}`.split(" "),
   ALLOWED_ATTR: ["align", "href", "start"],
   ADD_URI_SAFE_ATTR: ["align", "start"],
   ALLOWED_URI_REGEXP: LINKS,
@@ -24,7 +26,8 @@ parser.validateLink = (url) => LINKS.test(url);
 // Loading an image would tell its server that the message was read, and whatever its address holds.
 rules.image = (tokens, index) => {
   const image = tokens[index];
-  return `<a href="${escapeHtml(image.attrGet("src"))}">[image${image.content && ": "}${escapeHtml(image.content)}]</a>`;
+  const name = image.content ? `[image: ${image.content}]` : "[image]";
+  return `<a href="${escapeHtml(image.attrGet("src"))}">${escapeHtml(name)}</a>`;
 };
 
 // The page's policy allows no style attribute.

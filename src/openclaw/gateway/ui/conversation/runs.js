@@ -10,7 +10,12 @@ export const runs = new Map();
 
 listen("chat", ({ sessionKey, runId, state, message, errorMessage }) => {
   // An answer to a command does not end the run beside it.
-  if (state !== "delta" && runs.get(sessionKey)?.state === "delta" && runs.get(sessionKey).runId !== runId) return;
+  if (
+    state !== "delta" &&
+    runs.get(sessionKey)?.state === "delta" &&
+    runs.get(sessionKey).runId !== runId
+  )
+    return;
   runs.delete(sessionKey);
   if (state === "delta" || state === "error") {
     runs.set(sessionKey, { runId, state, text: textOf(message), errorMessage });

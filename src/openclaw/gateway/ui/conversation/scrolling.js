@@ -32,7 +32,8 @@ export function useScrolling({ items, hasNewer }) {
     place.firstTop = place.first?.offsetTop;
   }
 
-  const isNearEnd = (box) => !place.hasNewer && box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_PX;
+  const isNearEnd = (box) =>
+    !place.hasNewer && box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_PX;
 
   function follow(follows) {
     place.follows = follows;

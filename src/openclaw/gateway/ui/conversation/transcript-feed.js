@@ -49,12 +49,16 @@ export class TranscriptFeed extends Feed {
 
   /** Positions mean something else after a reset, a restore or a cut. */
   #continues(page) {
-    return page.sessionId === this.value.sessionId && page.earlier.length === this.value.earlier.length;
+    return (
+      page.sessionId === this.value.sessionId && page.earlier.length === this.value.earlier.length
+    );
   }
 
   async catchUp() {
     const last = this.value.items?.at(-1);
-    const page = last && (await this.#read({ after: last.position, limit: this.value.hasNewer ? 1 : CATCH_UP_ITEMS }));
+    const page =
+      last &&
+      (await this.#read({ after: last.position, limit: this.value.hasNewer ? 1 : CATCH_UP_ITEMS }));
     if (!page || !this.#continues(page)) return this.#open();
     if (this.value.hasNewer) return this.#show({ sessionInfo: page.sessionInfo });
     this.#append(page);
@@ -67,7 +71,11 @@ export class TranscriptFeed extends Feed {
   }
 
   #append({ items, hasNewer, sessionInfo }) {
-    this.#show({ items: items.length ? [...this.value.items, ...items] : this.value.items, hasNewer, sessionInfo });
+    this.#show({
+      items: items.length ? [...this.value.items, ...items] : this.value.items,
+      hasNewer,
+      sessionInfo,
+    });
   }
 
   // In one step, so that a message is never seen twice, or not at all.
@@ -104,11 +112,19 @@ export class TranscriptFeed extends Feed {
     // Sent again after a break, a message keeps its id, and is not stored twice.
     const runId = this.#unanswered?.text === text ? this.#unanswered.runId : randomId();
     const { key, agentId } = this.#params;
-    const forget = () => this.update({ sent: this.value.sent.filter((each) => each.runId !== runId) });
+    const forget = () =>
+      this.update({ sent: this.value.sent.filter((each) => each.runId !== runId) });
     this.#unanswered = { text, runId };
-    this.update({ sent: [...this.value.sent.filter((each) => each.reply === undefined), { runId, text }] });
+    this.update({
+      sent: [...this.value.sent.filter((each) => each.reply === undefined), { runId, text }],
+    });
     try {
-      const { status } = await call("chat.send", { sessionKey: key, agentId, message: text, idempotencyKey: runId });
+      const { status } = await call("chat.send", {
+        sessionKey: key,
+        agentId,
+        message: text,
+        idempotencyKey: runId,
+      });
       this.#unanswered = null;
       if (status !== "started") forget();
       this.refresh();

@@ -36,18 +36,32 @@ export function ConversationView({ session, generation, at }) {
   return html`
     <${Header} session=${session} row=${row} earlier=${row && earlier} generation=${generation} />
     ${row?.incognito && html`<${IncognitoBanner} row=${row} />`}
-    <div class="scroller transcript" role="region" aria-label="Messages" tabindex="0" ref=${scroller} onScroll=${onScroll}>
+    <div
+      class="scroller transcript"
+      role="region"
+      aria-label="Messages"
+      tabindex="0"
+      ref=${scroller}
+      onScroll=${onScroll}
+    >
       <div class="column">
-        ${isGone
-          ? html`<${Gone} isIncognito=${session.incognito} />`
-          : items
-            ? html`<${Messages} state=${state} feed=${feed} generation=${generation} at=${at} />`
-            : !error && html`<${Loading} what="the conversation" />`}
+        ${
+          isGone
+            ? html`<${Gone} isIncognito=${session.incognito} />`
+            : items
+              ? html`<${Messages} state=${state} feed=${feed} generation=${generation} at=${at} />`
+              : !error && html`<${Loading} what="the conversation" />`
+        }
       </div>
     </div>
     <div class="column dock">
-      ${row && !isAtEnd &&
-      html`<button type="button" class="button to-end" onClick=${showNewest}><${Icon} name="arrowDown" />Newest</button>`}
+      ${
+        row &&
+        !isAtEnd &&
+        html`<button type="button" class="button to-end" onClick=${showNewest}>
+          <${Icon} name="arrowDown" />Newest
+        </button>`
+      }
       ${error && !isGone && html`<${Problem} error=${error} retry=${() => feed.reload()} />`}
       ${row && html`<${Dock} row=${row} generation=${generation} send=${send} stop=${() => feed.abort()} />`}
     </div>
@@ -61,29 +75,40 @@ function Messages({ state, feed, generation, at }) {
   const stored = useMemo(
     () =>
       withResults(items).map(
-        (item) => html`<${Item} key=${`${state.sessionId} ${item.position}`} item=${item} isSought=${item.position === at} />`,
+        (item) =>
+          html`<${Item}
+            key=${`${state.sessionId} ${item.position}`}
+            item=${item}
+            isSought=${item.position === at}
+          />`,
       ),
     [items],
   );
   const isRunning = row.hasActiveRun && !generation;
   return html`
     ${hasOlder && html`<${More} page=${first} load=${() => feed.loadOlder(first)}>Show older messages<//>`}
-    ${!hasOlder &&
-    generation < earlier.length &&
-    html`<div class="more">
-      <a class="button quiet" href=${chatLink(row, { generation: generation + 1 })}>
-        <${Icon} name="rotateCcw" />Read the generation before this
-      </a>
-    </div>`}
-    ${!items.length &&
-    !sent.length &&
-    html`<${Empty} icon="messagesSquare" title="No messages">
-      ${generation ? "Nothing was said in this generation." : "What is said in this session appears here."}
-    <//>`}
+    ${
+      !hasOlder &&
+      generation < earlier.length &&
+      html`<div class="more">
+        <a class="button quiet" href=${chatLink(row, { generation: generation + 1 })}>
+          <${Icon} name="rotateCcw" />Read the generation before this
+        </a>
+      </div>`
+    }
+    ${
+      !items.length &&
+      !sent.length &&
+      html`<${Empty} icon="messagesSquare" title="No messages">
+        ${generation ? "Nothing was said in this generation." : "What is said in this session appears here."}
+      <//>`
+    }
     ${stored}
-    ${hasNewer
-      ? html`<${More} page=${last} load=${() => feed.loadNewer(last)}>Show newer messages<//>`
-      : html`<${Unstored} run=${run} isRunning=${isRunning} sent=${sent} />`}
+    ${
+      hasNewer
+        ? html`<${More} page=${last} load=${() => feed.loadNewer(last)}>Show newer messages<//>`
+        : html`<${Unstored} run=${run} isRunning=${isRunning} sent=${sent} />`
+    }
     <p class="unseen" role="status">${isRunning ? "The assistant is writing." : ""}</p>
   `;
 }
@@ -96,7 +121,11 @@ function Unstored({ run, isRunning, sent }) {
     ${sent.map(
       ({ runId, text, reply }) => html`
         <div key=${runId}>
-          <${Said} isUser text=${text} notes=${[reply === undefined && (isRunning ? "Queued" : "Sending")]} />
+          <${Said}
+            isUser
+            text=${text}
+            notes=${[reply === undefined && (isRunning ? "Queued" : "Sending")]}
+          />
           ${reply && html`<${Said} text=${reply} />`}
         </div>
       `,
@@ -105,7 +134,8 @@ function Unstored({ run, isRunning, sent }) {
 }
 
 function Dock({ row, generation, send, stop }) {
-  const notice = (text, action) => html`<div class="notice"><${Icon} name="info" /><span>${text}</span>${action}</div>`;
+  const notice = (text, action) =>
+    html`<div class="notice"><${Icon} name="info" /><span>${text}</span>${action}</div>`;
   if (generation) {
     const back = html`<a class="button" href=${chatLink(row)}>Back to the current one</a>`;
     return notice("This is an earlier generation. The model no longer sees it.", back);
@@ -113,9 +143,17 @@ function Dock({ row, generation, send, stop }) {
   if (!can("write")) return notice("This credential can only read.");
   if (row.archived) {
     const unarchive = () => attempt(() => patch(row, { archived: false }));
-    return notice("This session is archived.", html`<button type="button" class="button" onClick=${unarchive}>Unarchive</button>`);
+    return notice(
+      "This session is archived.",
+      html`<button type="button" class="button" onClick=${unarchive}>Unarchive</button>`,
+    );
   }
-  return html`<${Composer} name=${identity(row)} isIncognito=${row.incognito} send=${send} stop=${row.hasActiveRun && stop} />`;
+  return html`<${Composer}
+    name=${identity(row)}
+    isIncognito=${row.incognito}
+    send=${send}
+    stop=${row.hasActiveRun && stop}
+  />`;
 }
 
 function IncognitoBanner({ row }) {
@@ -130,7 +168,9 @@ function IncognitoBanner({ row }) {
 function Gone({ isIncognito }) {
   const action = html`<a class="button" href="#/sessions">Back to sessions</a>`;
   return isIncognito
-    ? html`<${Empty} icon="hatGlasses" title="This incognito thread has ended" action=${action}>Nothing of it was kept.<//>`
+    ? html`<${Empty} icon="hatGlasses" title="This incognito thread has ended" action=${action}>
+        Nothing of it was kept.
+      <//>`
     : html`<${Empty} icon="trash" title="There is no such session" action=${action}>
         If it was deleted, it can be restored from Removed.
       <//>`;

@@ -88,7 +88,9 @@ const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed
 function open(auth) {
   hangUp();
   offer = auth;
-  socket = new WebSocket(`${location.protocol.replace("http", "ws")}//${location.host}${location.pathname}`);
+  socket = new WebSocket(
+    `${location.protocol.replace("http", "ws")}//${location.host}${location.pathname}`,
+  );
   expectTraffic();
   return new Promise((settled) => {
     socket.onclose = () => settled(broke());

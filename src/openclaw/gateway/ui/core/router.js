@@ -11,7 +11,8 @@ addEventListener("hashchange", () => route.set(parse()));
 function parse() {
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
   const params = new URLSearchParams(query);
-  const number = (name) => (/^\d{1,9}$/.test(params.get(name)) ? Number(params.get(name)) : undefined);
+  const number = (name) =>
+    /^\d{1,9}$/.test(params.get(name)) ? Number(params.get(name)) : undefined;
   const session = params.has("key")
     ? { key: params.get("key"), agentId: params.get("agent") ?? undefined }
     : incognito.get(params.get("thread"));

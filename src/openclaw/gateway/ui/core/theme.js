@@ -3,7 +3,9 @@ import { State } from "./state.js";
 const STORED = "openclaw.theme";
 const THEMES = ["system", "light", "dark"];
 
-export const theme = new State(THEMES.find((each) => each === localStorage.getItem(STORED)) ?? "system");
+export const theme = new State(
+  THEMES.find((each) => each === localStorage.getItem(STORED)) ?? "system",
+);
 document.documentElement.dataset.theme = theme.value;
 
 export function nextTheme() {

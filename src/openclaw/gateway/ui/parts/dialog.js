@@ -37,23 +37,33 @@ function Dialog({ question }) {
   }
 
   return html`
-    <dialog ref=${dialog} aria-labelledby="question" onClose=${() => asked.value === question && asked.set(null)}>
+    <dialog
+      ref=${dialog}
+      aria-labelledby="question"
+      onClose=${() => asked.value === question && asked.set(null)}
+    >
       <form onSubmit=${submit} autocomplete="off">
         <h2 id="question">${title}</h2>
         <p>${text}</p>
-        ${field &&
-        html`<input
-          type="text"
-          dir="auto"
-          maxlength="512"
-          aria-label=${field.label}
-          value=${value}
-          onInput=${(event) => setValue(event.target.value)}
-        />`}
+        ${
+          field &&
+          html`<input
+            type="text"
+            dir="auto"
+            maxlength="512"
+            aria-label=${field.label}
+            value=${value}
+            onInput=${(event) => setValue(event.target.value)}
+          />`
+        }
         ${error && html`<${Problem} error=${error} />`}
         <footer>
-          <button type="button" class="button" onClick=${() => dialog.current.close()}>Cancel</button>
-          <button class="button ${isDangerous ? "danger" : "primary"}" disabled=${isBusy}>${verb}</button>
+          <button type="button" class="button" onClick=${() => dialog.current.close()}>
+            Cancel
+          </button>
+          <button class="button ${isDangerous ? "danger" : "primary"}" disabled=${isBusy}>
+            ${verb}
+          </button>
         </footer>
       </form>
     </dialog>

@@ -26,7 +26,12 @@ export function SearchField({ label, value, onChange, ...rest }) {
 export function Select({ label, value, options, onChange }) {
   return html`
     <span class="select">
-      <select aria-label=${label} autocomplete="off" value=${value} onChange=${(event) => onChange(event.target.value)}>
+      <select
+        aria-label=${label}
+        autocomplete="off"
+        value=${value}
+        onChange=${(event) => onChange(event.target.value)}
+      >
         ${options.map(([each, name]) => html`<option key=${each} value=${each}>${name}</option>`)}
       </select>
       <${Icon} name="chevronRight" />
@@ -42,7 +47,9 @@ export function Segments({ label, value, options, onChange }) {
     <div class="segments" role="group" aria-label=${label}>
       ${options.map(
         ([each, name]) => html`
-          <button type="button" aria-pressed=${each === value} onClick=${() => onChange(each)}>${name}</button>
+          <button type="button" aria-pressed=${each === value} onClick=${() => onChange(each)}>
+            ${name}
+          </button>
         `,
       )}
     </div>

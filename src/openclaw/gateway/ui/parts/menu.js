@@ -11,7 +11,12 @@ const opened = new State(null);
 /** `items` gives `{icon, name, run, isDangerous}` for each choice. */
 export function MenuButton({ label, items }) {
   const open = (event) => opened.set({ anchor: event.currentTarget, label, items: items() });
-  return html`<${IconButton} name="ellipsis" label=${label} aria-haspopup="menu" onClick=${open} />`;
+  return html`<${IconButton}
+    name="ellipsis"
+    label=${label}
+    aria-haspopup="menu"
+    onClick=${open}
+  />`;
 }
 
 export function MenuHost() {
@@ -62,7 +67,12 @@ function Menu({ menu }) {
     >
       ${items.map(
         (item) => html`
-          <button type="button" role="menuitem" class=${item.isDangerous && "danger"} onClick=${() => choose(item)}>
+          <button
+            type="button"
+            role="menuitem"
+            class=${item.isDangerous && "danger"}
+            onClick=${() => choose(item)}
+          >
             <${Icon} name=${item.icon} />${item.name}
           </button>
         `,

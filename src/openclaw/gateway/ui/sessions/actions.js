@@ -12,20 +12,30 @@ import { target, titleOf } from "./names.js";
 /** Those that the credential and the session allow. */
 export function actionsFor(row, generation = 0) {
   const isStored = !row.incognito;
-  const item = (isOffered, icon, name, run, isDangerous) => isOffered && { icon, name, run, isDangerous };
-  const exporting = (format) => () => attempt(() => download(row, format, generation), "Exporting…");
+  const item = (isOffered, icon, name, run, isDangerous) =>
+    isOffered && { icon, name, run, isDangerous };
+  const exporting = (format) => () =>
+    attempt(() => download(row, format, generation), "Exporting…");
   const marking = (fields) => () => attempt(() => patch(row, fields));
   return [
     item(can("write"), "tag", "Label…", () => label(row)),
     item(can("write") && !row.archived && !row.pinned, "pin", "Pin", marking({ pinned: true })),
     item(can("write") && row.pinned, "pinOff", "Unpin", marking({ pinned: false })),
-    item(can("write") && isStored && !row.archived && !row.isMain, "archive", "Archive", () => archive(row)),
+    item(can("write") && isStored && !row.archived && !row.isMain, "archive", "Archive", () =>
+      archive(row),
+    ),
     item(can("write") && row.archived, "archiveArrowUp", "Unarchive", marking({ archived: false })),
     item(isStored, "download", "Export as Markdown", exporting("markdown")),
     item(isStored, "download", "Export as JSONL", exporting("jsonl")),
     item(can("admin") && !row.archived, "shrink", "Compact", () => compact(row)),
     item(can("admin") && isStored && !row.archived, "rotateCcw", "Reset…", () => reset(row)),
-    item(isStored && !row.isMain && can(row.archived ? "write" : "admin"), "trash", "Delete…", () => remove(row), true),
+    item(
+      isStored && !row.isMain && can(row.archived ? "write" : "admin"),
+      "trash",
+      "Delete…",
+      () => remove(row),
+      true,
+    ),
     item(!isStored, "trash", "End thread…", () => endIncognito(row), true),
   ].filter(Boolean);
 }
@@ -70,7 +80,11 @@ function reset(row) {
 }
 
 async function deleteAndLeave(row) {
-  await call("sessions.delete", { ...target(row), expectedSessionId: row.sessionId, archivedOnly: row.archived });
+  await call("sessions.delete", {
+    ...target(row),
+    expectedSessionId: row.sessionId,
+    archivedOnly: row.archived,
+  });
   if (route.value.session?.key === row.key) go("#/sessions");
 }
 
@@ -99,6 +113,9 @@ export function endIncognito(row) {
 
 export async function restore(row) {
   const { sessions, earlierGenerations } = await call("sessions.restore", target(row));
-  if (!sessions && !earlierGenerations) throw new Error("there is nothing left to restore under this key");
-  toast(sessions ? "Restored." : "Its key is in use again, so it came back as an earlier generation.");
+  if (!sessions && !earlierGenerations)
+    throw new Error("there is nothing left to restore under this key");
+  toast(
+    sessions ? "Restored." : "Its key is in use again, so it came back as an earlier generation.",
+  );
 }

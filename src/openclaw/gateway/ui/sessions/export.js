@@ -11,7 +11,9 @@ export async function download(row, format, generation) {
     part = await call("sessions.export", { ...target(row), format, generation, ...from });
     parts.push(new Blob([part.text]));
   }
-  const name = titleOf(row).replace(/[^\p{L}\p{M}\p{N}]+/gu, "-").slice(0, 80);
+  const name = titleOf(row)
+    .replace(/[^\p{L}\p{M}\p{N}]+/gu, "-")
+    .slice(0, 80);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob(parts, { type: "application/octet-stream" }));
   link.download = `${name}.${EXTENSIONS[format]}`;

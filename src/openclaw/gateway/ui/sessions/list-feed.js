@@ -32,7 +32,8 @@ export class ListFeed extends Feed {
   async catchUp(isStale) {
     const changedAt = this.#changedAt;
     this.#changedAt = new Map();
-    const isCurrent = (row) => !changedAt.has(identity(row)) || changedAt.get(identity(row)) === row.updatedAt;
+    const isCurrent = (row) =>
+      !changedAt.has(identity(row)) || changedAt.get(identity(row)) === row.updatedAt;
     const hasPiledUp = this.value.rows?.length > 2 * this.#pagesWanted * this.#params.limit;
     const known = isStale || hasPiledUp ? [] : this.value.rows.filter(isCurrent);
     const fresh = [];
@@ -46,7 +47,8 @@ export class ListFeed extends Feed {
         return this.update({ rows: distinct(fresh), cursor: page.nextCursor, total });
       }
       const joint = known.findIndex((row) => isSame(row, fresh.at(-1)));
-      if (joint >= 0) return this.update({ rows: distinct([...fresh, ...known.slice(joint + 1)]), total });
+      if (joint >= 0)
+        return this.update({ rows: distinct([...fresh, ...known.slice(joint + 1)]), total });
     }
   }
 
@@ -55,7 +57,10 @@ export class ListFeed extends Feed {
       if (cursor !== this.value.cursor) return;
       const page = await this.#page(cursor);
       this.#pagesWanted++;
-      this.update({ rows: distinct([...this.value.rows, ...page.sessions]), cursor: page.nextCursor });
+      this.update({
+        rows: distinct([...this.value.rows, ...page.sessions]),
+        cursor: page.nextCursor,
+      });
     });
   }
 }
@@ -66,7 +71,8 @@ export async function lookUp(agentId, keys) {
   return (key) => sessions.find((row) => row.key === key) ?? { key, agentId };
 }
 
-const isSame = (one, other) => identity(one) === identity(other) && one.updatedAt === other.updatedAt;
+const isSame = (one, other) =>
+  identity(one) === identity(other) && one.updatedAt === other.updatedAt;
 
 function distinct(rows) {
   const seen = new Set();

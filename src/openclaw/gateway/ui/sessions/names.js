@@ -15,7 +15,8 @@ export const kindName = (kind) => KINDS[kind] ?? kind;
 export const reasonName = (reason) => REASONS[reason] ?? "Old archive";
 
 /** Only `global` and `unknown` are keys of several agents. */
-export const identity = ({ key, agentId }) => (key.startsWith("agent:") ? key : `${agentId} ${key}`);
+export const identity = ({ key, agentId }) =>
+  key.startsWith("agent:") ? key : `${agentId} ${key}`;
 
 export const target = ({ key, agentId }) => ({ key, agentId });
 
@@ -26,5 +27,11 @@ export function titleOf({ key, label, displayName, derivedTitle, isMain }) {
   const rest = key.replace(/^agent:[^:]*:/, "");
   const [, incognito, id] = rest.match(/^dashboard:(incognito-)?([0-9a-f]{4})[0-9a-f-]{32}$/) ?? [];
   const thread = id && `${incognito ? "Incognito thread" : "Thread"} ${id}`;
-  return label || displayName || derivedTitle || thread || (isMain && rest !== "global" ? "Main session" : rest);
+  return (
+    label ||
+    displayName ||
+    derivedTitle ||
+    thread ||
+    (isMain && rest !== "global" ? "Main session" : rest)
+  );
 }

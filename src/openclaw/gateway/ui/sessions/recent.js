@@ -21,11 +21,13 @@ export function Recent({ current }) {
     >
       ${row.incognito && html`<${Icon} name="hatGlasses" label="Incognito" />`}
       <bdi>${titleOf(row)}</bdi>
-      ${row.hasActiveRun
-        ? html`<span class="dot running" role="img" aria-label="Running" />`
-        : row.pinned
-          ? html`<${Icon} name="pin" label="Pinned" />`
-          : html`<${Age} at=${row.updatedAt} />`}
+      ${
+        row.hasActiveRun
+          ? html`<span class="dot running" role="img" aria-label="Running" />`
+          : row.pinned
+            ? html`<${Icon} name="pin" label="Pinned" />`
+            : html`<${Age} at=${row.updatedAt} />`
+      }
     </a>
   `;
   return html`

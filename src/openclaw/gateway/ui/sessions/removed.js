@@ -23,11 +23,15 @@ class RemovedFeed extends Feed {
   }
 
   events = {
-    "sessions.changed": ({ sessionKey, reason }) => (!sessionKey || reason === "delete") && this.refresh(),
+    "sessions.changed": ({ sessionKey, reason }) =>
+      (!sessionKey || reason === "delete") && this.refresh(),
   };
 
   catchUp() {
-    return this.#read([], Math.min(RELOADED_ROWS_MAX, Math.max(PAGE_ROWS, this.value.rows?.length ?? 0)));
+    return this.#read(
+      [],
+      Math.min(RELOADED_ROWS_MAX, Math.max(PAGE_ROWS, this.value.rows?.length ?? 0)),
+    );
   }
 
   loadMore() {
@@ -35,7 +39,11 @@ class RemovedFeed extends Feed {
   }
 
   async #read(known, limit) {
-    const { sessions, hasMore } = await call("sessions.removed", { ...this.#params, offset: known.length, limit });
+    const { sessions, hasMore } = await call("sessions.removed", {
+      ...this.#params,
+      offset: known.length,
+      limit,
+    });
     this.update({ rows: [...known, ...sessions], hasMore });
   }
 }
@@ -46,7 +54,10 @@ export function RemovedTable({ agents, text, isGlob }) {
   if (error) return html`<${Problem} error=${error} retry=${() => feed.reload()} />`;
   if (!rows) return html`<${Loading} what="removed sessions" />`;
   if (!rows.length) {
-    return html`<${Empty} icon="trash" title=${text ? "No removed key fits" : "Nothing was removed"}>
+    return html`<${Empty}
+      icon="trash"
+      title=${text ? "No removed key fits" : "Nothing was removed"}
+    >
       Sessions that are deleted or cleaned up wait here, until they are purged.
     <//>`;
   }
@@ -75,7 +86,9 @@ function Row({ row }) {
   return html`
     <tr>
       <td class="name">
-        <div><b><bdi>${titleOf(row)}</bdi></b></div>
+        <div>
+          <b><bdi>${titleOf(row)}</bdi></b>
+        </div>
         <p><bdi>${row.key}</bdi></p>
       </td>
       <td class="agent">${row.agentId}</td>
@@ -83,8 +96,17 @@ function Row({ row }) {
       <td class="kind">${number(row.events)}</td>
       <td class="when"><${Age} at=${row.removedAt} /></td>
       <td class="verb">
-        ${can("admin") &&
-        html`<button type="button" class="button" aria-label=${`Restore ${titleOf(row)}`} onClick=${onClick}>Restore</button>`}
+        ${
+          can("admin") &&
+          html`<button
+            type="button"
+            class="button"
+            aria-label=${`Restore ${titleOf(row)}`}
+            onClick=${onClick}
+          >
+            Restore
+          </button>`
+        }
       </td>
     </tr>
   `;

@@ -18,7 +18,8 @@ export function SessionTable({ agents, archived, text, isGlob }) {
   const [{ rows, cursor, total, error }, feed] = useFeed(() => new ListFeed(params), []);
   const problem = error && html`<${Problem} error=${error} retry=${() => feed.reload()} />`;
   if (!rows) return problem || html`<${Loading} what="sessions" lines=${10} />`;
-  if (!rows.length && !cursor) return problem || html`<${Nothing} archived=${archived} text=${text} isGlob=${isGlob} />`;
+  if (!rows.length && !cursor)
+    return problem || html`<${Nothing} archived=${archived} text=${text} isGlob=${isGlob} />`;
   return html`
     ${problem}
     <table class="rows" aria-label="Sessions" onKeyDown=${moveBetweenRows}>
@@ -58,7 +59,9 @@ function Row({ row }) {
       <td class="model" title=${`${row.modelProvider}/${row.model}`}>${row.model}</td>
       <td class="used"><${ContextBar} row=${row} /></td>
       <td class="when"><${Age} at=${row.updatedAt} /></td>
-      <td class="tools"><${MenuButton} label=${`Actions for ${title}`} items=${() => actionsFor(row)} /></td>
+      <td class="tools">
+        <${MenuButton} label=${`Actions for ${title}`} items=${() => actionsFor(row)} />
+      </td>
     </tr>
   `;
 }

@@ -21,12 +21,18 @@ export function SessionsView() {
   useTitle("Sessions");
   const { text, agent, shelf } = useValue(filter);
   const sought = useSettled(text.trim());
-  const agents = agent === CONFIGURED || agent === EVERY ? { configuredAgentsOnly: !agent } : { agentId: agent };
+  const agents =
+    agent === CONFIGURED || agent === EVERY ? { configuredAgentsOnly: !agent } : { agentId: agent };
   const Table = shelf === "removed" ? RemovedTable : SessionTable;
   return html`
     <header class="view-header">
       <h1>Sessions</h1>
-      <${Segments} label="Show" value=${shelf} options=${SHELVES} onChange=${(shelf) => filter.update({ shelf })} />
+      <${Segments}
+        label="Show"
+        value=${shelf}
+        options=${SHELVES}
+        onChange=${(shelf) => filter.update({ shelf })}
+      />
     </header>
     <div class="toolbar">
       <${SearchField}

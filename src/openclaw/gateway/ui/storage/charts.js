@@ -8,7 +8,9 @@ const largest = (parts) => Math.max(...parts.map(({ value }) => value));
 /** One bar of all parts, and its legend. A part is `{name, value}`. */
 export function Stack({ label, parts, format }) {
   const total = parts.reduce((sum, { value }) => sum + value, 0);
-  const shown = parts.map((part, index) => ({ ...part, tint: `tint-${index}` })).filter(({ value }) => value);
+  const shown = parts
+    .map((part, index) => ({ ...part, tint: `tint-${index}` }))
+    .filter(({ value }) => value);
   return html`
     <div class="stack" aria-hidden="true">
       ${shown.map(({ name, value, tint }) => html`<span class=${tint} title=${name} style=${{ flexGrow: value }} />`)}
@@ -35,7 +37,9 @@ export function Columns({ label, parts, format }) {
         ({ name, value }) => html`
           <li>
             <span class="plot">
-              <span style=${{ height: percent(value, largest(parts)) }}><b>${format(value)}</b></span>
+              <span style=${{ height: percent(value, largest(parts)) }}>
+                <b>${format(value)}</b>
+              </span>
             </span>
             <span>${name}</span>
           </li>

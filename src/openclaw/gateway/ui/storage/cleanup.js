@@ -27,20 +27,29 @@ export function Cleanup({ agentId, retention, lastCleanupAt, onChange }) {
   }
 
   const preview = () =>
-    perform("Planning", async () => ({ outlook: await call("sessions.cleanup.preview", { agentId, ...options }) }));
+    perform("Planning", async () => ({
+      outlook: await call("sessions.cleanup.preview", { agentId, ...options }),
+    }));
 
   const apply = () =>
     perform("Cleaning up", async () => {
-      const { beforeCount, afterCount } = await call("sessions.cleanup", { agent: agentId, enforce: true, ...options });
+      const { beforeCount, afterCount } = await call("sessions.cleanup", {
+        agent: agentId,
+        enforce: true,
+        ...options,
+      });
       onChange();
-      return { report: `Removed ${counted(beforeCount - afterCount, "session")}, and kept ${number(afterCount)}.` };
+      return {
+        report: `Removed ${counted(beforeCount - afterCount, "session")}, and kept ${number(afterCount)}.`,
+      };
     });
 
   const undo = () =>
     perform("Restoring", async () => {
       const { sessions } = await call("sessions.restore", { agentId, last: true });
       onChange();
-      const advice = "They are as old as before: to keep them, pin or archive them, or change the retention.";
+      const advice =
+        "They are as old as before: to keep them, pin or archive them, or change the retention.";
       return { report: `Restored ${counted(sessions, "session")}. ${advice}` };
     });
 
@@ -67,23 +76,30 @@ export function Cleanup({ agentId, retention, lastCleanupAt, onChange }) {
     <section class="card wide cleanup">
       <h2>Cleanup</h2>
       <p>
-        Removes sessions that have been idle for ${span(retention.pruneAfterMs) || "moments"}, and the oldest
-        beyond ${number(retention.maxEntries)}. Main, pinned and archived sessions stay.
+        Removes sessions that have been idle for ${span(retention.pruneAfterMs) || "moments"}, and
+        the oldest beyond ${number(retention.maxEntries)}. Main, pinned and archived sessions stay.
         ${retention.mode === "enforce" && " The gateway also does this by itself."}
       </p>
       <div class="controls">
-        <button type="button" class="button" disabled=${Boolean(doing)} onClick=${preview}>Preview cleanup</button>
-        ${option("fixMissing", "Also sessions without messages")} ${option("fixDmScope", "Also unreachable DMs")}
+        <button type="button" class="button" disabled=${Boolean(doing)} onClick=${preview}>
+          Preview cleanup
+        </button>
+        ${option("fixMissing", "Also sessions without messages")}
+        ${option("fixDmScope", "Also unreachable DMs")}
       </div>
       ${doing && html`<${Progress} key=${doing} doing=${doing} isCounted=${doing === "Cleaning up"} />`}
       ${error && html`<${Problem} error=${error} />`}
       ${outlook && html`<${Outlook} ...${outlook} apply=${retention.destroys ? confirmDestroying : apply} />`}
       ${report && html`<div class="notice good" role="status"><${Icon} name="check" /><span>${report}</span></div>`}
-      ${lastCleanupAt &&
-      html`<div class="controls last">
-        <span>The latest cleanup was <${Age} at=${lastCleanupAt} long />.</span>
-        <button type="button" class="button" disabled=${Boolean(doing)} onClick=${undo}><${Icon} name="undo" />Undo cleanup</button>
-      </div>`}
+      ${
+        lastCleanupAt &&
+        html`<div class="controls last">
+          <span>The latest cleanup was <${Age} at=${lastCleanupAt} long />.</span>
+          <button type="button" class="button" disabled=${Boolean(doing)} onClick=${undo}>
+            <${Icon} name="undo" />Undo cleanup
+          </button>
+        </div>`
+      }
     </section>
   `;
 }
@@ -94,7 +110,10 @@ function Progress({ doing, isCounted }) {
     if (!isCounted) return;
     // The cleanup's own request reports a failure.
     const look = () =>
-      call("sessions.cleanup.progress").then(({ done, total }) => total && setPercent(Math.floor((100 * done) / total)), () => {});
+      call("sessions.cleanup.progress").then(
+        ({ done, total }) => total && setPercent(Math.floor((100 * done) / total)),
+        () => {},
+      );
     const timer = setInterval(look, PROGRESS_PAUSE_MS);
     return () => clearInterval(timer);
   }, []);
@@ -102,7 +121,12 @@ function Progress({ doing, isCounted }) {
   return html`
     <div class="progress">
       <span>${doing}… ${isKnown && `${percent}%`}</span>
-      <span class="meter ${isKnown ? "" : "unknown"}" role="progressbar" aria-label=${doing} aria-valuenow=${percent}>
+      <span
+        class="meter ${isKnown ? "" : "unknown"}"
+        role="progressbar"
+        aria-label=${doing}
+        aria-valuenow=${percent}
+      >
         <span style=${isKnown ? { width: `${percent}%` } : {}} />
       </span>
     </div>

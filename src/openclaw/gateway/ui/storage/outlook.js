@@ -8,11 +8,14 @@ import { reasonName, titleOf } from "../sessions/names.js";
 
 export function Outlook({ summary, actions, labels, labelsLeftOut, examples, apply }) {
   const warnings = summary.warnings.map(
-    (text) => html`<div class="notice warning"><${Icon} name="info" /><span>${sentence(text)}</span></div>`,
+    (text) =>
+      html`<div class="notice warning"><${Icon} name="info" /><span>${sentence(text)}</span></div>`,
   );
   if (!summary.wouldMutate) {
     return html`
-      <div class="notice good" role="status"><${Icon} name="check" /><span>There is nothing to clean up.</span></div>
+      <div class="notice good" role="status">
+        <${Icon} name="check" /><span>There is nothing to clean up.</span>
+      </div>
       ${warnings}
     `;
   }
@@ -24,11 +27,23 @@ export function Outlook({ summary, actions, labels, labelsLeftOut, examples, app
     [`Unreferenced files (${size(freedBytes)})`, removedFiles],
     ["Expired archives", expired],
   ].filter(([, count]) => count);
-  const byLabel = labels.map(({ label, kept, removed }) => [label ?? html`<i>No label</i>`, number(kept), number(removed)]);
-  const newest = examples.map((row) => [titleOf(row), reasonName(row.action), html`<${Age} at=${row.updatedAt} />`]);
+  const byLabel = labels.map(({ label, kept, removed }) => [
+    label ?? html`<i>No label</i>`,
+    number(kept),
+    number(removed),
+  ]);
+  const newest = examples.map((row) => [
+    titleOf(row),
+    reasonName(row.action),
+    html`<${Age} at=${row.updatedAt} />`,
+  ]);
   return html`
     <div class="outlook">
-      <${Table} title="By action" heads=${["Action", "Count"]} rows=${byAction.map(([name, count]) => [name, number(count)])} />
+      <${Table}
+        title="By action"
+        heads=${["Action", "Count"]}
+        rows=${byAction.map(([name, count]) => [name, number(count)])}
+      />
       <${Table}
         title="By label"
         heads=${["Label", "Kept", "Removed"]}
@@ -40,7 +55,9 @@ export function Outlook({ summary, actions, labels, labelsLeftOut, examples, app
     ${warnings}
     <div class="controls">
       <button type="button" class="button primary" onClick=${apply}>Apply cleanup</button>
-      <span role="status">${number(going)} of ${counted(summary.beforeCount, "session")} would move to Removed.</span>
+      <span role="status">
+        ${number(going)} of ${counted(summary.beforeCount, "session")} would move to Removed.
+      </span>
     </div>
   `;
 }
@@ -52,10 +69,17 @@ function Table({ title, heads, rows, note }) {
       <div class="figures" role="group" aria-label=${title} tabindex="0">
         <table>
           <thead>
-            <tr>${heads.map((head) => html`<th>${head}</th>`)}</tr>
+            <tr>
+              ${heads.map((head) => html`<th>${head}</th>`)}
+            </tr>
           </thead>
           <tbody>
-            ${rows.map((cells) => html`<tr>${cells.map((cell) => html`<td><bdi>${cell}</bdi></td>`)}</tr>`)}
+            ${rows.map(
+              (cells) =>
+                html`<tr>
+                  ${cells.map((cell) => html`<td><bdi>${cell}</bdi></td>`)}
+                </tr>`,
+            )}
           </tbody>
         </table>
         ${note && html`<p>${note}</p>`}

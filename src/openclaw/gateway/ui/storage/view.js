@@ -27,7 +27,10 @@ const AGES = { 1: "< 1d", 7: "1–7d", 30: "7–30d", 90: "30–90d", 365: "90d�
 async function measure(agentId) {
   const storage = await call("sessions.storage", { agentId });
   const largest = storage.usage?.largestSessions.slice(0, LARGEST_SHOWN) ?? [];
-  const rowOf = await lookUp(agentId, largest.map(({ key }) => key));
+  const rowOf = await lookUp(
+    agentId,
+    largest.map(({ key }) => key),
+  );
   return { ...storage, largest: largest.map(({ key, bytes }) => ({ ...rowOf(key), bytes })) };
 }
 
@@ -39,7 +42,9 @@ export function StorageView() {
       <h1>Storage</h1>
       <${Select} label="Agent" value=${agentId} options=${agentOptions()} onChange=${setAgent} />
     </header>
-    <div class="scroller" role="region" aria-label="Storage" tabindex="0"><${Store} key=${agentId} agentId=${agentId} /></div>
+    <div class="scroller" role="region" aria-label="Storage" tabindex="0">
+      <${Store} key=${agentId} agentId=${agentId} />
+    </div>
   `;
 }
 
@@ -48,15 +53,28 @@ function Store({ agentId }) {
   if (error) return html`<${Problem} error=${error} retry=${again} />`;
   if (!data) return html`<${Loading} what="storage" />`;
   const { usage, byAge, largest, retention, lastCleanupAt } = data;
-  if (!usage) return html`<${Empty} icon="database" title="Nothing is stored yet">This agent has had no session.<//>`;
+  if (!usage)
+    return html`<${Empty} icon="database" title="Nothing is stored yet">
+      This agent has had no session.
+    <//>`;
   const bytes = Object.entries(PARTS).map(([name, fields]) => ({
     name,
     value: fields.reduce((sum, field) => sum + usage.bytes[field], 0),
   }));
-  const ages = byAge.map(({ upToDays, sessions }) => ({ name: AGES[upToDays] ?? "> 1y", value: sessions }));
-  const kinds = usage.byKind.map((each) => ({ name: `${kindName(each.kind)} (${number(each.sessions)})`, value: each.bytes }));
+  const ages = byAge.map(({ upToDays, sessions }) => ({
+    name: AGES[upToDays] ?? "> 1y",
+    value: sessions,
+  }));
+  const kinds = usage.byKind.map((each) => ({
+    name: `${kindName(each.kind)} (${number(each.sessions)})`,
+    value: each.bytes,
+  }));
   const packed = usage.packedSessions > 0 && `and ${number(usage.packedSessions)} removed`;
-  const sessions = largest.map((row) => ({ name: titleOf(row), value: row.bytes, link: chatLink(row) }));
+  const sessions = largest.map((row) => ({
+    name: titleOf(row),
+    value: row.bytes,
+    link: chatLink(row),
+  }));
   return html`
     <div class="cards">
       <${Card} title="Where the bytes are" figure=${size(usage.totalBytes)}>
@@ -65,14 +83,27 @@ function Store({ agentId }) {
       <${Card} title="Sessions by age" figure=${counted(usage.sessions, "session")} note=${packed}>
         <${Columns} label="Sessions by age" parts=${ages} format=${number} />
       <//>
-      ${can("admin") &&
-      connection.value.agents.some(({ id, configured }) => configured && id === agentId) &&
-      html`<${Cleanup} agentId=${agentId} retention=${retention} lastCleanupAt=${lastCleanupAt} onChange=${again} />`}
-      ${usage.sessions > 0 &&
-      html`
-        <${Card} title="Transcripts by kind"><${Bars} label="Bytes by kind" parts=${kinds} format=${size} /><//>
-        <${Card} title="Largest sessions"><${Bars} label="Largest sessions" parts=${sessions} format=${size} /><//>
-      `}
+      ${
+        can("admin") &&
+        connection.value.agents.some(({ id, configured }) => configured && id === agentId) &&
+        html`<${Cleanup}
+          agentId=${agentId}
+          retention=${retention}
+          lastCleanupAt=${lastCleanupAt}
+          onChange=${again}
+        />`
+      }
+      ${
+        usage.sessions > 0 &&
+        html`
+          <${Card} title="Transcripts by kind">
+            <${Bars} label="Bytes by kind" parts=${kinds} format=${size} />
+          <//>
+          <${Card} title="Largest sessions">
+            <${Bars} label="Largest sessions" parts=${sessions} format=${size} />
+          <//>
+        `
+      }
     </div>
   `;
 }

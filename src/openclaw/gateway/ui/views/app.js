@@ -30,7 +30,9 @@ export function App() {
   return html`
     <main class="gate">
       <span class="logo" />
-      <p role="status">${phase === "connecting" ? "Connecting…" : "The gateway does not answer. Trying again…"}</p>
+      <p role="status">
+        ${phase === "connecting" ? "Connecting…" : "The gateway does not answer. Trying again…"}
+      </p>
     </main>
   `;
 }
@@ -51,11 +53,13 @@ function Shell({ isOnline }) {
     <div class="shell" data-view=${view}>
       <${Sidebar} view=${view} session=${place.session} isOnline=${isOnline} />
       <main ref=${main} tabindex="-1">
-        ${!isOnline &&
-        html`<div class="banner warning" role="alert">
-          <span>The connection to the gateway is lost. Reconnecting…</span>
-          <button type="button" class="button" onClick=${retryNow}>Try now</button>
-        </div>`}
+        ${
+          !isOnline &&
+          html`<div class="banner warning" role="alert">
+            <span>The connection to the gateway is lost. Reconnecting…</span>
+            <button type="button" class="button" onClick=${retryNow}>Try now</button>
+          </div>`
+        }
         <${View} key=${JSON.stringify(place)} ...${place} view=${view} />
         <${MenuHost} />
       </main>
@@ -67,7 +71,11 @@ function Shell({ isOnline }) {
 
 function View({ view, ...place }) {
   const [error, retry] = useErrorBoundary(reportError);
-  if (error) return html`<${Problem} error=${{ message: `this could not be shown: ${error.message}` }} retry=${retry} />`;
+  if (error)
+    return html`<${Problem}
+      error=${{ message: `this could not be shown: ${error.message}` }}
+      retry=${retry}
+    />`;
   return html`<${VIEWS.get(view)} ...${place} />`;
 }
 

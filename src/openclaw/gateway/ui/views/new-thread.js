@@ -8,14 +8,21 @@ import { agentOptions, Check, Select } from "../parts/fields.js";
 import { Icon } from "../parts/icon.js";
 import { Empty } from "../parts/states.js";
 
+const INCOGNITO_HELP = `Kept in the gateway's memory only: not on disk, not in search, and gone
+  after a restart. The model's provider still gets the messages.`;
+
 export function NewThreadView() {
   useTitle("New thread");
   return html`
     <header class="view-header"><h1>New thread</h1></header>
     <div class="scroller">
-      ${can("write")
-        ? html`<${Form} />`
-        : html`<${Empty} icon="info" title="This credential can only read">A new thread needs operator.write.<//>`}
+      ${
+        can("write")
+          ? html`<${Form} />`
+          : html`<${Empty} icon="info" title="This credential can only read">
+              A new thread needs operator.write.
+            <//>`
+      }
     </div>
   `;
 }
@@ -27,10 +34,17 @@ function Form() {
   const [incognito, setIncognito] = useState(false);
   const { data } = useAnswer(() => call("models.list"), []);
   const usual = agents.find(({ id }) => id === agentId)?.model;
-  const others = (data?.models ?? []).map(({ provider, id }) => `${provider}/${id}`).filter((name) => name !== usual);
+  const others = (data?.models ?? [])
+    .map(({ provider, id }) => `${provider}/${id}`)
+    .filter((name) => name !== usual);
 
   async function send(message) {
-    const { key } = await call("sessions.create", { agentId, model: model || undefined, incognito, message });
+    const { key } = await call("sessions.create", {
+      agentId,
+      model: model || undefined,
+      incognito,
+      message,
+    });
     go(chatLink({ key, agentId, incognito }));
   }
 
@@ -59,13 +73,17 @@ function Form() {
         </div>
       </div>
       <div class="incognito-choice ${incognito ? "on" : ""}">
-        <${Check} role="switch" aria-describedby="incognito-help" checked=${incognito} disabled=${!can("admin")} onChange=${setIncognito}>
+        <${Check}
+          role="switch"
+          aria-describedby="incognito-help"
+          checked=${incognito}
+          disabled=${!can("admin")}
+          onChange=${setIncognito}
+        >
           <${Icon} name="hatGlasses" />Incognito
         <//>
         <p id="incognito-help">
-          ${can("admin")
-            ? "Kept in the gateway's memory only: not on disk, not in search, and gone after a restart. The model's provider still gets the messages."
-            : "An incognito thread needs operator.admin."}
+          ${can("admin") ? INCOGNITO_HELP : "An incognito thread needs operator.admin."}
         </p>
       </div>
     </div>

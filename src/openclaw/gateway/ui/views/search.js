@@ -26,12 +26,18 @@ const asked = new State({ text: "", agent: "", days: "" });
 async function search(query, agent, days) {
   if (!query) return null;
   const since = days ? Date.now() - days * DAY_MS : 0;
-  const agents = agent ? [agent] : connection.value.agents.filter((each) => each.configured).map(({ id }) => id);
-  const outcomes = await Promise.allSettled(agents.map((agentId) => searchAgent({ query, agentId, since })));
+  const agents = agent
+    ? [agent]
+    : connection.value.agents.filter((each) => each.configured).map(({ id }) => id);
+  const outcomes = await Promise.allSettled(
+    agents.map((agentId) => searchAgent({ query, agentId, since })),
+  );
   const parts = outcomes.flatMap(({ value }) => value ?? []);
   const failure = outcomes.find(({ reason }) => reason)?.reason;
   if (!parts.length) throw failure;
-  const hits = parts.flatMap((part) => part.hits).sort((a, b) => b.score - a.score || b.timestamp - a.timestamp);
+  const hits = parts
+    .flatMap((part) => part.hits)
+    .sort((a, b) => b.score - a.score || b.timestamp - a.timestamp);
   return {
     hits: hits.slice(0, HITS_MAX),
     truncated: hits.length > HITS_MAX || parts.some((part) => part.truncated),
@@ -42,7 +48,10 @@ async function search(query, agent, days) {
 
 async function searchAgent({ agentId, ...params }) {
   const found = await call("sessions.search", { ...params, agentId, limit: HITS_MAX });
-  const rowOf = await lookUp(agentId, found.results.map((hit) => hit.sessionKey));
+  const rowOf = await lookUp(
+    agentId,
+    found.results.map((hit) => hit.sessionKey),
+  );
   return { ...found, hits: found.results.map((hit) => ({ ...hit, row: rowOf(hit.sessionKey) })) };
 }
 
@@ -72,7 +81,12 @@ export function SearchView() {
         options=${[["", "Configured agents"], ...agentOptions()]}
         onChange=${(agent) => asked.update({ agent })}
       />
-      <${Select} label="Time" value=${days} options=${PERIODS} onChange=${(days) => asked.update({ days })} />
+      <${Select}
+        label="Time"
+        value=${days}
+        options=${PERIODS}
+        onChange=${(days) => asked.update({ days })}
+      />
     </div>
     <div class="scroller"><${Results} query=${query} ...${answer} /></div>
   `;
@@ -81,17 +95,22 @@ export function SearchView() {
 function Results({ query, data, error, isLoading, again }) {
   if (!query) {
     return html`<${Empty} icon="search" title="Find what was said">
-      In any language, earlier generations included. Put a phrase in "quotes". Incognito threads are never searched.
+      In any language, earlier generations included. Put a phrase in "quotes". Incognito threads are
+      never searched.
     <//>`;
   }
   if (error) return html`<${Problem} error=${error} retry=${again} />`;
   if (!data) return html`<${Loading} what="results" />`;
   const { hits, truncated, indexing, failure } = data;
-  const count = truncated ? `The best ${hits.length} results. More words narrow them down.` : counted(hits.length, "result");
+  const count = truncated
+    ? `The best ${hits.length} results. More words narrow them down.`
+    : counted(hits.length, "result");
   return html`
     ${failure && html`<${Problem} error=${failure} retry=${again} />`}
     <div class="results" aria-busy=${Boolean(isLoading)}>
-      <p role="status">${hits.length > 0 && count} ${indexing && "Some messages are still being indexed."}</p>
+      <p role="status">
+        ${hits.length > 0 && count} ${indexing && "Some messages are still being indexed."}
+      </p>
       ${!hits.length && html`<${Empty} icon="search" title="Nothing found">A message has to hold every word, whole.<//>`}
       ${hits.map((hit) => html`<${Hit} ...${hit} />`)}
     </div>

@@ -32,8 +32,15 @@ export function Sidebar({ view, session, isOnline }) {
       </nav>
       <${Recent} current=${session} />
       <div class="foot">
-        <span class="link-state"><span class="dot ${isOnline ? "online" : "offline"}" />${isOnline ? "Connected" : "Offline"}</span>
-        <${IconButton} name=${THEME_ICONS[chosen]} label=${`Theme: ${chosen}`} onClick=${nextTheme} />
+        <span class="link-state">
+          <span class="dot ${isOnline ? "online" : "offline"}" />
+          ${isOnline ? "Connected" : "Offline"}
+        </span>
+        <${IconButton}
+          name=${THEME_ICONS[chosen]}
+          label=${`Theme: ${chosen}`}
+          onClick=${nextTheme}
+        />
         <${IconButton} name="logOut" label="Sign out" onClick=${signOut} />
       </div>
     </aside>

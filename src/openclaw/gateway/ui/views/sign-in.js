@@ -25,7 +25,10 @@ export function SignIn({ problem }) {
         <input id="secret" type="password" autocomplete="current-password" required autofocus />
         ${problem && html`<${Problem} error=${{ message: problem }} />`}
         <button class="button primary" disabled=${isBusy}>Sign in</button>
-        <p>Or run <code>openclaw dashboard</code> where the gateway runs, for a link that signs you in.</p>
+        <p>
+          Or run <code>openclaw dashboard</code> where the gateway runs, for a link that signs you
+          in.
+        </p>
       </form>
     </main>
   `;
