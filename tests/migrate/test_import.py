@@ -8,7 +8,7 @@ import pytest
 
 from openclaw import files, limits
 from openclaw.migrate import import_archive
-from openclaw.store.sqlite.streams import ChunkWriter
+from openclaw.store.sql.streams import ChunkWriter
 from tests.support import IMPORT, MAIN, Site, contents, encode, joined, message, transcript
 
 STAMP = "2026-01-05T10-00-00.000Z"
