@@ -1,4 +1,4 @@
-"""The gateway under load: beside Node's, beside an echo, on a huge store, and during a cleanup."""
+"""The gateway under load: beside Node's, beside an echo, on a huge store, and during long jobs."""
 
 import argparse
 import asyncio
@@ -16,11 +16,18 @@ from pathlib import Path
 import uvloop
 
 from bench import driver, sides
+from bench.generate import SHAPES, Writer
 from bench.offline import IMPORT
 from bench.sides import expect
+from openclaw.config.loading import standard_location
+from openclaw.store.opening import open_at
 
-TARGETS = {"sessions.list": 20, "chat.history": 20, "sessions.patch": 30, "chat.inject": 50}
+TARGETS = {"sessions.list": 20, "chat.history": 20, "search, a rare word": 10}
+TARGETS |= {"search, a common word": 10, "sessions.patch": 30, "chat.inject": 50}
 TARGETS |= {"sessions.create": 200}
+RARE_WORDS, RARE_MESSAGES = 100, 12
+# Each is in about one message of twenty.
+COMMON_WORDS = [word.encode() for word in Writer(SHAPES["served"], 1).words[61:90]]
 TEXT = b"A message of the usual length, such as one might write to an assistant on a phone. " * 2
 CONFIG = {
     "gateway": {"mode": "local", "auth": {"mode": "token", "token": "bench-token"}},
@@ -99,6 +106,22 @@ async def keys_with_history(connection):
     return [key.encode() for _, key in chosen]
 
 
+async def indexed(connection):
+    while (found := await connection.call("sessions.search", {"query": "rare0"})).get("indexing"):
+        await asyncio.sleep(0.5)
+    return found["results"]
+
+
+async def plant_rare_words(connection, keys):
+    for number in range(RARE_MESSAGES * 20):
+        words = " ".join(f"rare{n}" for n in range(number % 20, RARE_WORDS, 20))
+        message = f"{TEXT.decode()}{words}"
+        await connection.call(
+            "chat.inject", {"sessionKey": keys[number % 199].decode(), "message": message}
+        )
+    expect("the number of hits", len(await indexed(connection)), 10)
+
+
 def requests(keys):
     run = os.urandom(4).hex().encode()
     params = {
@@ -114,7 +137,14 @@ def requests(keys):
             % (n % 200, TEXT)
         ),
     }
-    return {name: lambda n, m=name, p=each: (m.encode(), p(n)) for name, each in params.items()}
+    made = {name: lambda n, m=name, p=each: (m.encode(), p(n)) for name, each in params.items()}
+
+    def search(word_of):
+        return lambda n: (b"sessions.search", b'{"query":"%b"}' % word_of(n))
+
+    made["search, a rare word"] = search(lambda n: b"rare%d" % (n % RARE_WORDS))
+    made["search, a common word"] = search(lambda n: COMMON_WORDS[n % len(COMMON_WORDS)])
+    return made
 
 
 async def timed(server, connections, request, seconds):
@@ -126,8 +156,12 @@ async def timed(server, connections, request, seconds):
 
 async def usual_load(server, seconds):
     connections = [await driver.connect(server.port) for _ in range(8)]
-    made = requests(await keys_with_history(connections[0]))
-    results = {name: await timed(server, connections, made[name], seconds) for name in TARGETS}
+    keys = await keys_with_history(connections[0])
+    await plant_rare_words(connections[0], keys)
+    made, results = requests(keys), {}
+    for name in TARGETS:
+        await indexed(connections[0])
+        results[name] = await timed(server, connections, made[name], seconds)
     return results, server.memory_mb(), server.start_seconds
 
 
@@ -193,6 +227,8 @@ def beside_node(scratch, seconds):
 def beside_echo(scratch, seconds):
     async def run(server):
         connections = [await driver.connect(server.port) for _ in range(64)]
+        if side.name != "echo":
+            await indexed(connections[0])
         return await timed(server, connections, requests([b""])["inbound.send"], seconds)
 
     state, _ = imported(sides.ours(scratch), "served", scratch / "echo")
@@ -227,7 +263,14 @@ def at_scale(scratch, seconds):
     sides.print_table(["Rate, CPU", "2,000 sessions", "1,000,000 sessions", "Rate kept"], rows)
 
 
-def during_cleanup(scratch, seconds):
+async def backlog_done(state):
+    """Under a load of writes the index is never quite up to date."""
+    with open_at(standard_location(str(state), "main")) as store:
+        while store.search.count_due() > 1000:
+            await asyncio.sleep(1)
+
+
+def during_jobs(scratch, seconds):
     side = sides.ours(scratch)
     state, totals = imported(side, "rows", scratch / "cleanup", "--sessions", "134000")
 
@@ -242,12 +285,18 @@ def during_cleanup(scratch, seconds):
         def request(n):
             return mix[n % 4](n // 4)
 
-        quiet = await driver.load(connections, request, driver.for_seconds(seconds))
+        async def beside(job):
+            task = asyncio.ensure_future(job)
+            return await driver.load(connections, request, lambda: not task.done()), task.result()
+
+        loads = {"indexing": (await beside(backlog_done(state)))[0]}
+        loads["quiet"] = await driver.load(connections, request, driver.for_seconds(seconds))
+        backup = ("backup", "create", "--output", str(scratch / "backup.tar.zst"))
+        loads["a backup"] = (await beside(asyncio.to_thread(side.run, state, *backup)))[0]
         configure(state, pruneAfter="30d", mode="warn")
-        cleanup = asyncio.ensure_future(admin.call("sessions.cleanup", {"enforce": True}))
-        busy = await driver.load(connections, request, lambda: not cleanup.done())
-        expect("what was removed", cleanup.result()["pruned"], totals["stale"])
-        return {"quiet": quiet, f"removing {totals['stale']:,} sessions": busy}
+        busy, summary = await beside(admin.call("sessions.cleanup", {"enforce": True}))
+        expect("what was removed", summary["pruned"], totals["stale"])
+        return loads | {f"removing {totals['stale']:,} sessions": busy}
 
     with serving(side, state) as server:
         rows = [
@@ -263,14 +312,12 @@ def during_cleanup(scratch, seconds):
     sides.print_table(["Reads and writes", "For", "Rate", "p99", "Longest"], rows)
 
 
-PARTS = {"node": beside_node, "echo": beside_echo, "cleanup": during_cleanup, "scale": at_scale}
+PARTS = {"node": beside_node, "echo": beside_echo, "jobs": during_jobs, "scale": at_scale}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", default=["node", "echo", "cleanup"], help=", ".join(PARTS)
-    )
+    parser.add_argument("parts", nargs="*", default=["node", "echo", "jobs"], help=", ".join(PARTS))
     parser.add_argument("--seconds", type=float, default=5)
     args = parser.parse_args()
     for part in args.parts:

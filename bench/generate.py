@@ -57,6 +57,7 @@ class Writer:
         ]
         words = ["".join(rng.choices(syllables, k=1 + (n > 60) + n % 3)) for n in range(30_000)]
         words[500 : 500 + len(OTHER_SCRIPTS)] = OTHER_SCRIPTS
+        self.words = words
         weights = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
         self.corpus = " ".join(rng.choices(words, cum_weights=weights, k=CORPUS_WORDS))
         self.skills = [self.skills_snapshot(version) for version in range(3)]

@@ -16,7 +16,13 @@ READS = {
     "cleanup --dry-run --json": ("sessions", "cleanup", "--dry-run", "--json"),
 }
 CLEANUP = ("sessions", "cleanup", "--enforce", "--json")
-TARGETS = {"import": 40, **dict.fromkeys(READS, 20), "cleanup --enforce": 10}
+SEARCH = ("sessions", "search", "--json", "会话")
+TARGETS = {
+    "import": 40,
+    "import and index": 15,
+    **dict.fromkeys(READS, 20),
+    "cleanup --enforce": 10,
+}
 DATABASE = "agents/*/agent/*.sqlite*"
 SLOW_JOB_SECONDS = 15
 
@@ -46,6 +52,13 @@ def measure(side, legacy, totals, scratch, repeats, imports):
     if imports:
         side.run(fresh_copy(legacy, state), "doctor", "--help")
         runs["import"] = typical(lambda: side.run(fresh_copy(legacy, state), *IMPORT), repeats)
+        runs["import and index"] = runs["import"]  # Node's import does both
+        if side.name == "openclaw":
+            fresh_copy(state, ready)
+            index = typical(lambda: side.run(fresh_copy(ready, state), *SEARCH), repeats)
+            expect("the number of hits", len(index.json()["results"]), 10)
+            peak_mb = max(index.peak_mb, runs["import"].peak_mb)
+            runs["import and index"] = Run(runs["import"].seconds + index.seconds, peak_mb, b"")
         disk["database after import"] = disk_mb(state, DATABASE)
     fresh_copy(state if imports else legacy, ready)
     runs |= read_jobs(side, fresh_copy(ready, state), totals, repeats)

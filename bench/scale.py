@@ -23,6 +23,7 @@ READS = {
     "list --limit all": ("sessions", "--json", "--all-agents", "--limit", "all"),
     "show": ("sessions", "show", "main"),
     "export": ("sessions", "export", "--session-key", "main"),
+    "search": ("sessions", "search", "--all-agents", "--json", "会话 café"),
     "usage": ("sessions", "usage", "--all-agents"),
     "dry run": ("sessions", "cleanup", "--dry-run", "--json", "--all-agents"),
 }
@@ -42,6 +43,7 @@ def measure(name, seed):
         os.sync()
         runs = {"import": run(*IMPORT)}
         os.sync()
+        runs["index"] = run(*READS["search"])
         runs |= {job: typical(lambda a=each: run(*a), 3) for job, each in READS.items()}
         expect("the count", count(), totals["sessions"])
         runs["cleanup"] = run(*CLEANUP, "--all-agents")

@@ -50,7 +50,12 @@ def serving(side, scratch, sections):
     path = state / "openclaw.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | sections))
     with gateway.serving(side, state) as server:
+        uvloop.run(_indexed(server))
         yield server
+
+
+async def _indexed(server):
+    await gateway.indexed(await driver.connect(server.port))
 
 
 def turn(key_of):

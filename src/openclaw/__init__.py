@@ -5,7 +5,7 @@ with openclaw.open("./state") as sessions:
     print(sessions.history("notes"))
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Every command passes through here, so nothing is imported until it is asked for.
 # Type checkers read the same names in __init__.pyi.
