@@ -21,6 +21,10 @@ PAGE = {"id": "openclaw-control-ui", "mode": "ui", "version": "1", "platform": "
 WARN = {"maintenance": {"mode": "warn"}}
 
 
+def kept_in(location):
+    return WARN | ({"store": location.url} if location.url else {})
+
+
 def hello(gateway, origin=None, **auth):
     return gateway.open(origin=origin).shake_hands(client=PAGE, auth=auth)
 
@@ -115,15 +119,16 @@ def test_the_page_is_no_bridge(start, model):
 
 
 @pytest.mark.parametrize("narrowing", [{}, {"match": "*:s?"}, {"search": ":s1"}])
-def test_a_cursor_gives_each_row_once(site, start, narrowing):
+def test_a_cursor_gives_each_row_once(site, start, anywhere, narrowing):
     for agent in ("main", "ops"):
         rows = [
             session(f"s{n}", agent=agent, pinnedAt=1 if n % 4 == 1 else None) for n in range(14)
         ]
         for n, row in enumerate(rows):
             row.updated_at = site.now - n % 3
-        seed(site, rows, agent)
-    client = start(session=WARN).connect()
+        seed(site, rows, agent, anywhere.url)
+    agents = {"list": [{"id": "main"}, {"id": "ops"}]}
+    client = start(session=kept_in(anywhere), agents=agents).connect()
     whole, paged, cursor = client.keys(**narrowing), [], {}
     assert len(whole) == {"": 28, "match": 20, "search": 10}["".join(narrowing)]
     while True:
@@ -218,9 +223,11 @@ def test_a_large_transcript_is_shortened_for_reading_and_exported_whole(site, st
         assert len(parts) == 2 and "".join(parts) == printed
 
 
-def test_a_cleanup_tells_its_progress_and_what_it_removed_can_be_read(site, start):
-    seed(site, [session(f"s{n}", days_old=40) for n in range(3000)])
-    client = start(session=WARN).connect()
+def test_a_cleanup_tells_its_progress_and_what_it_removed_can_be_read(site, start, anywhere):
+    seed(site, [session(f"s{n}", days_old=40) for n in range(3000)], url=anywhere.url)
+    client = start(session=kept_in(anywhere)).connect()
+    storage = client.call("sessions.storage")
+    assert [each["sessions"] for each in storage["byAge"]] == [0, 0, 0, 3000, 0, 0]
     assert client.call("sessions.cleanup.progress") == {"running": False}
     outlook = client.call("sessions.cleanup.preview")
     dry_run = site.cleanup("--dry-run", "--enforce")
@@ -240,3 +247,7 @@ def test_a_cleanup_tells_its_progress_and_what_it_removed_can_be_read(site, star
     assert len(second["sessions"]) == 4 and not second["hasMore"]
     (item,) = client.call("sessions.transcript", key="s7")["items"]
     assert item["message"]["content"] == "about s7"
+    assert client.call("sessions.restore", key="s7")["sessions"] == 1
+    assert client.call("sessions.transcript", key="s7", around=1)["items"] == [item]
+    assert client.keys(keys=["agent:main:s7", "agent:main:s8"]) == ["agent:main:s7"]
+    assert client.keys(keys=[]) == []

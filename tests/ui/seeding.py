@@ -2,6 +2,8 @@
 
 from itertools import count
 
+from msgspec.structs import replace
+
 from openclaw import clock
 from openclaw.batching import batched
 from openclaw.config.loading import standard_location
@@ -59,7 +61,8 @@ def session(rest, events=None, days_old=0.0, agent="main", earlier=(), **fields)
     )
 
 
-def seed(site, sessions, agent="main"):
-    with access.for_writing(standard_location(str(site.state), agent), print) as shelf:
+def seed(site, sessions, agent="main", url=""):
+    location = replace(standard_location(str(site.state), agent), url=url)
+    with access.for_writing(location, print) as shelf:
         for batch in batched(sessions, 20_000):
             shelf.store.adopt(batch)

@@ -1,14 +1,28 @@
 """What the page does with a credential, and with text that it cannot trust."""
 
 import threading
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from select import select
+from socket import create_connection
+from socketserver import BaseRequestHandler
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.serving import READ, TOKEN
+from tests.serving import READ, TOKEN, serving
 from tests.ui.browsing import address_of, sign_in_link
 from tests.ui.seeding import said, seed, session, talk, tool_use
+
+
+@contextmanager
+def running(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture
@@ -24,11 +38,9 @@ def elsewhere():
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with running(Handler) as server:
+        server.asked = []
         yield server
-        server.shutdown()
 
 
 def test_markup_stays_text_and_loads_nothing(site, start, visit, elsewhere):
@@ -134,6 +146,33 @@ def test_a_link_signs_in_once_and_the_credential_is_kept_nowhere(start, visit):
     late.press("Sign out")
     late.shows("Sign in to OpenClaw")
     assert held not in late.kept()
+
+
+@contextmanager
+def proxy_to(gateway):
+    """It has the gateway under /claw/, and nothing anywhere else."""
+    target = urlsplit(gateway.url)
+
+    class Relay(BaseRequestHandler):
+        def handle(self):
+            with create_connection((target.hostname, target.port)) as back, suppress(OSError):
+                other = {self.request: back, back: self.request}
+                while data := (side := select(list(other), [], [])[0][0]).recv(1 << 16):
+                    if data.startswith(b"GET /"):
+                        data = data.replace(b"GET /", b"GET /no/", 1).replace(b"/no/claw", b"", 1)
+                    other[side].sendall(data)
+
+    with running(Relay) as server:
+        yield f"{server.url}/claw/"
+
+
+def test_a_password_signs_in_through_a_proxy_with_a_path(site, stack, visit):
+    site.configure(gateway={"auth": {"password": "open sesame"}})
+    gateway = stack.enter_context(serving(site, token=None))
+    ui = visit(gateway, stack.enter_context(proxy_to(gateway)))
+    ui.sign_in("open sesame")
+    ui.shows("No sessions yet")
+    assert "sesame" not in ui.kept()
 
 
 def test_a_reader_is_offered_no_change_and_is_signed_out_with_its_token(site, start, visit):
