@@ -75,8 +75,7 @@ def test_search_agrees_with_a_scan_through_appends_resets_and_removals(store, se
             store.append(key, [message(name, text, "") for name, text in new.items()])
             said[key] |= new
         elif action < 0.8:
-            with store.transaction():
-                indexing.small_step(store)
+            indexing.small_step(store)
         elif action < 0.85:
             indexing.forget_removed(store) if action < 0.83 else store.search.shrink()
         else:
@@ -146,8 +145,7 @@ def test_an_index_that_is_behind_says_so(store):
     store.put(MAIN, entry("s"))
     store.append(MAIN, transcript("s", ["lime " * 20_000]))
     asked = Search(Sought(phrases_of("lime")), 5, lambda _: True)
-    with store.transaction():
-        indexing.small_step(store)
+    indexing.small_step(store)
     assert (search(store, asked).results, search(store, asked).indexing) == ([], True)
     indexing.catch_up(store)
     assert (len(search(store, asked).results), search(store, asked).indexing) == (1, False)

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
+from openclaw import limits
 from openclaw.agent.desk import Desk, result_of
 from openclaw.errors import StoreError
 from openclaw.store import indexing
@@ -18,7 +19,10 @@ async def index_a_little(desk: Desk) -> bool:
     for _ in range(_STEPS_MAX):
         if store is None or not store.search.is_behind():
             return True
-        await desk.write(lambda work: indexing.small_step(work.store))
+        if desk.location.url:  # there the index has transactions of its own
+            await desk.read_aside(indexing.small_step, limits.SEARCH_SECONDS_MAX)
+        else:
+            await desk.write(lambda work: indexing.small_step(work.store))
     return store is None or not store.search.is_behind()
 
 

@@ -101,8 +101,8 @@ class SearchIndex(Protocol):
     def alone(self) -> AbstractContextManager[None]:
         """Held around a long run of steps, which no other process should then repeat."""
 
-    def try_alone(self) -> bool:
-        """The same until the end of the open transaction, if nobody else is at it."""
+    def try_alone(self) -> AbstractContextManager[bool]:
+        """The same for one step. It gives False if someone else is at it."""
 
     def is_behind(self) -> bool: ...
     def count_due(self) -> int:

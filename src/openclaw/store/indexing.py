@@ -42,10 +42,11 @@ def catch_up(store: Store, advance: Callable[[int], None] = lambda _: None) -> N
 
 
 def small_step(store: Store) -> None:
-    """What an event loop can spare the time for, inside a transaction of its own."""
-    if store.search.try_alone():
-        _step(store, _ON_THE_LOOP)
-        store.search.merge(_ON_THE_LOOP.pages)
+    """What an event loop can spare the time for."""
+    with store.search.try_alone() as is_ours:
+        if is_ours:
+            _step(store, _ON_THE_LOOP)
+            store.search.merge(_ON_THE_LOOP.pages)
 
 
 def forget_removed(store: Store) -> None:

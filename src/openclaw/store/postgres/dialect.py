@@ -13,9 +13,14 @@ from psycopg.adapt import AdaptersMap, Dumper, Loader
 from psycopg.pq import Format
 from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
+_CONDITION = r"(?:[^()]|\([^()]*\))*?(?=\s+(?:CROSS|LEFT|WHERE|ORDER|GROUP|UNION|LIMIT) |\s*\)|$)"
 _REWRITES = (
     (r" (INDEXED BY \w+|NOT INDEXED)", ""),
-    (r"CROSS JOIN", "JOIN"),  # join_collapse_limit keeps the order, as the word does in SQLite
+    # In SQLite these words fix the order of the loops, and OFFSET does that here.
+    (
+        rf"CROSS JOIN ((?:\w+ )?(\w+))\s+ON ({_CONDITION})",
+        r"CROSS JOIN LATERAL (SELECT * FROM \1 WHERE \3 OFFSET 0) \2",
+    ),
     (r"IN carray\((\$\d+)\)", r"= ANY(\1)"),
     (r"(?:carray|json_each)\((\$\d+)\)", r"unnest(\1) listed(value)"),
     (r"CAST\(group_concat\((\w+)\) AS BLOB\)", r"string_agg(\1::text, ',')::bytea"),

@@ -1,7 +1,8 @@
 """The search index as a GIN index of each message's words, ranked by FTS5's formula."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from itertools import starmap
 from math import log
 
@@ -15,15 +16,16 @@ _WORDS = "string_to_array(btrim(words), ' ')"
 _HAS_PHRASE = f"{_WORDS} @> string_to_array(btrim(value), ' ') AND strpos(words, value) > 0"
 _RARITY_MIN = 1e-6
 # With k1 = 1.2 and b = 0.75. Spaces are doubled, so that two occurrences do not share one.
-_RANKED = f"""SELECT id >> 32, id & {LOW}, score
-    FROM search_words w JOIN search_messages USING (id),
+_RANKED = f"""SELECT w.id >> 32, w.id & {LOW}, score
+    FROM search_words w CROSS JOIN search_messages m ON m.id = w.id CROSS JOIN
     LATERAL (SELECT count(*) AS found, sum(weight * 2.2 * times / (times + 0.3 + 0.9 * length / ?3))
         AS score FROM unnest(?1, string_to_array(?2, ' ')::float8[]) sought(phrase, weight),
         LATERAL (SELECT string_to_array(replace(words, ' ', '  '), phrase) AS parts) cut,
         LATERAL (SELECT cardinality(parts) - 1 AS times) counted WHERE times > 0) scored
     WHERE {_WORDS} {{}} ?4 AND found >= ?5 AND at BETWEEN ?6 AND ?7 AND is_abandoned = 0 {{}}
-    ORDER BY score DESC, at DESC, id DESC LIMIT ?8 OFFSET ?9"""
+    ORDER BY score DESC, at DESC, w.id DESC LIMIT ?8 OFFSET ?9"""
 _FIRST_MATCHES = 64
+_SMALL_STEP_SECONDS = 0.01
 
 
 class PostgresSearchIndex(SqlSearchIndex):
@@ -39,8 +41,16 @@ class PostgresSearchIndex(SqlSearchIndex):
     def alone(self) -> AbstractContextManager[None]:
         return locks.held(self._db.server, self._lock)
 
-    def try_alone(self) -> bool:
-        return bool(self._db.execute("SELECT pg_try_advisory_xact_lock(?)", (self._lock,)).get)
+    @contextmanager
+    def try_alone(self) -> Iterator[bool]:
+        holder = PostgresDb(self._db.server, self._db.schema)
+        ((is_ours,),) = holder.begin(f"BEGIN; SELECT pg_try_advisory_xact_lock({self._lock})")
+        try:
+            if not is_ours:
+                time.sleep(_SMALL_STEP_SECONDS)  # the other's may be all that was wanted
+            yield is_ours
+        finally:
+            holder.roll_back()
 
     def _add_words(self, rows: list[tuple[int, int, bytes]]) -> None:
         counted = [(number, words.count(b" ") - 1, words.decode()) for number, _, words in rows]
@@ -74,7 +84,7 @@ class PostgresSearchIndex(SqlSearchIndex):
         )
         rarities = (max(log((messages - n + 0.5) / (n + 0.5)), _RARITY_MIN) for (n,) in having)
         query = _RANKED.format(
-            "&&" if sought.is_any_enough else "@>", "AND id >> 32 IN carray(?10)" * bool(refs)
+            "&&" if sought.is_any_enough else "@>", "AND w.id >> 32 IN carray(?10)" * bool(refs)
         )
         arguments = (
             db.texts(f" {'  '.join(phrase.split())} " for phrase in phrases),

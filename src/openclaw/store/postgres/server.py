@@ -32,7 +32,7 @@ KEEPALIVES = """SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2;
 # The queries are written for their indexes, and statistics lag behind a store that grows.
 _SETTINGS = f"""{KEEPALIVES}; SET default_transaction_isolation = 'read committed';
     SET lock_timeout = {limits.BUSY_WAIT_MS_MAX};
-    SET join_collapse_limit = 1; SET plan_cache_mode = force_generic_plan; SET jit = off;
+    SET plan_cache_mode = force_generic_plan; SET jit = off;
     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
     SELECT set_config('synchronous_commit', 'on', false)

@@ -24,7 +24,7 @@ _IMPATIENT = "SET LOCAL lock_timeout = 2000; SET LOCAL idle_in_transaction_sessi
 _CLAIM = """SELECT value FROM json_each(?1)
     WHERE NOT pg_try_advisory_xact_lock(hashtextextended(value, ?2))"""
 _HEADS = HEAD.replace("SELECT", "SELECT k.key,").replace(
-    "FROM keys k", "FROM json_each(?) JOIN keys k ON k.key = value"
+    "FROM keys k", "FROM json_each(?) CROSS JOIN keys k ON k.key = value"
 )
 _TABLES = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(?)) AND relkind = 'r'"
 
@@ -176,7 +176,7 @@ class PostgresStore(SqlStore):
     def key_batches(
         self, prefix: str = "", with_flags: int = 0
     ) -> Iterator[tuple[list[int], list[str]]]:
-        query = f"""SELECT s.id, key FROM sessions s JOIN keys k ON k.id = s.id
+        query = f"""SELECT s.id, key FROM sessions s CROSS JOIN keys k ON k.id = s.id
             WHERE s.flags & ?1 = ?1 AND s.id > ?2 AND starts_with(key, ?3)
             ORDER BY s.id LIMIT {limits.SCAN_ROWS_MAX}"""
         last = 0

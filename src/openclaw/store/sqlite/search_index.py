@@ -29,8 +29,8 @@ class SqliteSearchIndex(SqlSearchIndex):
     def alone(self) -> AbstractContextManager[None]:
         return nullcontext()  # `add` finds out what another process has done meanwhile
 
-    def try_alone(self) -> bool:
-        return True
+    def try_alone(self) -> AbstractContextManager[bool]:
+        return nullcontext(True)
 
     def is_behind(self) -> bool:
         return super().is_behind() or bool(self._db.execute(f"SELECT 1 {_UNSEEN} LIMIT 1").get)
