@@ -1,5 +1,3 @@
-GAP: bytes
-
 def words_of(text: str) -> bytes:
     """The words without case and accents, as `b" one two "`; empty if there are none.
 

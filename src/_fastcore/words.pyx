@@ -17,9 +17,11 @@ cdef enum Kind:
 
 cdef enum:
     WORD_BYTES_MAX = 128
+    APOSTROPHE = 0x02BC  # Unicode calls this one a letter
+    NON_JOINER = 0x200C
 
 # Stands where something parts two ALONE characters, so that a phrase does not match across it.
-GAP = "·".encode()
+_GAP = "·".encode()
 
 _UNSPACED = (
     (0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1100, 0x115F), (0x1780, 0x17FF), (0x2E80, 0xA4CF),
@@ -27,15 +29,15 @@ _UNSPACED = (
 )
 _ALWAYS_ALONE = ((0x1F000, 0x1FAFF), (0x20000, 0x3FFFF))  # whichever Unicode Python knows
 _JAMO_ENDINGS = ((0x1160, 0x11FF), (0xD7B0, 0xD7FF))
-# Accents, Hebrew and Arabic vowel points, and what only changes the look of an emoji.
+# Accents, vowel points, the nukta, and what only changes the look of an emoji.
 _DECORATIONS = (
     (0x0300, 0x036F), (0x0591, 0x05BD), (0x05BF, 0x05BF), (0x05C1, 0x05C2), (0x05C4, 0x05C5),
     (0x05C7, 0x05C7), (0x0610, 0x061A), (0x0640, 0x0640), (0x064B, 0x065F), (0x0670, 0x0670),
-    (0x06D6, 0x06ED), (0x1AB0, 0x1AFF), (0x1DC0, 0x1DFF), (0x20D0, 0x20FF), (0xFE00, 0xFE0F),
-    (0xFE20, 0xFE2F), (0x1F3FB, 0x1F3FF), (0xE0100, 0xE01EF),
+    (0x06D6, 0x06ED), (0x093C, 0x093C), (0x1AB0, 0x1AFF), (0x1DC0, 0x1DFF), (0x20D0, 0x20FF),
+    (0xFE00, 0xFE0F), (0xFE20, 0xFE2F), (0x1F3FB, 0x1F3FF), (0xE0100, 0xE01EF),
 )
-# Letters whose accent Unicode does not split off.
-_PLAIN = str.maketrans("ıøłđħٱ", "ioldhا")
+# Letters whose accent Unicode does not split off, ligatures, and Persian forms of Arabic letters.
+_PLAIN = str.maketrans(dict(zip("ıøłđħœæٱکیى", [*"ioldh", "oe", "ae", *"اكيي"])))
 
 cdef dict _known = {}
 
@@ -57,7 +59,7 @@ cdef tuple _describe(int code):
     if _within(code, _DECORATIONS) or (kind == "Cf" and code != 0x200B):
         return IGNORED, b""
     is_alone = _within(code, _ALWAYS_ALONE) or (kind == "So" and code != 0xFFFD)
-    if not (is_alone or kind[0] in "LMN" or kind == "Co"):
+    if code == APOSTROPHE or not (is_alone or kind[0] in "LMN" or kind == "Co"):
         return BREAK, b""
     parts = normalize("NFKD", normalize("NFKD", character).casefold()).translate(_PLAIN)
     folded = "".join([part for part in parts if _is_kept(part)])
@@ -110,6 +112,8 @@ cdef bytes _scan(str text, list bounds):
         code = <Py_UCS4>text[index] if index < len(text) else 32
         if code < 128:
             kind = LETTER if (code | 32) - 97u < 26u or code - 48u < 10u else BREAK
+        elif code == NON_JOINER and index and 0x0600 <= <unsigned int><Py_UCS4>text[index - 1] < 0x0700:
+            kind = BREAK  # in Persian it parts words, and in Hindi it does not
         else:
             described = _known.get(code)
             if described is None:
@@ -122,7 +126,7 @@ cdef bytes _scan(str text, list bounds):
                 bounds.append(index)
             if kind == ALONE and before == ALONE and current == BREAK:
                 words.add_byte(32)
-                words.add(GAP)
+                words.add(_GAP)
                 if bounds is not None:
                     bounds += (index, index)
             current = kind

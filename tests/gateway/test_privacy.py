@@ -30,6 +30,7 @@ SENDERS = [
 PLACES = [
     *(("direct", *sender) for sender in SENDERS),
     ("thread", "irc", "bob"),
+    ("thread", "slack", "bob"),
     ("group", "irc", "ann"),
     ("channel", "slack", "u1"),
     ("group", "work", "ann"),

@@ -18,9 +18,11 @@ def test_recall_is_quoted_bounded_relevant_and_not_stored(start, model):
     assert json.loads(quoted)["text"].startswith("My passport is in the blue drawer")
     assert (end, blank, question) == ("</recalled>", "", "Where is the passport?")
     assert (asked.count("</recalled>"), "weather" in asked) == (1, False)
-    key = client.inbound("ann", "我的护照呢", channel="signal")["sessionKey"]
+    key = client.inbound(
+        "ann", "".join(map(chr, range(0x5000, 0x5100))) + "我的护照呢", channel="signal"
+    )["sessionKey"]
     assert "蓝色抽屉" in model.requests[-1][-1]["content"]
-    assert client.history(key)[0] == "我的护照呢"
+    assert "抽屉" not in client.history(key)[0]
     client.inbound("ann", "lisbon", channel="matrix")
     assert 1000 < len(model.requests[-1][-1]["content"]) < 4000
 

@@ -98,6 +98,21 @@ def test_children_are_limited_and_stop_with_their_parent(start, model):
     assert client.events("outbound") == []
 
 
+def test_a_parent_hears_of_a_child_that_someone_else_has_stopped(start, model):
+    client = start(**model.config()).connect()
+    child = result(client, "sessions_spawn", task="hold")["childSessionKey"]
+    client.call("chat.abort", sessionKey=child)
+    assert client.event("outbound")["text"].endswith("Failed: the run was aborted")
+
+
+def test_an_operator_s_fork_of_a_dm_is_out_of_its_reach_and_a_purge_names_it(start, model, site):
+    client = start(**model.config()).connect()
+    key = client.inbound("ann", "hello")["sessionKey"]
+    fork = client.call("sessions.create", parentSessionKey=key, fork=True)["key"]
+    assert result(client, "sessions_history", sessionKey=fork)["status"] == "forbidden"
+    assert fork in site.ok("sessions", "purge", key, "--yes").out
+
+
 def test_depth_is_bounded(start, model):
     client = start(**model.config(subagents={"maxSpawnDepth": 2})).connect()
     task = "the end"
@@ -148,12 +163,12 @@ def test_sessions_cannot_keep_each_other_busy(start, model):
             )
 
     model.answer = always_send
-    client = start(**model.config()).connect()
+    client = start(**model.config(), messages={"queue": {"cap": 100}}).connect()
     key = client.inbound("ann", "go")["sessionKey"]
-    # Each turn leads to a message and its answer, for five hops.
-    eventually(lambda: len(model.requests) == 2 * 25)
+    # The person's turn, then one for each message and one for its answer.
+    eventually(lambda: len(model.requests) == 2 * (1 + 2 * 25))
     eventually(lambda: client.call("sessions.list")["sessions"][0]["status"] == "done")
-    assert client.history(key, limit=1000).count("again") == 12
+    assert client.history(key, limit=1000).count("again") == 25
 
 
 def test_incognito_children_stay_in_memory_and_nothing_is_sent_out(start, model, site):

@@ -17,6 +17,7 @@ LINK = {"identityLinks": {"me": ["telegram:1", "discord:7"]}}
 MAIN = {"dmScope": "main"}
 AGENTS = {"entries": {"main": {}, "work": {}}}
 SHARED = "channels.telegram.dm.scope_main_multiuser"
+CLOSED = {"defaults": {"dmPolicy": "allowlist"}}
 SHORT = "short-secret"
 
 
@@ -93,6 +94,7 @@ FLAWED = [
     ("channels.telegram.dm.open_invalid", "warn", {"channels": {"telegram": {"dmPolicy": "open", "allowFrom": [1]}}}),
     ("channels.telegram.dm.disabled", "info", {"channels": {"telegram": {"dmPolicy": "disabled"}}}),
     ("channels.telegram.dm.unlisted", "warn", {"channels": {"telegram": {"botToken": SHORT}}}),
+    ("channels.defaults.dm.shares", "warn", {"channels": ONE, "session": MAIN}),
     ("channels.defaults.dm.unlisted", "info", {}),
     ("gateway.token_too_short", "warn", {"gateway": {"auth": {"token": SHORT.ljust(23, "x")}}}),
     ("gateway.token_too_short", "warn", {"gateway": {"auth": {"tokens": [{"name": "a", "token": SHORT, "scopes": []}]}}}),
@@ -142,7 +144,7 @@ def test_the_printed_cure_ends_the_finding(site, check_id, severity, config):
 
 @pytest.mark.parametrize("config", SOUND)
 def test_a_sound_config_raises_no_alarm(site, config):
-    site.configure(**config)
+    site.configure(**config | {"channels": CLOSED | config.get("channels", {})})
     assert worries(site) == set()
 
 

@@ -124,6 +124,23 @@ def test_an_abandoned_branch_is_left_out_until_it_is_taken_up_again(store):
     assert {"s.0", "s.1"} <= set(ids(store, "fig"))
 
 
+def test_going_back_past_the_first_message_abandons_it(store):
+    store.put(MAIN, entry("s"))
+    back = encode({"type": "leaf", "id": "l", "targetId": None})
+    store.append(MAIN, [*transcript("s", ["fig"]), back])
+    assert ids(store, "fig") == []
+    store.append(MAIN, [message("new", "fig")])
+    assert ids(store, "fig") == ["new"]
+
+
+def test_the_snippet_of_a_huge_message_shows_the_match(store):
+    store.put(MAIN, entry("s"))
+    store.append(MAIN, transcript("s", ["hay " * 16_383 + "a needle" + " hay" * 50_000]))
+    indexing.catch_up(store)
+    (hit,) = hits(store, '"a needle"')
+    assert [hit.snippet[start:stop] for start, stop in hit.highlights] == ["a needle"]
+
+
 def test_hits_come_by_relevance_then_by_time_and_can_be_bounded_in_time(store):
     def said(name, text, at):
         body = {"role": "user", "content": text, "timestamp": at}

@@ -32,7 +32,7 @@ _RETRY_SECONDS = 0.002
 _GATHER_SECONDS = 0.001
 _SMALL_COMMIT_JOBS = 16
 _QUICK_READ_SECONDS = 0.002
-_LONG_READS = ThreadPoolExecutor(2, "read")
+_LONG_READS = ThreadPoolExecutor(4, "read")
 
 
 class Desk:

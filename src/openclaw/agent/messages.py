@@ -6,7 +6,7 @@ import msgspec
 
 from openclaw.sessions.entry import Route
 
-_SILENCE = "NO_REPLY"
+_SILENCE = ("NO_REPLY", "REPLY_SKIP", "ANNOUNCE_SKIP")
 _ALL_IS_WELL = "HEARTBEAT_OK"
 _ACKNOWLEDGEMENT_CHARS_MAX = 300
 
@@ -36,7 +36,7 @@ def to_deliver(text: str) -> str:
     text = text.strip()
     rest = text.removeprefix(_ALL_IS_WELL).removesuffix(_ALL_IS_WELL).strip()
     is_acknowledgement = rest != text and len(rest) <= _ACKNOWLEDGEMENT_CHARS_MAX
-    return "" if text == _SILENCE or is_acknowledgement else rest
+    return "" if text in _SILENCE or is_acknowledgement else rest
 
 
 def reply(text: str, route: Route) -> dict[str, Any]:

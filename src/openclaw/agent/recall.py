@@ -1,26 +1,30 @@
 """Before a private turn: what the same person has said and heard in other conversations."""
 
 import logging
+from functools import partial
+from itertools import groupby, pairwise
 
 import msgspec
 
-from _fastcore.words import GAP, words_of
+from _fastcore.words import words_of
 from openclaw import clock
 from openclaw.agent import conversation
 from openclaw.agent.desk import Desk
 from openclaw.agent.looking import find
 from openclaw.agent.rules import Rules
 from openclaw.agent.tickets import Ticket
+from openclaw.agent.tools.excerpts import redact
 from openclaw.errors import OpenClawError
-from openclaw.maintenance.redaction import Redactor
 from openclaw.sessions.entry import Row, parse_entry
-from openclaw.sessions.visibility import OWNER, Recall, may_see, person_of
+from openclaw.sessions.keys import split_thread
+from openclaw.sessions.visibility import OWNER, STRANGER, Recall, may_see, person_of
 from openclaw.store.searching import Hit, Search
 from openclaw.store.types import Sought
 
 _log = logging.getLogger("openclaw.agent")
 _PASSAGES_MAX = 6
-_ASKED_CHARS_MAX, _PHRASES_MAX = 2000, 32
+_END_CHARS_MAX, _END_PHRASES_MAX = 1000, 48  # of each end of a message
+_WORD_BYTES_MIN = 3
 _SECONDS_MAX = 2
 _SHARE_OF_BEST_MIN = 0.25
 _HEAD = """\
@@ -42,10 +46,11 @@ async def recalled(rules: Rules, desk: Desk, row: Row, ticket: Ticket) -> str:
     if viewer is None:
         return ""
     sought = Sought(_phrases(ticket.text), is_any_enough=True)
-    asked = Search(
-        sought, _PASSAGES_MAX, lambda other: may_see(viewer, other), clean=Redactor({}).clean
-    )
     try:
+        keys = _keys_of(viewer, desk)
+        if keys == []:
+            return ""
+        asked = Search(sought, _PASSAGES_MAX, partial(may_see, viewer), keys, clean=redact)
         hits = (await find(desk, asked, _SECONDS_MAX)).results
     except OpenClawError as error:
         _log.warning("a turn of agent %s goes without recall: %s", ticket.agent_id, error)
@@ -67,17 +72,32 @@ def _viewer(rules: Rules, row: Row, ticket: Ticket) -> Recall | None:
     return Recall(row.key, ticket.agent_id, person, people, main_key)
 
 
+def _keys_of(viewer: Recall, desk: Desk) -> list[str] | None:
+    """Someone whom the config does not name has only one DM and its threads to search."""
+    store, parent = desk.reader(), split_thread(viewer.key)[0]
+    if store is None or not viewer.person.startswith(STRANGER):
+        return None
+    threads = [key for _, keys in store.key_batches(f"{parent}:thread:") for key in keys]
+    return [key for key in (parent, *threads) if key != viewer.key]
+
+
 def _phrases(text: str) -> tuple[bytes, ...]:
-    """The longer words, and each pair of neighbours in a script without spaces."""
-    phrases, before = [], b""
-    for word in words_of(text[:_ASKED_CHARS_MAX]).split():
-        is_character = word != GAP and words_of(2 * word.decode()).count(b" ") > 2
-        if is_character and before:
-            phrases.append(b" %b %b " % (before, word))
-        elif not is_character and len(word) > 2:
-            phrases.append(b" %b " % word)
-        before = word if is_character else b""
-    return tuple(each for each in dict.fromkeys(phrases) if each not in _FILLERS)[:_PHRASES_MAX]
+    """The longer words; in a script without spaces, pairs of neighbours and lone characters."""
+    if len(text) > 2 * _END_CHARS_MAX:
+        text = f"{text[:_END_CHARS_MAX]} {text[-_END_CHARS_MAX:]}"
+    found: list[bytes] = []
+    for is_unspaced, group in groupby(words_of(text).split(), _is_character):
+        words = list(group)
+        if is_unspaced:
+            found += map(b" ".join, pairwise(words)) if len(words) > 1 else words
+        else:
+            found += (word for word in words if len(word) >= _WORD_BYTES_MIN)
+    phrases = [each for word in dict.fromkeys(found) if (each := b" %b " % word) not in _FILLERS]
+    return tuple(dict.fromkeys(phrases[:_END_PHRASES_MAX] + phrases[-_END_PHRASES_MAX:]))
+
+
+def _is_character(word: bytes) -> bool:
+    return words_of(2 * word.decode()).count(b" ") > 2
 
 
 def _quoted(hit: Hit) -> str:

@@ -24,6 +24,7 @@ class Run:
         self.waiters: list[Callable[[], bool]] = []  # each says whether its request is still there
         self.on_text: Callable[[str], None] | None = None
         self.is_aborted = False
+        self.is_disowned = False  # its parent has stopped it
         self.is_collected = False  # a tool call takes its answer
         self.task: asyncio.Task[None] | None = None  # while it can be cancelled
         self.texts: list[str] = []

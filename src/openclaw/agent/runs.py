@@ -84,6 +84,7 @@ class Runs:
     def _stop_children(self, key: str) -> None:
         for run in self.active.values():
             if (origin := run.ticket.origin) and origin.is_parent and origin.key == key:
+                run.is_disowned = True
                 run.abort()
                 self._stop_children(run.key)
 

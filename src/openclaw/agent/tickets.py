@@ -45,7 +45,7 @@ class Ticket(Struct, omit_defaults=True, kw_only=True):
     watched: str = ""  # the key whose notices it is told, if not its own session's
     home: int = 0  # among several gateways, the one that took it and is to run it
     origin: Origin | None = None
-    hops: int = 0  # messages between sessions that have led to this one
+    cause: str = ""  # the first of the messages that have led to this one, if another has
 
     @property
     def awaits_answer(self) -> bool:

@@ -75,7 +75,7 @@ def search_sessions(
     if as_json:
         terminal.print_json(found)
     else:
-        terminal.print_lines(_lines(found))
+        terminal.print_lines(_lines(found, sought, match))
     if not parts:
         raise click.exceptions.Exit(1)
 
@@ -106,15 +106,19 @@ def _catch_up(config: Config, location: Location, store: Store) -> None:
         indexing.catch_up(store, bar.advance)
 
 
-def _lines(found: Found) -> Iterator[str]:
+def _lines(found: Found, sought: Sought, match: str | None) -> Iterator[str]:
     for hit in found.results:
         yield _heading(hit)
         yield f"  {hit.snippet}"
         yield ""
     if found.truncated:
         yield "There are more: see --limit"
-    if not found.results:
+    if not sought.phrases:
+        yield "The query has no word: punctuation is not searched."
+    elif not found.results:
         yield "No message has all of that. Sessions in packs are not searched."
+        if match and not match.lower().startswith(("*", "agent:")):
+            yield f"--match must fit a whole key: try '*:{match}'"
 
 
 def _heading(hit: Hit) -> str:

@@ -11,7 +11,7 @@ from openclaw.maintenance import expiry
 from openclaw.migrate import file_names, import_archive
 from openclaw.migrate.erasure import Traces
 from openclaw.migrate.losses import unknown_runs
-from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.entry import Entry, parse_entry
 from openclaw.store import reasons
 from openclaw.store.locating import in_files, locate
 from openclaw.store.pack_damage import DAMAGED_SUFFIX, pack_problems
@@ -40,14 +40,16 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
     session_ids = {each.session_id for session in live for each in session.transcripts}
     session_ids.update(record.session_id for record in records)
     stems = {stem: session_id for session_id, each in traces.stems.items() for stem in each}
-    stems.update(_file_of(session.entry.narrow) for session in live)
+    stems.update(_file_of(parse_entry(session.entry.narrow)) for session in live)
     for _, packed in shelf.readable(records):
         session_ids.update(each.session_id for each in packed.session.transcripts)
-        stems.update([_file_of(packed.session.entry.narrow)])
+        stems.update([_file_of(parse_entry(packed.session.entry.narrow))])
         shelf.close_packs()
     session_ids.update(traces.stems)
     strays, sharers = _namesakes(shelf, session_ids, set(keys))
-    sharers |= {key: each for key, each in _file_users(shelf, stems) if key not in keys}
+    users, children = _relatives(shelf, stems, set(keys))
+    sharers |= users
+    result.may_still_hold += [f"the session {key}, a sub-agent or fork of it" for key in children]
     result.may_still_hold += [f"the session {key}, which shares a transcript" for key in sharers]
     result.may_still_hold += [f"{path}, which is damaged" for path in traces.damaged]
     result.may_still_hold += _other_copies(shelf)
@@ -91,19 +93,28 @@ def _namesakes(
     return strays, sharers
 
 
-def _file_of(narrow: bytes) -> tuple[str, str]:
+def _file_of(entry: Entry) -> tuple[str, str]:
     """The stem of the file that Node kept a session in, and the session's id."""
-    entry = parse_entry(narrow)
     name = file_names.base_name(entry.session_file or entry.session_id + file_names.TRANSCRIPT)
     return file_names.stem_of(name), entry.session_id
 
 
-def _file_users(shelf: Shelf, stems: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Keys that read one of these files under another id, each with the id that `stems` gives."""
+def _relatives(
+    shelf: Shelf, stems: dict[str, str], keys: set[str]
+) -> tuple[dict[str, str], list[str]]:
+    """Other keys that read one of these files, with the id that `stems` gives; and children."""
+    users: dict[str, str] = {}
+    children: dict[str, None] = {}
     for key, narrow in _entries(shelf):
-        stem, session_id = _file_of(narrow)
+        if key in keys:
+            continue
+        entry = parse_entry(narrow)
+        stem, session_id = _file_of(entry)
         if stems.get(stem, session_id) != session_id and ":recovered:" not in key:
-            yield key, stems[stem]
+            users[key] = stems[stem]
+        if not keys.isdisjoint(entry.parents):
+            children[key] = None
+    return users, list(children)
 
 
 def _entries(shelf: Shelf) -> Iterator[tuple[str, bytes]]:

@@ -11,6 +11,8 @@ from openclaw.errors import InvalidInputError
 _PIECE = re.compile(r'["“„]([^"“”]*)["”“]|\S+')
 _SNIPPET_WORDS_MAX = 48
 _LEAD_CHARS, _LEAD_WORDS = 60, 12
+# The margin has room for the longest phrase, and for a secret that is to be taken out.
+_PART_CHARS, _MARGIN_CHARS = 16_384, limits.QUERY_CHARS_MAX
 _OCCURRENCES_MAX = 32  # of one phrase
 
 Span = tuple[int, int]
@@ -21,6 +23,19 @@ def phrases_of(query: str) -> tuple[bytes, ...]:
     if not query.strip() or len(query) > limits.QUERY_CHARS_MAX:
         raise InvalidInputError(f"a query has 1 to {limits.QUERY_CHARS_MAX} characters, not blank")
     return tuple(dict.fromkeys(filter(None, (words_of(m[0]) for m in _PIECE.finditer(query)))))
+
+
+def relevant_part(text: str, phrases: tuple[bytes, ...]) -> str:
+    """Of a huge message, only so much is worth cutting a snippet from."""
+    if len(text) <= 2 * _PART_CHARS:
+        return text
+
+    def has_one(start: int) -> bool:
+        words = words_of(text[start : start + _PART_CHARS + _MARGIN_CHARS])
+        return any(phrase in words for phrase in phrases)
+
+    start = next(filter(has_one, range(0, len(text), _PART_CHARS)), 0)
+    return text[max(0, start - _MARGIN_CHARS) : start + _PART_CHARS + 2 * _MARGIN_CHARS]
 
 
 def snippet(text: str, phrases: tuple[bytes, ...], chars_max: int) -> tuple[str, list[Span]]:

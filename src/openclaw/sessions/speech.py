@@ -43,6 +43,6 @@ def speech_of(event: Event) -> Speech | None:
 
 
 def _text_of(block: Any) -> str:
-    if type(block) is dict and block.get("type") == "text":
+    if type(block) is dict and block.get("type") in ("text", "input_text", "output_text"):
         block = block.get("text")
     return block if type(block) is str else ""

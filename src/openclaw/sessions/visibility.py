@@ -3,13 +3,14 @@
 from msgspec import Struct
 
 from _fastcore import flags
-from _fastcore.keys import fold, split
+from _fastcore.keys import classify, fold, split
 from openclaw.config.tools import Reach
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.keys import split_thread
 from openclaw.sessions.people import People
 
-OWNER = "owner"
+OWNER, STRANGER = "owner", "peer "
+_OF_A_CHAT = flags.GROUP_KIND | flags.CHAT_DIRECT | flags.CHAT_GROUP | flags.CHAT_AMBIGUOUS
 _NOT_PRIVATE = (
     flags.GROUP_KIND
     | flags.CHAT_GROUP
@@ -69,8 +70,11 @@ def may_see(viewer: Viewer, row: Row, store_agent: str = "") -> bool:
     if viewer.reach == "all" and agent in viewer.other_agents:
         return True
     entry = parse_entry(row.entry)
+    # An operator's fork of someone's chat is the operator's.
+    is_kin = not classify(viewer.key) & _OF_A_CHAT or row.key.startswith(f"{viewer.key}:")
+    is_child = viewer.key == entry.spawned_by or (is_kin and viewer.key == entry.parent_session_key)
     # Every agent's main session is called `global` under that scope.
-    if viewer.key in entry.parents and (is_own_agent or viewer.key != "global"):
+    if is_child and (is_own_agent or viewer.key != "global"):
         return True
     # A sender's id can make the key of a DM look like a group's.
     kind = row.flags & (flags.GROUP_KIND | flags.CHAT_DIRECT | flags.CHAT_AMBIGUOUS)
@@ -97,4 +101,8 @@ def person_of(row: Row, people: People, main_key: str) -> str | None:
     peer = ":".join(parts[kind + 1 :])
     if people.is_owner_key(channel, peer):
         return OWNER
-    return f"link {peer}" if people.is_link_name(peer) else f"peer {channel}:{parts[1:kind]}:{peer}"
+    return (
+        f"link {peer}"
+        if people.is_link_name(peer)
+        else f"{STRANGER}{channel}:{parts[1:kind]}:{peer}"
+    )

@@ -103,11 +103,14 @@ def _branches(event: Event, leaf: str | None) -> bool:
 
 
 def _abandoned(events: Stream) -> list[int]:
-    """What comes before the conversation's root is its history, and no branch of it."""
+    """What is before the conversation's root is its history, unless a `leaf` has undone it."""
     last = events.count() - 1
     abandoned: list[int] = []
     newer = -1
     for distance, _ in active_path(events.lines_backwards):
         abandoned += range(last - newer - 1, last - distance, -1)
         newer = distance
+    root = last - newer
+    if root and parse_event(events.line(root - 1)).target_id is None:
+        abandoned += range(root)
     return abandoned

@@ -9,7 +9,7 @@ from _fastcore import flags
 from openclaw import limits
 from openclaw.sessions.entry import Row
 from openclaw.sessions.events import parse_event
-from openclaw.sessions.queries import Span, snippet
+from openclaw.sessions.queries import Span, relevant_part, snippet
 from openclaw.sessions.speech import speech_of
 from openclaw.store.contract import Store
 from openclaw.store.types import Holder, Match, Sought
@@ -81,7 +81,9 @@ def _hit(asked: Search, holder: Holder, match: Match) -> Hit:
     event = parse_event(holder.events.line(match.position))
     speech = speech_of(event)
     assert speech
-    text, spans = snippet(asked.clean(speech.text), asked.sought.phrases, asked.snippet_chars)
+    phrases = asked.sought.phrases
+    part = asked.clean(relevant_part(speech.text, phrases))
+    text, spans = snippet(part, phrases, asked.snippet_chars)
     return Hit(
         holder.row.key,
         holder.session_id,

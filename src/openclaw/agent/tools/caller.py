@@ -50,7 +50,6 @@ class Caller(Struct):
     entry: Entry
     viewer: Tools
     result_bytes_max: int
-    messages_sent: int = 0
 
     @property
     def own(self) -> Target:

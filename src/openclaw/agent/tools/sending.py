@@ -9,7 +9,7 @@ from msgspec import Meta
 from _fastcore import flags
 from _fastcore.keys import split, trim
 from openclaw import limits
-from openclaw.agent import conversation, privacy, queue
+from openclaw.agent import conversation, messages, privacy, queue
 from openclaw.agent.news import Changed
 from openclaw.agent.run import Run
 from openclaw.agent.tickets import Ending, Origin, Ticket
@@ -26,7 +26,8 @@ from openclaw.store.types import Query
 
 _WAIT_SECONDS_MAX = 600
 _REPLY_CHARS_MAX = 16_000
-_SILENCE = ("REPLY_SKIP", "ANNOUNCE_SKIP", "NO_REPLY", "")
+_CAUSES_MAX = 10_000
+_sent_for: dict[str, int] = {}  # by the message that is the cause of them all
 _FOR_A_CHILD = """\
 You are a sub-agent. Do the task in the last message, and answer with its result, which goes to \
 the session that asked for it and to no person."""
@@ -46,10 +47,14 @@ def _ticket(caller: Caller, target: Target, text: str, tool_name: str) -> Ticket
     own = caller.run.ticket
     if not trim(text):
         raise InvalidInputError("the text cannot be blank")
-    allowed = 1 if own.hops and tool_name == "sessions_send" else limits.SENDS_IN_A_TURN_MAX
-    if own.hops >= limits.HOPS_MAX or caller.messages_sent >= allowed:
-        raise NotAllowedError("this exchange between sessions has gone on long enough")
-    caller.messages_sent += 1
+    cause = own.cause or f"{caller.run.key} {own.run_id}"
+    sent = _sent_for[cause] = _sent_for.pop(cause, 0) + 1
+    if len(_sent_for) > _CAUSES_MAX:
+        del _sent_for[next(iter(_sent_for))]
+    if sent > limits.SENDS_MAX:
+        raise NotAllowedError(
+            f"one message of a person's may lead to {limits.SENDS_MAX} sends and spawns at most"
+        )
     origin = Origin(
         key=caller.run.key,
         agent_id=own.agent_id,
@@ -67,7 +72,7 @@ def _ticket(caller: Caller, target: Target, text: str, tool_name: str) -> Ticket
         is_private=own.is_private and target.agent_id == own.agent_id,
         is_background=True,
         origin=origin,
-        hops=own.hops + 1,
+        cause=cause,
     )
 
 
@@ -214,15 +219,17 @@ def _running_children(caller: Caller) -> int:
 
 
 def _cause(ending: Ending, *, is_private: bool) -> str:
-    return ending.cause if is_private or ending.is_for_anyone else "its run failed"
+    return (
+        ending.cause if is_private or ending.is_for_anyone or not ending.error else "its run failed"
+    )
 
 
 async def report_back(host: Host, run: Run, ending: Ending) -> None:
     """An answer that no tool call has waited for is a message to the session that asked."""
     origin = run.ticket.origin
     assert origin
-    is_silent = ending.status == "ok" and trim(ending.text) in _SILENCE
-    if not (run.is_collected or is_silent or ending.status == "aborted"):
+    is_silent = ending.status == "ok" and not messages.to_deliver(ending.text)
+    if not (run.is_collected or is_silent or run.is_disowned):
         desk = host.locate(origin.key, origin.agent_id)[0]
         await desk.write(partial(_hand_in, host, run, origin, ending))
     if origin.discards:
@@ -247,7 +254,7 @@ def _hand_in(host: Host, run: Run, origin: Origin, ending: Ending, work: Work) -
         is_isolated=origin.is_isolated,
         is_background=True,
         origin=origin.onward,
-        hops=run.ticket.hops + 1,
+        cause=run.ticket.cause,
     )
     try:
         queue.submit(work, draft, ticket, host.rules.turns.messages.queue)

@@ -8,6 +8,7 @@ from openclaw.config.settings import Settings
 from openclaw.config.tools import ToolSettings
 from openclaw.gateway.security.findings import Finding, Path, setting
 from openclaw.gateway.security.senders import (
+    ANY_CHANNEL,
     OWNER,
     Senders,
     Visitor,
@@ -24,6 +25,29 @@ def check(config: Config, senders: Senders) -> Iterator[Finding]:
     tools = config.read(ToolSettings)[0]
     yield from _recall(config.settings, tools, senders)
     yield from _visibility(tools, senders)
+    yield from _unnamed_channels(config.settings, tools, senders)
+
+
+def _unnamed_channels(
+    settings: Settings, tools: ToolSettings, senders: Senders
+) -> Iterator[Finding]:
+    """The other checks take only the channels that the config names to be in use."""
+    ways = {
+        "dmScope main": settings.session.dm_scope == "main",
+        "recall": any(map(tools.recalls, settings.roster)) and not senders.people.knows_owner,
+        "tools.sessions.visibility": tools.tools.sessions.visibility in ("agent", "all"),
+    }
+    rules = senders.admission.rules_of(ANY_CHANNEL, "")
+    is_open = rules.enabled and rules.dm_policy is None and rules.allow_from is None
+    if is_open and any(ways.values()) and ANY_CHANNEL not in senders.channels:
+        yield Finding(
+            "channels.defaults.dm.shares",
+            "warn",
+            "A channel without settings would let a stranger read other conversations",
+            "Whomever a bridge forwards from such a channel is admitted, and reaches other "
+            f"people's words through {' and '.join(way for way, is_on in ways.items() if is_on)}.",
+            setting((("channels", ANY_CHANNEL, "dmPolicy"), "allowlist")) + ".",
+        )
 
 
 def _main_sessions(settings: Settings, senders: Senders) -> Iterator[Finding]:
@@ -73,7 +97,8 @@ def _recall(settings: Settings, tools: ToolSettings, senders: Senders) -> Iterat
     else:
         effect = (
             "The config names no owner (commands.ownerAllowFrom), so all DMs of an agent count as "
-            "one person's, and one sender's words can reach another."
+            "one person's, with its main session and the dashboard's threads: any sender can get "
+            "words from all of those. Naming the owner keeps people apart."
         )
     yield Finding(
         "memory.recall_multiuser",

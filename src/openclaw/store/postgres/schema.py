@@ -29,6 +29,7 @@ CREATE TABLE keys (
     key text COLLATE "C" NOT NULL,
     EXCLUDE USING hash (key WITH =)
 );
+CREATE INDEX ON keys USING spgist (key);
 CREATE TABLE sessions (
     id bigint PRIMARY KEY,
     updated_at bigint NOT NULL,

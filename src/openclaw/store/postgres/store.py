@@ -6,6 +6,7 @@ from time import monotonic
 from typing import ClassVar
 
 from openclaw import limits
+from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import OpenClawError, SlowError
 from openclaw.store.postgres import locks, schema
@@ -176,11 +177,16 @@ class PostgresStore(SqlStore):
     def key_batches(
         self, prefix: str = "", with_flags: int = 0
     ) -> Iterator[tuple[list[int], list[str]]]:
+        if prefix:
+            query = """SELECT s.id, key FROM keys k CROSS JOIN sessions s ON s.id = k.id
+                WHERE s.flags & ?1 = ?1 AND key ^@ ?2 ORDER BY key"""
+            for batch in batched(self._db.scan(query, (with_flags, prefix)), limits.SCAN_ROWS_MAX):
+                yield [row_id for row_id, _ in batch], [key for _, key in batch]
+            return
         query = f"""SELECT s.id, key FROM sessions s CROSS JOIN keys k ON k.id = s.id
-            WHERE s.flags & ?1 = ?1 AND s.id > ?2 AND starts_with(key, ?3)
-            ORDER BY s.id LIMIT {limits.SCAN_ROWS_MAX}"""
+            WHERE s.flags & ?1 = ?1 AND s.id > ?2 ORDER BY s.id LIMIT {limits.SCAN_ROWS_MAX}"""
         last = 0
-        while rows := self._db.execute(query, (with_flags, last, prefix)):
+        while rows := self._db.execute(query, (with_flags, last)):
             yield [row_id for row_id, _ in rows], [key for _, key in rows]
             last = rows[-1][0]
 
