@@ -30,6 +30,7 @@ def fill(site):
         store.append(MAIN, transcript("second", ["sealed " * 6000]))
         store.append(MAIN, [message("hot", "in the tail", "second.0")])
     site.write("stray.jsonl", b"not JSON \xff", days_old=40)
+    site.ok("sessions", "search", "sealed")
     site.cleanup()
     site.ok("sessions", "delete", "deleted", "--yes")
 

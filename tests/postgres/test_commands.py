@@ -88,6 +88,7 @@ def test_a_copy_there_and_back_changes_nothing(site, url, tmp_path):
     served.ok("sessions", "copy", "--to", back.state / "agents/{agentId}/sessions/sessions.json")
     assert exported(back, tmp_path, "out3") == before
     with open_at(standard_location(str(back.state), "main")) as store:
+        assert set(ledgers.pop("marks")) < set(store.ledger("marks"))
         assert {name: list(store.ledger(name)) for name in ledgers} == ledgers
     for each in (site, back):
         each.ok("sessions", "restore", "--match", "*")
@@ -119,6 +120,20 @@ def test_an_interrupted_copy_goes_on_and_a_later_one_brings_what_is_new(site, ur
         site.ok("sessions", "copy", "--to", url, "--json").json["stores"][0]["copiedSessions"] == 1
     )
     assert site.export(MAIN, "--store", url) == site.export(MAIN)
+    site.ok("sessions", "delete", "s1", "--yes")
+    site.ok("sessions", "copy", "--to", url)
+    assert (site.keys("--store", url), site.removed("--store", url)) == (
+        site.keys(),
+        site.removed(),
+    )
+
+
+def test_a_store_that_has_been_in_use_is_no_target(site, url):
+    site.add("other")
+    site.imported().ok("sessions", "copy", "--to", url)
+    site.ok("sessions", "delete", "other", "--yes", "--store", url)
+    site.fails("sessions", "copy", "--to", url, saying="has been in use")
+    site.fails("sessions", "copy", "--store", url, "--to", site.database, saying="has been in use")
 
 
 def test_a_copy_that_reads_back_wrong_fails(site, url, postgres):
@@ -165,6 +180,7 @@ def test_the_library(site, url):
         lambda url: url.replace(f":{PASSWORD}", "") + f"&password={PASSWORD}",
         lambda url: url + f"&password=a&{PASSWORD}",
         lambda url: url.replace("postgresql", "mysql"),
+        lambda url: f"dbname=x password={PASSWORD}",
     ],
 )
 def test_the_password_is_never_shown(site, url, spoil):

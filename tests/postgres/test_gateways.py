@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from websockets.exceptions import ConnectionClosed
 
 from openclaw.store.opening import make_sure_of
+from tests.postgres.proxy import proxy
 from tests.postgres_server import PASSWORD, running_postgres
-from tests.serving import dm, eventually, use
+from tests.serving import WRITE, dm, eventually, use
 
 KEY = "agent:main:irc:direct:ann"
 
@@ -63,6 +64,77 @@ def test_a_turn_is_stopped_from_another_gateway(url, start, model):
     for run in ("one", "two"):
         first.event("chat", runId=run, state="aborted")
     assert second.history(KEY) == ["hold", "half", "waits"]
+
+
+def test_a_request_that_is_repeated_at_another_gateway_gets_the_run_s_answer(url, start, model):
+    gateways = [start(url, **model.config()) for _ in range(2)]
+    first, second = (gateway.connect(scopes=[WRITE]) for gateway in gateways)
+    message, turn = (
+        dm("ann", "hold", idempotencyKey="one"),
+        {"sessionKey": KEY, "message": "next", "idempotencyKey": "two"},
+    )
+    first.send("inbound.send", **message)
+    second.event("chat", state="delta")
+    first.call("chat.send", **turn)
+    assert second.call("chat.send", **turn)["status"] == "in_flight"
+    assert second.refused("chat.abort", sessionKey=KEY, runId="two")["code"] == "FORBIDDEN"
+    repeat, waiting = second.send("inbound.send", **message), second.send("agent", **turn)
+    assert second.reply(waiting)["payload"]["status"] == "accepted"
+    model.go.set()
+    assert second.reply(repeat)["payload"]["replies"][0]["text"] == "half"
+    assert second.reply(waiting)["payload"]["result"]["payloads"] == [{"text": "re: next"}]
+
+
+def test_purge_and_delete_hold_against_another_gateway_s_writes(url, start):
+    writer, other = start(url).connect(), start(url)
+    client, done = other.connect(), threading.Event()
+
+    def write():
+        while not done.is_set():
+            writer.inbound("ann", "noise", reply=False)
+
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write)
+        try:
+            for _ in range(3):
+                client.inbound("ann", "secret", reply=False)
+                other.site.ok("sessions", "purge", KEY, "--yes")
+                assert (
+                    b"secret" not in other.site.run("sessions", "export", "--session-key", KEY).raw
+                )
+                client.inbound("ann", "more", reply=False)
+                assert client.call("sessions.delete", key=KEY)["deleted"]
+        finally:
+            done.set()
+    writing.result()
+
+
+def test_a_commit_whose_answer_is_lost_counts(url, postgres, start, model):
+    with proxy(postgres, url) as link:
+        client = start(link.url, **model.config()).connect()
+        client.inbound("ann", "first")
+        for skipped in range(2):  # the commit that begins a turn, and the one that ends it
+            link.cut_after = [*[False] * skipped, True]
+            assert client.inbound("ann", "again")["replies"][0]["text"] == "re: again"
+            assert link.cut_after == []
+        assert client.history(KEY) == ["first", "re: first", *["again", "re: again"] * 2]
+
+
+def test_a_database_that_falls_silent_does_not_freeze_the_gateway(url, postgres, start):
+    with proxy(postgres, url) as link:
+        gateway = start(link.url)
+        client = gateway.connect()
+        client.inbound("ann", reply=False)
+        link.flowing.clear()
+        assert client.refused("inbound.send", **dm("ann", reply=False))["retryable"]
+        assert (gateway.http("GET", "/healthz")[0], gateway.http("GET", "/readyz")[0]) == (200, 503)
+        link.flowing.set()
+        eventually(lambda: gateway.http("GET", "/readyz")[0] == 200)
+
+
+def test_a_database_that_takes_no_write_is_not_ready(url, start):
+    gateway = start(f"{url}&options=-c%20default_transaction_read_only%3Don")
+    assert gateway.http("GET", "/readyz")[0] == 503
 
 
 def test_a_dead_gateway_s_session_frees_itself(url, start, model):

@@ -163,7 +163,7 @@ def test_the_gateway_shares_a_session_exactly_while_the_audit_says_so(site):
 
 def test_recall_is_explained_by_whether_there_is_an_owner(site):
     site.configure(channels=TWO, **RECALL)
-    assert "words can reach another" in found(site, "memory.recall_multiuser")[0]["detail"]
+    assert "any sender can get" in found(site, "memory.recall_multiuser")[0]["detail"]
     site.configure(channels=TWO, commands={"ownerAllowFrom": [1]}, **RECALL)
     assert "only their own" in found(site, "memory.recall_multiuser")[0]["detail"]
 
@@ -180,7 +180,7 @@ def test_short_tokens_outside_the_config(site, monkeypatch):
 
 @pytest.mark.parametrize("gateway", [{"auth": {"token": "${UNSET}"}}, {"tls": {"enabled": True}}])
 def test_gateway_settings_that_cannot_be_used_stop_no_other_check(site, gateway):
-    site.configure(gateway=gateway, session=MAIN, channels=TWO)
+    site.configure(gateway=gateway, session=MAIN, channels=TWO | CLOSED)
     assert worries(site) == {"gateway.settings_refused", SHARED}
 
 
@@ -188,8 +188,8 @@ def test_the_report_is_counted_and_ordered_and_writes_nothing(site):
     site.configure(session=MAIN, channels={"irc": {"allowFrom": ["*"]}})
     report = audit(site)
     assert list(report) == ["ts", "summary", "findings"]
-    assert report["summary"] == {"critical": 1, "warn": 1, "info": 1}
-    assert [each["severity"] for each in report["findings"]] == ["critical", "warn", "info"]
+    assert report["summary"] == {"critical": 1, "warn": 2, "info": 1}
+    assert [each["severity"] for each in report["findings"]] == ["critical", "warn", "warn", "info"]
     assert os.listdir(site.state) == ["openclaw.json"]
 
 
@@ -261,7 +261,7 @@ def test_fix_follows_no_link_out_of_the_state_directory(site, tmp_path):
 
 
 def test_fix_works_in_a_state_directory_that_is_a_link(site, tmp_path):
-    site.configure(session=MAIN, channels=TWO)
+    site.configure(session=MAIN, channels=TWO | CLOSED)
     config = (site.state / "openclaw.json").read_bytes()
     real = site.state.rename(tmp_path / "real")
     site.state.symlink_to(real)

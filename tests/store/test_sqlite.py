@@ -6,7 +6,9 @@ from pathlib import Path
 import apsw
 import pytest
 
+from openclaw.store.opening import open_at
 from openclaw.store.sqlite import schema
+from openclaw.store.types import Query
 from tests.support import MAIN, Site, contents
 
 RELEASED = sorted((Path(__file__).parents[1] / "data").glob("store-v*.tar.gz"))
@@ -62,3 +64,19 @@ def test_a_store_of_a_released_version_opens_whole(path, tmp_path):
     site.ok("sessions", "export", "--format", "legacy", "--output", tmp_path / "found")
     assert contents(tmp_path / "found") == contents(tmp_path / "expected")
     assert (site.sessions / "stray.jsonl").read_bytes() == b"not JSON \xff"
+    for query in ("你好", "tail", "old"):
+        assert len(site.ok("sessions", "search", query, "--json").json["results"]) == 1
+
+
+def test_children_are_found_after_an_upgrade(site, location):
+    child = site.add("subagent:a", spawnedBy=MAIN, label="cut \ud83d")
+    site.add("other", odd={"spawnedBy": MAIN})
+    site.imported()
+    database = apsw.Connection(str(site.database))
+    tables = "SELECT name FROM pragma_table_list WHERE name GLOB 'search_*' AND type != 'shadow'"
+    for (name,) in [*database.execute(tables), ("parents",)]:
+        database.execute(f"DROP TABLE {name}")
+    database.execute("ALTER TABLE counters DROP COLUMN searched; PRAGMA user_version = 1")
+    database.close()
+    with open_at(location) as store:
+        assert [row.key for row in store.rows(Query(parent=MAIN))] == [child]

@@ -39,7 +39,8 @@ def conclude(
             receipt = msgspec.json.encode(replace(ending, message=None))
             work.add_receipt(run.ticket.receipt, run.key, receipt)
     else:
-        ending = Ending(status="aborted", session_id=due.session_id, ended_at=work.now)
+        aborted = Ending(status="aborted", session_id=due.session_id, ended_at=work.now)
+        ending = _stored_already(work, run) or aborted
     for rider, digest in due.riders:
         shared = replace(ending, replies=[], is_new=False)
         work.news.append(Ended(run.key, rider, shared))
@@ -48,6 +49,13 @@ def conclude(
     work.news.append(Ended(run.key, run.id, ending))
     if draft:
         queue.advance(work, draft, rules.turns.messages.queue)
+
+
+def _stored_already(work: Work, run: Run) -> Ending | None:
+    """A commit that seemed to fail, as a database server went down, may have counted."""
+    body = run.ticket.receipt and work.receipt(run.ticket.receipt, run.key)
+    ending = msgspec.json.decode(body, type=Ending) if body else None
+    return ending if ending and ending.ended_at else None
 
 
 def conclude_lost(rules: Rules, work: Work, draft: Draft, alive: Collection[int] = ()) -> None:

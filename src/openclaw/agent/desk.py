@@ -75,11 +75,10 @@ class Desk:
 
     def reader(self) -> Store | None:
         """Sees only what is committed. None while the agent has no database."""
-        if self._reader is None:
-            if self.problem:
-                raise StoreError(self.problem)
-            if locate(self.location).exists:
-                self._reader = self._resources.enter_context(open_at(self.location))
+        if self.problem:
+            raise StoreError(self.problem)
+        if self._reader is None and locate(self.location).exists:
+            self._reader = self._resources.enter_context(open_at(self.location))
         return self._reader
 
     @contextmanager
@@ -183,6 +182,7 @@ class Desk:
                 self._wait_for_lock(shelf.store)
                 return
         except (StoreError, OSError) as error:
+            self._note_failure(error)
             self._finish([(self._jobs.popleft()[1], None, error) for _ in range(count)])
             return
         self._alone = max(0, self._alone - 1)
@@ -217,8 +217,14 @@ class Desk:
         self._locked_since = self._locked_since or self._loop.time()
         if self._loop.time() - self._locked_since > limits.BUSY_WAIT_MS_MAX / 1000:
             self._locked_since = None
-            self.refuse_waiting(StoreError(f"{store.path} is locked by another program"))
+            error = StoreError(f"{store.path} is locked by another program")
+            self._note_failure(error)
+            self.refuse_waiting(error)
         self._loop.call_later(_RETRY_SECONDS, self._next)
+
+    def _note_failure(self, error: Exception) -> None:
+        if not self.problem:  # or one agent would keep a balancer from the others for good
+            self.failure = str(error)
 
     def _roll_back(self, store: Store) -> None:
         with suppress(StoreError):

@@ -38,6 +38,7 @@ class Taken(Struct, gc=False):
     key: str
     run_id: str  # of its turn, if it has one
     so_far: Ending
+    is_repeat: bool = False
 
     def answer(self, ending: Ending | None = None) -> dict[str, Any]:
         ending = ending or self.so_far
@@ -87,7 +88,7 @@ class Inbound:
         message, key, sender = self._message, self.routed.stored_key, self._sender
         digest = self._digest() if message.idempotency_key else b""
         if digest and (stored := work.receipt(digest, key)):
-            return Taken(key, digest.hex(), _ENDING.decode(stored))
+            return Taken(key, digest.hex(), _ENDING.decode(stored), True)
         kind = reset_type(key, is_group=self._kind != "direct", is_thread=bool(message.thread_id))
         draft, is_new = conversation.open_fresh(work, self._rules, key, kind, sender.channel)
         session_id, ticket = draft.entry.session_id, self._ticket(draft, digest, is_new=is_new)

@@ -43,7 +43,9 @@ class Work:
         self._own, self._own_receipts = {}, {}
         try:
             result = job(self)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, ContendedError):  # no later job may overtake it in a session
+                self._is_ours |= dict.fromkeys(self._own, False)
             del self.news[news:], self._letters[letters:]
             self._own, self._own_receipts = {}, {}
             raise
@@ -84,8 +86,12 @@ class Work:
         return draft
 
     def _revived(self, key: str) -> Head | None:
+        if self._shelf.dormant(key) is None:
+            return None
+        self.claim("packs")  # each has a count
         with self._shelf:
-            return self.store.head(key) if revive(self._shelf, key) else None
+            revive(self._shelf, key)
+        return self.store.head(key)
 
     def waiting(self, draft: Draft) -> tuple[Ticket, ...]:
         """A session's inbox, which is changed by setting `draft.waiting`."""
@@ -109,7 +115,7 @@ class Work:
     def erase(self, draft: Draft) -> None:
         """Remove a session with no pack, as befits an incognito one. A job's last step."""
         with self.store.transaction():
-            self.store.remove([draft.head.id] if draft.head else [], self.store.revision())
+            self.store.remove([draft.head.id] if draft.head else [], None)
             self.store.mail.erase([draft.key])
         self.drafts.pop(draft.key, None)
         del self._own[draft.key]

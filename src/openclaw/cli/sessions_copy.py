@@ -24,12 +24,12 @@ def copy(selection: Selection, to: str, as_json: bool) -> None:
     """Copy sessions, packs, cron jobs and the outbox into another store, and verify them.
 
     Without --agent it copies every agent's. The source stays as it is, and a copy that was
-    interrupted goes on when it is run again.
+    interrupted goes on when it is run again. The target must not have been in use.
 
     \b
     Examples:
       openclaw sessions copy --to postgresql://claw@db.internal/openclaw
-      openclaw sessions copy --to '~/.openclaw/agents/{agentId}/sessions/sessions.json'
+      openclaw sessions copy --to '~/new/agents/{agentId}/sessions/sessions.json'
     """
     config = selection.config
     pairs = [(each, config.location_at(to.strip(), each.agent_id)) for each in _sources(selection)]
@@ -88,5 +88,5 @@ def _lines(results: list[copying.Copied]) -> Iterator[str]:
         packed = f"{each.packed_sessions:,} in packs"
         yield f"  verified {live} ({each.copied_sessions:,} copied now), and {packed}"
         if each.only_in_target:
-            yield f"  it also keeps {each.only_in_target:,} that the source does not list"
+            yield f"  it also keeps {each.only_in_target:,} that the source has purged since"
     yield "To use the copy, set session.store to what --to names, and start the gateway."

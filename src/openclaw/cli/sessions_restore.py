@@ -11,6 +11,7 @@ from openclaw.cli.options import Selection, json_option, match_option, selection
 from openclaw.config.paths import Location
 from openclaw.maintenance import restoring
 from openclaw.maintenance.operations import Restore
+from openclaw.maintenance.removals import describe
 from openclaw.migrate import access
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Removed
@@ -91,7 +92,7 @@ def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None
     first = next(records, None)  # so that an error comes before any output
     records = chain([first], records) if first else iter(())
     if as_json:
-        terminal.print_json_with_list({}, "sessions", (_as_json(*each) for each in records))
+        terminal.print_json_with_list({}, "sessions", (describe(*each) for each in records))
         return
     now, layout = clock.now_ms(), "{:17} {:9} {:>7} {:36} {}".format
     terminal.print_lines(
@@ -103,15 +104,3 @@ def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None
         )
         for _, each in records
     )
-
-
-def _as_json(agent_id: str, record: Removed) -> dict[str, object]:
-    return {
-        "key": record.key,
-        "agentId": agent_id,
-        "sessionId": record.session_id,
-        "reason": record.reason,
-        "removedAt": record.removed_at,
-        "updatedAt": record.updated_at,
-        "events": record.events,
-    }

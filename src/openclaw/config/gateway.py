@@ -76,6 +76,7 @@ class GatewaySettings(Section, frozen=True):
     mode: Literal["local", "remote"] = "local"
     port: Annotated[int, Meta(ge=0, le=65535)] | None = None
     bind: str = "loopback"
+    trusted_proxies: tuple[str, ...] = ()
     auth: AuthSettings = field(default_factory=AuthSettings)
     remote: RemoteSettings = field(default_factory=RemoteSettings)
     control_ui: ControlUiSettings = field(default_factory=ControlUiSettings)

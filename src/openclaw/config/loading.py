@@ -1,6 +1,7 @@
 """Loads the config and finds the stores that it names."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,7 +40,7 @@ class Config(Struct, frozen=True):
         return self.location_at(template, agent_id)
 
     def location_at(self, selector: str, agent_id: str) -> Location:
-        if "://" in selector:
+        if re.search(r"://|\b(host|dbname|password)=", selector):
             without_secrets(selector)
             return replace(standard_location(self.paths.state, agent_id), url=selector)
         if "\0" in selector:

@@ -4,14 +4,14 @@ import base64
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from hashlib import sha256
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
 from msgspec import Struct, field
 
 from openclaw import clock
 from openclaw.config.gateway import GatewaySettings
-from openclaw.errors import InvalidInputError
+from openclaw.errors import ConfigError, InvalidInputError
 from openclaw.gateway.credentials import Credentials, Secret
 from openclaw.gateway.lockout import Lockout
 from openclaw.gateway.protocol import INCLUDED, VERSION, Failure, ProtocolError, with_included
@@ -75,6 +75,10 @@ class Door:
         self, settings: GatewaySettings, credentials: Credentials, lockout: Lockout
     ) -> None:
         self._settings, self._credentials, self._lockout = settings, credentials, lockout
+        try:
+            self._proxies = [ip_network(each.strip(), False) for each in settings.trusted_proxies]
+        except ValueError as error:
+            raise ConfigError(f"gateway.trustedProxies: {error}") from None
 
     @property
     def serves_page(self) -> bool:
@@ -133,10 +137,13 @@ class Door:
         return allowed is not None and scopes <= with_included(allowed)
 
     def _throttled_as(self, caller: Caller) -> str | None:
+        forwarded = caller.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
+        address = _address(caller.address)
+        if forwarded and address and any(address in each for each in self._proxies):
+            return forwarded  # or one guesser would lock out all who come through the proxy
         if not (_is_loopback(caller.address) and self._settings.auth.rate_limit.exempt_loopback):
             return caller.address
         # A page, or someone behind a proxy on this machine, is not this machine's user.
-        forwarded = caller.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
         return forwarded or caller.headers.get("Origin")
 
     def admit(self, connect: Connect, nonce: str, caller: Caller) -> list[str]:

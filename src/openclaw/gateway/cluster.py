@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("openclaw.gateway")
 _LOOK_SECONDS, _ANSWER_SECONDS_MAX = 1, 10
 _GATHER_SECONDS, _REJOIN_SECONDS = 0.002, 0.3
+_LOOKS_BETWEEN_RELOADS = 10
 _UNSENT_MAX = 100_000
 
 
@@ -112,11 +114,10 @@ class Cluster:
 
     async def _take_part(self, joined: relay.Relay) -> None:
         gateway = self._gateway
-        gateway.cron.load()
         if self._has_tried.is_set():  # news may have gone by
-            gateway.courier.deliver()
             gateway.indexer.note(gateway.stores)
             gateway.tell_subscribers(None, "reconnect", {})
+        gateway.configured[0].failure = "no write has been tried yet"  # so /readyz tries one
         self._is_joined = True
         tasks = [asyncio.create_task(job(joined)) for job in (self._speak, self._hear, self._look)]
         try:
@@ -158,14 +159,16 @@ class Cluster:
 
     async def _look(self, joined: relay.Relay) -> None:
         sweeper = Sweeper(self._gateway)
-        while True:
+        for number in count():
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS_MAX):
                     alive, leads = await joined.look_around()
             except TimeoutError:
                 raise OpenClawError("the database does not answer") from None
-            if leads and not self.is_leader:
+            # A gateway may die between its commit and its news.
+            if number % _LOOKS_BETWEEN_RELOADS == 0 or (leads and not self.is_leader):
                 self._gateway.cron.load()
+            self._gateway.courier.deliver()
             self.is_leader = leads
             self._has_tried.set()
             sweeper.start(alive)

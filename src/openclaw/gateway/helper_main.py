@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -78,7 +78,9 @@ class _Turns:
             _say(TurnOver())
 
     def pace(self, location: Location) -> Pace:
-        return Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, partial(self.take, location))
+        # A database server has the writers take turns itself.
+        turn = nullcontext if location.url else partial(self.take, location)
+        return Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, turn)
 
 
 def _progress() -> Progress:

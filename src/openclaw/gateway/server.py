@@ -13,6 +13,7 @@ import uvloop
 from aiohttp import web
 
 from openclaw import clock
+from openclaw.agent.desk import Desk
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
 from openclaw.errors import ConfigError, OpenClawError
@@ -24,6 +25,7 @@ from openclaw.gateway.websocket import TICK_SECONDS
 from openclaw.maintenance import doctor
 from openclaw.migrate import access, node_state
 from openclaw.store.locating import locate, postgres
+from openclaw.store.types import Query
 
 _log = logging.getLogger("openclaw.gateway")
 _HOSTS = {"loopback": "127.0.0.1", "auto": "127.0.0.1", "lan": "0.0.0.0"}
@@ -148,7 +150,7 @@ def _import_stores(gateway: Gateway) -> None:
             )
         desk = gateway.desk(agent)
         with suppress(OpenClawError):
-            if report.issues and not locate(desk.location).exists:
+            if report.issues and not (report.sqlite_entries or _has_sessions(desk)):
                 # Starting it empty would look as if its history were lost.
                 desk.problem = f"{report.issues[0].message}; then restart the gateway"
     for desk in gateway.stores:
@@ -158,6 +160,12 @@ def _import_stores(gateway: Gateway) -> None:
                 desk.problem = f"{problem}; then restart the gateway"
     for what in node_state.not_imported(config.paths.state) if outcome.reports else ():
         _log.warning("not imported: %s", what)
+
+
+def _has_sessions(desk: Desk) -> bool:
+    """A file appears only with a finished import; a database's tables are there before."""
+    store = desk.reader()
+    return bool(store and (not desk.location.url or store.count(Query())))
 
 
 async def _tick(gateway: Gateway) -> None:

@@ -67,7 +67,9 @@ class Gateway:
         self.cron = Cron(self)
         self.courier = Courier(self.hub, lambda: self.stores)
         self.upkeeper = Upkeeper(
-            lambda: self.rules.settings.session.maintenance.retention, self.helper.perform
+            lambda: self.rules.settings.session.maintenance.retention,
+            self.helper.perform,
+            lambda: self.announce_change(None, "cleanup", {}),
         )
 
     def configure(self, config: Config) -> None:

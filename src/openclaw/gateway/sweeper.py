@@ -7,16 +7,15 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.agent.conclusion import CUT_SHORT, conclude_lost
 from openclaw.agent.desk import Desk
 from openclaw.agent.news import Ended
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.tickets import Ending
 from openclaw.agent.work import Work
 from openclaw.errors import OpenClawError
+from openclaw.gateway import elsewhere
 from openclaw.sessions.entry import ActiveRun, parse_entry
 from openclaw.store.contract import Store
 from openclaw.store.types import Query
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
 # After the database has restarted, each gateway needs a moment to say that it lives.
 _GRACE_SECONDS = 3
-_TICKET = msgspec.json.Decoder(Ticket)
 
 Suspect = tuple[Desk, str, ActiveRun | str | None]  # a running row, or the id of a waiting run
 
@@ -60,11 +58,10 @@ class Sweeper:
     async def _suspects(self, desk: Desk, alive: Collection[int]) -> list[Suspect]:
         gateway = self._gateway
         waiting = gateway.runs.waiting(desk)
-        if desk.reader() is None:
+        if desk.problem or desk.reader() is None:
             return []
         reading = partial(_read, {run.key for run in waiting})
         running, queued = await desk.read_aside(reading, limits.SEARCH_SECONDS_MAX)
-        queued.update((key, active.id) for key, active in running.items() if active)
         lost: list[Suspect] = [
             (desk, key, active)
             for key, active in running.items()
@@ -88,5 +85,4 @@ def _read(keys: set[str], store: Store) -> tuple[dict[str, ActiveRun | None], se
     with store.snapshot():
         rows = store.rows(Query(with_flags=flags.RUNNING))
         running = {row.key: parse_entry(row.entry).active_run for row in rows}
-        tickets = ((key, _TICKET.decode(body)) for key in keys for _, body in store.mail.inbox(key))
-        return running, {(key, ticket.run_id) for key, ticket in tickets if ticket.kind != "note"}
+        return running, {(key, run) for key in keys for run in elsewhere.unfinished(store, key)}

@@ -21,10 +21,13 @@ _THOROUGH_SECONDS = 30 * 60
 
 class Upkeeper:
     def __init__(
-        self, retention: Callable[[], Retention], perform: Callable[[Operation], Awaitable[Any]]
+        self,
+        retention: Callable[[], Retention],
+        perform: Callable[[Operation], Awaitable[Any]],
+        on_removal: Callable[[], None],
     ) -> None:
         self.removed = 0
-        self._retention, self._perform = retention, perform
+        self._retention, self._perform, self._on_removal = retention, perform, on_removal
         self._written: dict[Desk, str] = {}  # the key written last
         self._thorough_at: dict[Desk, float] = {}
         self._warned: dict[Desk, float] = {}
@@ -67,6 +70,7 @@ class Upkeeper:
         result = await self._perform(Upkeep(desk.location, (key,), is_thorough))
         if result["removed"]:
             self.removed += result["removed"]
+            self._on_removal()
             _log.info("moved %d sessions of agent %s into a pack", result["removed"], desk.agent_id)
         self._warn(desk, result["warnings"])
 

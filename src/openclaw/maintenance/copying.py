@@ -1,18 +1,17 @@
-"""`sessions copy`: all that one store holds, into another. It only adds, so it can be rerun."""
+"""`sessions copy`: all that one store holds, into another. A run may be repeated."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from hashlib import blake2b
-from typing import Any, get_args
+from itertools import count
+from typing import get_args
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from openclaw import limits
 from openclaw.batching import batched
-from openclaw.errors import StoreError
-from openclaw.store.chunks import Stream
+from openclaw.errors import InvalidInputError, StoreError
 from openclaw.store.contract import Store
 from openclaw.store.merging import Arrival, Intake, covers
 from openclaw.store.pack_format import Packed
@@ -20,7 +19,6 @@ from openclaw.store.shelf import Shelf
 from openclaw.store.types import Ledger, Query, Removed, Session
 
 Advance = Callable[[int], None]
-_WITH_OWN_IDS = ("receipts", "cron_jobs", "marks")
 
 
 class Copied(Struct, rename="camel"):
@@ -40,6 +38,7 @@ def steps(store: Store) -> int:
 def copy(source: Shelf, target: Shelf, advance: Advance) -> Copied:
     """The caller holds the maintenance locks of both."""
     result = Copied(source.location.agent_id, source.store.path, target.store.path)
+    run = _begin(source, target)
     target.tidy()  # drops a pack that an interrupted run has left
     ids = source.store.columns().ids
     target.store.expect(len(ids))
@@ -54,7 +53,12 @@ def copy(source: Shelf, target: Shelf, advance: Advance) -> Copied:
         _copy_pack(source, pack.id, target, advance)
         result.packed_sessions += pack.live
     for name in get_args(Ledger):
-        _copy_ledger(name, source.store, target.store)
+        _copy_ledger(name, source.store, target)
+    if run:
+        _drop_removed(source, target)
+    if target.location.url:
+        target.store.compact()  # for the planner's statistics
+    target.store.add_marks(_mark(source, run, each) for each in (b"done", _state(target.store)))
     result.only_in_target = max(0, target.store.count(Query()) - result.sessions)
     return result
 
@@ -73,7 +77,7 @@ def _outline(session: Session) -> object:
 def _copy_sessions(sessions: Sequence[Session], target: Shelf) -> int:
     with target.store.snapshot():
         outlines = {key: _outline(twin) for key, twin in _twins(target.store, sessions).items()}
-    intake = Intake(target.store, is_packed=target.holds)
+    intake = Intake(target.store)
     for session in sessions:
         if outlines.get(session.key) != _outline(session):
             *earlier, current = (replace(each, ref=None) for each in session.transcripts)
@@ -87,28 +91,29 @@ def _is_no_newer(session: Session, stored: Session) -> bool:
     return stored.updated_at == session.updated_at and stored.entry != session.entry
 
 
-def _digest(stream: Stream) -> bytes:
+def _digest(blocks: Iterable[bytes]) -> bytes:
     digest = blake2b()
-    for block in stream.blocks():
+    for block in blocks:
         digest.update(block)
     return digest.digest()
 
 
 def _contents(session: Session) -> object:
     streams = [
-        (t.session_id, _digest(t.events), _digest(t.trajectory)) for t in session.transcripts
+        (t.session_id, _digest(t.events.blocks()), _digest(t.trajectory.blocks()))
+        for t in session.transcripts
     ]
     return session.entry.whole(), streams
 
 
 def _verify_sessions(sessions: Sequence[Session], target: Shelf) -> None:
-    """Byte for byte; a session that has gone on in the target must still have every event."""
+    """Byte for byte; one that two runs have woven together must have every event."""
     with target.store.snapshot():
         twins = _twins(target.store, sessions)
         for session in sessions:
             twin = twins.get(session.key)
             if twin is None:
-                is_there = target.holds(session)
+                is_there = False
             elif _contents(twin) == _contents(session):
                 is_there = True
             else:
@@ -130,21 +135,17 @@ def _copy_pack(source: Shelf, pack: int, target: Shelf, advance: Advance) -> Non
         same = target.store.removed.of_key(record.key)
         return next((each for each in same if _identity(each) == _identity(record)), None)
 
-    def is_restored(packed: Packed) -> bool:
-        live = target.store.session(packed.session.key)
-        return bool(live and not source.store.get(live.key) and covers(live, packed.session))
-
     def missing() -> Iterator[Packed]:
         for record in source.records(pack):
-            if not (twin_of(record) or is_restored(packed := source.read(record))):
-                yield packed
+            if not twin_of(record):
+                yield source.read(record)
 
     target.add(missing())
     for batch in batched(source.records(pack)):
         for record in batch:
             packed, twin = source.read(record), twin_of(record)
             is_same = twin and _contents(target.read(twin).session) == _contents(packed.session)
-            if not (is_same or is_restored(packed)):
+            if not is_same:
                 raise _mismatch(f"the packed {record.key}", target)
         advance(len(batch))
     source.close_packs()
@@ -155,14 +156,57 @@ def _identity(record: Removed) -> object:
     return record.session_id, record.reason, record.removed_at, record.updated_at, record.events
 
 
-def _copy_ledger(name: Ledger, source: Store, target: Store) -> None:
-    there: Counter[tuple[Any, ...]] = Counter(() if name in _WITH_OWN_IDS else target.ledger(name))
-
-    def is_new(row: tuple[Any, ...]) -> bool:
-        if is_there := there[row] > 0:
-            there[row] -= 1
-        return not is_there
-
+def _copy_ledger(name: Ledger, source: Store, target: Shelf) -> None:
     with source.snapshot():
-        for batch in batched(filter(is_new, source.ledger(name)), limits.BATCH_ROWS_MAX):
-            target.add_to_ledger(name, batch)
+        target.store.set_ledger(name, source.ledger(name))
+        if name != "marks" and _digest_of(source.ledger(name)) != _digest_of(
+            target.store.ledger(name)
+        ):
+            raise _mismatch(f"the {name.replace('_', ' ')}", target)
+
+
+def _digest_of(rows: Iterable[object]) -> bytes:
+    return _digest(map(msgspec.msgpack.encode, rows))
+
+
+def _state(store: Store) -> bytes:
+    """It changes with any use of the store."""
+    with store.snapshot():
+        columns = store.columns()
+        ledgers = [_digest_of(store.ledger(name)) for name in get_args(Ledger) if name != "marks"]
+        packed = sum(pack.live for pack in store.removed.packs())
+    return _digest([bytes(columns.updated_at), bytes(columns.flags), *ledgers, b"%d" % packed])
+
+
+def _mark(source: Shelf, run: int, state: bytes) -> bytes:
+    return _digest([f"copy {run} of {source.store.path} ".encode(), state])[:16]
+
+
+def _begin(source: Shelf, target: Shelf) -> int:
+    """Gives the number of this run. What a used store has removed would come back, or be lost."""
+    store = target.store
+    run = next(run for run in count() if not store.has_mark(_mark(source, run, b"begun")))
+    if run:
+        is_unfinished = not store.has_mark(_mark(source, run - 1, b"done"))
+        is_free = is_unfinished or store.has_mark(_mark(source, run - 1, _state(store)))
+    else:
+        has_mail = any(next(store.ledger(name), None) for name in ("outbox", "cron_jobs"))
+        is_free = not (steps(store) or has_mail)
+    if not is_free:
+        raise InvalidInputError(
+            f"{store.path} has been in use: copy to an empty store, or move that one aside with "
+            "its packs"
+        )
+    store.add_marks([_mark(source, run, b"begun")])
+    return run
+
+
+def _drop_removed(source: Shelf, target: Shelf) -> None:
+    """What the source has moved into a pack since an earlier run."""
+    for ids, keys in list(target.store.key_batches()):
+        live = source.store.known(keys, [], packed=False)
+        gone = [row_id for row_id, key in zip(ids, keys, strict=True) if key not in live]
+        for batch in batched(gone):
+            with target.store.transaction():
+                packed = [each.id for each in target.store.sessions(batch) if target.holds(each)]
+                target.store.remove(packed, None)

@@ -99,11 +99,7 @@ class Delete(Struct, tag=True):
     def perform(self, context: Context) -> editing.Outcome:
         if access.is_blank(self.location):
             return editing.not_found(self.key)
-        # No write may come between the checks and the removal.
-        with (
-            context.open(self.location) as shelf,
-            shelf.store.pace.turn() if shelf.store.pace else nullcontext(),
-        ):
+        with context.open(self.location) as shelf, _undisturbed(shelf):
             if session := shelf.find(self.key):
                 editing.check_expected(session.current.session_id, self.expected_session_id)
                 if session.flags & flags.RUNNING:
@@ -112,6 +108,19 @@ class Delete(Struct, tag=True):
                     raise InvalidInputError(f"{self.key} is not archived, and archivedOnly is set")
             keys, now = [self.key], clock.now_ms()
             return editing.edit(shelf, context.settings, "delete", keys, now, dry_run=False)[0]
+
+
+@contextmanager
+def _undisturbed(shelf: Shelf) -> Iterator[None]:
+    """No gateway's write comes between a check and a removal."""
+    store = shelf.store
+    if shelf.location.url:
+        with store.transaction():
+            store.update([])  # all that they have written is now before the store's revision
+            yield
+    else:
+        with store.pace.turn() if store.pace else nullcontext():
+            yield
 
 
 class Truncate(Struct, tag=True):

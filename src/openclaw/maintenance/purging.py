@@ -61,10 +61,11 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
         f"{path}, which a link or pointer names" for path in dict.fromkeys(traces.outside)
     ]
     with store.transaction():
-        store.remove([session.id for session in live], store.revision())
+        ids = store.live_ids(keys)  # a gateway may have written or revived one meanwhile
+        store.remove(ids, None)
         store.mail.erase(keys)
         store.removed.forget(records + strays)
-        store.removed.release_keys([session.id for session in live])
+        store.removed.release_keys(ids)
     shelf.tidy(thoroughly=True)
     result.may_still_hold += _not_rewritten(shelf)
     store.compact()

@@ -8,7 +8,7 @@ from openclaw.maintenance import directory
 from openclaw.migrate import file_names
 from openclaw.sessions.entry import kind_of
 from openclaw.store.contract import Store
-from openclaw.store.shelf import is_pack_name
+from openclaw.store.racks import is_pack_name
 from openclaw.store.types import Query
 
 _LARGEST = 10

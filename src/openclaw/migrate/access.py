@@ -139,7 +139,7 @@ def for_writing(location: Location, warn: Warn, pace: Pace | None = None) -> Ite
     refuse_unless_imported(location, locate(location))
     place = location.shown if location.url else location.directory
     waiting = f"waiting for another openclaw process to finish with {place}"
-    with locked(location, lambda: warn(waiting)):
+    with locked(location, lambda: warn(waiting), is_patient=pace is None):
         make_sure_of(location)
         with open_at(location) as store, Shelf(store, location) as shelf:
             store.pace = pace or store.pace

@@ -113,7 +113,9 @@ class Stream:
         return islice(self.lines_backwards(), max(0, self.count() - position), None)
 
     def line(self, position: int) -> bytes:
-        return next(self.lines_from(position))
+        for line in self.lines_from(position):
+            return line
+        raise CorruptStoreError("a transcript lacks an event: run `openclaw doctor`")
 
 
 class Sealed(Stream):

@@ -238,8 +238,8 @@ class Store(Protocol):
     def adopt(self, sessions: Sequence[Session]) -> list[int]:
         """Make each key hold exactly this, and give the row ids. The keys are distinct."""
 
-    def remove(self, ids: Sequence[int], unchanged_since: int) -> list[int]:
-        """Delete the rows that were not written after a revision, and give their ids."""
+    def remove(self, ids: Sequence[int], unchanged_since: int | None) -> list[int]:
+        """Delete the rows, but not those written after a revision, and give their ids."""
 
     def drop_generations(self, generations: Iterable[Generation]) -> None: ...
     def has_mark(self, mark: bytes) -> bool:
@@ -248,10 +248,10 @@ class Store(Protocol):
     def add_marks(self, marks: Iterable[bytes]) -> None: ...
 
     def ledger(self, name: Ledger) -> Iterator[tuple[Any, ...]]:
-        """What a store keeps beside its sessions, for another store's `add_to_ledger`."""
+        """What a store keeps beside its sessions, for another store's `set_ledger`."""
 
-    def add_to_ledger(self, name: Ledger, rows: Sequence[tuple[Any, ...]]) -> None:
-        """Passes over a receipt, job or mark that is there."""
+    def set_ledger(self, name: Ledger, rows: Iterable[tuple[Any, ...]]) -> None:
+        """Marks are only added to."""
 
     # Space
 

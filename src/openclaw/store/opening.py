@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from openclaw import files
+from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate, postgres
@@ -27,9 +27,9 @@ def make_sure_of(location: Location) -> None:
 
 
 def locked(
-    location: Location, on_wait: Callable[[], None] = lambda: None
+    location: Location, on_wait: Callable[[], None] = lambda: None, *, is_patient: bool = True
 ) -> AbstractContextManager[None]:
     """Keeps other maintenance out, on any machine."""
     if location.url:
-        return postgres().locked(location, on_wait)
+        return postgres().locked(location, on_wait, 0 if is_patient else limits.BUSY_WAIT_MS_MAX)
     return files.locked(location.directory, on_wait)

@@ -20,8 +20,6 @@ from openclaw.store.contract import Store
 from openclaw.store.merging import covers
 from openclaw.store.pack_format import Packed, PackReader, PackWriter, checksum
 from openclaw.store.racks import PackBytes, Rack, open_file
-from openclaw.store.racks import is_pack_name as is_pack_name
-from openclaw.store.racks import pack_names as pack_names
 from openclaw.store.types import Head, PackInfo, Removed, Session
 
 _SMALL_PACK_BYTES = limits.MIB

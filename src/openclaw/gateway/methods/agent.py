@@ -70,12 +70,11 @@ def run_agent(call: Call, params: AgentTurn) -> "asyncio.Future[Any]":
     taking = Taking(call, _key_for(call, params), params.agent_id, ticket, deliver=params.deliver)
 
     async def final(run: Run | None) -> dict[str, Any]:
-        ending = await asyncio.shield(run.ended) if run else taking.stored
-        return _result(ticket.run_id, ending)
+        return _result(ticket.run_id, await taking.ending(run))
 
     async def first() -> Accepted | dict[str, Any]:
         run = await taking.run()
-        if taking.is_repeat and (run is None or run.ended.done()):
+        if taking.is_repeat and not taking.is_in_flight(run):
             return await final(run)
         accepted = {"runId": ticket.run_id, "sessionKey": taking.key, "status": "accepted"}
         return Accepted(

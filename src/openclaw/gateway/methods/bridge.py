@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from openclaw import limits
+from openclaw.agent.desk import Desk
 from openclaw.agent.inbound import Inbound, Message, Taken
 from openclaw.agent.work import Work
 from openclaw.errors import InvalidInputError
+from openclaw.gateway import elsewhere
 from openclaw.gateway.methods.call import Call, Name, method
 from openclaw.gateway.protocol import WRITE, Params
 
@@ -19,14 +21,17 @@ def inbound(call: Call, params: Message) -> "asyncio.Future[Any]":
     message = Inbound(call.gateway.rules, params)
     desk, key = call.gateway.desk(message.routed.agent_id), message.routed.stored_key
     if params.reply or "/" in params.text:  # a command may take a run too
-        return asyncio.ensure_future(_await_replies(call, desk.write(message.store, key)))
+        return asyncio.ensure_future(_await_replies(call, desk, desk.write(message.store, key)))
     return desk.write(lambda work: message.store(work).answer(), key)
 
 
-async def _await_replies(call: Call, stored: "asyncio.Future[Taken]") -> dict[str, Any]:
+async def _await_replies(call: Call, desk: Desk, stored: "asyncio.Future[Taken]") -> dict[str, Any]:
     taken = await stored
     run = call.gateway.runs.get(taken.key, taken.run_id)
     if run is None:
+        if taken.is_repeat and desk.home:
+            receipt = bytes.fromhex(taken.run_id)
+            return taken.answer(await elsewhere.ending_of(desk, taken.key, taken.run_id, receipt))
         return taken.answer()
     run.waiters.append(lambda: not call.is_gone)
     return taken.answer(await asyncio.shield(run.ended))

@@ -15,6 +15,7 @@ from openclaw.agent.run import Run
 from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.agent.work import Work
 from openclaw.errors import InvalidInputError, NotAllowedError, NotFoundError
+from openclaw.gateway import elsewhere
 from openclaw.gateway.methods.call import Call, Key, Name, Thinking, method
 from openclaw.gateway.protocol import ADMIN, WRITE, Params
 from openclaw.sessions.commands import Ask, Dock, Reset, Send
@@ -97,21 +98,20 @@ class Taking:
         self, call: Call, typed: str, agent_id: str | None, ticket: Ticket, *, deliver: bool
     ) -> None:
         self._call, self._ticket, self._deliver = call, ticket, deliver
-        self.stored = Ending(status="aborted")  # what a repeat is told, until the run ends
         self.is_repeat = False
-        desk, self.key, ticket.agent_id = call.locate(typed, agent_id)
-        self._written = desk.write(self._store, self.key)
+        self._desk, self.key, ticket.agent_id = call.locate(typed, agent_id)
+        self._written = self._desk.write(self._store, self.key)
 
     def _store(self, work: Work) -> None:
         digest = blake2b(f"{self.key}\n{self._ticket.run_id}".encode(), digest_size=16).digest()
         receipt, self._ticket.receipt = work.receipt(digest, self.key), digest
         self.is_repeat = bool(receipt)
         if receipt:
-            self.stored = msgspec.json.decode(receipt, type=Ending)
             return
-        if reply := take_message(self._call, work, self.key, self._ticket, deliver=self._deliver):
-            self.stored = Ending(status="ok", text=reply)
-        work.add_receipt(digest, self.key, msgspec.json.encode(self.stored))
+        reply = take_message(self._call, work, self.key, self._ticket, deliver=self._deliver)
+        # What a repeat is told, unless a run ends otherwise.
+        ending = Ending(status="ok", text=reply) if reply else Ending(status="aborted")
+        work.add_receipt(digest, self.key, msgspec.json.encode(ending))
 
     async def run(self) -> Run | None:
         """None for a command that is answered, and for a repeat of long ago."""
@@ -120,6 +120,17 @@ class Taking:
         if run and not self.is_repeat:
             run.starter = self._call.client
         return run
+
+    def is_in_flight(self, run: Run | None) -> bool:
+        if run:
+            return not run.ended.done()
+        return self.is_repeat and elsewhere.is_unfinished(self._desk, self.key, self._ticket.run_id)
+
+    async def ending(self, run: Run | None) -> Ending:
+        if run:
+            return await asyncio.shield(run.ended)
+        ticket = self._ticket
+        return await elsewhere.ending_of(self._desk, self.key, ticket.run_id, ticket.receipt)
 
 
 class ChatSend(Params):
@@ -149,7 +160,7 @@ def send(call: Call, params: ChatSend) -> "asyncio.Future[Any]":
 
     async def answer() -> dict[str, Any]:
         run = await taking.run()
-        repeated = "in_flight" if run and not run.ended.done() else "ok"
+        repeated = "in_flight" if taking.is_in_flight(run) else "ok"
         return {"runId": run_id, "status": repeated if taking.is_repeat else "started"}
 
     return asyncio.ensure_future(answer())
@@ -166,7 +177,12 @@ def abort(call: Call, params: Abort) -> "asyncio.Future[Any]":
     desk, key, _ = call.locate(params.session_key, params.agent_id)
     runs = call.gateway.runs
     named = runs.get(key, params.run_id or "")
-    if named and named.starter not in (None, call.client) and ADMIN not in call.scopes:
+    is_another_s = (
+        named.starter not in (None, call.client)
+        if named
+        else params.run_id and elsewhere.is_unfinished(desk, key, params.run_id)
+    )
+    if is_another_s and ADMIN not in call.scopes:
         raise NotAllowedError(f"another client began this run, so stopping it needs {ADMIN}")
 
     def job(work: Work) -> dict[str, Any]:

@@ -20,11 +20,9 @@ from openclaw.gateway.state import Gateway
 def _agent_status(gateway: Gateway, agent_id: str) -> dict[str, Any]:
     desk, models = gateway.desk(agent_id), gateway.rules.models
     try:
-        return status.of_agent(
-            agent_id, desk.location.database, desk.reader(), models, clock.now_ms()
-        )
+        return status.of_agent(agent_id, desk.location.shown, desk.reader(), models, clock.now_ms())
     except StoreError as error:
-        return status.of_agent(agent_id, desk.location.database, None, models, 0) | {
+        return status.of_agent(agent_id, desk.location.shown, None, models, 0) | {
             "error": str(error)
         }
 

@@ -12,7 +12,7 @@ from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.gateway.credentials import token_path
 from openclaw.gateway.security.findings import Finding, Severity
-from openclaw.store.shelf import pack_names
+from openclaw.store.racks import pack_names
 
 _OF_OTHERS = 0o077
 

@@ -97,36 +97,32 @@ class PostgresDb:
         statement, used = dialect.for_many(query)
         return self._run(statement, [dialect.column(columns[index]) for index in used])
 
-    def scan(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
-        """Most readers want only the first rows, which take no cursor."""
+    def peek(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
         first = self.execute(f"{query} LIMIT {_FIRST_ROWS}", arguments)
         yield from first
-        if len(first) < _FIRST_ROWS:
-            return
+        if len(first) == _FIRST_ROWS:
+            yield from self.scan(f"{query} OFFSET {_FIRST_ROWS}", arguments)
+
+    def scan(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
         if self.link:
-            yield from self._rest(query, arguments)
+            yield from self._by_cursor(self.link, query, arguments)
             return
         aside = PostgresDb(self.server, self.schema)
         aside.begin("BEGIN READ ONLY")
         try:
-            yield from aside._rest(query, arguments)
+            yield from aside.scan(query, arguments)
         finally:
             aside.roll_back()
 
-    def _rest(self, query: str, arguments: Sequence[Any]) -> Iterator[Any]:
-        link, name, size = self.link, f"scan{next(_CURSOR_NUMBERS)}", 4 * _FIRST_ROWS
-        assert link
-        declared = dialect.translated(query) + b" OFFSET %d" % _FIRST_ROWS
-        cursor = psycopg.RawCursor(link.connection)
+    def _by_cursor(self, link: Link, query: str, arguments: Sequence[Any]) -> Iterator[Any]:
+        name, size = f"scan{next(_CURSOR_NUMBERS)}", 4 * _FIRST_ROWS
+        declaring = f"DECLARE {name} NO SCROLL CURSOR FOR ".encode() + dialect.translated(query)
         try:
             with self.server.explained():
-                declaring = b"DECLARE %b NO SCROLL CURSOR FOR %b" % (name.encode(), declared)
-                cursor.execute(declaring, arguments, prepare=False)
+                link.run_once(declaring, arguments)
                 while True:
                     assert link is self.link, "a stream has outlived its snapshot"
-                    cursor.execute(f"FETCH {size} FROM {name}".encode(), prepare=False, binary=True)
-                    rows = cursor.fetchall()
-                    yield from rows
+                    yield from (rows := link.run_once(f"FETCH {size} FROM {name}".encode()))
                     if len(rows) < size:
                         return
                     size = min(4 * size, _ROWS_MAX)

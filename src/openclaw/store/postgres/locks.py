@@ -17,14 +17,16 @@ def number_of(*names: str) -> int:
 
 
 @contextmanager
-def held(server: Server, number: int, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """For a long job, whose next transaction fails if the lock has been lost."""
+def held(
+    server: Server, number: int, on_wait: Callable[[], None] = lambda: None, wait_ms: int = 0
+) -> Iterator[None]:
+    """For a long job, whose next transaction fails if the lock has been lost. 0 waits for ever."""
     link = server.connect()
     with closing(link.connection):
         with server.explained():
             if not link.command(f"SELECT pg_try_advisory_lock({number})")[0][0]:
                 on_wait()
-                link.command(f"SET lock_timeout = 0; SELECT pg_advisory_lock({number})")
+                link.command(f"SET lock_timeout = {wait_ms}; SELECT pg_advisory_lock({number})")
         server.guards.append(link)
         try:
             yield

@@ -42,6 +42,8 @@ def open_store(location: Location) -> Iterator[PostgresStore]:
         store.roll_back()
 
 
-def locked(location: Location, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+def locked(
+    location: Location, on_wait: Callable[[], None], wait_ms: int
+) -> AbstractContextManager[None]:
     db = _db(location)
-    return locks.held(db.server, locks.number_of(db.schema, "maintenance"), on_wait)
+    return locks.held(db.server, locks.number_of(db.schema, "maintenance"), on_wait, wait_ms)

@@ -22,6 +22,9 @@ SCARCE = {
 _VERSION_1 = f"""
 CREATE TABLE counters (revision bigint NOT NULL);
 INSERT INTO counters VALUES (0);
+-- Each writer numbers its commits, to find out about one whose answer was lost.
+CREATE TABLE commits (writer bigint PRIMARY KEY, number bigint NOT NULL, at timestamptz NOT NULL)
+    WITH (fillfactor = 10);
 CREATE SEQUENCE transcript_ids;
 
 CREATE TABLE keys (

@@ -77,6 +77,7 @@ class PostgresSearchIndex(SqlSearchIndex):
 
     def ranked(self, sought: Sought, refs: Sequence[int] | None) -> Generator[Match]:
         db, phrases = self._db, [phrase.decode() for phrase in sought.phrases]
+        db.command("SET LOCAL enable_bitmapscan = on")  # the only scan that GIN has
         messages, words = db.execute("SELECT messages, words FROM search_totals").get
         having = db.execute(
             f"SELECT (SELECT count(*) FROM search_words WHERE {_HAS_PHRASE}) FROM json_each(?)",

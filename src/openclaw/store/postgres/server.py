@@ -15,6 +15,7 @@ from openclaw import limits
 from openclaw.config.paths import without_secrets
 from openclaw.errors import ConfigError, OpenClawError, SlowError, StoreError
 from openclaw.store.postgres import dialect
+from openclaw.store.postgres.watchdog import Watchdog
 
 _IDLE_MAX = 16
 _RETRY_SECONDS = 0.3
@@ -33,7 +34,8 @@ KEEPALIVES = """SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2;
 _SETTINGS = f"""{KEEPALIVES}; SET default_transaction_isolation = 'read committed';
     SET lock_timeout = {limits.BUSY_WAIT_MS_MAX};
     SET plan_cache_mode = force_generic_plan; SET jit = off;
-    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET enable_seqscan = off; SET enable_bitmapscan = off;
+    SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'"""
@@ -43,8 +45,8 @@ _ADAPTERS = dialect.adapters()
 class Link:
     """A connection, and the schema that it looks in."""
 
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        self.connection, self.schema = connection, ""
+    def __init__(self, connection: psycopg.Connection[Any], watchdog: Watchdog) -> None:
+        self.connection, self.schema, self._calls = connection, "", watchdog.calls
         self._cursors: dict[bytes, psycopg.RawCursor[Any]] = {}
 
     def run(self, query: bytes, arguments: Any = ()) -> list[Any]:
@@ -52,17 +54,30 @@ class Link:
         cursor = self._cursors.get(query)
         if cursor is None:
             cursor = self._cursors[query] = psycopg.RawCursor(self.connection)
-        cursor.execute(query, arguments, prepare=True, binary=True)
+        return self._rows(cursor, query, arguments, prepare=True, binary=True)
+
+    def run_once(self, query: bytes, arguments: Any = ()) -> list[Any]:
+        cursor = psycopg.RawCursor(self.connection)
+        return self._rows(cursor, query, arguments, prepare=False, binary=True)
+
+    def command(self, script: str) -> list[Any]:
+        """Several statements at once. Gives the rows of the last."""
+        return self._rows(self.connection.cursor(), script.encode(), None, prepare=False)
+
+    def _rows(
+        self, cursor: psycopg.Cursor[Any], query: bytes, arguments: Any, **how: bool
+    ) -> list[Any]:
+        self._calls[self.connection] = time.monotonic()
+        try:
+            cursor.execute(query, arguments, **how)
+        finally:
+            del self._calls[self.connection]
+        while cursor.nextset():
+            pass
         assert cursor.pgresult
         rows = cursor.fetchall() if cursor.pgresult.nfields else []
         cursor.pgresult.clear()
         return rows
-
-    def command(self, script: str) -> list[Any]:
-        """Several statements at once. Gives the rows of the last."""
-        cursor = self.connection.execute(script.encode(), prepare=False).set_result(-1)
-        assert cursor.pgresult
-        return cursor.fetchall() if cursor.pgresult.nfields else []
 
 
 class Server:
@@ -85,6 +100,9 @@ class Server:
         self.guards: list[Link] = []  # each holds a lock that a long job relies on
         self._idle: list[Link] = []
         self._outage: str | None = None
+        self._watchdog = Watchdog(
+            self.options, lambda: self._begin_outage(errors.ConnectionTimeout("no answer"))
+        )
 
     def connect(self) -> Link:
         if self._outage:
@@ -92,12 +110,17 @@ class Server:
         try:
             return self._connect()
         except psycopg.Error as error:
-            self._outage = outage = str(self.explain(error))
+            self._begin_outage(error)
+            raise self.explain(error) from None
+
+    def _begin_outage(self, error: psycopg.Error) -> None:
+        self.close_idle()
+        if self._outage is None:
+            self._outage = str(self.explain(error))
             threading.Thread(target=self._await_return, daemon=True).start()
-            raise StoreError(outage) from None
 
     def _connect(self) -> Link:
-        link = Link(psycopg.connect(context=_ADAPTERS, **self.options))
+        link = Link(psycopg.connect(context=_ADAPTERS, **self.options), self._watchdog)
         link.connection.prepared_max = 256
         link.command(_SETTINGS)
         return link

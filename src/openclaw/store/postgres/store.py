@@ -1,8 +1,9 @@
 """What the shared SQL leaves to PostgreSQL: transactions, claims and space."""
 
+import secrets
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from time import monotonic
+from time import monotonic, sleep
 from typing import ClassVar
 
 from openclaw import limits
@@ -20,8 +21,11 @@ from openclaw.store.types import Head, Pace, Session, Space, Update
 
 _WRITERS_MAX = 8  # connections that one process has in commits
 _ROUND_TRIP_SECONDS_MAX = 0.05
-# A gateway waits on its event loop, and one that hangs must not keep its claims.
-_IMPATIENT = "SET LOCAL lock_timeout = 2000; SET LOCAL idle_in_transaction_session_timeout = 15000"
+# A process that hangs must not keep its locks.
+_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 15000"
+_NUMBER = """INSERT INTO commits VALUES ({}, {}, now())
+    ON CONFLICT (writer) DO UPDATE SET number = {}, at = now() RETURNING number"""
+_DOUBT_SECONDS_MAX = 5
 _CLAIM = """SELECT value FROM json_each(?1)
     WHERE NOT pg_try_advisory_xact_lock(hashtextextended(value, ?2))"""
 _HEADS = HEAD.replace("SELECT", "SELECT k.key,").replace(
@@ -42,7 +46,8 @@ class PostgresStore(SqlStore):
         self._write_lock = locks.number_of(db.schema, "write")
         self.search = PostgresSearchIndex(db, self._beside_gateways)
         self._deadline: float | None = None
-        self._stamp = 0
+        self._stamp = self._commits = 0
+        self._writer = secrets.randbits(62)
         self._heads: dict[str, Head | None] = {}  # of claimed keys, until the first write
 
     def rack(self, location: Location) -> Rack:
@@ -85,14 +90,14 @@ class PostgresStore(SqlStore):
                 yield
             return
         assert self.pace
-        locking = f"BEGIN; SELECT pg_advisory_xact_lock({self._write_lock})"
+        locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock({self._write_lock})"
         with self.pace.turn(), self._inside(locking):
             locks.check_held(self._db.server)
             yield
 
     @contextmanager
     def _beside_gateways(self) -> Iterator[None]:
-        locking = f"BEGIN; SELECT pg_advisory_xact_lock_shared({self._write_lock})"
+        locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock_shared({self._write_lock})"
         with nullcontext() if self._db.link else self._inside(locking):
             locks.check_held(self._db.server)
             yield
@@ -114,9 +119,12 @@ class PostgresStore(SqlStore):
     def begin(self) -> bool:
         if len(self._db.server.writers) >= _WRITERS_MAX:
             return False
+        self._commits += 1
+        numbering = _NUMBER.format(self._writer, self._commits, "excluded.number")
         # A statement sees what was committed when it began, so the lock needs one of its own.
         ((self._stamp,),) = self._db.begin(
-            f"""BEGIN; {_IMPATIENT}; SELECT set_config('openclaw.is_writer',
+            f"""{_BEGIN}; SET LOCAL lock_timeout = 2000; {numbering};
+            SELECT set_config('openclaw.is_writer',
             pg_try_advisory_xact_lock_shared({self._write_lock})::text, true);
             SELECT (revision + 1) * current_setting('openclaw.is_writer')::bool::int
             FROM counters"""
@@ -139,8 +147,22 @@ class PostgresStore(SqlStore):
     def commit(self) -> None:
         try:
             self._db.commit()
+        except OpenClawError:
+            if not self._has_committed():
+                raise
         finally:
             self._leave_group()
+
+    def _has_committed(self) -> bool:
+        """The row is locked until the transaction in doubt has ended, one way or the other."""
+        asking = _NUMBER.format(self._writer, 0, "commits.number")
+        deadline = monotonic() + _DOUBT_SECONDS_MAX
+        while monotonic() < deadline:
+            with suppress(OpenClawError):
+                ((number,),) = self._db.command(f"SET LOCAL lock_timeout = 1000; {asking}")
+                return bool(number == self._commits)
+            sleep(0.1)
+        return False
 
     def roll_back(self) -> None:
         self._db.roll_back()
@@ -205,14 +227,15 @@ class PostgresStore(SqlStore):
         """The server has its own cache."""
 
     def release_space(self, *, only_if_much: bool = False) -> None:
-        """Autovacuum does that. What is left is to fold the tallies of past connections."""
+        """Autovacuum does that. What is left is to tidy up after past connections."""
         if not only_if_much:
             with self.transaction():
                 self._db.command(
                     """WITH old AS (DELETE FROM tallies WHERE writer != 0 RETURNING *)
                     INSERT INTO tallies SELECT flags, 0, sum(sessions) FROM old GROUP BY flags
                     ON CONFLICT (flags, writer)
-                    DO UPDATE SET sessions = tallies.sessions + excluded.sessions"""
+                    DO UPDATE SET sessions = tallies.sessions + excluded.sessions;
+                    DELETE FROM commits WHERE at < now() - interval '1 day'"""
                 )
 
     def compact(self) -> None:

@@ -25,6 +25,9 @@ class Db(Protocol):
     def scan(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
         """Rows in a definite order, fetched no further than they are asked for."""
 
+    def peek(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
+        """A scan of which the first rows are mostly enough, and that nobody changes meanwhile."""
+
     def numbers(self, values: Sequence[int], /) -> Any:
         """The argument of `carray(?)`."""
 

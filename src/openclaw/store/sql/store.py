@@ -1,9 +1,10 @@
 """A whole store in SQL. What is left to a database is transactions, space and ranking."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import starmap
 from typing import Any
 
+from openclaw.batching import batched
 from openclaw.store.sql.db import Db
 from openclaw.store.sql.mail import SqlMail
 from openclaw.store.sql.pack_index import SqlPackIndex
@@ -39,12 +40,15 @@ class SqlStore(SqlWriter):
         columns, order = _LEDGERS[name]
         return self._db.scan(f"SELECT {columns} FROM {name} ORDER BY {order}")
 
-    def add_to_ledger(self, name: Ledger, rows: Sequence[tuple[Any, ...]]) -> None:
+    def set_ledger(self, name: Ledger, rows: Iterable[tuple[Any, ...]]) -> None:
         columns = _LEDGERS[name][0]
         values = ", ".join("?" for _ in columns.split(","))
         query = f"INSERT INTO {name} ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING"
         with self.transaction():
-            self._db.executemany(query, rows)
+            if name != "marks":
+                self._db.execute(f"DELETE FROM {name}")
+            for batch in batched(rows):
+                self._db.executemany(query, batch)
 
     def usage(self, largest: int) -> Usage:
         with self.snapshot():

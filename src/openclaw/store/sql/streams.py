@@ -56,7 +56,7 @@ class StoredEvents(Stream):
 
     def lines_from(self, position: int) -> Iterator[bytes]:
         where = self._ref, position
-        for first, frame in self._db.scan(_CHUNKS_FROM, where):
+        for first, frame in self._db.peek(_CHUNKS_FROM, where):
             yield from jsonl.split(decompress(frame))[max(0, position - first) :]
         for first, block in self._db.execute(_TAILS_FROM, where) if self.tail_bytes else ():
             yield from jsonl.split(block)[max(0, position - first) :]
@@ -65,7 +65,7 @@ class StoredEvents(Stream):
         where = self._ref, min(position, self._count)
         for first, block in self._db.execute(_BEFORE.format("lines", "tails"), where):
             yield from reversed(jsonl.split(block)[: position - first])
-        for first, frame in self._db.scan(_BEFORE.format("frame", "chunks"), where):
+        for first, frame in self._db.peek(_BEFORE.format("frame", "chunks"), where):
             yield from reversed(jsonl.split(decompress(frame))[: position - first])
 
 
@@ -94,7 +94,7 @@ def open_streams(
 
 def _read_chunks(db: Db, table: str, ref: int, order: str = "") -> Iterator[Chunk]:
     query = f"SELECT frame, events, messages, size FROM {table} WHERE {SPAN} ORDER BY id {order}"
-    for row in db.scan(query, (ref,)):
+    for row in db.peek(query, (ref,)):
         yield Chunk(*row)
 
 

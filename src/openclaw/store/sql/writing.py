@@ -15,7 +15,7 @@ from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import reblock, seal
 from openclaw.store.entries import EntrySplitter
-from openclaw.store.sql.db import LOW, SPAN
+from openclaw.store.sql.db import ALL_ROWS, LOW, SPAN
 from openclaw.store.sql.reading import SqlReader
 from openclaw.store.sql.streams import ChunkWriter, StoredEvents, id_hash, read_tail
 from openclaw.store.types import Generation, Pace, Session, Transcript, Update
@@ -215,12 +215,12 @@ class SqlWriter(SqlReader):
         )
         return refs
 
-    def remove(self, ids: Sequence[int], unchanged_since: int) -> list[int]:
+    def remove(self, ids: Sequence[int], unchanged_since: int | None) -> list[int]:
         with self.transaction():
             unchanged = self._integers(
                 "SELECT id FROM sessions WHERE id IN carray(?) AND revision <= ? ORDER BY id",
                 self._db.numbers(ids),
-                unchanged_since,
+                ALL_ROWS if unchanged_since is None else unchanged_since,
             )
             self._drop_unused(*self._detach(unchanged))
             self._next_revision()

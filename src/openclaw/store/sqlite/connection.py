@@ -18,7 +18,7 @@ _URI_ESCAPES = {ord(character): f"%{ord(character):02x}" for character in "%?#"}
 
 
 class SqliteDb(apsw.Connection):
-    scan = apsw.Connection.execute
+    scan = peek = apsw.Connection.execute
 
     def numbers(self, values: Sequence[int]) -> Any:
         return apsw.carray(array("q", values)) if values else None

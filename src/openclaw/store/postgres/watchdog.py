@@ -1,0 +1,46 @@
+"""Ends calls that a server will never answer.
+
+TCP notices nothing while a proxy, or the kernel of a server that hangs, goes on acknowledging.
+"""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+
+_OVERDUE_SECONDS = 3
+Connection = psycopg.Connection[Any]
+
+
+class Watchdog:
+    def __init__(self, options: dict[str, Any], on_silence: Callable[[], None]) -> None:
+        self.calls: dict[Connection, float] = {}  # when each began
+        self._options, self._on_silence = options, on_silence
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(1)
+            long_ago = time.monotonic() - _OVERDUE_SECONDS
+            if overdue := {each: at for each, at in self.calls.copy().items() if at < long_ago}:
+                with suppress(psycopg.Error, OSError):
+                    self._end_unless_at_work(overdue)
+
+    def _end_unless_at_work(self, overdue: dict[Connection, float]) -> None:
+        query = """SELECT pid FROM pg_stat_activity WHERE state IN ('active', 'disabled')
+            OR state_change > now() - interval '2 s'"""
+        try:
+            with psycopg.connect(**self._options) as probe:
+                at_work = {pid for (pid,) in probe.execute(query)}
+        except psycopg.errors.ConnectionTimeout:
+            self._on_silence()
+            at_work, overdue = set(), self.calls.copy()
+        for connection, began in overdue.items():
+            if self.calls.get(connection) == began and connection.info.backend_pid not in at_work:
+                with socket.socket(fileno=os.dup(connection.fileno())) as same:
+                    same.shutdown(socket.SHUT_RDWR)
