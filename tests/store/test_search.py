@@ -158,6 +158,24 @@ def test_hits_come_by_relevance_then_by_time_and_can_be_bounded_in_time(store):
     assert not search(store, Search(Sought(phrases_of("kiwi")), 3, lambda _: True)).truncated
 
 
+def test_a_common_word_s_hits_come_in_the_same_order(store):
+    rng = random.Random(1)
+    said = [(rng.randrange(40), rng.randrange(1, 30), n) for n in range(1500)]
+    bodies = (
+        {"role": "user", "content": "kiwi" + " x" * size, "timestamp": at} for size, at, _ in said
+    )
+    store.put(MAIN, entry("s"))
+    store.append(
+        MAIN,
+        [
+            encode({"type": "message", "id": str(n), "message": body})
+            for n, body in enumerate(bodies)
+        ],
+    )
+    ordered = sorted(said, key=lambda each: (each[0], -each[1], -each[2]))
+    assert ids(store, "kiwi", since=5) == [str(n) for _, at, n in ordered if at >= 5]
+
+
 def test_an_index_that_is_behind_says_so(store):
     store.put(MAIN, entry("s"))
     store.append(MAIN, transcript("s", ["lime " * 20_000]))

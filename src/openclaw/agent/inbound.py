@@ -1,6 +1,5 @@
 """One message from a chat network: admit it, route it, store it and answer it."""
 
-import re
 from hashlib import blake2b
 from typing import Annotated, Any
 
@@ -11,20 +10,17 @@ from _fastcore.keys import fold, trim
 from openclaw import limits
 from openclaw.agent import conversation, messages
 from openclaw.agent.draft import Draft
+from openclaw.agent.provenance import provenance_of
 from openclaw.agent.rules import Rules
 from openclaw.agent.tickets import Ending, Ticket
 from openclaw.agent.work import Work
 from openclaw.config.settings import SenderId
-from openclaw.errors import InvalidInputError, NotAllowedError
-from openclaw.sessions.admission import Sender
+from openclaw.errors import InvalidInputError
 from openclaw.sessions.commands import Ask, Command, Dock, Send
 from openclaw.sessions.entry import Route
-from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.lifecycle import new_id
-from openclaw.sessions.routing import RESERVED_PARTS, Source, is_direct
+from openclaw.sessions.routing import Source
 from openclaw.sessions.send_policy import may_send
-
-_CHANNEL = re.compile("[a-z0-9][a-z0-9_.-]{0,63}")
 
 
 class Message(Source, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -56,40 +52,21 @@ _ENDING = msgspec.json.Decoder(Ending)
 class Inbound:
     """Checks and routes when it is made; `store` is its job at the agent's desk."""
 
+    __slots__ = ("_from", "_message", "_rules", "routed")
+
     def __init__(self, rules: Rules, message: Message) -> None:
+        if not trim(message.text):
+            raise InvalidInputError("a message needs text that is not blank")
         self._rules, self._message = rules, message
-        channel, peer = fold(message.channel), message.peer
-        if not _CHANNEL.fullmatch(channel):
-            raise InvalidInputError("channel must be a name of letters, digits, - _ and .")
-        if peer is None or not trim(message.text):
-            raise InvalidInputError("a message needs a peer, and text that is not blank")
-        peer_id = _checked_id("peer.id", peer.id)
-        if message.sender_id:
-            _refuse_look_alike("senderId", str(message.sender_id))
-        if len(str(message.thread_id)) > limits.ID_CHARS_MAX:
-            raise InvalidInputError(f"threadId has at most {limits.ID_CHARS_MAX} characters")
-        self.routed = routed = rules.router.route(message)
-        self._kind = "direct" if is_direct(peer) else peer.kind
-        self._route = Route(channel, peer_id, routed.account_id, message.thread_id or None)
-        if self._kind == "direct":
-            # The peer of a DM is its sender, and is what chooses the session.
-            self._sender = Sender(channel, routed.account_id, peer_id.lower(), None)
-        else:
-            self._sender = Sender(
-                channel, routed.account_id, fold(str(message.sender_id)), peer_id.lower()
-            )
-        if not rules.admission.admits(self._sender):
-            raise NotAllowedError(
-                f"channels.{channel} does not admit this sender", code="SENDER_NOT_ALLOWED"
-            )
-        self._is_shared = self._kind == "direct" and routed.dm_scope == "main"
+        self._from = provenance_of(rules, message, message.sender_id)
+        self.routed = self._from.routed
 
     def store(self, work: Work) -> Taken:
-        message, key, sender = self._message, self.routed.stored_key, self._sender
+        message, key, sender = self._message, self.routed.stored_key, self._from.sender
         digest = self._digest() if message.idempotency_key else b""
         if digest and (stored := work.receipt(digest, key)):
             return Taken(key, digest.hex(), _ENDING.decode(stored), True)
-        kind = reset_type(key, is_group=self._kind != "direct", is_thread=bool(message.thread_id))
+        kind = self._from.reset_type
         draft, is_new = conversation.open_fresh(work, self._rules, key, kind, sender.channel)
         session_id, ticket = draft.entry.session_id, self._ticket(draft, digest, is_new=is_new)
         command = self._rules.commands.parse(message.text)
@@ -117,32 +94,32 @@ class Inbound:
     def _ticket(self, draft: Draft, digest: bytes, *, is_new: bool) -> Ticket:
         message, route = self._message, self._reply_route(draft)
         fields = {"idempotencyKey": message.idempotency_key} if message.idempotency_key else {}
-        if message.sender_id and self._kind != "direct":
+        if message.sender_id and self._from.kind != "direct":
             fields["senderId"] = str(message.sender_id)
         return Ticket(
-            run_id=digest.hex() or new_id(),
+            run_id=digest.hex() or (new_id() if message.reply or "/" in message.text else ""),
             agent_id=self.routed.agent_id,
             text=message.text,
             kind="turn" if message.reply else "note",
             fields=fields,
-            is_private=self._kind == "direct" and self._is_owner(),
+            is_private=self._from.kind == "direct" and self._from.is_owner,
             route=route,
-            is_awaited=route is self._route,
+            is_awaited=route is self._from.route,
             receipt=digest,
             is_new=is_new,
         )
 
     def _reply_route(self, draft: Draft) -> Route:
         docked = self._docked(draft)
-        return docked if docked and docked.channel != self._route.channel else self._route
+        return docked if docked and docked.channel != self._from.route.channel else self._from.route
 
     def _digest(self) -> bytes:
         # Networks number messages by chat, so two chats may use the same key.
-        route = self._route
+        route = self._from.route
         scope = (
             route.channel,
             route.account_id,
-            self._kind,
+            self._from.kind,
             route.to,
             self._message.idempotency_key,
         )
@@ -150,33 +127,31 @@ class Inbound:
 
     def _note_interaction(self, draft: Draft) -> None:
         delivery = draft.entry.delivery
-        is_known = delivery is not None and delivery.context == self._route
-        if is_known or (self._is_shared and not self._rules.admission.may_move_route(self._sender)):
+        is_known = delivery is not None and delivery.context == self._from.route
+        if is_known or (
+            self._from.is_shared and not self._rules.admission.may_move_route(self._from.sender)
+        ):
             draft.touch(lastInteractionAt=draft.now)
             return
-        origin = {"provider": self._route.channel, "chatType": self._kind}
-        moved = {"kind": "external", "context": self._route, "origin": origin}
-        draft.touch(lastInteractionAt=draft.now, chatType=self._kind, delivery=moved)
-
-    def _is_owner(self) -> bool:
-        sender = self._sender
-        return self._rules.router.people.is_owner(sender.channel, sender.id)
+        origin = {"provider": self._from.route.channel, "chatType": self._from.kind}
+        moved = {"kind": "external", "context": self._from.route, "origin": origin}
+        draft.touch(lastInteractionAt=draft.now, chatType=self._from.kind, delivery=moved)
 
     def _may_give(self, command: Command) -> bool:
         if isinstance(command, Send) or (
             isinstance(command, Ask) and command.name == "export-trajectory"
         ):
-            return self._is_owner() and self._rules.admission.may_command(
-                self._sender, has_own_session=True
+            return self._from.is_owner and self._rules.admission.may_command(
+                self._from.sender, has_own_session=True
             )
-        is_own = self._kind == "direct" and (not self._is_shared or self._is_owner())
-        return self._rules.admission.may_command(self._sender, has_own_session=is_own)
+        is_own = self._from.kind == "direct" and (not self._from.is_shared or self._from.is_owner)
+        return self._rules.admission.may_command(self._from.sender, has_own_session=is_own)
 
     def _dock(self, draft: Draft, channel: str) -> str:
-        sender, people = self._sender, self._rules.router.people
-        if self._kind != "direct":
+        sender, people = self._from.sender, self._rules.router.people
+        if self._from.kind != "direct":
             return f"Cannot dock to {channel}: docking works only in a direct chat."
-        if (self._docked(draft) or self._route).channel == channel:
+        if (self._docked(draft) or self._from.route).channel == channel:
             return f"Already docked to {channel}."
         name = people.linked_name(sender.channel, sender.id)
         peer = name and people.peer_on(name, channel)
@@ -192,7 +167,7 @@ class Inbound:
         route, people = draft.entry.docked_route, self._rules.router.people
         if route is None:
             return None
-        name = people.linked_name(self._sender.channel, self._sender.id)
+        name = people.linked_name(self._from.sender.channel, self._from.sender.id)
         is_own = name and name == people.linked_name(route.channel or "", fold(route.to or ""))
         return route if is_own else None
 
@@ -203,32 +178,14 @@ class Inbound:
 
         An answer about delivery itself is given `in_place`, whatever the route and the policy.
         """
-        route = self._route if in_place else self._reply_route(draft)
+        route = self._from.route if in_place else self._reply_route(draft)
         policy = self._rules.settings.session.send_policy
-        allowed = may_send(policy, draft.key, draft.entry.send_policy, route.channel, self._kind)
+        allowed = may_send(
+            policy, draft.key, draft.entry.send_policy, route.channel, self._from.kind
+        )
         if not (allowed or in_place):
             return []
-        if route is self._route:
+        if route is self._from.route:
             return [messages.reply(text, route)]
         work.post(draft.key, messages.letter(draft.key, text, route))
         return []
-
-
-def _checked_id(name: str, value: SenderId) -> str:
-    text = trim(str(value))
-    if not 0 < len(text) <= limits.ID_CHARS_MAX:
-        raise InvalidInputError(f"{name} must have 1 to {limits.ID_CHARS_MAX} characters")
-    if ":" in text and not RESERVED_PARTS.isdisjoint(text.lower().split(":")):
-        raise InvalidInputError(
-            f"{name} must not have thread, unlinked or heartbeat between colons"
-        )
-    _refuse_look_alike(name, text)
-    return text
-
-
-def _refuse_look_alike(name: str, text: str) -> None:
-    # The Kelvin sign folds to k, and every broken character has become U+FFFD.
-    if "\u212a" in text or "\ufffd" in text:
-        raise InvalidInputError(
-            f"{name} has a Kelvin sign or a broken character, and could pass for another"
-        )

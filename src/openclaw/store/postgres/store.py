@@ -20,7 +20,6 @@ from openclaw.store.sql.store import SqlStore
 from openclaw.store.types import Head, Pace, Session, Space, Update
 
 _WRITERS_MAX = 8  # connections that one process has in commits
-_ROUND_TRIP_SECONDS_MAX = 0.05
 # A process that hangs must not keep its locks.
 _BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 15000"
 _NUMBER = """INSERT INTO commits VALUES ({}, {}, now())
@@ -75,7 +74,7 @@ class PostgresStore(SqlStore):
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        if seconds < _ROUND_TRIP_SECONDS_MAX:
+        if seconds < limits.HURRY_SECONDS_MAX:  # any trip to the server may be long
             raise SlowError
         self._deadline = monotonic() + seconds
         try:

@@ -1,25 +1,28 @@
 """The search index in FTS5. New transcripts are due by a watermark, so an import notes nothing."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import starmap
+from itertools import dropwhile, starmap
+from math import inf
 from typing import Any
 
 from openclaw import limits
 from openclaw.store.sql.db import LOW
 from openclaw.store.sql.search_index import SqlSearchIndex
-from openclaw.store.sql.writing import SqlWriter
 from openclaw.store.sqlite.connection import SqliteDb
+from openclaw.store.sqlite.sessions import SqliteSessions
 from openclaw.store.types import Indexed, Match, Sought
 
 _DUE_MAX = 4096  # transcripts that the watermark passes in one step
+_MANY_MATCHES, _BEST_MATCHES = 800, 64
+_IS_WANTED = "at BETWEEN ? AND ? AND NOT is_abandoned"
 _UNSEEN = "FROM transcripts WHERE id > (SELECT searched FROM counters)"
 
 
 class SqliteSearchIndex(SqlSearchIndex):
     _db: SqliteDb
 
-    def __init__(self, db: SqliteDb, store: SqlWriter) -> None:
+    def __init__(self, db: SqliteDb, store: SqliteSessions) -> None:
         super().__init__(db)
         self._store = store
 
@@ -103,19 +106,33 @@ class SqliteSearchIndex(SqlSearchIndex):
         # A word holds no quote, so nothing in a phrase can be syntax.
         joint = b" OR " if sought.is_any_enough else b" AND "
         words = joint.join([b'"%b"' % phrase for phrase in sought.phrases]).decode()
-        arguments: list[Any] = [words, sought.since, sought.until]
-        among = ""
+        matches = "search_words WHERE search_words MATCH ?"
+        arguments: list[Any] = [words]
         if refs:
-            among = "AND w.rowid BETWEEN ? AND ? AND w.rowid >> 32 IN carray(?)"
+            matches += " AND rowid BETWEEN ? AND ? AND rowid >> 32 IN carray(?)"
             arguments += (min(refs) << 32, (max(refs) << 32) + LOW, self._db.numbers(refs))
+        scored = f"SELECT rowid AS id, -bm25(search_words) AS score FROM {matches}"
+        many = f"SELECT 1 FROM {matches} LIMIT 1 OFFSET {_MANY_MATCHES}"
+        below = inf
+        if self._db.execute(many, arguments).get:
+            self._store.refuse_if_hurried()
+            # Most of the cost is a look at each match's time, which only the best need.
+            query = f"{scored} ORDER BY score DESC LIMIT {_BEST_MATCHES}"
+            best: list[Any] = self._db.execute(query, arguments).fetchall()
+            below = best[-1][1]  # others may have this score too
+            yield from self._in_order(dict(each for each in best if each[1] > below), sought)
         cursor = self._db.execute(
-            f"""SELECT id >> 32, id & {LOW}, -bm25(search_words) AS score
-            FROM search_words w CROSS JOIN search_messages ON id = w.rowid
-            WHERE search_words MATCH ? AND at BETWEEN ? AND ? AND NOT is_abandoned {among}
-            ORDER BY score DESC, at DESC, id DESC""",
-            arguments,
+            f"""SELECT id >> 32, id & {LOW}, score FROM ({scored}) CROSS JOIN search_messages
+            USING (id) WHERE {_IS_WANTED} ORDER BY score DESC, at DESC, id DESC""",
+            (*arguments, sought.since, sought.until),
         )
         try:
-            yield from starmap(Match, cursor)
+            yield from dropwhile(lambda match: match.score > below, starmap(Match, cursor))
         finally:
             cursor.close(force=True)
+
+    def _in_order(self, scores: dict[int, float], sought: Sought) -> Iterator[Match]:
+        query = f"SELECT id, at FROM search_messages WHERE id IN carray(?) AND {_IS_WANTED}"
+        rows = self._db.execute(query, (self._db.numbers(list(scores)), sought.since, sought.until))
+        for score, _, number in sorted(((scores[n], at, n) for n, at in rows), reverse=True):
+            yield Match(number >> 32, number & LOW, score)

@@ -22,6 +22,7 @@ _KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
 class SqliteSessions(SqlStore):
     _db: SqliteDb
     _SCARCE: ClassVar = {SET_APART_FLAGS: ("sessions_set_apart", SET_APART)}
+    _is_hurried = False
     _HAS_TEXT = "instr(lower(k.key || ' ' || CAST(e.json AS TEXT)), ?)"
 
     @contextmanager
@@ -47,11 +48,19 @@ class SqliteSessions(SqlStore):
             self._db.set_progress_handler(None)  # or the transaction could not be ended
             raise SlowError
 
-        self._db.set_progress_handler(look, _STEPS_BETWEEN_LOOKS)
+        self._is_hurried = seconds < limits.HURRY_SECONDS_MAX
+        # In a thread, each look waits for the GIL.
+        self._db.set_progress_handler(look, _STEPS_BETWEEN_LOOKS * (1 if self._is_hurried else 200))
         try:
             yield
         finally:
+            self._is_hurried = False
             self._db.set_progress_handler(None)
+
+    def refuse_if_hurried(self) -> None:
+        """Before a read that is known to be long, where starting it would be a waste."""
+        if self._is_hurried:
+            raise SlowError
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
