@@ -11,6 +11,7 @@ import tempfile
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import uvloop
@@ -21,6 +22,7 @@ from bench.offline import IMPORT
 from bench.sides import expect
 from openclaw.config.loading import standard_location
 from openclaw.store.opening import open_at
+from openclaw.store.types import Update
 
 TARGETS = {"sessions.list": 20, "chat.history": 20, "search, a rare word": 10}
 TARGETS |= {"search, a common word": 10, "sessions.patch": 30, "chat.inject": 50}
@@ -240,7 +242,25 @@ def beside_echo(scratch, seconds):
         with serving(side, state) as server:
             load, cpu = uvloop.run(run(server))
         rows.append([side.name, cell(load, cpu), f"{load.driver_share:.0%}"])
+    rows.append(["its store alone", store_alone(state, seconds), ""])
     sides.print_table(["64 connections", "Durable inbound.send", "Driver busy"], rows)
+
+
+def store_alone(state, seconds):
+    """The same appends with no socket, parsing or rules: 32 sessions a commit."""
+    line = b'{"type":"message","message":{"role":"user","content":"%b"}}\n' % TEXT
+    keys, done = cycle(f"agent:main:irc:direct:{n}" for n in range(200)), 0
+    with open_at(standard_location(str(state), "main")) as store:
+        store.serve()
+        began, cpu, goes_on = time.perf_counter(), time.process_time(), driver.for_seconds(seconds)
+        while goes_on():
+            store.begin()
+            heads, now = map(store.head, islice(keys, 32)), time.time_ns() // 10**6
+            store.update([Update(h, h.entry, now, h.flags, None, line, 1, 1, None) for h in heads])
+            store.commit()
+            done += 32
+    rate, cost = done / (time.perf_counter() - began), (time.process_time() - cpu) / done
+    return f"{rate:,.0f}/s, {cost * 1e6:.0f} µs"
 
 
 def at_scale(scratch, seconds):
@@ -276,7 +296,8 @@ def during_jobs(scratch, seconds):
 
     async def run(server):
         admin, *connections = [await driver.connect(server.port) for _ in range(9)]
-        made = requests(await keys_with_history(admin))
+        rows = (await admin.call("sessions.list", {"limit": 200}))["sessions"]
+        made = requests([row["key"].encode() for row in rows])
         mix = [
             made[name]
             for name in ("chat.inject", "chat.history", "sessions.patch", "sessions.list")

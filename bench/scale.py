@@ -63,6 +63,9 @@ def main():
         [job, *(f"{runs[job].seconds:.2f} s, {runs[job].peak_mb:.0f} MB" for runs in results)]
         for job in results[0]
     ]
+    rows.insert(
+        1, ["its CPU outside the kernel", *(f"{r['import'].own_seconds:.2f} s" for r in results)]
+    )
     sides.print_table(["Job", *args.stores], rows)
 
 

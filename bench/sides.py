@@ -20,7 +20,7 @@ actions = [(os.POSIX_SPAWN_OPEN, number, path, mode, 0o600) for number, (path, m
 start = time.perf_counter()
 pid = os.posix_spawn(command[0], command, os.environ, file_actions=actions)
 _, status, usage = os.wait4(pid, 0)
-print(status, time.perf_counter() - start, usage.ru_maxrss)
+print(status, time.perf_counter() - start, usage.ru_maxrss, usage.ru_utime)
 """
 
 
@@ -29,6 +29,7 @@ class Run:
     seconds: float
     peak_mb: float
     output: bytes
+    own_seconds: float = 0  # of CPU, outside the kernel
 
     def json(self):
         return json.loads(self.output)
@@ -56,11 +57,11 @@ class Side:
         out, err = self.scratch / "stdout", self.scratch / "stderr"
         command = [sys.executable, "-S", "-c", METER, out, err, *self.command, *arguments]
         meter = subprocess.run(command, env=self.env(state), check=True, stdout=subprocess.PIPE)
-        status, seconds, peak_kb = map(float, meter.stdout.split())
+        status, seconds, peak_kb, own_seconds = map(float, meter.stdout.split())
         if status:
             text = (out.read_bytes()[:2000] + err.read_bytes()[:2000]).decode(errors="replace")
             sys.exit(f"{self.name} {' '.join(arguments)} failed:\n{text}")
-        return Run(seconds, peak_kb / 1024, out.read_bytes() if keep_output else b"")
+        return Run(seconds, peak_kb / 1024, out.read_bytes() if keep_output else b"", own_seconds)
 
 
 def ours(scratch):

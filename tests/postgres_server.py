@@ -38,9 +38,13 @@ class Postgres:
         self.run("initdb", *making.split())
         self.start()
 
-    def run(self, program, *arguments):
+    def run(self, program, *arguments, given=None):
         return subprocess.run(
-            [self._bin / program, *arguments], check=True, capture_output=True, **self._user
+            [self._bin / program, *arguments],
+            input=given,
+            check=True,
+            capture_output=True,
+            **self._user,
         ).stdout
 
     def url(self, database="postgres"):

@@ -1,4 +1,4 @@
-"""Writes the sample store of today's format version: python -m tests.data.make_store
+"""Writes the sample stores of today's format versions: python -m tests.data.make_store
 
 Run it once for each new version. The samples of released versions never change.
 """
@@ -9,8 +9,10 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from openclaw.store.postgres import schema as postgres_schema
 from openclaw.store.sqlite import schema
 from openclaw.store.sqlite.store import open_store
+from tests.postgres_server import running_postgres
 from tests.support import MAIN, Site, joined, message, transcript
 
 
@@ -44,7 +46,19 @@ def main():
         copy = Site(shutil.copytree(site.state, Path(folder, "copy")))
         copy.ok("sessions", "restore", "--match", "*")
         copy.ok("sessions", "export", "--format", "legacy", "--output", root / "expected")
-        path = Path(__file__).with_name(f"store-v{len(schema.MIGRATIONS)}.tar.gz")
+        save(root, f"store-v{len(schema.MIGRATIONS)}")
+        with running_postgres() as postgres:
+            site.ok("sessions", "copy", "--to", postgres.url())
+            site.ok("sessions", "search", "--store", postgres.url(), "sealed")
+            (root / "dump.sql").write_bytes(postgres.run("pg_dump", "--no-owner", postgres.url()))
+        shutil.rmtree(site.state)
+        (root / "backup.tar.zst").unlink()
+        save(root, f"postgres-v{len(postgres_schema.MIGRATIONS)}")
+
+
+def save(root, name):
+    path = Path(__file__).with_name(f"{name}.tar.gz")
+    if not path.exists():
         with tarfile.open(path, "x:gz") as archive:
             archive.add(root, ".")
 

@@ -262,3 +262,16 @@ def test_create_cannot_change_a_model_without_admin(start):
     writer = start().connect(scopes=[WRITE])
     writer.call("sessions.create", key="notes")
     assert writer.refused("sessions.create", key="notes", model="a/b")["code"] == "FORBIDDEN"
+
+
+def test_behind_a_trusted_proxy_one_guesser_locks_out_nobody_else(start):
+    limit = {"rateLimit": {"maxAttempts": 2, "exemptLoopback": False}}
+    gateway = start(gateway={"trustedProxies": ["127.0.0.0/8"], "auth": limit})
+
+    def status(address, **token):
+        return gateway.http(
+            "GET", "/metrics", **token, **{"X-Forwarded-For": f"forged, {address}"}
+        )[0]
+
+    assert [status("192.0.2.1", token="wrong") for _ in range(3)] == [401, 401, 429]
+    assert (status("192.0.2.1"), status("192.0.2.2")) == (429, 200)

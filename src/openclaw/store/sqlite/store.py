@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import apsw
 
@@ -19,6 +19,7 @@ from openclaw.store.types import Space
 # SQLite searches its list of free pages for each page that it moves, so that list is kept short.
 _FREE_PAGES_MAX = 16_384
 _VACUUM_STEP_PAGES = 4096
+_REWRITTEN_PAGES_MAX = 16_384
 
 
 class SqliteStore(SqliteSessions):
@@ -49,12 +50,24 @@ class SqliteStore(SqliteSessions):
             step = self.pace.pages if self.pace else _VACUUM_STEP_PAGES
             if only_if_much and free < min(_FREE_PAGES_MAX, 16 * step):
                 return
+            if not only_if_much and self._rewrite_if_nearly_empty(free):
+                free = 0
             for _ in range(0, free, step):
                 with self._turn():
                     self._db.execute(f"PRAGMA incremental_vacuum({step})").fetchall()
             if not only_if_much:
                 with self._turn():
                     self._checkpoint_unless_busy()
+
+    def _rewrite_if_nearly_empty(self, free: int) -> bool:
+        """That costs by the pages that stay, and the steps by those that go."""
+        used = self._db.pragma("page_count") - free
+        if self.pace or self._db.in_transaction or used > min(free // 2, _REWRITTEN_PAGES_MAX):
+            return False
+        with suppress(apsw.FullError):  # it takes room for two copies, which the steps do not
+            self._db.execute("VACUUM")
+            return True
+        return False
 
     def _checkpoint_unless_busy(self) -> None:
         self._db.set_busy_timeout(0)
