@@ -217,3 +217,11 @@ def test_a_session_that_returns_does_not_share_a_label(start):
     client.call("sessions.patch", key=second, label="X")
     client.inbound("ann")
     assert client.call("sessions.resolve", label="X")["key"] == second
+
+
+def test_subscribers_hear_of_a_message_that_takes_no_turn(start):
+    client = start().connect()
+    key = client.inbound("ann", reply=False)["sessionKey"]
+    client.call("sessions.subscribe")
+    client.inbound("ann", reply=False)
+    assert client.event("sessions.changed", reason="message")["sessionKey"] == key

@@ -10,6 +10,7 @@ from _fastcore.keys import fold, trim
 from openclaw import limits
 from openclaw.agent import conversation, messages
 from openclaw.agent.draft import Draft
+from openclaw.agent.news import Changed
 from openclaw.agent.provenance import provenance_of
 from openclaw.agent.rules import Rules
 from openclaw.agent.tickets import Ending, Ticket
@@ -83,6 +84,8 @@ class Inbound:
         in_place = isinstance(command, Dock | Send)
         replies = self._deliver(work, draft, reply, in_place=in_place) if reply else []
         self._note_interaction(draft)
+        if ticket.kind == "note" and not is_new:  # no turn will tell of it
+            work.news.append(Changed(draft.row(), "message"))
         is_new = is_new or draft.entry.session_id != session_id
         so_far = Ending(
             status="ok", session_id=draft.entry.session_id, is_new=is_new, replies=replies

@@ -42,8 +42,9 @@ class Rescheduled(Struct, tag=True):
 
 Passed = Changed | Told | Posted | Due | Halted | Disowned | Ended | Announced | Rescheduled
 _ITEMS = msgspec.msgpack.Decoder(list[tuple[str, Passed]])
-# The first byte of a message lets a gateway that has no clients pass over what is for clients.
-_FOR_CLIENTS, _FOR_GATEWAYS = b"c", b"g"
+# The first byte of a message lets a gateway pass over what none of its clients is to hear.
+_FOR_READERS, _FOR_SUBSCRIBERS, _FOR_GATEWAYS = b"1", b"2", b"3"
+_AUDIENCES: dict[type, bytes] = {Told: _FOR_READERS, Changed: _FOR_SUBSCRIBERS}
 
 
 class Cluster:
@@ -87,8 +88,7 @@ class Cluster:
         self._post(desk.agent_id, Rescheduled(job_id))
 
     def _post(self, agent_id: str, item: Passed) -> None:
-        audience = _FOR_CLIENTS if isinstance(item, Changed | Told) else _FOR_GATEWAYS
-        waiting = self._unsent.setdefault(audience, [])
+        waiting = self._unsent.setdefault(_AUDIENCES.get(type(item), _FOR_GATEWAYS), [])
         if len(waiting) < _UNSENT_MAX:
             waiting.append((agent_id, item))
         self._has_unsent.set()
@@ -139,8 +139,10 @@ class Cluster:
                 self._has_unsent.clear()
 
     async def _hear(self, joined: relay.Relay) -> None:
+        hub = self._gateway.hub
+        clients = {_FOR_READERS: hub.readers, _FOR_SUBSCRIBERS: hub.subscribers}
         async for message in joined.heard():
-            if message.startswith(_FOR_CLIENTS) and not self._gateway.hub.readers:
+            if not clients.get(message[:1], True):
                 continue
             # Another gateway may be of a newer release, or have an agent that this one has not.
             with suppress(msgspec.DecodeError):
