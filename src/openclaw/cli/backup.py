@@ -7,7 +7,9 @@ import click
 from openclaw import clock, files
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import json_option, load_config
+from openclaw.cli.progress import Progress
 from openclaw.config.loading import read_document
+from openclaw.errors import InvalidInputError
 from openclaw.maintenance import backup as backups
 
 
@@ -39,11 +41,15 @@ def create(output: str | None, verifies: bool, as_json: bool) -> None:
     path = config.paths.expand(output)
     if output.endswith("/") or os.path.isdir(path):
         path = f"{path}/{backups.default_name(clock.now_ms())}"
-    manifest = backups.create(config, read_document(config.paths, os.environ), path)
+    with Progress() as bar:
+        if bar.is_seen and os.path.isdir(config.paths.state):  # the total takes a walk of its own
+            bar.start("Backing up", files.tree_size(config.paths.state))
+        document = read_document(config.paths, os.environ)
+        manifest = backups.create(config, document, path, bar.advance)
     for skipped in manifest.skipped:
         terminal.warn(f"{skipped} is a link or a special file, and is left out")
     if verifies:
-        backups.verify(path)
+        _verified(path)
     _report(f"Wrote {path}", manifest, as_json, archivePath=path, verified=verifies)
 
 
@@ -58,7 +64,7 @@ def verify(archive: str, as_json: bool) -> None:
       openclaw backup verify nightly.tar.zst
     """
     path = os.path.abspath(archive)
-    _report(f"{path} is sound", backups.verify(path), as_json, archivePath=path)
+    _report(f"{path} is sound", _verified(path), as_json, archivePath=path)
 
 
 @backup.command()
@@ -74,9 +80,22 @@ def restore(context: click.Context, archive: str, target: str | None, as_json: b
       openclaw backup restore nightly.tar.zst --target ~/restored
     """
     path, directory = os.path.abspath(archive), os.path.abspath(target or context.obj.state)
-    manifest = backups.restore(path, directory)
+    if not target and os.path.isdir(directory) and os.listdir(directory):
+        raise InvalidInputError(
+            f"{directory} is not an empty directory, and a restore overwrites nothing: give "
+            "--target DIR, or stop the gateway and move that directory away"
+        )
+    with Progress() as bar:
+        bar.start("Restoring", os.path.getsize(path))
+        manifest = backups.restore(path, directory, bar.advance)
     done = f"Restored to OPENCLAW_STATE_DIR={directory}"
     _report(done, manifest, as_json, archivePath=path, targetPath=directory)
+
+
+def _verified(path: str) -> backups.Manifest:
+    with Progress() as bar:
+        bar.start("Verifying", os.path.getsize(path))
+        return backups.verify(path, advance=bar.advance)
 
 
 def _report(line: str, manifest: backups.Manifest, as_json: bool, **fields: object) -> None:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from openclaw.cli import remote, terminal
 from openclaw.cli.cleanup_preview import file_lines
 from openclaw.cli.options import Selection
-from openclaw.cli.progress import Progress
 from openclaw.config.paths import Location
 from openclaw.gateway import finding
 from openclaw.gateway.finding import Address
 from openclaw.maintenance import cleanup
-from openclaw.maintenance.operations import Cleanup, Context
+from openclaw.maintenance.operations import Cleanup
 
 
 def gateway_for(selection: Selection) -> Address | None:
@@ -24,14 +23,11 @@ def apply(
     options: cleanup.Options,
     as_json: bool,
 ) -> cleanup.Summary:
-    operation = Cleanup(location, options)
+    operation, label = Cleanup(location, options), f"Cleaning {location.agent_id}"
     if address:
-        summary = remote.hand_over(address, operation, cleanup.Summary)
+        summary = remote.hand_over(address, operation, cleanup.Summary, label)
     else:
-        with Progress() as bar:
-            label = f"Cleaning {location.agent_id}"
-            progress = cleanup.Progress(lambda total: bar.start(label, total), bar.advance)
-            summary = operation.perform(Context(selection.config.settings, terminal.warn, progress))
+        summary = remote.perform_here(selection.config, operation, cleanup.Summary, label)
     if not as_json:
         terminal.print_lines(_done(summary))
     return summary

@@ -81,7 +81,6 @@ def doctor(
                 bar.advance,
                 lists_files=as_json,
             )
-            bar.finish()
     else:
         outcome = checks.examine(mode, config, pairs)
     has_sources = mode in ("import", "dry-run") and outcome.reports
@@ -197,7 +196,7 @@ def _notes(report: Report, config: Config) -> Iterator[str]:
         what = cells.counted(report.packed_transcripts, "orphaned or archived transcript")
         yield f"{what} packed: see `openclaw sessions restore --list`"
     for path in report.unreferenced_jsonl_files + report.archived_unreferenced_jsonl_files:
-        yield f"no entry names {os.path.basename(path)}"
+        yield f"{os.path.basename(path)} belongs to no session"
     if report.due_for_packs:
         what = cells.counted(report.due_for_packs, "session")
         yield f"session.maintenance will move {what} into packs: see `sessions cleanup --dry-run`"

@@ -14,6 +14,23 @@ class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(self._modules)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        is_unknown = args[0] not in self._modules and not ctx.resilient_parsing
+        if is_unknown and (meant := self._meant(ctx, args[0])):
+            ctx.fail(f"there is no command {args[0]!r}: try `{ctx.command_path} {meant}`")
+        return super().resolve_command(ctx, args)
+
+    def _meant(self, ctx: click.Context, typed: str) -> str | None:
+        """A command of nearly this name, or one that was typed without its `sessions`."""
+        from difflib import get_close_matches
+
+        group = self.get_command(ctx, "sessions")
+        if isinstance(group, click.Group) and typed in group.list_commands(ctx):
+            return f"sessions {typed}"
+        return next(iter(get_close_matches(typed, self._modules, 1, 0.75)), None)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._modules:
             return None

@@ -21,6 +21,7 @@ _INTERRUPTED = 130
 _COMMANDS = (
     "agent",
     "backup",
+    "completion",
     "cron",
     "dashboard",
     "doctor",

@@ -13,21 +13,35 @@ class Progress(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._bar: Any = None
+        self.is_seen = sys.stderr.isatty()
+
+    def __exit__(self, *failure: Any) -> None:
+        if failure[0] is None:
+            self.finish()
+        super().__exit__(*failure)
 
     def start(self, label: str, total: int) -> None:
         self.finish()
-        if total and sys.stderr.isatty():
+        if total and self.is_seen:
             bar: Any = click.progressbar(
                 length=total, label=label, file=sys.stderr, update_min_steps=total // _STEPS + 1
             )
             self._bar = self.enter_context(bar)
 
+    def start_watching(self, label: str) -> None:
+        self.start(label, _STEPS - 1)  # so few that each step is drawn
+
     def advance(self, steps: int) -> None:
         if self._bar:
             self._bar.update(steps)
+
+    def reach(self, done: int, total: int) -> None:
+        """For work that is watched from outside, whose total may be unknown or change."""
+        if self._bar and total:
+            self._bar.update(max(0, self._bar.length * done // total - self._bar.pos))
 
     def finish(self) -> None:
         if self._bar:
             self._bar.update(self._bar.length)
         self._bar = None
-        self.close()
+        super().__exit__(None, None, None)

@@ -1,7 +1,8 @@
 """Commands that talk to a gateway: the flags, and handing a job over."""
 
-from contextlib import AbstractContextManager
-from functools import wraps
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -9,11 +10,14 @@ import msgspec
 
 from openclaw.cli import terminal
 from openclaw.cli.options import Command, Count
+from openclaw.cli.progress import Progress
 from openclaw.config.loading import Config
 from openclaw.gateway import finding
 from openclaw.gateway.credentials import Secret
 from openclaw.gateway.finding import Address, Wish
-from openclaw.maintenance.operations import Context, Purge, Restore
+from openclaw.gateway.protocol import ProtocolError
+from openclaw.maintenance import cleanup
+from openclaw.maintenance.operations import Cleanup, Context, Purge, Restore
 
 if TYPE_CHECKING:
     from openclaw.gateway.client import Connection
@@ -45,16 +49,44 @@ def connect(
     return connected(address, timeout_ms)
 
 
-def hand_over(address: Address, operation: object, result: type[T]) -> T:
-    with connect(address) as gateway:
-        return msgspec.convert(gateway.call("sessions.maintain", operation), result)
+def _job_steps(gateway: "Connection") -> tuple[int, int]:
+    steps = gateway.call("sessions.cleanup.progress", {})
+    return steps.get("done", 0), steps.get("total", 0)
 
 
-def perform(config: Config, operation: Restore | Purge, result: type[T]) -> T:
+def hand_over(
+    address: Address,
+    operation: object,
+    result: type[T],
+    label: str,
+    steps: Callable[["Connection"], tuple[int, int]] = _job_steps,
+) -> T:
+    """`steps` says how many are done, and of how many."""
+    with connect(address) as gateway, Progress() as bar:
+        bar.start_watching(label)
+
+        def look() -> None:
+            # A gateway of 0.1.0 has no such method, and one that is stopping refuses it.
+            with suppress(ProtocolError):
+                if bar.is_seen:
+                    bar.reach(*steps(gateway))
+
+        return msgspec.convert(gateway.call_watching("sessions.maintain", operation, look), result)
+
+
+def perform_here(
+    config: Config, operation: Cleanup | Restore | Purge, result: type[T], label: str
+) -> T:
+    with Progress() as bar:
+        progress = cleanup.Progress(partial(bar.start, label), bar.advance)
+        done = operation.perform(Context(config.settings, terminal.warn, progress))
+    assert isinstance(done, result)
+    return done
+
+
+def perform(config: Config, operation: Restore | Purge, result: type[T], label: str) -> T:
     """In the gateway that serves the stores, or else here."""
     address = finding.serving(config, operation.locations(), Wish())
     if address and address.is_ours_and_local:
-        return hand_over(address, operation, result)
-    done = operation.perform(Context(config.settings, terminal.warn))
-    assert isinstance(done, result)
-    return done
+        return hand_over(address, operation, result, label)
+    return perform_here(config, operation, result, label)

@@ -43,7 +43,6 @@ def copy(selection: Selection, to: str, as_json: bool) -> None:
             ):
                 bar.start(f"Copying {origin.agent_id}", copying.steps(source.store))
                 results.append(copying.copy(source, shelf, bar.advance))
-        bar.finish()
     if as_json:
         terminal.print_json({"stores": results})
     else:

@@ -9,6 +9,7 @@ import click
 from openclaw.cli import cells, terminal
 from openclaw.cli.conversation import generation_option, open_transcript
 from openclaw.cli.options import Selection, json_option, match_option, selection_options
+from openclaw.cli.progress import Progress
 from openclaw.config.paths import Location
 from openclaw.maintenance.transcript_export import markdown
 from openclaw.migrate import access
@@ -63,14 +64,21 @@ def export(
             terminal.write(_formatted(form, session.key, transcript.events))
     elif match is not None and session_key is None and not generation:
         for location in selection.locations():
-            terminal.write(_all_matching(location, KeyPattern(match), form))
+            with Progress() as bar:
+                terminal.write(_all_matching(location, KeyPattern(match), form, bar))
     else:
         raise click.UsageError("give --session-key KEY, or --match GLOB without --generation")
 
 
-def _all_matching(location: Location, pattern: KeyPattern, form: str) -> Iterator[bytes]:
+def _all_matching(
+    location: Location, pattern: KeyPattern, form: str, bar: Progress
+) -> Iterator[bytes]:
     with access.for_export(location, terminal.warn) as store, store.snapshot():
-        for row in store.rows(Query(ids=pattern.live_ids(store))):
+        query = Query(ids=pattern.live_ids(store))
+        if bar.is_seen and not sys.stdout.isatty():  # or the bar would run through the text
+            bar.start(f"Exporting {location.agent_id}", store.count(query))
+        for row in store.rows(query):
+            bar.advance(1)
             for session in store.sessions([row.id]):
                 yield from _formatted(form, row.key, session.current.events)
 
@@ -89,7 +97,16 @@ def _export_legacy(selection: Selection, output: str, match: str | None, as_json
     is_selected = selection.agent is not None or selection.store is not None
     locations = selection.locations() if is_selected else selection.config.all_locations()
     is_wanted = KeyPattern("*" if match is None else match).matches
-    sessions, archives = export_state(selection.config, locations, output, is_wanted, terminal.warn)
+    with Progress() as bar:
+        sessions, archives = export_state(
+            selection.config,
+            locations,
+            output,
+            is_wanted,
+            terminal.warn,
+            lambda agent, total: bar.start(f"Exporting {agent}", total),
+            bar.advance,
+        )
     if as_json:
         terminal.print_json({"outputDir": output, "sessions": sessions, "archives": archives})
     else:

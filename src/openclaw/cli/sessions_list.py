@@ -1,5 +1,6 @@
 """`openclaw sessions list`."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from heapq import merge
@@ -124,7 +125,9 @@ def _table(
     yield layout.format(
         "Agent", "Kind", "Key", "Age", "Model", "Runtime", "Tokens (ctx %)", "Flags"
     )
+    has_cut_keys = False
     for row, store_agent in rows:
+        has_cut_keys |= len(row.key) > cells.KEY_WIDTH and not verbose
         entry, agent = parse_entry(row.entry), agent_of(row.key, store_agent)
         model = models.resolve(agent, entry)
         yield layout.format(
@@ -137,3 +140,5 @@ def _table(
             cells.tokens(entry.total_tokens, models.context_tokens(entry, model)),
             cells.flags(entry),
         )
+    if has_cut_keys and sys.stdout.isatty():  # a script gets Node's table and no more
+        yield "Long keys are shortened: --verbose shows them whole."

@@ -58,7 +58,7 @@ def purge(
         confirm(terminal.plain(f"Erase {', '.join(keys) or 'these'} for good?"))
     named, stores = list(selection.by_store(keys).items()), [] if keys else selection.locations()
     operation = Purge(named, stores, older_than, import_archive, dry_run)
-    result = remote.perform(selection.config, operation, purging.Purged)
+    result = remote.perform(selection.config, operation, purging.Purged, "Erasing")
     if as_json:
         terminal.print_json({"ok": not result.not_found, "dryRun": dry_run, "result": result})
     else:

@@ -50,7 +50,7 @@ def restore(
         return
     named = list(selection.by_store(keys).items())
     operation = Restore(named, [] if keys else selection.locations(), pattern, last)
-    result = remote.perform(selection.config, operation, restoring.Restored)
+    result = remote.perform(selection.config, operation, restoring.Restored, "Restoring")
     missing = result.not_found
     if as_json:
         ok = not missing and not result.blocked_files

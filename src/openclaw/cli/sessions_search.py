@@ -98,11 +98,18 @@ def _catch_up(config: Config, location: Location, store: Store) -> None:
     from openclaw.maintenance.operations import Index
 
     address = finding.serving(config, [location], finding.Wish())
+    label, due = f"Indexing {location.agent_id}", store.search.count_due()
     if address and address.is_ours_and_local:
-        remote.hand_over(address, Index(location), type(None))
+        remote.hand_over(
+            address,
+            Index(location),
+            type(None),
+            label,
+            lambda _: (due - store.search.count_due(), due),
+        )
         return
     with Progress() as bar:
-        bar.start(f"Indexing {location.agent_id}", store.search.count_due())
+        bar.start(label, due)
         indexing.catch_up(store, bar.advance)
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -19,6 +19,7 @@ from openclaw.gateway.protocol import Failure, ProtocolError
 from openclaw.sessions import jsontext
 
 _CONNECT_SECONDS = 10
+_LOOK_SECONDS = 0.1
 _FRAME = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -27,25 +28,44 @@ class Connection:
         self._socket, self._timeout_ms = socket, timeout_ms
         self.accepted: dict[str, Any] = {}  # the latest first answer of two
         self._ids = map(str, count(1))
+        self._answers: dict[str, dict[str, Any]] = {}  # by id, until their call takes them
 
     def call(self, method: str, params: Any, *, expect_final: bool = False) -> Any:
         """Raises ProtocolError with the gateway's refusal."""
-        request_id = next(self._ids)
-        request = {"type": "req", "id": request_id, "method": method, "params": params}
-        self._socket.send(protocol.encode(request), text=True)
+        request_id = self._send(method, params)
         deadline = time.monotonic() + self._timeout_ms / 1000 if self._timeout_ms else None
         while True:
-            frame = self.receive(deadline and max(0, deadline - time.monotonic()))
-            if frame.get("type") != "res" or frame.get("id") != request_id:
-                continue
-            if not frame.get("ok"):
-                raise ProtocolError(msgspec.convert(frame.get("error"), Failure))
-            payload = frame.get("payload")
+            payload = self._answer(request_id, deadline)
             if not (
                 expect_final and isinstance(payload, dict) and payload.get("status") == "accepted"
             ):
                 return payload
             self.accepted = payload
+
+    def call_watching(self, method: str, params: Any, look: Callable[[], None]) -> Any:
+        """Waits without limit, and runs `look`, which may make calls, several times a second."""
+        request_id = self._send(method, params)
+        while True:
+            try:
+                return self._answer(request_id, time.monotonic() + _LOOK_SECONDS)
+            except TimeoutError:
+                look()
+
+    def _send(self, method: str, params: Any) -> str:
+        request_id = next(self._ids)
+        request = {"type": "req", "id": request_id, "method": method, "params": params}
+        self._socket.send(protocol.encode(request), text=True)
+        return request_id
+
+    def _answer(self, request_id: str, deadline: float | None) -> Any:
+        while request_id not in self._answers:
+            frame = self.receive(deadline and max(0, deadline - time.monotonic()))
+            if frame.get("type") == "res":
+                self._answers[str(frame.get("id"))] = frame
+        frame = self._answers.pop(request_id)
+        if not frame.get("ok"):
+            raise ProtocolError(msgspec.convert(frame.get("error"), Failure))
+        return frame.get("payload")
 
     def receive(self, seconds: float | None) -> dict[str, Any]:
         return jsontext.decode(_FRAME, self._socket.recv(seconds, decode=False))

@@ -87,7 +87,7 @@ def _progress() -> Progress:
     steps = Steps()
 
     def start(total: int) -> None:
-        steps.total = total
+        steps.total, steps.done = total, 0
         _say(steps)
 
     def advance(count: int) -> None:

@@ -7,7 +7,7 @@ import shutil
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from typing import IO, Any
@@ -30,6 +30,8 @@ _MANIFEST = "manifest.json"
 _PREFIX = "state/"
 _GZIP_MAGIC = b"\x1f\x8b"
 
+Advance = Callable[[int], None]  # hears how many more bytes are done
+
 
 class Manifest(Struct, rename="camel"):
     version: int
@@ -39,14 +41,19 @@ class Manifest(Struct, rename="camel"):
     skipped: list[str] = []
 
 
+def _unheard(_: int) -> None:
+    pass
+
+
 class _Digesting:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], advance: Advance) -> None:
+        self._file, self._advance = file, advance
         self.digest = sha256()
 
     def read(self, size: int = -1) -> bytes:
         data = self._file.read(size)
         self.digest.update(data)
+        self._advance(len(data))
         return data
 
 
@@ -54,7 +61,9 @@ def default_name(now: int) -> str:
     return f"{clock.file_stamp(now)}-openclaw-backup.tar.zst"
 
 
-def create(config: Config, document: Document | None, path: str) -> Manifest:
+def create(
+    config: Config, document: Document | None, path: str, advance: Advance = _unheard
+) -> Manifest:
     if not os.path.isdir(config.paths.state):
         raise InvalidInputError(f"there is no state directory at {config.paths.state}")
     if config.location(config.settings.default_agent).url:
@@ -84,7 +93,7 @@ def create(config: Config, document: Document | None, path: str) -> Manifest:
                     status = os.fstat(copy.fileno())
                     member = _member(_PREFIX + name, status.st_size, status.st_mtime)
                     member.mode |= status.st_mode & 0o100
-                    reader = _Digesting(copy)
+                    reader = _Digesting(copy, advance)
                     archive.addfile(member, reader)
                     manifest.files[_listed(name)] = reader.digest.hexdigest()
                 archive.members.clear()
@@ -141,10 +150,10 @@ def _stable_copy(source: str, scratch_parent: str) -> Iterator[IO[bytes]]:
             yield file
 
 
-def verify(path: str, extract_to: str | None = None) -> Manifest:
+def verify(path: str, extract_to: str | None = None, advance: Advance = _unheard) -> Manifest:
     """Read every byte, and compare each file with the manifest."""
     try:
-        manifest, digests = _read(path, extract_to)
+        manifest, digests = _read(path, extract_to, advance)
     except (
         tarfile.TarError,
         zstd.ZstdError,
@@ -161,8 +170,15 @@ def verify(path: str, extract_to: str | None = None) -> Manifest:
     return manifest
 
 
-def _read(path: str, extract_to: str | None) -> tuple[Manifest, dict[str, str]]:
-    manifest, digests = None, {}
+def _read(path: str, extract_to: str | None, advance: Advance) -> tuple[Manifest, dict[str, str]]:
+    manifest, digests, position = None, {}, 0
+
+    def report(_: int) -> None:
+        """In bytes of the compressed file, whose size is the only one known beforehand."""
+        nonlocal position
+        before, position = position, file.tell()
+        advance(position - before)
+
     with open(path, "rb") as file:
         stream: Any = (gzip.open if file.peek(2)[:2] == _GZIP_MAGIC else zstd.open)(file)
         with stream, tarfile.open(fileobj=stream, mode="r:") as archive:
@@ -173,7 +189,7 @@ def _read(path: str, extract_to: str | None) -> tuple[Manifest, dict[str, str]]:
                     manifest = msgspec.json.decode(content.read(), type=Manifest)
                 elif content and name != member.name and _is_plain(name):
                     target = f"{extract_to}/{name}" if extract_to else None
-                    digests[_listed(name)] = _consume(content, member, target)
+                    digests[_listed(name)] = _consume(_Digesting(content, report), member, target)
                 else:
                     raise ValueError(f"it holds {member.name!r}")
                 archive.members.clear()  # type: ignore[attr-defined]
@@ -188,8 +204,7 @@ def _is_plain(name: str) -> bool:
     return not {"", ".", ".."} & set(name.split("/"))
 
 
-def _consume(content: IO[bytes], member: tarfile.TarInfo, target: str | None) -> str:
-    reader = _Digesting(content)
+def _consume(reader: _Digesting, member: tarfile.TarInfo, target: str | None) -> str:
     if target:
         files.make_directory(os.path.dirname(target))
     with files.create(target) if target else open(os.devnull, "wb") as file:
@@ -200,10 +215,10 @@ def _consume(content: IO[bytes], member: tarfile.TarInfo, target: str | None) ->
     return reader.digest.hexdigest()
 
 
-def restore(path: str, target: str) -> Manifest:
+def restore(path: str, target: str, advance: Advance = _unheard) -> Manifest:
     """Make a new state directory, which appears only once all of it has been verified."""
     with files.staged_directory(target) as partial:
-        manifest = verify(path, partial)
+        manifest = verify(path, partial, advance)
         if manifest.store:
             # The copy must never lead back to the stores of the original.
             document = Document(f"{partial}/{CONFIG_NAME}")

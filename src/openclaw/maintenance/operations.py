@@ -4,7 +4,7 @@ The CLI performs one itself, or hands it to the gateway that serves the store, w
 then calls the same code.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import filterfalse
 
@@ -27,6 +27,7 @@ from openclaw.store.types import Pace, Removed
 
 # For one store: each key as it was typed, with the keys that it may stand for.
 Named = tuple[Location, dict[str, list[str]]]
+_RECORDS_A_REPORT = 64
 
 
 class Context(Struct):
@@ -151,7 +152,8 @@ class Restore(Struct, tag=True):
                 result.not_found += spellings
                 continue
             with context.open(location) as shelf:
-                restoring.restore(shelf, _named_records(shelf, spellings, result), result)
+                named = _named_records(shelf, spellings, result)
+                restoring.restore(shelf, _counted(named, len(named), context.progress), result)
         stores = list(filterfalse(access.is_blank, self.stores))
         latest = _latest_cleanup(stores, context) if self.last else None
         for location in stores:
@@ -159,8 +161,21 @@ class Restore(Struct, tag=True):
                 records = (
                     restoring.removed_at(shelf, latest) if latest else restoring.everything(shelf)
                 )
+                packs = shelf.store.removed.packs()
+                at_most = sum(pack.live for pack in packs if pack.newest >= (latest or 0))
+                records = _counted(records, at_most, context.progress)
                 restoring.restore(shelf, (r for r in records if pattern.matches(r.key)), result)
         return result
+
+
+def _counted(
+    records: Iterable[Removed], total: int, progress: cleanup.Progress
+) -> Iterator[Removed]:
+    progress.start(total)
+    for number, record in enumerate(records, 1):
+        yield record
+        if number % _RECORDS_A_REPORT == 0:
+            progress.advance(_RECORDS_A_REPORT)
 
 
 def _named_records(
@@ -199,6 +214,7 @@ class Purge(Struct, tag=True):
 
     def perform(self, context: Context) -> purging.Purged:
         result, dry_run = purging.Purged(), self.dry_run
+        progress = context.progress
         for location, spellings in self.named:
             if access.is_blank(location):
                 result.not_found += spellings
@@ -209,11 +225,15 @@ class Purge(Struct, tag=True):
                     [key for each in options for key in each], [], packed=True
                 )
                 keys = [next(filter(known.__contains__, each), each[0]) for each in options]
-                purging.purge_keys(shelf, list(dict.fromkeys(keys)), result, dry_run=dry_run)
+                progress.start(purging.KEY_STEPS)
+                distinct = list(dict.fromkeys(keys))
+                purging.purge_keys(shelf, distinct, result, progress.advance, dry_run=dry_run)
         for location in filterfalse(access.is_blank, self.stores):
             with context.open(location) as shelf:
+                progress.start(self.import_archive + (self.older_than_ms is not None))
                 if self.import_archive:
                     purging.purge_import_archive(shelf, result, dry_run=dry_run)
+                    progress.advance(1)
                 if self.older_than_ms is not None:
                     before = clock.now_ms() - self.older_than_ms
                     purging.purge_packs(shelf, before, result, dry_run=dry_run)

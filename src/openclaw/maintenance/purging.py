@@ -1,7 +1,7 @@
 """`sessions purge`: the one command that destroys."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -19,6 +19,8 @@ from openclaw.store.racks import pack_names
 from openclaw.store.shelf import Shelf
 from openclaw.store.types import Query, Removed
 
+KEY_STEPS = 5  # that `purge_keys` reports
+
 
 class Purged(Struct, rename="camel"):
     purged: list[str] = []
@@ -28,7 +30,14 @@ class Purged(Struct, rename="camel"):
     may_still_hold: list[str] = []
 
 
-def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bool) -> None:
+def purge_keys(
+    shelf: Shelf,
+    keys: Sequence[str],
+    result: Purged,
+    advance: Callable[[int], None] = lambda _: None,
+    *,
+    dry_run: bool,
+) -> None:
     """Run again after an interruption, it finishes the job."""
     store = shelf.store
     traces = Traces(shelf.location, set(keys))
@@ -46,6 +55,7 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
         stems.update([_file_of(parse_entry(packed.session.entry.narrow))])
         shelf.close_packs()
     session_ids.update(traces.stems)
+    advance(1)
     strays, sharers = _namesakes(shelf, session_ids, set(keys))
     users, children = _relatives(shelf, stems, set(keys))
     sharers |= users
@@ -53,6 +63,7 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
     result.may_still_hold += [f"the session {key}, which shares a transcript" for key in sharers]
     result.may_still_hold += [f"{path}, which is damaged" for path in traces.damaged]
     result.may_still_hold += _other_copies(shelf)
+    advance(1)
     if dry_run:
         return
     # The files first: the store is what tells a second run which of them to look for.
@@ -60,6 +71,7 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
     result.may_still_hold += [
         f"{path}, which a link or pointer names" for path in dict.fromkeys(traces.outside)
     ]
+    advance(1)
     with store.transaction():
         ids = store.live_ids(keys)  # a gateway may have written or revived one meanwhile
         store.remove(ids, None)
@@ -68,7 +80,9 @@ def purge_keys(shelf: Shelf, keys: Sequence[str], result: Purged, *, dry_run: bo
         store.removed.release_keys(ids)
     shelf.tidy(thoroughly=True)
     result.may_still_hold += _not_rewritten(shelf)
+    advance(1)
     store.compact()
+    advance(1)
 
 
 def _not_rewritten(shelf: Shelf) -> list[str]:

@@ -18,7 +18,7 @@ from openclaw.sessions.entry import parse_entry
 from openclaw.store import reasons
 from openclaw.store.chunks import Stream
 from openclaw.store.shelf import Shelf
-from openclaw.store.types import Session, Transcript
+from openclaw.store.types import Query, Session, Transcript
 
 _ARCHIVE_KINDS = {reasons.OLD_RESET: "reset", reasons.OLD_BACKUP: "bak"}
 
@@ -29,6 +29,8 @@ def export_state(
     output: str,
     is_wanted: Callable[[str], bool],
     warn: access.Warn,
+    start: Callable[[str, int], None] = lambda _agent, _sessions: None,
+    advance: Callable[[int], None] = lambda _sessions: None,
 ) -> tuple[int, int]:
     """Write a new state directory, and give its counts of sessions and of archives."""
     sessions = archives = 0
@@ -41,7 +43,9 @@ def export_state(
                 for agent, owns in _shares(location.agent_id, sharers, is_wanted):
                     target = standard_location(partial, agent)
                     final = standard_location(output, agent)
-                    writer = _LegacyWriter(target.directory, final.directory)
+                    packed = sum(pack.live for pack in store.removed.packs())
+                    start(agent, store.count(Query()) + packed)
+                    writer = _LegacyWriter(target.directory, final.directory, advance)
                     writer.write(shelf, owns, warn)
                     copy_prompts(location, target)
                     sessions, archives = sessions + writer.sessions, archives + writer.archives
@@ -80,9 +84,12 @@ def _shares(
 
 
 class _LegacyWriter:
-    def __init__(self, directory: str, final_directory: str) -> None:
+    def __init__(
+        self, directory: str, final_directory: str, advance: Callable[[int], None]
+    ) -> None:
         """Files are written to `directory`, which will be renamed to `final_directory`."""
         self._directory, self._final = directory, final_directory
+        self._advance = advance
         self._shared: dict[int, str] = {}
         self.sessions = self.archives = 0
 
@@ -97,6 +104,7 @@ class _LegacyWriter:
                         key, entry = msgspec.json.encode(session.key), self._session(session, shelf)
                         index.write(b"%b\n  %b: %b" % (b"," * bool(self.sessions), key, entry))
                         self.sessions += 1
+                    self._advance(1)
                 index.write(b"\n}\n")
             for pack in shelf.store.removed.packs():
                 records = (each for each in shelf.records(pack.id) if each.reason != reasons.FILE)
@@ -105,6 +113,7 @@ class _LegacyWriter:
                     kind = _ARCHIVE_KINDS.get(record.reason, "deleted")
                     for transcript in packed.session.transcripts:
                         self._archive(transcript, kind, record.removed_at)
+                    self._advance(1)
                 shelf.close_packs()
 
     def _live(self, shelf: Shelf) -> Iterator[Session]:
