@@ -117,7 +117,8 @@ async def final_answer(connection, method, params):
     reply = asyncio.get_running_loop().create_future()
 
     def on_reply(frame):
-        if method != "agent" or b'"status":"accepted"' not in frame[:256]:
+        is_first_of_two = method == "agent" and b'"status":"accepted"' in frame[:256]
+        if not (is_first_of_two or reply.done()):
             reply.set_result((frame, perf_counter()))
 
     connection.on_reply = on_reply
@@ -222,7 +223,8 @@ def sweep(name, source, scratch, sections, options):
     column, shape, side = Column(name), SHAPES[name], sides.ours(scratch)
     state = sides.fresh_copy(source, scratch / "state")
     configure(state, shape, sections)
-    skipped = sweep_rows.WHOLE if shape.sessions > WHOLE_SESSIONS_MAX and not options.whole else ()
+    is_huge = shape.sessions > WHOLE_SESSIONS_MAX or shape.packs
+    skipped = sweep_rows.WHOLE if is_huge and not options.whole else ()
     if "cli" in options.only and not shape.connections:
         lines = [line for line in sweep_rows.OFFLINE if not line.startswith(skipped)]
         time_commands(column, side, state, lines, options.cli_rounds)

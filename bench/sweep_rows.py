@@ -3,7 +3,7 @@
 from bench.sweep_stores import LONG
 
 # Their work or their answer is the whole store, so they may grow with it.
-WHOLE = ("backup", "sessions copy", "sessions export --format legacy", "doctor --session-sqlite")
+WHOLE = ("backup", "sessions copy", "sessions export --format legacy")
 # Their answer is a whole transcript.
 WHOLE_TRANSCRIPT = ("sessions export --session-key LONG", "sessions.export LONG")
 WHOLE_TRANSCRIPT += ("sessions compact LONG",)
@@ -31,6 +31,7 @@ OFFLINE = [
     "sessions purge KEY --yes",
     "security audit",
     "doctor",
+    "completion bash",
     "sessions export --format legacy --output OUT/legacy",
     "sessions copy --to OUT/copy/agents/{agentId}/sessions/sessions.json",
     "backup create --output OUT/backup.tar.zst",

@@ -1,20 +1,25 @@
 """The stores of the sweep. Each has the same probe sessions, so that answers are alike in size."""
 
+import base64
 import random
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from bench import gateway, sides
 from bench.offline import IMPORT
 from openclaw import open as open_sessions
 from openclaw.config.loading import standard_location
 from openclaw.store import indexing
+from openclaw.store.entries import EntrySplitter
 from openclaw.store.opening import open_at
 from tests.support import Site
 from tests.ui.seeding import seed, session, stream, talk
 
 PROBES = 60
+PACK_BYTES = 1_100_000  # smaller packs would be merged
 LONG = "agent:main:dashboard:long"
 
 
@@ -61,25 +66,32 @@ def build(shape, state, seed_number):
     talks = [stream(talk(text(4), text(4))) for _ in range(100)]
     fat = {"skillsSnapshot": {"prompt": text(shape.entry_bytes // 6)}} if shape.entry_bytes else {}
 
+    splitter = EntrySplitter()
+
+    def as_stored(each):
+        return replace(each, entry=splitter.split(each.entry.narrow)) if fat else each
+
     def filler(n):
         kind, fields = "direct", fat
         if shape.is_protected and n % 100:
             choices = [("direct", {"pinnedAt": 1}), ("direct", {"archivedAt": 1}), ("group", {})]
             kind, fields = choices[n % 3]
         days = 1 + 20 * n / shape.sessions
-        return session(f"telegram:{kind}:{n}", rng.choice(talks), days, **fields)
+        return as_stored(session(f"telegram:{kind}:{n}", rng.choice(talks), days, **fields))
 
     seed(site, map(filler, range(shape.sessions - PROBES - 2, 0, -1)))
     chat = stream(talk("the needle", *(text(20) for _ in range(59))))
-    seed(site, (session(f"dashboard:probe{n}", chat, label=f"p{n}", **fat) for n in range(PROBES)))
+    probes = (session(f"dashboard:probe{n}", chat, label=f"p{n}", **fat) for n in range(PROBES))
+    seed(site, map(as_stored, probes))
     pool = [text(1700)[:10_000].ljust(10_000) for _ in range(60)]
     long = talk(*(pool[n % 60] for n in range(max(60, shape.transcript_mb * 100))))
     seed(site, [session("dashboard:long", long), session("main")])
     for agent in agent_ids(shape)[1:]:
         seed(site, [session(f"irc:direct:{n}", talks[n], 1, agent) for n in range(10)], agent)
-    seed(site, (session(f"irc:direct:{n}", talks[0], 1) for n in range(shape.packs)))
+    noise = stream(talk(base64.b64encode(rng.randbytes(PACK_BYTES)).decode()))
     with open_sessions(state) as sessions:
         for n in range(shape.packs):
+            seed(site, [session(f"irc:direct:{n}", noise, 1)])
             sessions.delete(f"irc:direct:{n}")
     for agent in agent_ids(shape):
         with open_at(standard_location(str(state), agent)) as store:
