@@ -10,6 +10,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request["messages"])
+        self.body = request
         self.tools = self.server.tools = [t["function"]["name"] for t in request.get("tools", ())]
         with suppress(ConnectionError):
             self.server.answer(self, request["messages"])
@@ -21,7 +22,9 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def piece(self, text):
-        chunk = {"choices": [{"delta": {"content": text}}]}
+        self.event({"choices": [{"delta": {"content": text}}]})
+
+    def event(self, chunk):
         self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
     def say(self, *texts):

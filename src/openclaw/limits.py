@@ -30,7 +30,7 @@ BUSY_WAIT_MS_MAX = 30_000
 QUERY_CHARS_MAX = 4096
 SNIPPET_CHARS_MAX = 500
 HITS_MAX = 25  # through the gateway
-SEARCH_SECONDS_MAX = 30
+READ_SECONDS_MAX = 30  # in a gateway
 HURRY_SECONDS_MAX = 0.05  # with less time than this, a store starts no long read
 
 # The gateway

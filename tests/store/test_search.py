@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from openclaw.errors import SlowError
 from openclaw.sessions.queries import phrases_of
 from openclaw.store import indexing
+from openclaw.store.opening import open_at
 from openclaw.store.searching import Search, search
 from openclaw.store.sqlite.store import memory_store
 from openclaw.store.types import Sought
@@ -194,6 +196,16 @@ def test_a_read_that_runs_out_of_time_leaves_the_store_usable(store):
         hits(store, "lime")
     assert len(hits(store, "lime", 5)) == 5
     store.append(MAIN, [message("more", "lime", "s.2999")])
+
+
+def test_no_read_that_runs_out_of_time_leaves_its_snapshot_open(store, anywhere):
+    with open_at(anywhere) as other:
+        for number in range(600):
+            with suppress(SlowError), store.within(0), store.snapshot():
+                store.revision()
+            if number % 100 == 99:
+                other.update([])
+                assert store.revision() == other.revision()
 
 
 def test_lines_are_found_by_position(store):

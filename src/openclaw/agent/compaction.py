@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from openclaw.agent.completion import ModelError, OverflowModelError
 from openclaw.agent.context import Context, Item, estimate_tokens
 from openclaw.agent.provider import Endpoint, Provider
+from openclaw.agent.refusals import ModelError, OverflowModelError
 from openclaw.config.turns import Compaction
 
 _RESERVE_TOKENS, _ROOM_TOKENS_MIN = 20_000, 8000

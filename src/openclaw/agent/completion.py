@@ -7,16 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from openclaw import limits
-from openclaw.errors import OpenClawError
+from openclaw.agent.refusals import ModelError, in_mid_answer
 from openclaw.sessions import jsontext
-
-
-class ModelError(OpenClawError):
-    pass
-
-
-class OverflowModelError(ModelError):
-    """The prompt does not fit the model's window."""
 
 
 class _Function(Struct):
@@ -28,10 +20,13 @@ class _Call(Struct):
     index: int | None = None
     id: str | None = None
     function: _Function | None = None
+    extra_content: Any = None
 
 
 class _Delta(Struct):
     content: str | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
     tool_calls: list[_Call] | None = None
 
 
@@ -57,6 +52,7 @@ class Completion(Struct):
     calls: list[dict[str, Any]]
     tokens: tuple[int, int]
     stop_reason: str
+    reasoning: str
 
 
 _CHUNK = msgspec.json.Decoder(_Chunk)
@@ -69,7 +65,9 @@ class StreamReader:
         self._on_text = on_text
         self._pending = bytearray()
         self._texts: list[str] = []
-        self._calls: dict[int, dict[str, str]] = {}
+        self._calls: list[dict[str, Any]] = []
+        self._by_index: dict[int | None, dict[str, Any]] = {}
+        self._thoughts: list[str] = []
         self._tokens = (0, 0)
         self._reason: str | None = None
         self._is_stream: bool | None = None
@@ -103,7 +101,7 @@ class StreamReader:
         except jsontext.UNREADABLE:
             raise ModelError("the provider sent something that is no chat completion") from None
         if chunk.error:
-            raise ModelError("the provider reported an error in mid-answer")
+            raise in_mid_answer(chunk.error)
         if chunk.usage:
             self._tokens = chunk.usage.prompt_tokens or 0, chunk.usage.completion_tokens or 0
         for choice in (chunk.choices or [])[:1]:
@@ -112,40 +110,49 @@ class StreamReader:
                 self._delta(delta)
 
     def _delta(self, delta: _Delta) -> None:
-        if delta.content:
-            self._size += len(delta.content)
-            self._texts.append(delta.content)
-            self._on_text(delta.content)
-        for position, part in enumerate(delta.tool_calls or ()):
-            index, function = (
-                position if part.index is None else part.index,
-                part.function or _Function(),
-            )
-            call = self._calls.setdefault(index, {"id": "", "name": "", "arguments": ""})
-            call["id"] = part.id or call["id"]
-            call["name"] += function.name or ""
-            call["arguments"] += function.arguments or ""
-            self._size += 16 + len(function.arguments or "") + len(function.name or "")
+        if text := delta.content or delta.refusal:
+            self._size += len(text)
+            self._texts.append(text)
+            self._on_text(text)
+        if delta.reasoning_content:
+            self._size += len(delta.reasoning_content)
+            self._thoughts.append(delta.reasoning_content)
+        for part in delta.tool_calls or ():
+            self._add_to_call(part, part.function or _Function())
+
+    def _add_to_call(self, part: _Call, function: _Function) -> None:
+        call = self._by_index.get(part.index)
+        # Some servers give every call the same index, or none.
+        if call is None or (part.id and call["id"] not in ("", part.id)):
+            call = self._by_index[part.index] = {
+                "type": "toolCall",
+                "id": "",
+                "name": "",
+                "arguments": "",
+            }
+            self._calls.append(call)
+        call["id"] = part.id or call["id"]
+        call["name"] += function.name or ""
+        call["arguments"] += function.arguments or ""
+        if part.extra_content:
+            call["extraContent"] = part.extra_content
+        self._size += 16 + len(function.arguments or "") + len(function.name or "")
 
     def finish(self) -> Completion:
         (self._chunk if self._is_stream is False else self._line)(bytes(self._pending))
         if self._reason is None:
             raise ModelError("the provider's answer broke off")
-        calls = [
-            {
-                "type": "toolCall",
-                "id": call["id"] or f"call{index}",
-                "name": call["name"],
-                "arguments": _arguments(call),
-            }
-            for index, call in self._calls.items()
-        ]
-        reason = "toolUse" if calls else "length" if self._reason == "length" else "stop"
-        return Completion("".join(self._texts), calls, self._tokens, reason)
+        if self._reason == "content_filter" and not self._texts:
+            raise ModelError("the provider's content filter withheld the answer")
+        for number, call in enumerate(self._calls):
+            call |= {"id": call["id"] or f"call{number}", **_arguments(call["arguments"])}
+        reason = "toolUse" if self._calls else "length" if self._reason == "length" else "stop"
+        texts, thoughts = "".join(self._texts), "".join(self._thoughts)
+        return Completion(texts, self._calls, self._tokens, reason, thoughts)
 
 
-def _arguments(call: dict[str, str]) -> dict[str, Any]:
+def _arguments(text: str) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(call["arguments"], type=dict[str, Any])
+        return {"arguments": msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])}
     except jsontext.UNREADABLE:
-        return {}
+        return {"arguments": {}, "partialArgs": text}

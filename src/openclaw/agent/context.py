@@ -12,6 +12,7 @@ from openclaw.sessions.passages import texts_of
 from openclaw.store.chunks import Stream
 
 UNANSWERED = "turn-unanswered"  # the type of a custom event
+REASONING = "reasoning_content"  # marks thinking that a provider wants back with its tool calls
 
 _WIDE = re.compile("[\u2e80-\ua4cf\uac00-\ud7af\uf900-\ufaff]+")
 _IMAGE_TOKENS = 1200
@@ -33,6 +34,8 @@ class Item(Struct, gc=False):
     call_id: str = ""
     tool: str = ""
     at: int = 0
+    model: tuple[Any, Any] = ("", "")
+    reasoning: str = ""
     reported_tokens: int = 0  # what the provider counted, up to and with this message
 
 
@@ -53,6 +56,7 @@ class Context(Struct):
 def item_of(message: dict[str, Any], event_id: str | None = None) -> Item:
     role, content = message.get("role"), message.get("content")
     calls: list[dict[str, Any]] = []
+    blocks: list[dict[str, Any]] = []
     if isinstance(content, str):
         text, tokens = content, _MESSAGE_TOKENS
     else:
@@ -77,6 +81,10 @@ def item_of(message: dict[str, Any], event_id: str | None = None) -> Item:
         total = usage.get("totalTokens") if isinstance(usage, dict) else 0
         item.role, item.calls, item.at = role, calls, at if isinstance(at, int) else 0
         item.reported_tokens = total if isinstance(total, int) else 0
+        if calls:
+            thoughts = (each for each in blocks if each.get("thinkingSignature") == REASONING)
+            item.reasoning = "".join(str(each.get("thinking")) for each in thoughts)
+            item.model = message.get("provider"), message.get("model")
     elif role in ("toolResult", "tool"):
         item.role, item.call_id = "toolResult", str(message.get("toolCallId"))
         item.tool = str(message.get("toolName") or "tool")

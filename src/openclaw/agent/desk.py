@@ -95,7 +95,9 @@ class Desk:
             with Shelf(store, self.location) as shelf:
                 yield shelf.dormant_head(key)
 
-    def read(self, job: Callable[[Store], T], seconds: float) -> "T | asyncio.Future[T]":
+    def read(
+        self, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
+    ) -> "T | asyncio.Future[T]":
         """On a store that exists. A job that proves slow starts again in a thread."""
         store = self.reader()
         assert store
@@ -103,7 +105,9 @@ class Desk:
             return job(store)
         return self.read_aside(job, seconds)
 
-    def read_aside(self, job: Callable[[Store], T], seconds: float) -> "asyncio.Future[T]":
+    def read_aside(
+        self, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
+    ) -> "asyncio.Future[T]":
         deadline = monotonic() + seconds
 
         def run() -> T:

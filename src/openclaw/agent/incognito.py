@@ -15,7 +15,7 @@ class MemoryDesk(Desk):
     def reader(self) -> Store | None:
         return self._shelf.store if self._shelf else None
 
-    def read_aside(self, job: Callable[[Store], T], seconds: float) -> "asyncio.Future[T]":
+    def read_aside(self, job: Callable[[Store], T], seconds: float = 0) -> "asyncio.Future[T]":
         """There is only the one connection."""
         assert self._shelf
         done: asyncio.Future[T] = self._loop.create_future()

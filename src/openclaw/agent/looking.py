@@ -20,13 +20,15 @@ async def index_a_little(desk: Desk) -> bool:
         if store is None or not store.search.is_behind():
             return True
         if desk.location.url:  # there the index has transactions of its own
-            await desk.read_aside(indexing.small_step, limits.SEARCH_SECONDS_MAX)
+            await desk.read_aside(indexing.small_step)
         else:
             await desk.write(lambda work: indexing.small_step(work.store))
     return store is None or not store.search.is_behind()
 
 
-def look(desk: Desk, asked: Search, seconds: float) -> "Found | asyncio.Future[Found]":
+def look(
+    desk: Desk, asked: Search, seconds: float = limits.READ_SECONDS_MAX
+) -> "Found | asyncio.Future[Found]":
     store = desk.reader()
     if store is None:
         return Found([])
@@ -35,7 +37,7 @@ def look(desk: Desk, asked: Search, seconds: float) -> "Found | asyncio.Future[F
     return asyncio.ensure_future(_after_indexing(desk, asked, seconds))
 
 
-async def find(desk: Desk, asked: Search, seconds: float) -> Found:
+async def find(desk: Desk, asked: Search, seconds: float = limits.READ_SECONDS_MAX) -> Found:
     return await result_of(look(desk, asked, seconds))
 
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from _fastcore.glob import Globs
-from openclaw.agent.context import Context, Item, estimate_tokens
+from openclaw.agent.context import REASONING, Context, Item, estimate_tokens
 from openclaw.config.quantities import parse_duration
 from openclaw.config.turns import Pruning
 
@@ -16,7 +16,7 @@ _TRIM_OVER_CHARS, _TRIM_KEEPS_CHARS = 4000, 1500
 _CLEAR_FROM_CHARS = 50_000
 
 
-def request_messages(system: str, context: Context) -> list[dict[str, Any]]:
+def request_messages(system: str, context: Context, model: tuple[str, str]) -> list[dict[str, Any]]:
     """Each tool call is followed by one result, and no result lacks its call."""
     if context.summary:
         system += f"\n\n## The conversation so far\n\n{context.summary}"
@@ -27,13 +27,16 @@ def request_messages(system: str, context: Context) -> list[dict[str, Any]]:
             if result := unanswered.pop(item.call_id, None):
                 result["content"] = item.text
         elif item.calls:
-            calls = list(map(_function_call, item.calls))
+            # A model that reasons wants its own traces back, and another would refuse them.
+            is_own = item.model == model
+            calls = [_function_call(block, is_own=is_own) for block in item.calls]
+            thoughts = {REASONING: item.reasoning} if is_own and item.reasoning else {}
             unanswered = {
                 call["id"]: {"role": "tool", "tool_call_id": call["id"], "content": "[No result.]"}
                 for call in calls
             }
             messages.append(
-                {"role": "assistant", "content": item.text or None, "tool_calls": calls}
+                {"role": "assistant", "content": item.text or None, "tool_calls": calls, **thoughts}
             )
             messages += unanswered.values()
         elif item.text:
@@ -41,10 +44,11 @@ def request_messages(system: str, context: Context) -> list[dict[str, Any]]:
     return messages
 
 
-def _function_call(block: dict[str, Any]) -> dict[str, Any]:
+def _function_call(block: dict[str, Any], *, is_own: bool) -> dict[str, Any]:
     arguments = msgspec.json.encode(block.get("arguments") or {}).decode()
     function = {"name": str(block.get("name")), "arguments": arguments}
-    return {"id": str(block.get("id")), "type": "function", "function": function}
+    extra = {"extra_content": block["extraContent"]} if is_own and "extraContent" in block else {}
+    return {"id": str(block.get("id")), "type": "function", "function": function, **extra}
 
 
 def pruned(context: Context, settings: Pruning, window: int, now: int) -> Context:

@@ -7,9 +7,7 @@ the server's `Retry-After` or else half a second, doubled each time.
 import asyncio
 import logging
 import random
-import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,7 +17,14 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from openclaw.agent.completion import Completion, ModelError, OverflowModelError, StreamReader
+from openclaw.agent.completion import Completion, StreamReader
+from openclaw.agent.refusals import (
+    ModelError,
+    NoToolsError,
+    PassingError,
+    ToolsOrReasoningError,
+    refusal,
+)
 from openclaw.agent.rules import Rules
 from openclaw.config.gateway import Secret, reveal
 from openclaw.config.turns import ModelLimits
@@ -27,16 +32,9 @@ from openclaw.errors import ConfigError
 
 _log = logging.getLogger("openclaw.agent")
 _RETRIES = 2
-_FIRST_PAUSE_SECONDS, _ASKED_PAUSE_SECONDS_MAX = 0.5, 120
+_FIRST_PAUSE_SECONDS = 0.5
 _CONNECT_SECONDS = 10
 _ERROR_BYTES_MAX = 65_536
-_OVERFLOW = (
-    r"(?i)context[ _](length|size|window)|maximum context|too many tokens|prompt is too long"
-)
-_NO_TOOLS = (
-    r"(?i)support\w* (tool|function)|tools? (param|choice) requires"
-    r"|\btools?\b.{0,40}(not supported|unsupported)|(unsupported|unrecognized).{0,40}\btools\b"
-)
 _EFFORTS = ("minimal", "low", "medium", "high")
 
 
@@ -49,6 +47,7 @@ class Endpoint(Struct):
     proxy: str | None
     reasons: bool
     takes_tools: bool  # until it refuses them
+    with_tools: dict[str, Any] = {}  # what else it has asked for, to take them
 
 
 def _endpoint_of(rules: Rules, model: tuple[str, str]) -> Endpoint:
@@ -88,16 +87,6 @@ def _endpoint_of(rules: Rules, model: tuple[str, str]) -> Endpoint:
     )
 
 
-class _PassingError(ModelError):
-    def __init__(self, message: str, pause: float | None = None) -> None:
-        super().__init__(message)
-        self.pause = pause
-
-
-class _NoToolsError(ModelError):
-    pass
-
-
 class Provider:
     def __init__(self) -> None:
         self._http: aiohttp.ClientSession | None = None
@@ -118,22 +107,28 @@ class Provider:
         """`tools` has the fields of the request that offer them."""
         effort = {"reasoning_effort": thinking} if endpoint.reasons and thinking in _EFFORTS else {}
         request = {**endpoint.options, **effort, "messages": messages}
-        if tools and endpoint.takes_tools:
-            try:
-                return await self._retried(endpoint, msgspec.json.encode(request | tools), on_text)
-            except _NoToolsError:
-                _log.warning("%s takes no tools, and is offered none", "/".join(endpoint.model))
-                endpoint.takes_tools = False
-        return await self._retried(endpoint, msgspec.json.encode(request), on_text)
+        if not (tools and endpoint.takes_tools):
+            return await self._retried(endpoint, request, on_text)
+        try:
+            return await self._retried(endpoint, request | tools | endpoint.with_tools, on_text)
+        except NoToolsError as error:
+            if isinstance(error, ToolsOrReasoningError) and not endpoint.with_tools:
+                endpoint.with_tools = {"reasoning_effort": "none"}
+                return await self.complete(endpoint, messages, on_text, thinking, tools)
+        completion = await self._retried(endpoint, request, on_text)
+        _log.warning("%s takes no tools, and is offered none", "/".join(endpoint.model))
+        endpoint.takes_tools = False
+        return completion
 
     async def _retried(
-        self, endpoint: Endpoint, body: bytes, on_text: Callable[[str], None]
+        self, endpoint: Endpoint, request: dict[str, Any], on_text: Callable[[str], None]
     ) -> Completion:
+        body = msgspec.json.encode(request)
         for attempt in range(_RETRIES):
             reader = StreamReader(on_text)
             try:
                 return await self._attempt(endpoint, body, reader)
-            except _PassingError as error:
+            except PassingError as error:
                 if reader.has_text:  # clients have seen it, and would see it twice
                     raise
                 usual = _FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.75, 1)
@@ -157,8 +152,11 @@ class Provider:
                 allow_redirects=False,
             ) as response:
                 if response.status != 200:
-                    text = await response.content.read(_ERROR_BYTES_MAX)
-                    raise _refusal(name, response.status, response.headers, text)
+                    try:
+                        text = await response.content.readexactly(_ERROR_BYTES_MAX)
+                    except asyncio.IncompleteReadError as ended:
+                        text = ended.partial
+                    raise refusal(name, response.status, response.headers, text)
                 async for piece in response.content.iter_any():
                     reader.feed(piece)
         except aiohttp.SocketTimeoutError:
@@ -166,30 +164,5 @@ class Provider:
                 f"{name} fell silent (models.providers.<name>.timeoutSeconds)"
             ) from None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise _PassingError(f"{name} could not be reached ({type(error).__name__})") from None
+            raise PassingError(f"{name} could not be reached ({type(error).__name__})") from None
         return reader.finish()
-
-
-def _refusal(name: str, status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
-    text = body.decode(errors="replace")
-    if status == 413 or (status == 400 and re.search(_OVERFLOW, text)):
-        return OverflowModelError(f"{name} finds the conversation too long")
-    detail = ""
-    if status not in (401, 403):  # those quote a part of the key
-        with suppress(ValueError, LookupError, TypeError, RecursionError):
-            detail = f": {str(msgspec.json.decode(body)['error']['message'])[:300]}"
-    message = f"{name} answered {status}{detail}"
-    if status in (400, 404, 422, 500) and re.search(_NO_TOOLS, text):
-        return _NoToolsError(message)
-    may_pass = (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text
-    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
-        return ModelError(message)
-    for header, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(ValueError, KeyError):
-            pause = float(headers[header]) * scale
-            return (
-                _PassingError(message, pause)
-                if 0 <= pause <= _ASKED_PAUSE_SECONDS_MAX
-                else ModelError(message)
-            )
-    return _PassingError(message)

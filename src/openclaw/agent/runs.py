@@ -10,11 +10,11 @@ from functools import partial
 from openclaw import clock, limits
 from openclaw.agent import messages
 from openclaw.agent.audit import Audit
-from openclaw.agent.completion import OverflowModelError
 from openclaw.agent.conclusion import CUT_SHORT, conclude
 from openclaw.agent.desk import Desk
 from openclaw.agent.news import Disowned, Due, Ended, Halted, RunNews, Told
 from openclaw.agent.provider import Provider
+from openclaw.agent.refusals import OverflowModelError
 from openclaw.agent.run import Run
 from openclaw.agent.tickets import Ending
 from openclaw.agent.tools.caller import Host

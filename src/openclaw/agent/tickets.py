@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from openclaw.sessions.entry import Route
@@ -50,6 +51,9 @@ class Ticket(Struct, omit_defaults=True, kw_only=True):
     @property
     def awaits_answer(self) -> bool:
         return self.kind != "note" and not self.is_background
+
+
+decode_ticket = msgspec.json.Decoder(Ticket).decode
 
 
 class Ending(Struct, omit_defaults=True, kw_only=True):

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.agent import compaction, messages, prompt
-from openclaw.agent.completion import Completion, ModelError, OverflowModelError
-from openclaw.agent.context import Context, item_of, read_context
+from openclaw.agent.completion import Completion
+from openclaw.agent.context import REASONING, Context, item_of, read_context
 from openclaw.agent.draft import Draft
 from openclaw.agent.provider import Endpoint, Provider
 from openclaw.agent.recall import recalled
+from openclaw.agent.refusals import ModelError, OverflowModelError
 from openclaw.agent.run import Run
 from openclaw.agent.tools import box
 from openclaw.agent.tools.caller import Caller, Host
@@ -121,9 +122,11 @@ class Turn:
         caller = None
         for rounds_left in reversed(range(limits.TOOL_ROUNDS_MAX)):
             tools: dict[str, Any] = {"tools": box.schemas(names)} if names else {}
-            if names and not rounds_left:
-                tools["tool_choice"] = "none"
-            completion = await self._ask(endpoint, preface, keep, tools)
+            is_last = names and not rounds_left
+            choice = {"tool_choice": "none"} if is_last else {}
+            completion = await self._ask(endpoint, preface, keep, tools | choice)
+            if is_last and completion.calls:  # not every server knows tool_choice
+                completion = await self._ask(endpoint, preface, keep, {})
             self._add(completion)
             if not completion.calls:
                 self.is_answered = True
@@ -143,7 +146,9 @@ class Turn:
         name = call["name"]
         self.trace.note("tool.call", name=name)
         result = {"status": "forbidden", "error": "this tool is not on offer now"}
-        if name in offered:
+        if "partialArgs" in call:
+            result = {"status": "error", "error": "the arguments are not a whole JSON object"}
+        elif name in offered:
             result = await box.call(caller, name, call["arguments"])
         content = [{"type": "text", "text": msgspec.json.encode(result).decode()}]
         about = {"role": "toolResult", "toolCallId": call["id"], "toolName": name}
@@ -175,7 +180,9 @@ class Turn:
             self._context, self._settings.context_pruning, self.window, clock.now_ms()
         )
         request = prompt.request_messages(
-            self._system, Context(context.summary, context.items + list(map(item_of, self.added)))
+            self._system,
+            Context(context.summary, context.items + list(map(item_of, self.added))),
+            self.model,
         )
         if preface and (asked := next((m for m in reversed(request) if m["role"] == "user"), None)):
             asked["content"] = f"{preface}\n{asked['content']}"
@@ -186,6 +193,15 @@ class Turn:
         message = messages.assistant(
             completion.text, now, self.model, self.tokens, completion.stop_reason
         )
+        if completion.calls and completion.reasoning:
+            message["content"].insert(
+                0,
+                {
+                    "type": "thinking",
+                    "thinking": completion.reasoning,
+                    "thinkingSignature": REASONING,
+                },
+            )
         message["content"] += completion.calls
         self.added.append(message)
         self.trace.note("model.completed", usage=message["usage"], assistantTexts=[completion.text])
@@ -235,7 +251,7 @@ class Turn:
         asking = item_of({"role": "user", "content": compaction.FLUSH_REQUEST})
         context = Context(self._context.summary, [*self._context.items[:-1], asking])
         with suppress(ModelError, OSError):  # a read-only workspace, for one
-            request = prompt.request_messages(self._system, context)
+            request = prompt.request_messages(self._system, context, self.model)
             notes = (await self._provider.complete(self._endpoint(flush.model), request)).text
             if notes := messages.to_deliver(notes):
                 await asyncio.to_thread(self.workspace.add_notes, notes)

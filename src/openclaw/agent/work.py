@@ -11,7 +11,7 @@ from _fastcore import flags
 from _fastcore.keys import classify
 from openclaw.agent.draft import Draft
 from openclaw.agent.news import News, Posted
-from openclaw.agent.tickets import Ticket
+from openclaw.agent.tickets import Ticket, decode_ticket
 from openclaw.errors import ContendedError, InvalidInputError
 from openclaw.maintenance.restoring import revive
 from openclaw.store.entries import StoredEntry
@@ -19,7 +19,6 @@ from openclaw.store.shelf import Shelf
 from openclaw.store.types import Head, Letter, Query, Session, Transcript
 
 T = TypeVar("T")
-_TICKET = msgspec.json.Decoder(Ticket)
 
 
 class Work:
@@ -97,7 +96,7 @@ class Work:
         """A session's inbox, which is changed by setting `draft.waiting`."""
         if draft.waiting is None:
             stored = self.store.mail.inbox(draft.key)
-            self._inboxes[draft.key] = [(number, _TICKET.decode(body)) for number, body in stored]
+            self._inboxes[draft.key] = [(number, decode_ticket(body)) for number, body in stored]
             draft.waiting = tuple(ticket for _, ticket in self._inboxes[draft.key])
         return draft.waiting
 
@@ -120,7 +119,7 @@ class Work:
         self.drafts.pop(draft.key, None)
         del self._own[draft.key]
 
-    def claim_label(self, draft: Draft, label: str) -> None:
+    def require_free_label(self, draft: Draft, label: str) -> None:
         if label != draft.entry.label and self._has_label(label, besides=draft.key):
             raise InvalidInputError("another session has this label: choose another")
 

@@ -5,12 +5,11 @@ import asyncio
 import msgspec
 
 from openclaw.agent.desk import Desk
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.tickets import Ending, decode_ticket
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.contract import Store
 
 _LOOK_SECONDS = 0.2
-_TICKET = msgspec.json.Decoder(Ticket)
 
 
 def unfinished(store: Store, key: str) -> set[str]:
@@ -18,7 +17,7 @@ def unfinished(store: Store, key: str) -> set[str]:
     with store.snapshot():
         row = store.get(key)
         active = parse_entry(row.entry).active_run if row else None
-        tickets = (_TICKET.decode(body) for _, body in store.mail.inbox(key))
+        tickets = (decode_ticket(body) for _, body in store.mail.inbox(key))
         waiting = {ticket.run_id for ticket in tickets if ticket.kind != "note"}
     return waiting | {active.id} if active else waiting
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import struct
-from typing import Any
+from typing import Any, Protocol
 
 from openclaw import limits
 from openclaw.gateway import protocol
@@ -16,13 +16,18 @@ _CLOSE_FOR_POLICY = struct.pack("!BBH", 0x88, 2, 1008)
 _SHORT, _LONG = struct.Struct("!BBH").pack, struct.Struct("!BBQ").pack
 
 
+class Closable(Protocol):
+    @property
+    def closed(self) -> bool: ...
+
+
 class Client:
     """Frames that become ready together leave in one write.
 
     aiohttp would make a system call and a coroutine of each; a server's frame is only a header.
     """
 
-    def __init__(self, hub: "Hub", transport: asyncio.Transport) -> None:
+    def __init__(self, hub: "Hub", socket: Closable, transport: asyncio.Transport) -> None:
         self.scopes: frozenset[str] = frozenset()
         self.proof = Secret()
         self.is_bridge = False
@@ -31,7 +36,7 @@ class Client:
         self.in_flight = 0
         self.in_flight_bytes = 0
         self.ready_bytes = 0
-        self._hub, self._transport = hub, transport
+        self._hub, self._socket, self._transport = hub, socket, transport
         self._ready: list[bytes] = []
         self._seq = 0
 
@@ -60,14 +65,19 @@ class Client:
     def is_gone(self) -> bool:
         return self._transport.is_closing()
 
+    def _is_closing(self) -> bool:
+        """No frame may follow a close frame, which aiohttp sends by itself."""
+        return self._socket.closed or self._transport.is_closing()
+
     def turn_out(self) -> None:
         self._hub.remove(self)
-        self._transport.write(_CLOSE_FOR_POLICY)
+        if not self._is_closing():
+            self._transport.write(_CLOSE_FOR_POLICY)
         self._transport.close()
 
     def flush(self) -> None:
         ready, self._ready, self.ready_bytes = self._ready, [], 0
-        if self._transport.is_closing():
+        if self._is_closing():
             return
         self._transport.write(b"".join(ready))
         if self._transport.get_write_buffer_size() > limits.UNSENT_BYTES_MAX:

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from _fastcore import flags
-from openclaw import clock, limits
+from openclaw import clock
 from openclaw.agent.conclusion import CUT_SHORT, conclude_lost
 from openclaw.agent.desk import Desk
 from openclaw.agent.news import Ended
@@ -61,7 +61,7 @@ class Sweeper:
         if desk.problem or desk.reader() is None:
             return []
         reading = partial(_read, {run.key for run in waiting})
-        running, queued = await desk.read_aside(reading, limits.SEARCH_SECONDS_MAX)
+        running, queued = await desk.read_aside(reading)
         lost: list[Suspect] = [
             (desk, key, active)
             for key, active in running.items()

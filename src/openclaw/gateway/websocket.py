@@ -65,7 +65,7 @@ class Sockets:
         transport = request.transport
         if transport is None:
             return socket  # type: ignore[no-any-return]
-        client = self._open[socket] = Client(self._gateway.hub, transport)
+        client = self._open[socket] = Client(self._gateway.hub, socket, transport)
         try:
             if code := await self._shake_hands(socket, client, transport, caller):
                 client.flush()

@@ -266,8 +266,8 @@ class Store(Protocol):
     def release_space(self, *, only_if_much: bool = False) -> None:
         """Give free pages back to the file system, in short steps."""
 
-    def compact(self) -> None:
-        """Write the store anew, so that no deleted byte remains in it or in its search index."""
+    def compact(self) -> bool:
+        """Write the store anew. Whether no deleted byte is left in it, its log or its index."""
 
     def check(self) -> str:
         """`ok`, or what is damaged."""

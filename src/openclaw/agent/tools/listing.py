@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from _fastcore import flags
 from _fastcore.keys import fold, split
-from openclaw import clock, limits
+from openclaw import clock
 from openclaw.agent import history
 from openclaw.agent.desk import Desk, result_of
 from openclaw.agent.tools.caller import Arguments, Caller, Result, tool
@@ -80,7 +80,7 @@ async def sessions_list(caller: Caller, asked: List) -> Result:
     rows = [
         (desk, row)
         for desk, _ in caller.stores()
-        for row in await result_of(desk.read(partial(read, desk), limits.SEARCH_SECONDS_MAX))
+        for row in await result_of(desk.read(partial(read, desk)))
     ]
     rows.sort(key=lambda each: -each[1].updated_at)
     sessions = caller.fitting([_described(caller, asked, *each) for each in rows[:limit]])

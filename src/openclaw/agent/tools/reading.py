@@ -80,7 +80,7 @@ async def sessions_history(caller: Caller, asked: History) -> Result:
             **({"nextOffset": asked.offset + len(kept)} if has_more else {}),
         }
 
-    return await target.desk.read_aside(read, limits.SEARCH_SECONDS_MAX)
+    return await target.desk.read_aside(read)
 
 
 def _messages(events: Stream, *, past_resets: bool) -> Iterator[Event]:
@@ -119,10 +119,10 @@ async def sessions_search(caller: Caller, asked: Find) -> Result:
     parts = []
     for desk in [only.desk] if only else [desk for desk, _ in caller.stores()]:
         listed = partial(_keys_if_few, caller, desk)
-        keys = [only.key] if only else await result_of(desk.read(listed, limits.SEARCH_SECONDS_MAX))
+        keys = [only.key] if only else await result_of(desk.read(listed))
         if keys != []:
             search = Search(sought, limit, partial(admits, desk), keys, _SNIPPET_CHARS_MAX, redact)
-            parts.append(await find(desk, search, limits.SEARCH_SECONDS_MAX))
+            parts.append(await find(desk, search))
     found = msgspec.to_builtins(best_of(parts, limit))
     for hit in found["results"]:
         del hit["highlights"], hit["generation"], hit["position"]

@@ -72,10 +72,7 @@ def list_sessions(call: Call, params: ListParams) -> Any:
             return desk, *listing.first_rows(store, own, count, after)
 
     is_scan = params.search.strip() or params.match
-    found = [
-        (desk.read_aside if is_scan else desk.read)(partial(find, desk), limits.SEARCH_SECONDS_MAX)
-        for desk, _ in stores
-    ]
+    found = [(desk.read_aside if is_scan else desk.read)(partial(find, desk)) for desk, _ in stores]
     ready = [each for each in found if isinstance(each, tuple)]
     slow = [each for each in found if not isinstance(each, tuple)]
 

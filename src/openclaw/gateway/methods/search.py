@@ -54,4 +54,4 @@ def search(call: Call, params: SearchParams) -> Any:
         )
 
     asked = Search(sought, params.limit, admits, list(keys) or None)
-    return look(desk, asked, limits.SEARCH_SECONDS_MAX)
+    return look(desk, asked)

@@ -91,10 +91,7 @@ async def list_removed(call: Call, params: Removed) -> dict[str, Any]:
     stores = stores_of(call, params.agent_id, configured_only=params.configured_agents_only)
     parts = await asyncio.gather(
         *(
-            desk.read_aside(
-                partial(removals.newest, desk.agent_id, pattern, stop + 1),
-                limits.SEARCH_SECONDS_MAX,
-            )
+            desk.read_aside(partial(removals.newest, desk.agent_id, pattern, stop + 1))
             for desk, _ in stores
         )
     )

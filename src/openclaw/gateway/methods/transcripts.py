@@ -50,7 +50,7 @@ def _read(
         raise missing
     # A dormant session is read from its pack, which cannot be sought in.
     is_quick = not is_long and store.get(key)
-    return (desk.read if is_quick else desk.read_aside)(read, limits.SEARCH_SECONDS_MAX)
+    return (desk.read if is_quick else desk.read_aside)(read)
 
 
 class Stretch(OfTranscript):

@@ -43,7 +43,7 @@ def _label(work: Work, draft: Draft, label: str | None) -> str | None:
         return None
     if not trim(label):
         raise InvalidInputError("a label cannot be blank; null removes it")
-    work.claim_label(draft, trim(label))
+    work.require_free_label(draft, trim(label))
     return trim(label)
 
 

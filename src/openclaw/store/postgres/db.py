@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
+from time import monotonic
 from typing import Any
 
 import psycopg
 
-from openclaw.errors import OpenClawError
+from openclaw.errors import OpenClawError, SlowError
 from openclaw.store.postgres import dialect
 from openclaw.store.postgres.server import Link, Server
 
@@ -28,6 +29,7 @@ class PostgresDb:
     def __init__(self, server: Server, schema: str) -> None:
         self.server, self.schema = server, schema
         self.link: Link | None = None  # of the open transaction
+        self.deadline: float | None = None
 
     def _take(self) -> Link:
         link = self.server.take()
@@ -63,6 +65,15 @@ class PostgresDb:
                 link.command("ROLLBACK")
             self.server.give_back(link)
 
+    def end(self) -> None:
+        """A transaction that wrote nothing. After ROLLBACK, psycopg would prepare all anew."""
+        with suppress(OpenClawError):
+            (self.commit if self.is_sound else self.roll_back)()
+
+    def _check_the_time(self) -> None:
+        if self.deadline and monotonic() > self.deadline:
+            raise SlowError
+
     @property
     def is_sound(self) -> bool:
         status = self.link and self.link.connection.pgconn.transaction_status
@@ -78,6 +89,7 @@ class PostgresDb:
                 self.server.give_back(link)
 
     def _run(self, query: bytes, arguments: Sequence[Any]) -> Fetched:
+        self._check_the_time()
         link = self.link or self._take()
         try:
             return Fetched(link.run(query, arguments))
@@ -112,7 +124,7 @@ class PostgresDb:
         try:
             yield from aside.scan(query, arguments)
         finally:
-            aside.roll_back()
+            aside.end()
 
     def _by_cursor(self, link: Link, query: str, arguments: Sequence[Any]) -> Iterator[Any]:
         name, size = f"scan{next(_CURSOR_NUMBERS)}", 4 * _FIRST_ROWS
@@ -122,6 +134,7 @@ class PostgresDb:
                 link.run_once(declaring, arguments)
                 while True:
                     assert link is self.link, "a stream has outlived its snapshot"
+                    self._check_the_time()
                     yield from (rows := link.run_once(f"FETCH {size} FROM {name}".encode()))
                     if len(rows) < size:
                         return

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from hashlib import blake2b
 
-from openclaw.store.postgres.server import Server
+from openclaw.store.postgres.db import PostgresDb
 
 
 def number_of(*names: str) -> int:
@@ -18,23 +18,25 @@ def number_of(*names: str) -> int:
 
 @contextmanager
 def held(
-    server: Server, number: int, on_wait: Callable[[], None] = lambda: None, wait_ms: int = 0
+    db: PostgresDb, name: str, on_wait: Callable[[], None] = lambda: None, wait_ms: int = 0
 ) -> Iterator[None]:
     """For a long job, whose next transaction fails if the lock has been lost. 0 waits for ever."""
+    server, number = db.server, number_of(db.schema, name)
     link = server.connect()
     with closing(link.connection):
         with server.explained():
             if not link.command(f"SELECT pg_try_advisory_lock({number})")[0][0]:
                 on_wait()
                 link.command(f"SET lock_timeout = {wait_ms}; SELECT pg_advisory_lock({number})")
-        server.guards.append(link)
+        server.guards[link] = db.schema
         try:
             yield
         finally:
-            server.guards.remove(link)
+            del server.guards[link]
 
 
-def check_held(server: Server) -> None:
-    with server.explained():
-        for link in list(server.guards):
-            link.command("SELECT")
+def check_held(db: PostgresDb) -> None:
+    with db.server.explained():
+        for link, schema in db.server.guards.copy().items():
+            if schema == db.schema:
+                link.command("SELECT")

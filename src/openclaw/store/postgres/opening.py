@@ -45,5 +45,4 @@ def open_store(location: Location) -> Iterator[PostgresStore]:
 def locked(
     location: Location, on_wait: Callable[[], None], wait_ms: int
 ) -> AbstractContextManager[None]:
-    db = _db(location)
-    return locks.held(db.server, locks.number_of(db.schema, "maintenance"), on_wait, wait_ms)
+    return locks.held(_db(location), "maintenance", on_wait, wait_ms)

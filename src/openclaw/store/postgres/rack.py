@@ -77,7 +77,7 @@ class PostgresRack:
             db.roll_back()
 
     def remove(self, name: str) -> None:
-        locks.check_held(self._db.server)
+        locks.check_held(self._db)
         self._db.execute("DELETE FROM pack_parts WHERE name = ?", (name,))
 
     def remove_unfinished(self) -> None:

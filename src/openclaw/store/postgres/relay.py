@@ -9,13 +9,13 @@ import psycopg
 
 from openclaw.store.postgres import locks
 from openclaw.store.postgres.db import PostgresDb
-from openclaw.store.postgres.server import KEEPALIVES, server_at
+from openclaw.store.postgres.server import TIMEOUTS, server_at
 
 _PIECE_CHARS = 7900  # a payload has under 8,000 bytes
 _GATEWAYS = locks.number_of("gateways") >> 32
 _LEADER = locks.number_of("leader")
 # Also a gateway that hangs with its connection open loses its locks.
-_SETTINGS = f"{KEEPALIVES}; SET synchronous_commit = off; SET idle_session_timeout = 15000"
+_SETTINGS = f"{TIMEOUTS}; SET synchronous_commit = off; SET idle_session_timeout = 15000"
 _ALIVE = f"""SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
     AND classid = {_GATEWAYS} AND granted
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
@@ -71,7 +71,7 @@ async def joined(url: str, home: int) -> AsyncIterator[Relay]:
             await psycopg.AsyncConnection.connect(**server.options) as speaker,
             await psycopg.AsyncConnection.connect(**server.options) as listener,
         ):
-            await listener.execute(f"{KEEPALIVES}; LISTEN openclaw".encode())
+            await listener.execute(f"{TIMEOUTS}; LISTEN openclaw".encode())
             # Shared, since the server may not have noticed yet that an earlier connection is dead.
             living = f"SELECT pg_advisory_lock_shared({_GATEWAYS}, {home})"
             await speaker.execute(f"{_SETTINGS}; {living}".encode())

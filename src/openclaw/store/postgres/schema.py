@@ -220,6 +220,13 @@ CREATE TABLE search_words (
 CREATE INDEX ON search_words USING gin (string_to_array(btrim(words), ' '));
 CREATE TABLE search_totals (messages bigint NOT NULL, words bigint NOT NULL);
 INSERT INTO search_totals VALUES (0, 0);
+
+-- Under logical replication a table without a key takes no update otherwise.
+ALTER TABLE about REPLICA IDENTITY FULL;
+ALTER TABLE counters REPLICA IDENTITY FULL;
+ALTER TABLE parents REPLICA IDENTITY FULL;
+ALTER TABLE search_due REPLICA IDENTITY FULL;
+ALTER TABLE search_totals REPLICA IDENTITY FULL;
 """
 
 # Step n leads from version n to n + 1. A released step never changes.
@@ -274,6 +281,6 @@ def _create(db: PostgresDb, agent_id: str) -> None:
 def agents(db: PostgresDb) -> list[str]:
     """Those that have a store in the database."""
     query = """SELECT schemaname::text FROM pg_tables WHERE tablename = 'about'
-        AND schemaname ~ ? ORDER BY 1"""
+        AND schemaname ~ ? AND has_schema_privilege(schemaname, 'USAGE') ORDER BY 1"""
     names = [name for (name,) in db.execute(query, (f"^{_PREFIX}[a-z0-9_-]+$",))]
     return [db.command(f'SELECT agent FROM "{name}".about')[0][0] for name in names]

@@ -31,15 +31,17 @@ _SMALL_STEP_SECONDS = 0.01
 class PostgresSearchIndex(SqlSearchIndex):
     _db: PostgresDb
 
-    def __init__(self, db: PostgresDb, writing: Callable[[], AbstractContextManager[None]]) -> None:
+    def __init__(
+        self, db: PostgresDb, transaction: Callable[[], AbstractContextManager[None]]
+    ) -> None:
         super().__init__(db)
-        self._beside_gateways, self._lock = writing, locks.number_of(db.schema, "index")
+        self._transaction, self._lock = transaction, locks.number_of(db.schema, "index")
 
     def _writing(self) -> AbstractContextManager[None]:
-        return self._beside_gateways()
+        return self._transaction()
 
     def alone(self) -> AbstractContextManager[None]:
-        return locks.held(self._db.server, self._lock)
+        return locks.held(self._db, "index")
 
     @contextmanager
     def try_alone(self) -> Iterator[bool]:
@@ -50,7 +52,7 @@ class PostgresSearchIndex(SqlSearchIndex):
                 time.sleep(_SMALL_STEP_SECONDS)  # the other's may be all that was wanted
             yield is_ours
         finally:
-            holder.roll_back()
+            holder.end()
 
     def _add_words(self, rows: list[tuple[int, int, bytes]]) -> None:
         counted = [(number, words.count(b" ") - 1, words.decode()) for number, _, words in rows]

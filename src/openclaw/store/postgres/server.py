@@ -28,17 +28,20 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
-KEEPALIVES = """SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2;
-    SET tcp_keepalives_count = 3; SET tcp_user_timeout = 10000"""
+# A role's own timeouts would end a long job, or take its lock.
+TIMEOUTS = """SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2;
+    SET tcp_keepalives_count = 3; SET tcp_user_timeout = 10000;
+    SELECT set_config(name, '0', false) FROM pg_settings
+    WHERE name IN ('statement_timeout', 'idle_session_timeout', 'transaction_timeout')"""
 # The queries are written for their indexes, and statistics lag behind a store that grows.
-_SETTINGS = f"""{KEEPALIVES}; SET default_transaction_isolation = 'read committed';
+_SETTINGS = f"""{TIMEOUTS}; SET default_transaction_isolation = 'read committed';
     SET lock_timeout = {limits.BUSY_WAIT_MS_MAX};
     SET plan_cache_mode = force_generic_plan; SET jit = off;
     SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
     SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'"""
+    WHERE current_setting('synchronous_commit') = 'off'; SELECT pg_backend_pid()"""
 _ADAPTERS = dialect.adapters()
 
 
@@ -47,6 +50,7 @@ class Link:
 
     def __init__(self, connection: psycopg.Connection[Any], watchdog: Watchdog) -> None:
         self.connection, self.schema, self._calls = connection, "", watchdog.calls
+        self.pid = 0
         self._cursors: dict[bytes, psycopg.RawCursor[Any]] = {}
 
     def run(self, query: bytes, arguments: Any = ()) -> list[Any]:
@@ -67,11 +71,11 @@ class Link:
     def _rows(
         self, cursor: psycopg.Cursor[Any], query: bytes, arguments: Any, **how: bool
     ) -> list[Any]:
-        self._calls[self.connection] = time.monotonic()
+        self._calls[self.connection] = time.monotonic(), self.pid
         try:
             cursor.execute(query, arguments, **how)
         finally:
-            del self._calls[self.connection]
+            self._calls.pop(self.connection, None)
         while cursor.nextset():
             pass
         assert cursor.pgresult
@@ -97,7 +101,7 @@ class Server:
             ) from None
         self.options |= {"autocommit": True, "client_encoding": "UTF8"}
         self.writers: set[object] = set()  # the stores that are in a commit
-        self.guards: list[Link] = []  # each holds a lock that a long job relies on
+        self.guards: dict[Link, str] = {}  # each holds a lock for a long job on that schema
         self._idle: list[Link] = []
         self._outage: str | None = None
         self._watchdog = Watchdog(
@@ -122,7 +126,7 @@ class Server:
     def _connect(self) -> Link:
         link = Link(psycopg.connect(context=_ADAPTERS, **self.options), self._watchdog)
         link.connection.prepared_max = 256
-        link.command(_SETTINGS)
+        ((link.pid,),) = link.command(_SETTINGS)
         return link
 
     def _await_return(self) -> None:

@@ -43,8 +43,7 @@ class PostgresStore(SqlStore):
         # Gateways are always to be reckoned with.
         self.pace = Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, nullcontext)
         self._write_lock = locks.number_of(db.schema, "write")
-        self.search = PostgresSearchIndex(db, self._beside_gateways)
-        self._deadline: float | None = None
+        self.search = PostgresSearchIndex(db, self._shared_transaction)
         self._stamp = self._commits = 0
         self._writer = secrets.randbits(62)
         self._heads: dict[str, Head | None] = {}  # of claimed keys, until the first write
@@ -66,8 +65,8 @@ class PostgresStore(SqlStore):
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         script = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        if self._deadline:
-            left_ms = max(1, round(1000 * (self._deadline - monotonic())))
+        if self._db.deadline:
+            left_ms = max(1, round(1000 * (self._db.deadline - monotonic())))
             script += f"; SET LOCAL statement_timeout = {left_ms}"
         with nullcontext() if self._db.link else self._inside(script):
             yield
@@ -76,11 +75,11 @@ class PostgresStore(SqlStore):
     def within(self, seconds: float) -> Iterator[None]:
         if seconds < limits.HURRY_SECONDS_MAX:  # any trip to the server may be long
             raise SlowError
-        self._deadline = monotonic() + seconds
+        self._db.deadline = monotonic() + seconds
         try:
             yield
         finally:
-            self._deadline = None
+            self._db.deadline = None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -91,14 +90,14 @@ class PostgresStore(SqlStore):
         assert self.pace
         locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock({self._write_lock})"
         with self.pace.turn(), self._inside(locking):
-            locks.check_held(self._db.server)
+            locks.check_held(self._db)
             yield
 
     @contextmanager
-    def _beside_gateways(self) -> Iterator[None]:
+    def _shared_transaction(self) -> Iterator[None]:
         locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock_shared({self._write_lock})"
         with nullcontext() if self._db.link else self._inside(locking):
-            locks.check_held(self._db.server)
+            locks.check_held(self._db)
             yield
 
     @contextmanager
@@ -129,7 +128,7 @@ class PostgresStore(SqlStore):
             FROM counters"""
         )
         if not self._stamp:
-            self._db.roll_back()
+            self._db.end()
             return False
         self._is_grouped = True
         self._db.server.writers.add(self)
@@ -237,13 +236,14 @@ class PostgresStore(SqlStore):
                     DELETE FROM commits WHERE at < now() - interval '1 day'"""
                 )
 
-    def compact(self) -> None:
+    def compact(self) -> bool:
         """Not VACUUM FULL, which would stop every gateway for as long as it takes."""
         with self.search.alone():
             while self.search.drop_stale(limits.SCAN_ROWS_MAX):
                 pass
         names = self._db.execute(f"SELECT relname::text {_TABLES}", (self._db.schema,))
         self._db.command(f"VACUUM (ANALYZE) {', '.join(name for (name,) in names)}")
+        return False
 
     def check(self) -> str:
         """The server's files are for pg_amcheck. This is whether our tables agree."""

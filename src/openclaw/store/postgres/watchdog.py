@@ -15,11 +15,12 @@ import psycopg
 
 _OVERDUE_SECONDS = 3
 Connection = psycopg.Connection[Any]
+Call = tuple[float, int]  # when it began, and the server's process, which a pooler would misreport
 
 
 class Watchdog:
     def __init__(self, options: dict[str, Any], on_silence: Callable[[], None]) -> None:
-        self.calls: dict[Connection, float] = {}  # when each began
+        self.calls: dict[Connection, Call] = {}
         self._options, self._on_silence = options, on_silence
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
@@ -27,20 +28,20 @@ class Watchdog:
         while True:
             time.sleep(1)
             long_ago = time.monotonic() - _OVERDUE_SECONDS
-            if overdue := {each: at for each, at in self.calls.copy().items() if at < long_ago}:
+            if overdue := {c: call for c, call in self.calls.copy().items() if call[0] < long_ago}:
                 with suppress(psycopg.Error, OSError):
                     self._end_unless_at_work(overdue)
 
-    def _end_unless_at_work(self, overdue: dict[Connection, float]) -> None:
+    def _end_unless_at_work(self, overdue: dict[Connection, Call]) -> None:
         query = """SELECT pid FROM pg_stat_activity WHERE state IN ('active', 'disabled')
-            OR state_change > now() - interval '2 s'"""
+            OR state IS NULL OR state_change > now() - interval '2 s'"""
         try:
             with psycopg.connect(**self._options) as probe:
                 at_work = {pid for (pid,) in probe.execute(query)}
         except psycopg.errors.ConnectionTimeout:
             self._on_silence()
             at_work, overdue = set(), self.calls.copy()
-        for connection, began in overdue.items():
-            if self.calls.get(connection) == began and connection.info.backend_pid not in at_work:
+        for connection, call in overdue.items():
+            if self.calls.get(connection) == call and call[1] not in at_work:
                 with socket.socket(fileno=os.dup(connection.fileno())) as same:
                     same.shutdown(socket.SHUT_RDWR)

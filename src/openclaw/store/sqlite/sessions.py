@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from math import inf
 from time import monotonic
 from typing import ClassVar
 
@@ -22,7 +23,7 @@ _KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
 class SqliteSessions(SqlStore):
     _db: SqliteDb
     _SCARCE: ClassVar = {SET_APART_FLAGS: ("sessions_set_apart", SET_APART)}
-    _is_hurried = False
+    _is_hurried, _deadline = False, inf
     _HAS_TEXT = "instr(lower(k.key || ' ' || CAST(e.json AS TEXT)), ?)"
 
     @contextmanager
@@ -31,26 +32,33 @@ class SqliteSessions(SqlStore):
             yield
             return
         with explained(self.path):
-            self._db.execute("BEGIN")
+            self._undisturbed("BEGIN")
             try:
                 yield
             finally:
                 if self._db.in_transaction:
-                    self._db.execute("COMMIT")
+                    self._undisturbed("COMMIT")
+
+    def _undisturbed(self, statement: str) -> None:
+        """An interrupted COMMIT would leave the connection in its snapshot for good."""
+        deadline, self._deadline = self._deadline, inf
+        try:
+            self._db.execute(statement)
+        finally:
+            self._deadline = deadline
+
+    def _look_at_the_time(self) -> bool:
+        if monotonic() > self._deadline:
+            raise SlowError
+        return False
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        deadline = monotonic() + seconds
-
-        def look() -> bool:
-            if monotonic() < deadline:
-                return False
-            self._db.set_progress_handler(None)  # or the transaction could not be ended
-            raise SlowError
-
+        self._deadline = monotonic() + seconds
         self._is_hurried = seconds < limits.HURRY_SECONDS_MAX
         # In a thread, each look waits for the GIL.
-        self._db.set_progress_handler(look, _STEPS_BETWEEN_LOOKS * (1 if self._is_hurried else 200))
+        steps = _STEPS_BETWEEN_LOOKS * (1 if self._is_hurried else 200)
+        self._db.set_progress_handler(self._look_at_the_time, steps)
         try:
             yield
         finally:

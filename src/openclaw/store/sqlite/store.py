@@ -76,11 +76,12 @@ class SqliteStore(SqliteSessions):
         finally:
             self._db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
 
-    def compact(self) -> None:
+    def compact(self) -> bool:
         with self._turn(), connection.explained(self.path):
             self.search.scrub()
             self._db.execute("VACUUM")
-            self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
+        return not is_busy
 
     def check(self) -> str:
         with connection.explained(self.path):

@@ -1,0 +1,83 @@
+"""What a provider's error means: try again, shorten the prompt, ask otherwise, or give up."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from openclaw.errors import OpenClawError
+from openclaw.sessions import jsontext
+
+_ASKED_PAUSE_SECONDS_MAX = 120
+_DETAIL_CHARS_MAX = 300
+_OVERFLOW = (
+    r"(?i)context[ _](length|size|window)|maximum context|too many tokens|prompt is too long"
+)
+_NO_TOOLS = (
+    r"(?i)support\w* (tool|function)|tools? (param|choice) requires"
+    r"|\btools?\b.{0,40}(not supported|unsupported)|(unsupported|unrecognized).{0,40}\btools\b"
+)
+
+
+class ModelError(OpenClawError):
+    pass
+
+
+class OverflowModelError(ModelError):
+    """The prompt does not fit the model's window."""
+
+
+class PassingError(ModelError):
+    def __init__(self, message: str, pause: float | None = None) -> None:
+        super().__init__(message)
+        self.pause = pause
+
+
+class NoToolsError(ModelError):
+    pass
+
+
+class ToolsOrReasoningError(NoToolsError):
+    """It takes tools only if it is told not to reason."""
+
+
+def refusal(name: str, status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
+    text = body.decode(errors="replace")
+    if status == 413 or (status == 400 and re.search(_OVERFLOW, text)):
+        return OverflowModelError(f"{name} finds the conversation too long")
+    # The words for these two quote a part of the key.
+    message = f"{name} answered {status}{'' if status in (401, 403) else _detail(body)}"
+    if status in (400, 404, 422, 500) and re.search(_NO_TOOLS, text):
+        return (ToolsOrReasoningError if "reasoning_effort" in text else NoToolsError)(message)
+    may_pass = (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text
+    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
+        return ModelError(message)
+    for header, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(ValueError, KeyError):
+            pause = float(headers[header]) * scale
+            is_bearable = 0 <= pause <= _ASKED_PAUSE_SECONDS_MAX
+            return PassingError(message, pause) if is_bearable else ModelError(message)
+    return PassingError(message)
+
+
+def in_mid_answer(error: Any) -> ModelError:
+    """A stream has begun with 200, so the status, if there is one, is inside."""
+    body = msgspec.json.encode({"error": error})
+    code = error.get("code") if isinstance(error, dict) else None
+    is_overflow = re.search(_OVERFLOW, body.decode())
+    status = 400 if is_overflow else code if isinstance(code, int) else 500
+    return refusal("the provider, in mid-answer,", status, {}, body)
+
+
+def _detail(body: bytes) -> str:
+    """Servers put it in a list, under `error`, under `message`, or under both."""
+    with suppress(*jsontext.UNREADABLE):
+        found = msgspec.json.decode(body)
+        found = found[0] if isinstance(found, list) and found else found
+        for field in ("error", "message"):
+            found = found.get(field, found) if isinstance(found, dict) else found
+        if isinstance(found, str):
+            return f": {found[:_DETAIL_CHARS_MAX]}"
+    return ""
