@@ -156,3 +156,11 @@ def test_fix_rewrites_the_file_that_holds_the_setting_and_keeps_a_copy(site):
     }
     assert (site.state / "session.json5.bak").read_text() == text
     assert main.read_text().startswith("// stays")
+
+
+def test_doctor_lists_only_what_no_part_reads(site):
+    site.configure(
+        tools={"profile": "coding", "exec": {}},
+        memory={"search": {"rememberAcrossConversations": True}},
+    )
+    assert site.ok("doctor", "--json").json["config"]["ignored"] == ["tools.exec"]

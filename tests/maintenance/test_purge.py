@@ -3,6 +3,7 @@ import json
 import pytest
 
 from openclaw.store.chunks import compress
+from openclaw.store.opening import open_at
 from openclaw.store.sqlite.store import open_store
 from tests.support import MAIN, encode, files_holding, joined, message, transcript
 
@@ -88,3 +89,14 @@ def test_a_key_with_another_id_and_the_same_file_is_named(site, is_packed, purge
     out = site.ok("sessions", "purge", keys[purged], "--yes").out
     assert f"the session {keys[1 - purged]}," in out
     assert stranger not in out
+
+
+def test_a_reader_that_keeps_the_old_pages_alive_is_named(site, location, monkeypatch):
+    key = site.add("gone")
+    site.imported()
+    monkeypatch.setattr("openclaw.limits.BUSY_WAIT_MS_MAX", 10)
+    with open_at(location) as store, store.snapshot():
+        store.revision()
+        assert "a program is reading" in site.ok("sessions", "purge", key, "--yes").out
+    site.run("sessions", "purge", key, "--yes")
+    assert files_holding(site.state, "<gone>") == []

@@ -7,6 +7,7 @@ from msgspec import Meta, field
 
 from openclaw.config.loading import Config
 from openclaw.config.section import Section, StrictSection
+from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import TurnSettings
 from openclaw.errors import ConfigError
 
@@ -99,7 +100,7 @@ def gateway_settings(config: Config) -> GatewaySettings:
 def ignored_settings(config: Config) -> list[str]:
     """The keys of the file that have no effect here: those that every reader passes over."""
     readers = [config.ignored]
-    for section in (_Root, TurnSettings):
+    for section in (_Root, TurnSettings, ToolSettings):
         with suppress(ConfigError):  # the gateway says so when it starts
             readers.append(config.read(section)[1])
 

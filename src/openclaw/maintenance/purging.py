@@ -81,8 +81,17 @@ def purge_keys(
     shelf.tidy(thoroughly=True)
     result.may_still_hold += _not_rewritten(shelf)
     advance(1)
-    store.compact()
+    result.may_still_hold += _compact(shelf)
     advance(1)
+
+
+def _compact(shelf: Shelf) -> list[str]:
+    """The database's pages may still hold what was deleted from them."""
+    if shelf.store.compact():
+        return []
+    if shelf.location.url:
+        return ["PostgreSQL's log and replicas, and the free space of its files until VACUUM FULL"]
+    return [f"{shelf.store.path}, which a program is reading: purge again when that has ended"]
 
 
 def _not_rewritten(shelf: Shelf) -> list[str]:
@@ -150,7 +159,6 @@ def _other_copies(shelf: Shelf) -> Iterator[str]:
         if ".sqlite.corrupt-" in entry.name:
             yield entry.path
     if location.url:
-        yield "PostgreSQL's log and replicas, and the free space of its files until VACUUM FULL"
         if (copied := in_files(location)).exists:
             yield f"the SQLite store {copied.ours}, and its packs"
         return
@@ -164,8 +172,7 @@ def purge_packs(shelf: Shelf, before: int, result: Purged, *, dry_run: bool) -> 
     size = shelf.size_bytes()
     count = expiry.forget_packed(shelf, before, dry_run=dry_run)
     if count and not dry_run:
-        shelf.store.compact()  # its pages may still hold what was deleted from them
-        result.may_still_hold += _not_rewritten(shelf)
+        result.may_still_hold += _compact(shelf) + _not_rewritten(shelf)
     result.packed_sessions += count
     result.freed_bytes += size - shelf.size_bytes()
 
