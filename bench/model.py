@@ -23,8 +23,8 @@ async def serve(reader, writer):
     try:
         while True:
             head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
-            if body.endswith(b'"slow"}]}'):
+            length = re.search(rb"(?i)content-length: (\d+)", head)
+            if b'"slow"}]' in await reader.readexactly(int(length[1]) if length else 0):
                 await asyncio.sleep(PAUSE_SECONDS)
             writer.write(HEAD % len(BODY) + BODY)
     except (EOFError, ConnectionError):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.serving import eventually
 from tests.ui import showcase
 from tests.ui.browsing import PHONE, address_of
 from tests.ui.seeding import seed, session, talk
@@ -50,7 +51,8 @@ def test_hindi_chinese_and_arabic(site, start, visit):
     assert "CJK" in fonts_of(ui.page, ".markdown p:nth-child(2)")
     ui.say(ARABIC)
     expect(ui.messages).to_have_count(4)
-    assert runs_leftwards(ui.messages.nth(2))
+    # The stored message takes the place of the one that was shown at once.
+    eventually(lambda: runs_leftwards(ui.messages.nth(2)))
 
     ui.go("Search")
     for word in ("दुनिया", "世界", "مرحبا"):

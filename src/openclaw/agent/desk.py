@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
@@ -31,7 +31,7 @@ Outcome = tuple["asyncio.Future[Any]", Any, Exception | None]
 _RETRY_SECONDS = 0.002
 _GATHER_SECONDS = 0.001
 _SMALL_COMMIT_JOBS = 16
-_QUICK_READ_SECONDS = 0.002
+_QUICK_READ_SECONDS, _READS_IN_A_ROW_MAX = 0.002, 32
 _LONG_READS = ThreadPoolExecutor(4, "read")
 
 
@@ -267,6 +267,22 @@ class Desk:
             self._gathering.cancel()
             self._gathering = None
             self._loop.call_soon(self._next)
+
+
+def read_each(
+    desks: Sequence[Desk], job: Callable[[Desk, Store], T]
+) -> "list[T] | asyncio.Future[list[T]]":
+    """In any order. Hundreds of quick reads make a long one, so others get in between."""
+    reads = [desk.read(partial(job, desk)) for desk in desks[:_READS_IN_A_ROW_MAX]]
+    ready = [each for each in reads if not isinstance(each, asyncio.Future)]
+    if len(ready) == len(desks):
+        return ready
+
+    async def later() -> list[T]:
+        slow = await asyncio.gather(*(each for each in reads if isinstance(each, asyncio.Future)))
+        return [*ready, *slow, *await result_of(read_each(desks[len(reads) :], job))]
+
+    return asyncio.ensure_future(later())
 
 
 async def result_of(read: "T | asyncio.Future[T]") -> T:

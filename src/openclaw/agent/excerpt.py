@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import accumulate, islice, takewhile
 from typing import Any
 
 import msgspec
@@ -18,7 +18,7 @@ from openclaw.store.chunks import Stream
 
 _ITEM_BYTES_MAX = 128 * limits.KIB
 # Only later events say which branch was kept, and this many of them are asked.
-_LOOKAHEAD_EVENTS = 2000
+_LOOKAHEAD_EVENTS, _LOOKAHEAD_BYTES = 2000, limits.MIB
 _TITLE_CHARS, _TITLE_EVENTS_MAX = 60, 10
 _SHORT_FIELDS = ("role", "toolCallId", "toolName", "isError", "idempotencyKey")
 
@@ -62,13 +62,18 @@ def before(events: Stream, position: int, limit: int) -> Excerpt:
 def after(events: Stream, position: int, limit: int) -> Excerpt:
     total, start = events.count(), position
     while True:
-        stop = min(total, start + limit + _LOOKAHEAD_EVENTS)
+        stop = _lookahead_end(events, min(total, start + limit + 1))
         newer = takewhile(lambda each: each[0] > position, _shown_before(events, stop))
         nearest = deque(newer, limit + 1)
         if len(nearest) > limit or stop == total:
             items, has_newer = _take(reversed(nearest), limit)
             return Excerpt(items, True, has_newer)
         start = stop
+
+
+def _lookahead_end(events: Stream, start: int) -> int:
+    sizes = accumulate(map(len, islice(events.lines_from(start), _LOOKAHEAD_EVENTS)))
+    return start + sum(1 for _ in takewhile(lambda size: size < _LOOKAHEAD_BYTES, sizes))
 
 
 def around(events: Stream, position: int, limit: int) -> Excerpt:

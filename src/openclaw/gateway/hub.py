@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import struct
+from collections import deque
 from typing import Any, Protocol
 
 from openclaw import limits
@@ -11,6 +12,7 @@ from openclaw.gateway.credentials import Secret
 from openclaw.gateway.passes import Links
 
 _log = logging.getLogger("openclaw.gateway")
+_WRITES_IN_A_ROW_MAX = 64
 _FINAL_TEXT = 0x81
 _CLOSE_FOR_POLICY = struct.pack("!BBH", 0x88, 2, 1008)
 _SHORT, _LONG = struct.Struct("!BBH").pack, struct.Struct("!BBQ").pack
@@ -38,11 +40,13 @@ class Client:
         self.ready_bytes = 0
         self._hub, self._socket, self._transport = hub, socket, transport
         self._ready: list[bytes] = []
+        self._has_reply = False
         self._seq = 0
 
-    def send(self, frame: bytes) -> None:
-        if not self._ready:
-            self._hub.flush_soon(self)
+    def send(self, frame: bytes, *, is_reply: bool = True) -> None:
+        if not self._ready or (is_reply and not self._has_reply):
+            self._hub.flush_soon(self, is_waiting=is_reply)
+        self._has_reply |= is_reply
         size = len(frame)
         if size < 126:
             header = bytes((_FINAL_TEXT, size))
@@ -55,7 +59,7 @@ class Client:
 
     def send_numbered(self, event: bytes) -> None:
         self._seq += 1
-        self.send(b'%b,"seq":%d}' % (event[:-1], self._seq))
+        self.send(b'%b,"seq":%d}' % (event[:-1], self._seq), is_reply=False)
 
     @property
     def unsent_bytes(self) -> int:
@@ -77,7 +81,8 @@ class Client:
 
     def flush(self) -> None:
         ready, self._ready, self.ready_bytes = self._ready, [], 0
-        if self._is_closing():
+        self._has_reply = False
+        if not ready or self._is_closing():
             return
         self._transport.write(b"".join(ready))
         if self._transport.get_write_buffer_size() > limits.UNSENT_BYTES_MAX:
@@ -94,7 +99,8 @@ class Hub:
         self.links = Links()  # for browsers that are about to connect
         self.dropped = 0
         self._loop = asyncio.get_running_loop()
-        self._unflushed: list[Client] = []
+        self._with_replies: list[Client] = []
+        self._with_events: deque[Client] = deque()
 
     def add(self, client: Client) -> None:
         self.clients.add(client)
@@ -105,13 +111,17 @@ class Hub:
         for group in (self.clients, self.readers, self.subscribers):
             group.discard(client)
 
-    def flush_soon(self, client: Client) -> None:
-        if not self._unflushed:
+    def flush_soon(self, client: Client, *, is_waiting: bool) -> None:
+        if not (self._with_replies or self._with_events):
             self._loop.call_soon(self._flush)
-        self._unflushed.append(client)
+        (self._with_replies if is_waiting else self._with_events).append(client)
 
     def _flush(self) -> None:
-        clients, self._unflushed = self._unflushed, []
+        """In slices, so that an event for a thousand clients holds up no reply."""
+        clients, self._with_replies, others = self._with_replies, [], self._with_events
+        clients += [others.popleft() for _ in range(min(len(others), _WRITES_IN_A_ROW_MAX))]
+        if others:
+            self._loop.call_soon(self._flush)
         for client in clients:
             client.flush()
 

@@ -1,10 +1,12 @@
 """Sessions as the protocol shows them."""
 
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from msgspec import Raw
 
 from _fastcore import flags
+from openclaw import clock
 from openclaw.config.settings import Settings
 from openclaw.gateway.protocol import encode
 from openclaw.sessions.entry import Row, kind_of, parse_entry
@@ -13,24 +15,39 @@ from openclaw.sessions.models import Models
 from openclaw.sessions.summary import agent_of
 
 _CACHED_ROWS_MAX = 4096
+_SETTLED_MS = 1000
 
 
 class Rows:
     def __init__(self, settings: Settings, models: Models) -> None:
         self._settings, self._models = settings, models
-        self._cache: dict[tuple[str, str], tuple[bytes, Raw]] = {}
+        self._cache: dict[Hashable, tuple[bytes, Raw]] = {}
 
     def encoded(self, row: Row, agent_id: str) -> Raw:
         """Lists show the same newest rows again and again, and few of them change in between."""
         cached = self._cache.get((agent_id, row.key))
         if cached is None or cached[0] != row.entry:
-            if len(self._cache) >= _CACHED_ROWS_MAX:
-                self._cache.clear()
-            cached = self._cache[agent_id, row.key] = (
-                row.entry,
-                Raw(encode(self.fields(row, agent_id))),
-            )
+            return self._keep((agent_id, row.key), row, self.fields(row, agent_id))
         return cached[1]
+
+    def with_words(
+        self, row: Row, agent_id: str, wanted: Hashable, words: Callable[[], dict[str, Any]]
+    ) -> Raw:
+        """The same with what `words` reads from the transcript."""
+        cached = self._cache.get((agent_id, row.key, wanted))
+        if cached and cached[0] == row.entry:
+            return cached[1]
+        fields = self.fields(row, agent_id) | words()
+        # A second message in the same millisecond would leave the entry as it is.
+        if row.flags & flags.INCOGNITO or row.updated_at > clock.now_ms() - _SETTLED_MS:
+            return Raw(encode(fields))
+        return self._keep((agent_id, row.key, wanted), row, fields)
+
+    def _keep(self, name: Hashable, row: Row, fields: dict[str, Any]) -> Raw:
+        if len(self._cache) >= _CACHED_ROWS_MAX:
+            self._cache.clear()
+        self._cache[name] = row.entry, Raw(encode(fields))
+        return self._cache[name][1]
 
     def fields(self, row: Row, agent_id: str) -> dict[str, Any]:
         entry, agent_id = parse_entry(row.entry), agent_of(row.key, agent_id)

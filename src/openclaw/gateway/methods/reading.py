@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Raw
 
 from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.agent import excerpt, history
-from openclaw.agent.desk import Desk
+from openclaw.agent.desk import Desk, read_each
 from openclaw.config import ids
 from openclaw.errors import InvalidInputError, NotFoundError, StoreError
 from openclaw.gateway import listing
@@ -71,15 +70,14 @@ def list_sessions(call: Call, params: ListParams) -> Any:
                 )
             return desk, *listing.first_rows(store, own, count, after)
 
-    is_scan = params.search.strip() or params.match
-    found = [(desk.read_aside if is_scan else desk.read)(partial(find, desk)) for desk, _ in stores]
-    ready = [each for each in found if isinstance(each, tuple)]
-    slow = [each for each in found if not isinstance(each, tuple)]
+    found = read_each([desk for desk, _ in stores], find)
+    if isinstance(found, list):
+        return _page(gateway, params, found)
 
     async def later() -> dict[str, Any]:
-        return _page(gateway, params, [*ready, *await asyncio.gather(*slow)])
+        return _page(gateway, params, await found)
 
-    return asyncio.ensure_future(later()) if slow else _page(gateway, params, ready)
+    return asyncio.ensure_future(later())
 
 
 def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[str, Any]:
@@ -108,15 +106,19 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[
     }
 
 
-def _with_words(gateway: Gateway, params: ListParams, row: Row, desk: Desk) -> dict[str, Any]:
-    fields = gateway.rows.fields(row, desk.agent_id)
-    with desk.reading(row.key) as head:
-        if head and params.include_derived_titles:
-            fields |= excerpt.derived_title(row.key, head.events)
-        if head and params.include_last_message:
-            for item in _preview_items(head, 1, _PREVIEW_CHARS):
-                fields["lastMessagePreview"] = item["text"]
-    return fields
+def _with_words(gateway: Gateway, params: ListParams, row: Row, desk: Desk) -> Raw:
+    def words() -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        with desk.reading(row.key) as head:
+            if head and params.include_derived_titles:
+                fields |= excerpt.derived_title(row.key, head.events)
+            if head and params.include_last_message:
+                for item in _preview_items(head, 1, _PREVIEW_CHARS):
+                    fields["lastMessagePreview"] = item["text"]
+        return fields
+
+    wanted = params.include_derived_titles, params.include_last_message
+    return gateway.rows.with_words(row, desk.agent_id, wanted, words)
 
 
 def _preview_items(head: Head, limit: int, chars: int) -> list[dict[str, str]]:

@@ -1,7 +1,5 @@
 """The methods that show where the bytes are, what a cleanup does, and what can be restored."""
 
-import asyncio
-from functools import partial
 from heapq import merge
 from itertools import islice
 from typing import Annotated, Any
@@ -9,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from openclaw import clock, limits
-from openclaw.agent.desk import Desk
+from openclaw.agent.desk import Desk, read_each, result_of
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Name, method
 from openclaw.gateway.methods.maintenance import maintain
@@ -89,12 +87,11 @@ class Removed(OfAgent):
 async def list_removed(call: Call, params: Removed) -> dict[str, Any]:
     pattern, stop = KeyPattern(params.match), params.offset + params.limit
     stores = stores_of(call, params.agent_id, configured_only=params.configured_agents_only)
-    parts = await asyncio.gather(
-        *(
-            desk.read_aside(partial(removals.newest, desk.agent_id, pattern, stop + 1))
-            for desk, _ in stores
-        )
-    )
+
+    def newest(desk: Desk, store: Store) -> list[dict[str, Any]]:
+        return removals.newest(desk.agent_id, pattern, stop + 1, store)
+
+    parts = await result_of(read_each([desk for desk, _ in stores], newest))
     found = list(islice(merge(*parts, key=lambda each: -each["removedAt"]), stop + 1))
     has_more = len(found) > stop
     return {
