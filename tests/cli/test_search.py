@@ -114,3 +114,14 @@ def test_a_locked_store_is_searched_as_far_as_it_is_indexed(site, monkeypatch):
     other.close()
     assert result.json == {"results": [], "indexing": True}
     assert "not searched" in result.err
+
+
+def test_a_transcript_that_has_lost_events_is_an_error_until_it_is_recovered(site):
+    site.add("main", ["plum"])
+    site.imported().ok("sessions", "purge", "--import-archive")
+    database = apsw.Connection(str(site.database))
+    database.execute("UPDATE transcripts SET events = events + 1")
+    database.close()
+    site.fails("sessions", "search", "plum", saying="recover")
+    site.run("doctor", "--session-sqlite", "recover")
+    assert keys(site, "plum") == [MAIN]

@@ -94,7 +94,9 @@ def _corrupt_database(location: Location) -> str | None:
                 for session in store.sessions(ids):
                     session.entry.whole()
                     for transcript in session.transcripts:
-                        sum(map(len, transcript.events.blocks()))
+                        events = transcript.events
+                        if sum(block.count(b"\n") for block in events.blocks()) != events.count():
+                            return path
     except CorruptStoreError:
         return path
     return None

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from _fastcore.words import words_of
 from openclaw import limits
+from openclaw.errors import CorruptStoreError
 from openclaw.sessions.events import TREE_TYPES, Event, active_path, parse_event
 from openclaw.sessions.speech import speech_of
 from openclaw.store.chunks import Stream
@@ -77,6 +78,7 @@ def _step(store: Store, effort: Effort) -> int:
 
 def _read(due: Unindexed, room: int, effort: Effort) -> tuple[Indexed, int]:
     position, leaf, is_branched = due.done, due.leaf, due.is_branched
+    count = due.events.count()
     messages: list[tuple[int, int, bytes]] = []
     for line in due.events.lines_from(position):
         if room <= 0 or (effort.is_bounded and len(line) > effort.bytes):
@@ -89,7 +91,12 @@ def _read(due: Unindexed, room: int, effort: Effort) -> tuple[Indexed, int]:
             if (speech := speech_of(event)) and (words := words_of(speech.text)):
                 messages.append((position, speech.at, words))
         position += 1
-    count = due.events.count()
+    else:
+        if position != count:  # or it would be due for ever
+            raise CorruptStoreError(
+                "a transcript lacks some of its events: run `openclaw doctor --session-sqlite "
+                "recover`"
+            )
     indexed = Indexed(due.ref, due.done, position, leaf, is_branched, messages)
     may_walk = not effort.is_bounded or count <= _WALKED_EVENTS_MAX
     if position == count and is_branched and may_walk:
