@@ -27,7 +27,6 @@ MIX |= {"create": 5, "visit": 2}
 # Late may exceed early by this factor, or by this amount.
 ALLOWED = {
     "memory MB": (1.15, 10),
-    "database MB": (1.25, 2),
     "WAL MB": (1.5, 8),
     "open files": (1.1, 8),
     "rate": (1.05, 0),
@@ -117,7 +116,6 @@ def sample(server, state, latencies, seconds):
     ordered = sorted(latencies) or [float("inf")]
     return {
         "memory MB": server.memory_mb(),
-        "database MB": sides.disk_mb(state, "agents/*/agent/*.sqlite"),
         "WAL MB": sides.disk_mb(state, "agents/*/agent/*-wal"),
         "open files": open_files(server.process.pid),
         "rate": len(latencies) / seconds,
@@ -131,7 +129,8 @@ async def soak(server, side, state, options):
     admin = await driver.connect(server.port)
     jobs = [traffic.drive(n, options.rate) for n in range(CONNECTIONS)]
     tasks = [asyncio.create_task(job) for job in [*jobs, traffic.back_up(side, state)]]
-    print(*(f"{head:>11}" for head in ["minute", *ALLOWED, "sessions", "agents/ MB"]), flush=True)
+    heads = ["minute", *ALLOWED, "sessions", "database MB"]
+    print(*(f"{head:>11}" for head in heads), flush=True)
     for number in range(1, round(options.minutes * 60 / options.every) + 1):
         began = perf_counter()
         ended, _ = await asyncio.wait(tasks, timeout=options.every, return_when="FIRST_COMPLETED")
@@ -141,7 +140,8 @@ async def soak(server, side, state, options):
         samples.append(sample(server, state, latencies, perf_counter() - began))
         live = (await admin.call("sessions.list", {"limit": 1}))["totalCount"]
         figures = [number * options.every / 60, *samples[-1].values()]
-        figures += [live, sides.disk_mb(state, "agents/**/*")]
+        # The database is not judged: it keeps each message's receipt for seven days.
+        figures += [live, sides.disk_mb(state, "agents/*/agent/*.sqlite")]
         print(*(f"{figure:11.1f}" for figure in figures), flush=True)
     for task in tasks:
         task.cancel()
