@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -82,7 +83,11 @@ def serving(side, state):
         yield Server(process, port, time.perf_counter() - began)
     finally:
         process.terminate()
-        process.wait()
+        try:
+            process.wait(30)
+        except subprocess.TimeoutExpired:  # Node's gateway sometimes never ends
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
 
 
 def is_ready(port):
