@@ -12,6 +12,7 @@ UPGRADE = (
     b"GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
     b"Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n\r\n"
 )
+PING, PONG = 0x89, 0x8A
 HELLO = {
     "minProtocol": 4,
     "maxProtocol": 4,
@@ -42,7 +43,7 @@ class Connection(asyncio.Protocol):
                 return
             start, self.is_open = data.index(b"\r\n\r\n") + 4, True
             self.opened.set_result(None)
-        while len(data) - start >= 10:
+        while len(data) - start >= 2:
             size, head = data[start + 1], 2
             if size > 125:
                 head = 4 if size == 126 else 10
@@ -51,8 +52,14 @@ class Connection(asyncio.Protocol):
                 break
             if data.startswith(b'{"type":"res"', start + head):
                 self.on_reply(data[start + head : start + head + size])
+            elif data[start] == PING:  # Node drops a client that does not answer
+                body = data[start + head : start + head + size]
+                self.transport.write(bytes((PONG, 0x80 | size, 0, 0, 0, 0)) + body)
             start += head + size
         self.buffer = data[start:]
+
+    def eof_received(self):
+        sys.exit("the gateway has closed a connection")
 
     def send(self, method, params):
         frame = b'{"type":"req","id":"%d","method":"%b","params":%b}' % (

@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -83,11 +82,7 @@ def serving(side, state):
         yield Server(process, port, time.perf_counter() - began)
     finally:
         process.terminate()
-        try:
-            process.wait(30)
-        except subprocess.TimeoutExpired:  # Node's gateway sometimes never ends
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        process.wait()
 
 
 def is_ready(port):
