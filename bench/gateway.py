@@ -58,7 +58,8 @@ class Server:
                     yield fields
 
     def cpu_seconds(self):
-        return sum(int(f[11]) + int(f[12]) for f in self._stats()) / os.sysconf("SC_CLK_TCK")
+        """With that of children that have ended."""
+        return sum(sum(map(int, f[11:15])) for f in self._stats()) / os.sysconf("SC_CLK_TCK")
 
     def memory_mb(self):
         return sum(int(f[21]) for f in self._stats()) * os.sysconf("SC_PAGE_SIZE") / 2**20
