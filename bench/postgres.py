@@ -15,6 +15,8 @@ from tests.postgres_server import running_postgres
 
 CONNECTIONS = 64  # to each gateway
 SENDERS = 2000
+HOT_BYTES = """SELECT pg_total_relation_size('openclaw_main.tails') / count(*)
+    FROM openclaw_main.tails"""
 
 
 def append(n):
@@ -108,7 +110,9 @@ def main():
                     results[f"PostgreSQL, {count}"] = measure(
                         count, url, postgres, scratch, args.seconds
                     )
+                    [[hot]] = postgres.sql(HOT_BYTES, url)
             sized = sizes(postgres, scratch)
+            sized.append(["a message not yet compressed", f"{hot} B"])
     rows = [
         [
             name,

@@ -8,6 +8,7 @@ import click
 import msgspec
 import pytest
 
+from bench import chart
 from openclaw.config.gateway import GatewaySettings
 from openclaw.config.section import Section
 from openclaw.config.settings import Settings
@@ -51,6 +52,11 @@ def test_no_block_escapes_the_tests_by_its_fence():
 
 def test_the_command_reference_is_current():
     assert reference.PAGE.read_text() == reference.page(), "run scripts/cli-reference"
+
+
+def test_the_chart_shows_the_figures_of_its_page():
+    drawn = chart.draw(chart.PAGE.read_text())
+    assert chart.CHART.read_text() == drawn, "run python -m bench.chart"
 
 
 @pytest.mark.parametrize("path", COMMANDS)
