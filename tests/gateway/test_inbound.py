@@ -147,6 +147,17 @@ def test_send_policy(start):
     assert replies(client.inbound("1", "/new"))
 
 
+def test_a_rule_for_dms_holds_for_a_sender_who_may_not_move_the_route(start, model):
+    policy = {"rules": [{"action": "deny", "match": {"chatType": "direct"}}]}
+    client = start(
+        **model.config(),
+        channels={"irc": {"allowFrom": ["1", "*"]}},
+        session={"dmScope": "main", "sendPolicy": policy},
+    ).connect()
+    assert replies(client.inbound("2", "hello")) == []
+    assert client.history("main") == ["hello", "re: hello"]
+
+
 def test_docked_replies_wait_in_the_outbox_until_acknowledged(site):
     site.configure(session=LINKS)
     with serving(site) as gateway:

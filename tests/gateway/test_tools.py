@@ -105,6 +105,15 @@ def test_a_parent_hears_of_a_child_that_someone_else_has_stopped(start, model):
     assert client.event("outbound")["text"].endswith("Failed: the run was aborted")
 
 
+def test_a_parent_s_next_turn_hears_of_a_child_that_a_crash_has_ended(start, model):
+    gateway = start(**model.config())
+    child = result(gateway.connect(), "sessions_spawn", task="hold")["childSessionKey"]
+    gateway.process.kill()
+    gateway.process.wait()
+    start().connect().inbound("ann", "any news?")
+    assert f"{child} was cut short" in json.dumps(model.requests[-1])
+
+
 def test_an_operator_s_fork_of_a_dm_is_out_of_its_reach_and_a_purge_names_it(start, model, site):
     client = start(**model.config()).connect()
     key = client.inbound("ann", "hello")["sessionKey"]

@@ -6,8 +6,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from _fastcore.keys import split
 from openclaw.agent import messages, queue
 from openclaw.agent.context import UNANSWERED
+from openclaw.agent.conversation import may_reply, queue_notice
 from openclaw.agent.draft import Draft
 from openclaw.agent.news import Changed, Due, Ended, Halted
 from openclaw.agent.rules import Rules
@@ -15,8 +17,6 @@ from openclaw.agent.run import Run
 from openclaw.agent.tickets import Ending, Ticket
 from openclaw.agent.turn import Turn
 from openclaw.agent.work import Work
-from openclaw.sessions.entry import Route
-from openclaw.sessions.send_policy import may_send
 from openclaw.store.chunks import Chunk
 
 CUT_SHORT = "the gateway stopped before it had answered: send that again"
@@ -63,7 +63,7 @@ def conclude_lost(rules: Rules, work: Work, draft: Draft, alive: Collection[int]
     lost = [each for each in work.waiting(draft) if each.home not in alive]
     waiting = (each.route for each in lost if each.awaits_answer)
     for route in dict.fromkeys([draft.entry.awaited_route, *waiting]):
-        if route and _may_send(rules, draft, route):
+        if route and may_reply(rules, draft, route.channel):
             work.post(draft.key, messages.letter(draft.key, f"⚠️ {CUT_SHORT}", route))
     if active := draft.entry.active_run:
         ending = Ending(status="aborted", session_id=draft.entry.session_id, ended_at=work.now)
@@ -71,6 +71,7 @@ def conclude_lost(rules: Rules, work: Work, draft: Draft, alive: Collection[int]
     for ticket in lost:
         queue.halt(work, draft, ticket.run_id)
     queue.mark_killed(draft)
+    _tell_parent(work, draft)
     work.news.append(Changed(draft.row(), "patch"))
     queue.advance(work, draft, rules.turns.messages.queue)
 
@@ -81,9 +82,12 @@ def _drop_notices(draft: Draft | None, told: tuple[str, ...]) -> None:
         draft.change(pendingNotices=left or None)
 
 
-def _may_send(rules: Rules, draft: Draft, route: Route) -> bool:
-    policy, entry = rules.settings.session.send_policy, draft.entry
-    return may_send(policy, draft.key, entry.send_policy, route.channel, entry.chat_type)
+def _tell_parent(work: Work, child: Draft) -> None:
+    """Or its model would wait for the result for ever. Another agent's store is out of reach."""
+    key = child.entry.spawned_by
+    parent = work.find(key) if key and split(key)[0] == split(child.key)[0] else None
+    if parent and not parent.is_archived:
+        queue_notice(parent, f"Sub-agent {child.key} was cut short, and will not report back.")
 
 
 def _words(ticket: Ticket, ending: Ending) -> str:
@@ -99,7 +103,7 @@ def _words(ticket: Ticket, ending: Ending) -> str:
 def _deliver(work: Work, rules: Rules, draft: Draft, run: Run, ending: Ending) -> None:
     """To a bridge's request if that is still there; else to the outbox."""
     text, route = _words(run.ticket, ending), run.ticket.route
-    if not (text and route and _may_send(rules, draft, route)):
+    if not (text and route and may_reply(rules, draft, route.channel)):
         return
     ending.is_delivered = True
     if run.ticket.is_awaited and (not run.waiters or any(is_there() for is_there in run.waiters)):

@@ -14,6 +14,7 @@ from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.sessions import freshness
 from openclaw.sessions.commands import Ask, Reset, Send
 from openclaw.sessions.entry import Entry, Route
+from openclaw.sessions.send_policy import may_send
 from openclaw.store.types import Query
 
 _SEND_SETTINGS = {"on": "allow", "off": "deny", "inherit": None}
@@ -22,6 +23,11 @@ _SEND_SETTINGS = {"on": "allow", "off": "deny", "inherit": None}
 def refuse_if_archived(draft: Draft) -> None:
     if draft.is_archived:
         raise InvalidInputError(f"{draft.key} is archived: unarchive it first")
+
+
+def may_reply(rules: Rules, draft: Draft, channel: str | None) -> bool:
+    policy, entry = rules.settings.session.send_policy, draft.entry
+    return may_send(policy, draft.key, entry.send_policy, channel, entry.chat_type)
 
 
 def last_route(draft: Draft | None) -> Route | None:

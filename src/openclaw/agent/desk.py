@@ -31,7 +31,7 @@ Outcome = tuple["asyncio.Future[Any]", Any, Exception | None]
 _RETRY_SECONDS = 0.002
 _GATHER_SECONDS = 0.001
 _SMALL_COMMIT_JOBS = 16
-_QUICK_READ_SECONDS, _READS_IN_A_ROW_MAX = 0.002, 32
+_QUICK_READ_SECONDS, READS_IN_A_ROW_MAX = 0.002, 32
 _LONG_READS = ThreadPoolExecutor(4, "read")
 
 
@@ -273,7 +273,7 @@ def read_each(
     desks: Sequence[Desk], job: Callable[[Desk, Store], T]
 ) -> "list[T] | asyncio.Future[list[T]]":
     """In any order. Hundreds of quick reads make a long one, so others get in between."""
-    reads = [desk.read(partial(job, desk)) for desk in desks[:_READS_IN_A_ROW_MAX]]
+    reads = [desk.read(partial(job, desk)) for desk in desks[:READS_IN_A_ROW_MAX]]
     ready = [each for each in reads if not isinstance(each, asyncio.Future)]
     if len(ready) == len(desks):
         return ready

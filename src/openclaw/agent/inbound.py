@@ -21,7 +21,6 @@ from openclaw.sessions.commands import Ask, Command, Dock, Send
 from openclaw.sessions.entry import Route
 from openclaw.sessions.lifecycle import new_id
 from openclaw.sessions.routing import Source
-from openclaw.sessions.send_policy import may_send
 
 
 class Message(Source, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -82,8 +81,8 @@ class Inbound:
         else:
             reply = conversation.take(work, self._rules, draft, ticket, command)
         in_place = isinstance(command, Dock | Send)
-        replies = self._deliver(work, draft, reply, in_place=in_place) if reply else []
         self._note_interaction(draft)
+        replies = self._deliver(work, draft, reply, in_place=in_place) if reply else []
         if ticket.kind == "note" and not is_new:  # no turn will tell of it
             work.news.append(Changed(draft.row(), "message"))
         is_new = is_new or draft.entry.session_id != session_id
@@ -129,6 +128,8 @@ class Inbound:
         return blake2b(msgspec.json.encode(scope), digest_size=16).digest()
 
     def _note_interaction(self, draft: Draft) -> None:
+        if draft.entry.chat_type != self._from.kind:  # the send policy goes by it
+            draft.change(chatType=self._from.kind)
         delivery = draft.entry.delivery
         is_known = delivery is not None and delivery.context == self._from.route
         if is_known or (
@@ -138,7 +139,7 @@ class Inbound:
             return
         origin = {"provider": self._from.route.channel, "chatType": self._from.kind}
         moved = {"kind": "external", "context": self._from.route, "origin": origin}
-        draft.touch(lastInteractionAt=draft.now, chatType=self._from.kind, delivery=moved)
+        draft.touch(lastInteractionAt=draft.now, delivery=moved)
 
     def _may_give(self, command: Command) -> bool:
         if isinstance(command, Send) or (
@@ -182,11 +183,7 @@ class Inbound:
         An answer about delivery itself is given `in_place`, whatever the route and the policy.
         """
         route = self._from.route if in_place else self._reply_route(draft)
-        policy = self._rules.settings.session.send_policy
-        allowed = may_send(
-            policy, draft.key, draft.entry.send_policy, route.channel, self._from.kind
-        )
-        if not (allowed or in_place):
+        if not (in_place or conversation.may_reply(self._rules, draft, route.channel)):
             return []
         if route is self._from.route:
             return [messages.reply(text, route)]

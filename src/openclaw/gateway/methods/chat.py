@@ -20,7 +20,6 @@ from openclaw.gateway.methods.call import Call, Key, Name, Thinking, method
 from openclaw.gateway.protocol import ADMIN, WRITE, Params
 from openclaw.sessions.commands import Ask, Dock, Reset, Send
 from openclaw.sessions.freshness import reset_type
-from openclaw.sessions.send_policy import may_send
 
 Duration = Annotated[int, Meta(ge=0, le=2**31)]
 
@@ -67,10 +66,7 @@ def take_message(
     if work.find(key) is None:
         call.check_configured(ticket.agent_id)
     draft, _ = conversation.open_fresh(work, rules, key, reset_type(key), CLIENT_CHANNEL)
-    policy, entry = rules.settings.session.send_policy, draft.entry
-    if not isinstance(command, Send) and not may_send(
-        policy, key, entry.send_policy, entry.channel, entry.chat_type
-    ):
+    if not (isinstance(command, Send) or conversation.may_reply(rules, draft, draft.entry.channel)):
         raise InvalidInputError("send blocked by session policy")
     if isinstance(command, Reset) and draft.flags & flags.INCOGNITO:
         raise InvalidInputError("an incognito session cannot start anew: sessions.reset ends it")

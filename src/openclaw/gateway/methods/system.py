@@ -1,6 +1,6 @@
 """Health, status, and notices for a session's next turn."""
 
-from asyncio import Future
+from asyncio import Future, sleep
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -9,7 +9,9 @@ from _fastcore.keys import trim
 from openclaw import __version__, clock, limits
 from openclaw.agent import heartbeat
 from openclaw.agent.conversation import queue_notice
+from openclaw.agent.desk import READS_IN_A_ROW_MAX
 from openclaw.agent.work import Work
+from openclaw.batching import batched
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.gateway import status
 from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
@@ -49,9 +51,12 @@ def health(call: Call, params: Lenient) -> dict[str, Any]:
 
 
 @method("status", READ)
-def gateway_status(call: Call, params: Lenient) -> dict[str, Any]:
+async def gateway_status(call: Call, params: Lenient) -> dict[str, Any]:
     gateway, rules = call.gateway, call.gateway.rules
-    agents = (_agent_status(gateway, desk.agent_id) for desk in gateway.configured)
+    agents: list[dict[str, Any]] = []
+    for desks in batched(list(gateway.configured), READS_IN_A_ROW_MAX):
+        agents += [_agent_status(gateway, desk.agent_id) for desk in desks]
+        await sleep(0)
     return {
         "runtimeVersion": __version__,
         "sessions": status.of_all(agents, rules.settings, rules.models),
