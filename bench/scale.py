@@ -29,6 +29,15 @@ READS = {
 }
 
 
+def uncache(state):
+    """Or a small store would be read from memory, and a large one from the disk."""
+    os.sync()
+    for folder, _, names in os.walk(state):
+        for name in names:
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def measure(name, seed):
     with tempfile.TemporaryDirectory(prefix="openclaw-bench-") as folder:
         side, state = sides.ours(Path(folder)), Path(folder, "state")
@@ -40,7 +49,7 @@ def measure(name, seed):
         def count():
             return side.run(state, *READS["list"]).json()["totalCount"]
 
-        os.sync()
+        uncache(state)
         runs = {"import": run(*IMPORT)}
         os.sync()
         runs["index"] = run(*READS["search"])
