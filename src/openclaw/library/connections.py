@@ -15,6 +15,7 @@ from openclaw.config.paths import Location
 from openclaw.errors import BusyError, ContendedError, InvalidInputError, NotFoundError, StoreError
 from openclaw.library.worker import Worker
 from openclaw.migrate import access
+from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
 from openclaw.store.shelf import Shelf
 from openclaw.store.types import Head, Session
@@ -137,8 +138,12 @@ class Connections:
 
     def _exists(self) -> bool:
         refuse_if_closed(self._is_closed)
-        with access.for_reading(self.location, warn) as opened:
-            return opened.exists
+        if locate(self.location).exists:
+            access.is_behind(self.location, warn)
+            return True
+        if problem := access.loss(self.location):
+            warn(problem)
+        return False
 
 
 def _commit(shelf: Shelf, job: Callable[[Work], T]) -> T:
