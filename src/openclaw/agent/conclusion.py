@@ -14,7 +14,7 @@ from openclaw.agent.draft import Draft
 from openclaw.agent.news import Changed, Due, Ended, Halted
 from openclaw.agent.rules import Rules
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.tickets import Ending, Ticket, decode_ending
 from openclaw.agent.turn import Turn
 from openclaw.agent.work import Work
 from openclaw.store.chunks import Chunk
@@ -54,7 +54,7 @@ def conclude(
 def _stored_already(work: Work, run: Run) -> Ending | None:
     """A commit that seemed to fail, as a database server went down, may have counted."""
     body = run.ticket.receipt and work.receipt(run.ticket.receipt, run.key)
-    ending = msgspec.json.decode(body, type=Ending) if body else None
+    ending = decode_ending(body) if body else None
     return ending if ending and ending.ended_at else None
 
 

@@ -13,7 +13,7 @@ from openclaw.agent.draft import Draft
 from openclaw.agent.news import Changed
 from openclaw.agent.provenance import provenance_of
 from openclaw.agent.rules import Rules
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.agent.tickets import Ending, Ticket, decode_ending
 from openclaw.agent.work import Work
 from openclaw.config.settings import SenderId
 from openclaw.errors import InvalidInputError
@@ -46,9 +46,6 @@ class Taken(Struct, gc=False):
         }
 
 
-_ENDING = msgspec.json.Decoder(Ending)
-
-
 class Inbound:
     """Checks and routes when it is made; `store` is its job at the agent's desk."""
 
@@ -65,7 +62,7 @@ class Inbound:
         message, key, sender = self._message, self.routed.stored_key, self._from.sender
         digest = self._digest() if message.idempotency_key else b""
         if digest and (stored := work.receipt(digest, key)):
-            return Taken(key, digest.hex(), _ENDING.decode(stored), True)
+            return Taken(key, digest.hex(), decode_ending(stored), True)
         kind = self._from.reset_type
         draft, is_new = conversation.open_fresh(work, self._rules, key, kind, sender.channel)
         session_id, ticket = draft.entry.session_id, self._ticket(draft, digest, is_new=is_new)

@@ -28,9 +28,7 @@ class Rules:
         self.commands = CommandParser(settings, self.models)
         self.reset_policy = lru_cache(256)(partial(policy_for, settings.session))
         self.workspace = lru_cache(None)(self._workspace)
-        agents = self.turns.agents
-        named = agents.entries.items() or [(agent.id, agent) for agent in agents.list]
-        self._agents = {ids.agent_id(name): agent for name, agent in named}
+        self._agents = ids.by_agent_id(self.turns.agents.entries, self.turns.agents.list)
 
     @cached_property
     def keeps_trajectories(self) -> bool:

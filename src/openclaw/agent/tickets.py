@@ -74,3 +74,6 @@ class Ending(Struct, omit_defaults=True, kw_only=True):
     def cause(self) -> str:
         """Of one that is not ok."""
         return self.error or "the run was aborted"
+
+
+decode_ending = msgspec.json.Decoder(Ending).decode

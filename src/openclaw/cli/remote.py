@@ -86,7 +86,6 @@ def perform_here(
 
 def perform(config: Config, operation: Restore | Purge, result: type[T], label: str) -> T:
     """In the gateway that serves the stores, or else here."""
-    address = finding.serving(config, operation.locations(), Wish())
-    if address and address.is_ours_and_local:
+    if address := finding.taking_jobs(config, operation.locations()):
         return hand_over(address, operation, result, label)
     return perform_here(config, operation, result, label)

@@ -97,9 +97,9 @@ def _catch_up(config: Config, location: Location, store: Store) -> None:
     from openclaw.gateway import finding
     from openclaw.maintenance.operations import Index
 
-    address = finding.serving(config, [location], finding.Wish())
+    address = finding.taking_jobs(config, [location])
     label, due = f"Indexing {location.agent_id}", store.search.count_due()
-    if address and address.is_ours_and_local:
+    if address:
         remote.hand_over(
             address,
             Index(location),

@@ -1,12 +1,28 @@
 """Agent and account ids, which also name directories."""
 
 import re
+from collections.abc import Iterable, Mapping
+from typing import Protocol, TypeVar
 
 from _fastcore.keys import fold
 
 MAIN_AGENT = "main"
 DEFAULT_ACCOUNT = "default"
 ID_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
+
+
+class _Listed(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+A = TypeVar("A", bound=_Listed)
+
+
+def by_agent_id(entries: Mapping[str, A], listed: Iterable[A]) -> dict[str, A]:
+    """Of `agents.entries`, or else of `agents.list`."""
+    named = entries.items() or [(agent.id, agent) for agent in listed]
+    return {agent_id(name): agent for name, agent in named}
 
 
 def agent_id(value: str | None) -> str:

@@ -112,8 +112,7 @@ class Settings(Section, frozen=True):
     @cached_property
     def roster(self) -> dict[str, AgentSettings]:
         """The configured agents by id, in the file's order."""
-        named = self.agents.entries.items() or [(agent.id, agent) for agent in self.agents.list]
-        roster = {ids.agent_id(name): agent for name, agent in named}
+        roster = ids.by_agent_id(self.agents.entries, self.agents.list)
         return roster or {ids.MAIN_AGENT: AgentSettings()}
 
     @cached_property

@@ -104,8 +104,7 @@ class ToolSettings(Section, frozen=True):
 
     @cached_property
     def _agents(self) -> dict[str, AgentTools]:
-        named = self.agents.entries.items() or [(agent.id, agent) for agent in self.agents.list]
-        return {ids.agent_id(name): agent for name, agent in named}
+        return ids.by_agent_id(self.agents.entries, self.agents.list)
 
     def of_agent(self, agent_id: str) -> AgentTools:
         return self._agents.get(agent_id, _NO_SETTINGS)

@@ -2,10 +2,8 @@
 
 import asyncio
 
-import msgspec
-
 from openclaw.agent.desk import Desk
-from openclaw.agent.tickets import Ending, decode_ticket
+from openclaw.agent.tickets import Ending, decode_ending, decode_ticket
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.contract import Store
 
@@ -32,4 +30,4 @@ async def ending_of(desk: Desk, key: str, run_id: str, receipt: bytes) -> Ending
         await asyncio.sleep(_LOOK_SECONDS)
     store = desk.reader()
     stored = store.mail.receipt(receipt) if store else None
-    return msgspec.json.decode(stored, type=Ending) if stored else Ending(status="aborted")
+    return decode_ending(stored) if stored else Ending(status="aborted")

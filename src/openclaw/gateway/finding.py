@@ -93,3 +93,9 @@ def serving(config: Config, locations: Sequence[Location], wish: Wish) -> Addres
         )
     is_only_a_client = _named_url(config) and all(map(access.is_blank, locations))
     return usual(config, wish) if is_only_a_client else None
+
+
+def taking_jobs(config: Config, locations: Sequence[Location]) -> Address | None:
+    """The one that serves them, if it is ours and on this machine."""
+    address = serving(config, locations, Wish())
+    return address if address and address.is_ours_and_local else None

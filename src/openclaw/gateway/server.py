@@ -41,7 +41,7 @@ def run(config: Config, port: int, bind: str | None, given: Secret) -> None:
     host = _HOSTS.get(bind or settings.bind)
     if host is None:
         raise ConfigError(f"gateway.bind {settings.bind!r} cannot be honoured: use loopback or lan")
-    if config.location(config.settings.default_agent).url:
+    if config.store_url:
         postgres()  # says so if the driver is missing
     _allow_many_files()
     with ownership.own(config.paths.state) as owned:

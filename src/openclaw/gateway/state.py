@@ -57,7 +57,7 @@ class Gateway:
         self._by_database: dict[str, Desk] = {}
         self.stores: list[Desk] = []
         self.incognito: dict[str, Desk] = {}  # by agent
-        self.url = config.location(config.settings.default_agent).url
+        self.url = config.store_url
         self.home = secrets.randbelow(2**31 - 1) + 1 if self.url else 0
         self.cluster: Cluster | None = None
         self.configure(config)

@@ -19,7 +19,7 @@ _HAND_OVER = "sessions.maintain"
 
 def perform(config: Config, operation: Cleanup | Restore, result: type[T]) -> T:
     with as_store_error():
-        if address := _gateway(config, operation.locations()):
+        if address := finding.taking_jobs(config, operation.locations()):
             return msgspec.convert(_call(address, _HAND_OVER, operation), result)
         done = operation.perform(Context(config.settings, warn))
     assert isinstance(done, result)
@@ -28,7 +28,7 @@ def perform(config: Config, operation: Cleanup | Restore, result: type[T]) -> T:
 
 def delete(config: Config, location: Location, session: Address) -> bool:
     with as_store_error():
-        if address := _gateway(config, [location]):
+        if address := finding.taking_jobs(config, [location]):
             params = {"key": session.key, "agentId": session.agent_id}
             return bool(_call(address, "sessions.delete", params)["deleted"])
         outcome = Delete(location, session.key, None, False).perform(Context(config.settings, warn))
@@ -39,14 +39,9 @@ def delete(config: Config, location: Location, session: Address) -> bool:
 
 def index_in_gateway(config: Config, location: Location) -> bool:
     """False if there is none."""
-    if address := _gateway(config, [location]):
+    if address := finding.taking_jobs(config, [location]):
         _call(address, _HAND_OVER, Index(location))
     return address is not None
-
-
-def _gateway(config: Config, locations: list[Location]) -> finding.Address | None:
-    address = finding.serving(config, locations, finding.Wish())
-    return address if address and address.is_ours_and_local else None
 
 
 def _call(address: finding.Address, method: str, params: object) -> Any:

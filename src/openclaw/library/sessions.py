@@ -9,9 +9,10 @@ from typing import Literal, Self
 import msgspec
 
 from _fastcore import flags
-from _fastcore.keys import fold, normalize, split
+from _fastcore.keys import normalize, split
 from openclaw import clock, limits
 from openclaw.agent import inbound
+from openclaw.agent.provenance import provenance_of
 from openclaw.agent.rules import Rules
 from openclaw.agent.tickets import CLIENT_CHANNEL
 from openclaw.agent.work import Work
@@ -111,12 +112,11 @@ class Sessions:
             check_whole(name, value)
         try:
             message = msgspec.convert(fields, inbound.Message)
-            routed = inbound.Inbound(self._rules, message).routed
+            found = provenance_of(self._rules, message, message.sender_id)
         except ValueError as error:
             raise InvalidInputError(f"cannot route this: {error}") from None
-        key, is_group = routed.stored_key, fold(kind) in ("group", "channel")
-        policy = reset_type(key, is_group=is_group, is_thread=bool(thread))
-        return Address(key, routed.agent_id, fold(channel), policy)
+        routed = found.routed
+        return Address(routed.stored_key, routed.agent_id, found.sender.channel, found.reset_type)
 
     def address(self, session: Address | str) -> Address:
         """The full key and the agent that a key stands for."""

@@ -1,7 +1,7 @@
 """One store's use of the server: it holds a connection only for a statement or a transaction."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from time import monotonic
 from typing import Any
@@ -64,6 +64,16 @@ class PostgresDb:
             with suppress(psycopg.Error):
                 link.command("ROLLBACK")
             self.server.give_back(link)
+
+    @contextmanager
+    def inside(self, script: str) -> Iterator[None]:
+        """A transaction that the script starts. It is committed unless the block fails."""
+        self.begin(script)
+        try:
+            yield
+            self.commit()
+        finally:
+            self.roll_back()
 
     def end(self) -> None:
         """A transaction that wrote nothing. After ROLLBACK, psycopg would prepare all anew."""

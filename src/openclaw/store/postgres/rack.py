@@ -65,16 +65,12 @@ class PostgresRack:
     def _take_in(self, name: str, file: PackBytes) -> None:
         """On a connection of its own and under no lock, so that no gateway waits for it."""
         db = PostgresDb(self._db.server, self._db.schema)
-        db.begin("BEGIN")
-        try:
+        with db.inside("BEGIN"):
             for number, offset in enumerate(range(0, file.size, _PART_BYTES)):
                 part = name, number, file.read(offset, _PART_BYTES)
                 db.execute("INSERT INTO pack_parts VALUES (?, ?, ?)", part)
             if checksum(_StoredBytes(db, name, name, file.size)) != checksum(file):
                 raise StoreError(f"{self.path(name)} does not read back as written")
-            db.commit()
-        finally:
-            db.roll_back()
 
     def remove(self, name: str) -> None:
         locks.check_held(self._db)

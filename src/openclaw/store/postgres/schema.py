@@ -255,17 +255,13 @@ def version(db: PostgresDb) -> int:
 def migrate(db: PostgresDb, agent_id: str) -> None:
     if version(db) == len(MIGRATIONS):
         return
-    db.begin(f"BEGIN; SELECT pg_advisory_xact_lock({locks.number_of(db.schema, 'write')})")
-    try:
+    with db.inside(f"BEGIN; SELECT pg_advisory_xact_lock({locks.number_of(db.schema, 'write')})"):
         # Read again under the lock: another process may have just done this.
         if not (found := version(db)):
             _create(db, agent_id)
         for step in MIGRATIONS[found:]:
             db.command(step)
         db.execute("UPDATE about SET version = ?", (len(MIGRATIONS),))
-        db.commit()
-    finally:
-        db.roll_back()
 
 
 def _create(db: PostgresDb, agent_id: str) -> None:

@@ -54,21 +54,12 @@ class PostgresStore(SqlStore):
     # Transactions
 
     @contextmanager
-    def _inside(self, script: str) -> Iterator[None]:
-        self._db.begin(script)
-        try:
-            yield
-            self._db.commit()
-        finally:
-            self._db.roll_back()
-
-    @contextmanager
     def snapshot(self) -> Iterator[None]:
         script = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         if self._db.deadline:
             left_ms = max(1, round(1000 * (self._db.deadline - monotonic())))
             script += f"; SET LOCAL statement_timeout = {left_ms}"
-        with nullcontext() if self._db.link else self._inside(script):
+        with nullcontext() if self._db.link else self._db.inside(script):
             yield
 
     @contextmanager
@@ -89,14 +80,14 @@ class PostgresStore(SqlStore):
             return
         assert self.pace
         locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock({self._write_lock})"
-        with self.pace.turn(), self._inside(locking):
+        with self.pace.turn(), self._db.inside(locking):
             locks.check_held(self._db)
             yield
 
     @contextmanager
     def _shared_transaction(self) -> Iterator[None]:
         locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock_shared({self._write_lock})"
-        with nullcontext() if self._db.link else self._inside(locking):
+        with nullcontext() if self._db.link else self._db.inside(locking):
             locks.check_held(self._db)
             yield
 
