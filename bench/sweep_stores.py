@@ -12,9 +12,9 @@ from bench import gateway, sides
 from bench.offline import IMPORT
 from openclaw import open as open_sessions
 from openclaw.config.loading import standard_location
-from openclaw.store import indexing
 from openclaw.store.entries import EntrySplitter
 from openclaw.store.opening import open_at
+from openclaw.store.search import indexing
 from tests.support import Site
 from tests.ui.seeding import seed, session, stream, talk
 

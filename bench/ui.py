@@ -10,8 +10,8 @@ from time import perf_counter
 
 from bench import sides
 from openclaw.config.loading import standard_location
-from openclaw.store import indexing
 from openclaw.store.opening import open_at
+from openclaw.store.search import indexing
 from tests.serving import TOKEN, serving
 from tests.support import Site
 from tests.ui.browsing import DESKTOP, address_of, chromium

@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from openclaw.store.postgres.server import server_at
+from openclaw.store.postgres.pool import server_at
 from tests.serving import eventually
 
 PASSWORD = "hunter2-of-the-tests"

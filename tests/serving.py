@@ -9,7 +9,7 @@ from itertools import count
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from openclaw.gateway import ownership
+from openclaw.client import gateway_lock
 
 TOKEN = "test-token"
 ADMIN, WRITE, READ = "operator.admin", "operator.write", "operator.read"
@@ -114,7 +114,7 @@ class Served:
 
     def _announced_url(self):
         assert self.process.poll() is None, self.log.read_text()
-        presence = ownership.find(str(self.site.state))
+        presence = gateway_lock.find(str(self.site.state))
         return presence and presence.url
 
     def open(self, **options):

@@ -23,7 +23,7 @@ _NAMES = {
     "library.types": ("Address", "Message", "SessionInfo"),
     "maintenance.cleanup": ("Summary",),
     "maintenance.restoring": ("Restored",),
-    "store.searching": ("Hit",),
+    "store.search.searching": ("Hit",),
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 

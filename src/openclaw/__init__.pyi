@@ -12,6 +12,6 @@ from openclaw.library.types import Message as Message
 from openclaw.library.types import SessionInfo as SessionInfo
 from openclaw.maintenance.cleanup import Summary as Summary
 from openclaw.maintenance.restoring import Restored as Restored
-from openclaw.store.searching import Hit as Hit
+from openclaw.store.search.searching import Hit as Hit
 
 __version__: str

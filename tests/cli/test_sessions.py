@@ -190,4 +190,10 @@ def test_a_list_loads_only_what_it_needs(site):
     )
     loaded = {line.rpartition(b"|")[2].strip().decode() for line in run.stderr.splitlines()}
     assert "_fastcore.keys" in loaded
-    assert not loaded & {"asyncio", "hashlib", "pyjson5", "dotenv", "openclaw.migrate.legacy"}
+    assert not loaded & {
+        "asyncio",
+        "hashlib",
+        "pyjson5",
+        "dotenv",
+        "openclaw.migrate.legacy.source",
+    }

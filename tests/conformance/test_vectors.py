@@ -18,7 +18,7 @@ from openclaw.sessions import freshness, keys
 from openclaw.sessions.entry import kind_of, parse_entry, row_flags
 from openclaw.sessions.routing import Router, Source
 from openclaw.sessions.send_policy import may_send
-from openclaw.store import reasons
+from openclaw.store.packs import reasons
 from openclaw.store.sqlite.store import scratch_store
 from openclaw.store.types import Query
 from tests.conformance import shared

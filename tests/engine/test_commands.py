@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import openclaw
 from openclaw.config.loading import standard_location
 from openclaw.store.opening import open_at
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.pack_store import Shelf
 from tests.model import running_model
 from tests.serving import eventually, serving
 

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from openclaw.agent.cron_jobs import Every, Expression
+from openclaw.agent.cron.jobs import Every, Expression
 from tests.gateway.test_turns import OWNER, said, write_workspace
 from tests.serving import eventually
 

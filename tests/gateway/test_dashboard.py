@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from openclaw import clock, limits
-from openclaw.agent import excerpt
 from openclaw.errors import InvalidInputError
-from openclaw.gateway import passes
+from openclaw.gateway.auth import passes
 from openclaw.sessions.events import active_path
+from openclaw.store import excerpt
 from tests.serving import ADMIN, READ, WRITE, eventually, serving
 from tests.ui.seeding import said, seed, session, stream, talk
 

@@ -3,7 +3,7 @@ import json
 import openai
 import pytest
 
-from openclaw.gateway import ownership
+from openclaw.client import gateway_lock
 from openclaw.store.sqlite.store import open_store
 from tests.serving import READ, TOKEN, WRITE, dm, eventually
 from tests.support import DAY, files_holding, joined, transcript
@@ -264,7 +264,7 @@ def test_a_local_turn_needs_no_gateway_and_leaves_none(site, model):
     site.configure(**model.config())
     assert site.ok("agent", "--local", "--agent", "main", "-m", "hi").out == "re: hi\n"
     assert "re: hi" in site.ok("sessions", "show", "main").out
-    assert ownership.find(str(site.state)) is None
+    assert gateway_lock.find(str(site.state)) is None
 
 
 def test_a_purge_answers_the_requests_that_wait_in_its_session(start, site, model):

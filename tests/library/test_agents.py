@@ -12,7 +12,7 @@ import pytest
 from agents.memory import Session
 
 import openclaw
-from openclaw.agent.work import Work
+from openclaw.engine.batch import Work
 from openclaw.library.agents import OpenClawSession
 from tests.model import running_model
 from tests.serving import eventually, serving

@@ -1,5 +1,5 @@
-from openclaw.agent import history
-from openclaw.agent.draft import Draft
+from openclaw.engine.draft import Draft
+from openclaw.store import history
 
 
 def test_messages_in_bulk_continue_the_conversation_from_any_iterable():

@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from openclaw.agent.history import conversation
 from openclaw.library import recent
 from openclaw.store.chunks import Generated
+from openclaw.store.history import conversation
 from tests.support import encode, joined, transcript
 
 ODDITIES = [

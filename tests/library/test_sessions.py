@@ -12,7 +12,7 @@ import pytest
 
 import openclaw
 from openclaw import clock, limits
-from openclaw.agent.work import Work
+from openclaw.engine.batch import Work
 from openclaw.store.opening import open_at
 from tests.model import running_model
 from tests.serving import eventually, serving, texts

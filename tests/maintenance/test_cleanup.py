@@ -7,7 +7,7 @@ from openclaw.config import retention
 from openclaw.config.checking import check
 from openclaw.config.variables import Variables
 from openclaw.maintenance.plan import Request, make_plan
-from openclaw.store import reasons
+from openclaw.store.packs import reasons
 from openclaw.store.sqlite.store import open_store
 from tests.support import DAY, MAIN, contents, entry, files_holding, joined, message, transcript
 

@@ -1,10 +1,10 @@
 from contextlib import contextmanager
 
+from openclaw.engine.opening import for_writing
 from openclaw.maintenance.restoring import revive
-from openclaw.migrate.access import for_writing
-from openclaw.store import reasons
-from openclaw.store.pack_format import Packed
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs import reasons
+from openclaw.store.packs.format import Packed
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.sqlite.store import open_store
 from openclaw.store.types import Pace
 from tests.support import message

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from openclaw import files, limits
-from openclaw.migrate import import_archive
+from openclaw.migrate.legacy import import_archive
 from openclaw.store.sql.streams import ChunkWriter
 from tests.support import IMPORT, MAIN, Site, contents, encode, joined, message, transcript
 

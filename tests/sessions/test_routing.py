@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from openclaw.agent.inbound import Inbound, Message
-from openclaw.agent.rules import Rules
 from openclaw.config.loading import from_data
 from openclaw.config.paths import Paths
+from openclaw.engine.inbound.bridge import Inbound, Message
+from openclaw.engine.rules import Rules
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.freshness import daily_boundary
 from tests.serving import dm

@@ -19,9 +19,9 @@ from msgspec.structs import replace
 
 from openclaw import limits
 from openclaw.config.loading import standard_location
+from openclaw.engine.opening import for_writing
 from openclaw.maintenance import restoring
-from openclaw.migrate.access import for_writing
-from openclaw.store import reasons
+from openclaw.store.packs import reasons
 from openclaw.store.types import Query
 from tests.support import encode, message
 

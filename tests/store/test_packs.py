@@ -1,8 +1,8 @@
 import json
 
-from openclaw.migrate.access import for_writing
-from openclaw.store import reasons
+from openclaw.engine.opening import for_writing
 from openclaw.store.chunks import zstd
+from openclaw.store.packs import reasons
 from tests.support import MAIN, message
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from openclaw.errors import SlowError
 from openclaw.sessions.queries import phrases_of
-from openclaw.store import indexing
 from openclaw.store.opening import open_at
-from openclaw.store.searching import Search, search
+from openclaw.store.search import indexing
+from openclaw.store.search.searching import Search, search
 from openclaw.store.sqlite.store import memory_store
 from openclaw.store.types import Sought
 from tests.support import MAIN, encode, entry, message, transcript

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from openclaw import clock
 from openclaw.batching import batched
 from openclaw.config.loading import standard_location
-from openclaw.migrate import access
+from openclaw.engine import opening
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import Sealed, reblock, seal
 from openclaw.store.entries import StoredEntry
@@ -63,6 +63,6 @@ def session(rest, events=None, days_old=0.0, agent="main", earlier=(), **fields)
 
 def seed(site, sessions, agent="main", url=""):
     location = replace(standard_location(str(site.state), agent), url=url)
-    with access.for_writing(location, print) as shelf:
+    with opening.for_writing(location, print) as shelf:
         for batch in batched(sessions, 20_000):
             shelf.store.adopt(batch)

@@ -1,1 +1,1 @@
-"""Conversations as they happen: messages come in, and are stored in groups."""
+"""Runs and turns: calling a model for a session, with its context and tools."""

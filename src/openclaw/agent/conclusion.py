@@ -7,16 +7,16 @@ import msgspec
 from msgspec.structs import replace
 
 from _fastcore.keys import split
-from openclaw.agent import messages, queue
-from openclaw.agent.context import UNANSWERED
-from openclaw.agent.conversation import may_reply, queue_notice
-from openclaw.agent.draft import Draft
-from openclaw.agent.news import Changed, Due, Ended, Halted
-from openclaw.agent.rules import Rules
+from openclaw.agent.context.reading import UNANSWERED
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ending, Ticket, decode_ending
 from openclaw.agent.turn import Turn
-from openclaw.agent.work import Work
+from openclaw.engine import messages, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.conversation import may_reply, queue_notice
+from openclaw.engine.draft import Draft
+from openclaw.engine.notifications import Changed, Due, Ended, Halted
+from openclaw.engine.rules import Rules
+from openclaw.engine.run_requests import Ending, Ticket, decode_ending
 from openclaw.store.chunks import Chunk
 
 CUT_SHORT = "the gateway stopped before it had answered: send that again"

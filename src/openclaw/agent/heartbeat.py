@@ -1,11 +1,11 @@
 """A turn that nobody asked for, in a session of its own beside the one that it looks after."""
 
-from openclaw.agent import conversation, privacy, queue
-from openclaw.agent.draft import Draft
-from openclaw.agent.rules import Rules
-from openclaw.agent.tickets import Ticket
-from openclaw.agent.work import Work
 from openclaw.config.turns import Heartbeat
+from openclaw.engine import conversation, privacy, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.draft import Draft
+from openclaw.engine.rules import Rules
+from openclaw.engine.run_requests import Ticket
 from openclaw.sessions.entry import Route
 from openclaw.sessions.lifecycle import new_id
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from openclaw import clock
-from openclaw.agent.desk import Desk
-from openclaw.agent.news import Told
-from openclaw.agent.tickets import Ending, Ticket
+from openclaw.engine.notifications import Told
+from openclaw.engine.run_requests import Ending, Ticket
+from openclaw.engine.writer import Desk
 
 # Each delta repeats all the text so far, so they are merged.
 _DELTA_SECONDS = 0.05

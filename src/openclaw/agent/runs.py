@@ -8,19 +8,19 @@ from contextlib import suppress
 from functools import partial
 
 from openclaw import clock, limits
-from openclaw.agent import messages
 from openclaw.agent.audit import Audit
 from openclaw.agent.conclusion import CUT_SHORT, conclude
-from openclaw.agent.desk import Desk
-from openclaw.agent.news import Disowned, Due, Ended, Halted, RunNews, Told
-from openclaw.agent.provider import Provider
-from openclaw.agent.refusals import OverflowModelError
+from openclaw.agent.model.errors import OverflowModelError
+from openclaw.agent.model.provider import Provider
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ending
-from openclaw.agent.tools.caller import Host
+from openclaw.agent.tools.context import Host
 from openclaw.agent.tools.sending import report_back
 from openclaw.agent.turn import Turn
-from openclaw.agent.work import Work
+from openclaw.engine import messages
+from openclaw.engine.batch import Work
+from openclaw.engine.notifications import Disowned, Due, Ended, Halted, RunNews, Told
+from openclaw.engine.run_requests import Ending
+from openclaw.engine.writer import Desk
 from openclaw.errors import ConfigError, OpenClawError
 from openclaw.faults import log_unexpected
 

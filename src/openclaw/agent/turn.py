@@ -9,18 +9,19 @@ from msgspec.structs import replace
 
 from _fastcore import flags
 from openclaw import clock, limits
-from openclaw.agent import compaction, messages, prompt
-from openclaw.agent.completion import Completion
-from openclaw.agent.context import REASONING, Context, item_of, read_context
-from openclaw.agent.draft import Draft
-from openclaw.agent.provider import Endpoint, Provider
-from openclaw.agent.recall import recalled
-from openclaw.agent.refusals import ModelError, OverflowModelError
+from openclaw.agent.context import compaction, prompt
+from openclaw.agent.context.reading import REASONING, Context, item_of, read_context
+from openclaw.agent.context.recall import recalled
+from openclaw.agent.model.completion import Completion
+from openclaw.agent.model.errors import ModelError, OverflowModelError
+from openclaw.agent.model.provider import Endpoint, Provider
 from openclaw.agent.run import Run
-from openclaw.agent.tools import box
-from openclaw.agent.tools.caller import Caller, Host
-from openclaw.agent.trace import Trace
-from openclaw.agent.work import Work
+from openclaw.agent.tools import calling
+from openclaw.agent.tools.context import Caller, Host
+from openclaw.agent.trajectory import Trace
+from openclaw.engine import messages
+from openclaw.engine.batch import Work
+from openclaw.engine.draft import Draft
 from openclaw.errors import NotFoundError
 from openclaw.sessions.entry import ActiveRun, parse_entry
 
@@ -121,7 +122,7 @@ class Turn:
     ) -> None:
         caller = None
         for rounds_left in reversed(range(limits.TOOL_ROUNDS_MAX)):
-            tools: dict[str, Any] = {"tools": box.schemas(names)} if names else {}
+            tools: dict[str, Any] = {"tools": calling.schemas(names)} if names else {}
             is_last = names and not rounds_left
             choice = {"tool_choice": "none"} if is_last else {}
             completion = await self._ask(endpoint, preface, keep, tools | choice)
@@ -149,7 +150,7 @@ class Turn:
         if "partialArgs" in call:
             result = {"status": "error", "error": "the arguments are not a whole JSON object"}
         elif name in offered:
-            result = await box.call(caller, name, call["arguments"])
+            result = await calling.call(caller, name, call["arguments"])
         content = [{"type": "text", "text": msgspec.json.encode(result).decode()}]
         about = {"role": "toolResult", "toolCallId": call["id"], "toolName": name}
         outcome = {"content": content, "isError": "error" in result, "timestamp": clock.now_ms()}

@@ -10,9 +10,9 @@ import click
 from openclaw import limits
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import json_option, load_config
+from openclaw.client import discovery, temporary_gateway
+from openclaw.client.discovery import Wish
 from openclaw.errors import InvalidInputError, OpenClawError
-from openclaw.gateway import finding, transient
-from openclaw.gateway.finding import Wish
 from openclaw.sessions.lifecycle import new_id
 
 _FILE_CHARS_MAX = 4 * limits.MIB
@@ -62,7 +62,9 @@ def agent(
     params |= {"message": text, "timeout": timeout, "idempotencyKey": new_id()}
     config = load_config()
     source = (
-        transient.gateway(config.paths) if local else nullcontext(finding.usual(config, Wish()))
+        temporary_gateway.gateway(config.paths)
+        if local
+        else nullcontext(discovery.usual(config, Wish()))
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (

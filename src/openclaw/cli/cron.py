@@ -7,17 +7,17 @@ import click
 from openclaw import clock
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import Count, json_option, load_config
+from openclaw.client import discovery
+from openclaw.client.discovery import Wish
 from openclaw.config.quantities import parse_duration
 from openclaw.errors import OpenClawError
-from openclaw.gateway import finding
-from openclaw.gateway.finding import Wish
 
 _CALL_TIMEOUT_MS = 30_000
 
 
 def _call(wish: Wish, method: str, **params: Any) -> Any:
     with remote.connect(
-        finding.usual(load_config(), wish), wish.timeout_ms or _CALL_TIMEOUT_MS
+        discovery.usual(load_config(), wish), wish.timeout_ms or _CALL_TIMEOUT_MS
     ) as gateway:
         return gateway.call(
             method, {name: value for name, value in params.items() if value is not None}

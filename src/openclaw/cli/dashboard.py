@@ -7,8 +7,8 @@ import click
 
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import load_config
-from openclaw.gateway import finding
-from openclaw.gateway.finding import Wish
+from openclaw.client import discovery
+from openclaw.client.discovery import Wish
 
 _TIMEOUT_MS = 10_000
 
@@ -26,7 +26,7 @@ def dashboard(no_open: bool, wish: Wish) -> None:
       openclaw dashboard
       openclaw dashboard --no-open
     """
-    address = finding.usual(load_config(), wish)
+    address = discovery.usual(load_config(), wish)
     with remote.connect(address, wish.timeout_ms or _TIMEOUT_MS) as gateway:
         code = gateway.call("dashboard.link", {})["code"]
     url = urlsplit(address.shown)

@@ -10,11 +10,11 @@ import msgspec
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import json_option, load_config
 from openclaw.cli.progress import Progress
+from openclaw.client import gateway_lock
 from openclaw.config import ids
 from openclaw.config.gateway import ignored_settings
 from openclaw.config.loading import Config
 from openclaw.errors import InvalidInputError
-from openclaw.gateway import ownership
 from openclaw.maintenance import doctor as checks
 from openclaw.migrate import node_state
 from openclaw.migrate.report import Report
@@ -71,7 +71,7 @@ def doctor(
     pairs = _pairs(config, agent, store, all_agents, origin)
     if mode in checks.WRITING_MODES:
         for state in {config.paths.state, *(target.state for _, target in pairs if target.state)}:
-            ownership.refuse_while_gateway_runs(state)
+            gateway_lock.refuse_while_gateway_runs(state)
     if mode == "import":
         with Progress() as bar:
             outcome = checks.import_all(

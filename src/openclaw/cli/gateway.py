@@ -8,10 +8,10 @@ import msgspec
 
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import json_option, load_config
+from openclaw.client import discovery
+from openclaw.client.credentials import Secret
+from openclaw.client.discovery import Wish
 from openclaw.config.gateway import gateway_settings, port_of
-from openclaw.gateway import finding
-from openclaw.gateway.credentials import Secret
-from openclaw.gateway.finding import Wish
 
 _CALL_TIMEOUT_MS = 10_000
 
@@ -85,7 +85,7 @@ def call(method: str, params: str, wish: Wish, expect_final: bool, as_json: bool
     except (ValueError, RecursionError) as error:
         raise click.UsageError(f"--params is not JSON: {error}") from None
     with remote.connect(
-        finding.usual(load_config(), wish), wish.timeout_ms or _CALL_TIMEOUT_MS
+        discovery.usual(load_config(), wish), wish.timeout_ms or _CALL_TIMEOUT_MS
     ) as connection:
         payload = connection.call(method, parsed, expect_final=expect_final)
     terminal.print_lines([] if as_json else [f"Gateway call: {method}"])

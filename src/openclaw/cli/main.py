@@ -27,14 +27,13 @@ _COMMANDS = (
     "doctor",
     "gateway",
     "security",
-    "sessions",
     "status",
 )
 
 
 @click.group(
     cls=LazyGroup,
-    modules={name: name for name in _COMMANDS},
+    modules={name: name for name in _COMMANDS} | {"sessions": "sessions.group"},
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option("--profile", metavar="NAME", help="Keep state in ~/.openclaw-NAME.")

@@ -11,16 +11,16 @@ import msgspec
 from openclaw.cli import terminal
 from openclaw.cli.options import Command, Count
 from openclaw.cli.progress import Progress
+from openclaw.client import discovery
+from openclaw.client.credentials import Secret
+from openclaw.client.discovery import Address, Wish
+from openclaw.client.protocol import ProtocolError
 from openclaw.config.loading import Config
-from openclaw.gateway import finding
-from openclaw.gateway.credentials import Secret
-from openclaw.gateway.finding import Address, Wish
-from openclaw.gateway.protocol import ProtocolError
 from openclaw.maintenance import cleanup
-from openclaw.maintenance.operations import Cleanup, Context, Purge, Restore
+from openclaw.maintenance.jobs import Cleanup, Context, Purge, Restore
 
 if TYPE_CHECKING:
-    from openclaw.gateway.client import Connection
+    from openclaw.client.connection import Connection
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ def connection_options(command: Command) -> Command:
 def connect(
     address: Address, timeout_ms: int | None = None
 ) -> AbstractContextManager["Connection"]:
-    from openclaw.gateway.client import connected  # only once a gateway is there
+    from openclaw.client.connection import connected  # only once a gateway is there
 
     return connected(address, timeout_ms)
 
@@ -86,6 +86,6 @@ def perform_here(
 
 def perform(config: Config, operation: Restore | Purge, result: type[T], label: str) -> T:
     """In the gateway that serves the stores, or else here."""
-    if address := finding.taking_jobs(config, operation.locations()):
+    if address := discovery.taking_jobs(config, operation.locations()):
         return hand_over(address, operation, result, label)
     return perform_here(config, operation, result, label)

@@ -10,12 +10,12 @@ import click
 from openclaw import clock
 from openclaw.cli import cells, remote, terminal
 from openclaw.cli.options import json_option, load_config
+from openclaw.client import discovery
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
+from openclaw.engine import opening
 from openclaw.errors import OpenClawError, StoreError
-from openclaw.gateway import finding
 from openclaw.gateway import status as summary
-from openclaw.migrate import access
 from openclaw.sessions.models import Models
 
 _PROBE_MS = 3000
@@ -44,7 +44,7 @@ def _agents(config: Config, models: Models) -> Iterator[dict[str, Any]]:
     for location in config.configured_locations():
         agent, now = location.agent_id, clock.now_ms()
         try:
-            with access.for_reading(location, terminal.warn) as opened:
+            with opening.for_reading(location, terminal.warn) as opened:
                 found = summary.of_agent(agent, location.shown, opened.store, models, now)
         except (StoreError, OSError) as error:
             terminal.warn(f"agent {agent} is left out: {terminal.explain(error)}")
@@ -56,7 +56,7 @@ def _probe(config: Config) -> dict[str, Any]:
     found: dict[str, Any] = {"mode": "local", "url": None, "reachable": False, "error": None}
     try:
         found["mode"] = gateway_settings(config).mode
-        address = finding.usual(config, finding.Wish())
+        address = discovery.usual(config, discovery.Wish())
         found["url"], url = address.shown, urlsplit(address.url)
         # A plain look first: with nothing there, the WebSocket library need not be loaded.
         port = url.port or (443 if url.scheme == "wss" else 80)

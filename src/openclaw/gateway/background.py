@@ -8,9 +8,9 @@ from _fastcore import flags
 from openclaw import clock
 from openclaw.agent import heartbeat
 from openclaw.agent.conclusion import conclude_lost
-from openclaw.agent.desk import Desk
-from openclaw.agent.work import Work
 from openclaw.config.quantities import parse_duration
+from openclaw.engine.batch import Work
+from openclaw.engine.writer import Desk
 from openclaw.errors import OpenClawError
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.keys import stored_key

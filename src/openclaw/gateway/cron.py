@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from openclaw import clock
-from openclaw.agent import conversation, heartbeat, privacy, queue
-from openclaw.agent.cron_jobs import AgentTurn, Job
-from openclaw.agent.desk import Desk
-from openclaw.agent.draft import Draft
-from openclaw.agent.tickets import Ending, Ticket
-from openclaw.agent.work import Work
+from openclaw.agent import heartbeat
+from openclaw.agent.cron.jobs import AgentTurn, Job
+from openclaw.engine import conversation, privacy, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.draft import Draft
+from openclaw.engine.run_requests import Ending, Ticket
+from openclaw.engine.writer import Desk
 from openclaw.errors import (
     ContendedError,
     InvalidInputError,

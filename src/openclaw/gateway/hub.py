@@ -7,9 +7,9 @@ from collections import deque
 from typing import Any, Protocol
 
 from openclaw import limits
-from openclaw.gateway import protocol
-from openclaw.gateway.credentials import Secret
-from openclaw.gateway.passes import Links
+from openclaw.client import protocol
+from openclaw.client.credentials import Secret
+from openclaw.gateway.auth.passes import Links
 
 _log = logging.getLogger("openclaw.gateway")
 _WRITES_IN_A_ROW_MAX = 64

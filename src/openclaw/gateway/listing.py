@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from _fastcore import flags
 from _fastcore.keys import fold
 from openclaw import clock, limits
+from openclaw.client.protocol import Params
 from openclaw.errors import InvalidInputError
-from openclaw.gateway.protocol import Params
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.models import Models
 from openclaw.store.contract import Store

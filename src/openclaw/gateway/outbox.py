@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from openclaw import limits
-from openclaw.agent.desk import Desk
+from openclaw.client import protocol
+from openclaw.engine.writer import Desk
 from openclaw.errors import OpenClawError
-from openclaw.gateway import protocol
 from openclaw.gateway.hub import Client, Hub
 
 _LETTERS_AT_ONCE = 100

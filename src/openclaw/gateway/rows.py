@@ -7,8 +7,8 @@ from msgspec import Raw
 
 from _fastcore import flags
 from openclaw import clock
+from openclaw.client.protocol import encode
 from openclaw.config.settings import Settings
-from openclaw.gateway.protocol import encode
 from openclaw.sessions.entry import Row, kind_of, parse_entry
 from openclaw.sessions.keys import is_main
 from openclaw.sessions.models import Models

@@ -13,17 +13,20 @@ import uvloop
 from aiohttp import web
 
 from openclaw import clock
-from openclaw.agent.desk import Desk
+from openclaw.client import gateway_lock, protocol
+from openclaw.client.credentials import Secret
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
+from openclaw.engine import opening
+from openclaw.engine.writer import Desk
 from openclaw.errors import ConfigError, OpenClawError
-from openclaw.gateway import background, ownership, protocol
-from openclaw.gateway.credentials import Secret, token_path
-from openclaw.gateway.http import Routes
+from openclaw.gateway import background
+from openclaw.gateway.auth.credentials import token_path
 from openclaw.gateway.state import Gateway
-from openclaw.gateway.websocket import TICK_SECONDS
+from openclaw.gateway.transport.http import Routes
+from openclaw.gateway.transport.websocket import TICK_SECONDS
 from openclaw.maintenance import doctor
-from openclaw.migrate import access, node_state
+from openclaw.migrate import node_state
 from openclaw.store.locating import locate, postgres
 from openclaw.store.types import Query
 
@@ -44,7 +47,7 @@ def run(config: Config, port: int, bind: str | None, given: Secret) -> None:
     if config.store_url:
         postgres()  # says so if the driver is missing
     _allow_many_files()
-    with ownership.own(config.paths.state) as owned:
+    with gateway_lock.own(config.paths.state) as owned:
         uvloop.run(_serve(config, host, port, given, owned))
 
 
@@ -56,7 +59,7 @@ def _allow_many_files() -> None:
 
 
 async def _serve(
-    config: Config, host: str, port: int, given: Secret, owned: ownership.Ownership
+    config: Config, host: str, port: int, given: Secret, owned: gateway_lock.Ownership
 ) -> None:
     loop = asyncio.get_running_loop()
     gateway = Gateway(config, given)
@@ -82,7 +85,7 @@ async def _serve(
     try:
         _import_stores(gateway)
         if gateway.url:
-            from openclaw.gateway.cluster import Cluster  # with the driver
+            from openclaw.gateway.cluster.membership import Cluster  # with the driver
 
             gateway.cluster = Cluster(gateway, gateway.url)
             await gateway.cluster.start()
@@ -155,7 +158,7 @@ def _import_stores(gateway: Gateway) -> None:
                 desk.problem = f"{report.issues[0].message}; then restart the gateway"
     for desk in gateway.stores:
         with suppress(OpenClawError):
-            if not locate(desk.location).exists and (problem := access.loss(desk.location)):
+            if not locate(desk.location).exists and (problem := opening.loss(desk.location)):
                 _log.error("agent %s: %s", desk.agent_id, problem)
                 desk.problem = f"{problem}; then restart the gateway"
     for what in node_state.not_imported(config.paths.state) if outcome.reports else ():

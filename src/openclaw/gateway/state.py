@@ -11,36 +11,37 @@ from msgspec.structs import replace
 from _fastcore import flags
 from _fastcore.keys import classify, normalize, split
 from openclaw import clock
-from openclaw.agent import conversation
-from openclaw.agent.desk import Desk
-from openclaw.agent.incognito import MemoryDesk
-from openclaw.agent.news import Changed, News, Posted, Told
-from openclaw.agent.rules import Rules
 from openclaw.agent.run import Run
 from openclaw.agent.runs import Runs
-from openclaw.agent.work import Work
+from openclaw.client.credentials import Secret
+from openclaw.client.protocol import viewer_with
 from openclaw.config import ids, loading
 from openclaw.config.gateway import gateway_settings, refuse_what_cannot_be_honoured
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
+from openclaw.engine import conversation
+from openclaw.engine.batch import Work
+from openclaw.engine.incognito import MemoryDesk
+from openclaw.engine.notifications import Changed, News, Posted, Told
+from openclaw.engine.rules import Rules
+from openclaw.engine.writer import Desk
 from openclaw.errors import ConfigError, InvalidInputError, OpenClawError
-from openclaw.gateway.auth import Door
-from openclaw.gateway.credentials import Credentials, Secret
+from openclaw.gateway.auth.authenticator import Door
+from openclaw.gateway.auth.credentials import Credentials
+from openclaw.gateway.auth.lockout import Lockout
 from openclaw.gateway.cron import Cron
-from openclaw.gateway.helper import Helper
 from openclaw.gateway.hub import Client, Hub
-from openclaw.gateway.indexer import Indexer
-from openclaw.gateway.lockout import Lockout
+from openclaw.gateway.jobs.indexer import Indexer
+from openclaw.gateway.jobs.maintenance import Upkeeper
+from openclaw.gateway.jobs.process import Helper
 from openclaw.gateway.metrics import Metrics
 from openclaw.gateway.outbox import Courier
-from openclaw.gateway.protocol import viewer_with
 from openclaw.gateway.rows import Rows
-from openclaw.gateway.upkeep import Upkeeper
-from openclaw.maintenance.operations import Delete, ExportTrajectory
+from openclaw.maintenance.jobs import Delete, ExportTrajectory
 from openclaw.sessions.keys import stored_key
 
 if TYPE_CHECKING:
-    from openclaw.gateway.cluster import Cluster
+    from openclaw.gateway.cluster.membership import Cluster
 
 _log = logging.getLogger("openclaw.gateway")
 

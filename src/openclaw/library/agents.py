@@ -20,7 +20,7 @@ except ImportError as error:
         "its extra `agents`, as in pip install '.[agents]'"
     ) from error
 
-from openclaw.agent.work import Work
+from openclaw.engine.batch import Work
 from openclaw.errors import InvalidInputError
 from openclaw.library import writing
 from openclaw.library.checking import check_text

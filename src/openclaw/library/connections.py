@@ -10,14 +10,14 @@ from functools import partial
 from typing import TypeVar
 
 from openclaw import clock, limits
-from openclaw.agent.work import Work
 from openclaw.config.paths import Location
+from openclaw.engine import opening
+from openclaw.engine.batch import Work
 from openclaw.errors import BusyError, ContendedError, InvalidInputError, NotFoundError, StoreError
 from openclaw.library.worker import Worker
-from openclaw.migrate import access
 from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Head, Session
 
 T = TypeVar("T")
@@ -107,7 +107,7 @@ class Connections:
 
     def read_whole(self, key: str, job: Callable[[Session | None], T]) -> T:
         """With all its generations, on a connection of its own."""
-        with as_store_error(), access.one_session(self.location, [key], warn) as session:
+        with as_store_error(), opening.one_session(self.location, [key], warn) as session:
             return job(session)
 
     def write(self, job: Callable[[Work], T]) -> T:
@@ -130,7 +130,7 @@ class Connections:
 
     def _open_writer(self) -> Shelf:
         if not self._exists():
-            with access.for_writing(self.location, warn):
+            with opening.for_writing(self.location, warn):
                 pass  # that has made it, unless Node's sessions are still to be imported
         shelf = self._writer.open(self.location)
         shelf.store.serve()
@@ -139,9 +139,9 @@ class Connections:
     def _exists(self) -> bool:
         refuse_if_closed(self._is_closed)
         if locate(self.location).exists:
-            access.is_behind(self.location, warn)
+            opening.is_behind(self.location, warn)
             return True
-        if problem := access.loss(self.location):
+        if problem := opening.loss(self.location):
             warn(problem)
         return False
 

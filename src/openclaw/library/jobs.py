@@ -4,13 +4,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from openclaw.client import discovery
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.errors import InvalidInputError, StoreError
-from openclaw.gateway import finding
 from openclaw.library.connections import as_store_error, warn
 from openclaw.library.types import Address
-from openclaw.maintenance.operations import Cleanup, Context, Delete, Index, Restore
+from openclaw.maintenance.jobs import Cleanup, Context, Delete, Index, Restore
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ _HAND_OVER = "sessions.maintain"
 
 def perform(config: Config, operation: Cleanup | Restore, result: type[T]) -> T:
     with as_store_error():
-        if address := finding.taking_jobs(config, operation.locations()):
+        if address := discovery.taking_jobs(config, operation.locations()):
             return msgspec.convert(_call(address, _HAND_OVER, operation), result)
         done = operation.perform(Context(config.settings, warn))
     assert isinstance(done, result)
@@ -28,7 +28,7 @@ def perform(config: Config, operation: Cleanup | Restore, result: type[T]) -> T:
 
 def delete(config: Config, location: Location, session: Address) -> bool:
     with as_store_error():
-        if address := finding.taking_jobs(config, [location]):
+        if address := discovery.taking_jobs(config, [location]):
             params = {"key": session.key, "agentId": session.agent_id}
             return bool(_call(address, "sessions.delete", params)["deleted"])
         outcome = Delete(location, session.key, None, False).perform(Context(config.settings, warn))
@@ -39,14 +39,14 @@ def delete(config: Config, location: Location, session: Address) -> bool:
 
 def index_in_gateway(config: Config, location: Location) -> bool:
     """False if there is none."""
-    if address := finding.taking_jobs(config, [location]):
+    if address := discovery.taking_jobs(config, [location]):
         _call(address, _HAND_OVER, Index(location))
     return address is not None
 
 
-def _call(address: finding.Address, method: str, params: object) -> Any:
-    from openclaw.gateway.client import connected  # only once a gateway is there
-    from openclaw.gateway.protocol import ProtocolError
+def _call(address: discovery.Address, method: str, params: object) -> Any:
+    from openclaw.client.connection import connected  # only once a gateway is there
+    from openclaw.client.protocol import ProtocolError
 
     try:
         with connected(address) as gateway:

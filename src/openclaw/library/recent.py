@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from _fastcore import jsonl
-from openclaw.agent.history import conversation
 from openclaw.library.types import Message
 from openclaw.sessions import jsontext
 from openclaw.store.chunks import Stream
+from openclaw.store.history import conversation
 
 
 class _Straight(Struct, rename="camel", gc=False):

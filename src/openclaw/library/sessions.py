@@ -11,28 +11,30 @@ import msgspec
 from _fastcore import flags
 from _fastcore.keys import normalize, split
 from openclaw import clock, limits
-from openclaw.agent import inbound
-from openclaw.agent.provenance import provenance_of
-from openclaw.agent.rules import Rules
-from openclaw.agent.tickets import CLIENT_CHANNEL
-from openclaw.agent.work import Work
 from openclaw.config import loading
 from openclaw.config.loading import Config
 from openclaw.config.paths import Paths
+from openclaw.engine import opening
+from openclaw.engine.batch import Work
+from openclaw.engine.inbound import bridge
+from openclaw.engine.inbound.senders import provenance_of
+from openclaw.engine.rules import Rules
+from openclaw.engine.run_requests import CLIENT_CHANNEL
 from openclaw.errors import InvalidInputError, NotFoundError
-from openclaw.library import jobs, writing
+from openclaw.library import writing
 from openclaw.library.checking import check_count, check_text, check_whole, encode_messages
 from openclaw.library.connections import Connections, as_store_error, refuse_if_closed, warn
+from openclaw.library.jobs import delete, index_in_gateway, perform
 from openclaw.library.recent import newest_messages
 from openclaw.library.types import Address, Message, SessionInfo
-from openclaw.maintenance import cleanup, operations
+from openclaw.maintenance import cleanup, jobs
 from openclaw.maintenance.restoring import Restored
-from openclaw.migrate import access
 from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.keys import stored_key
 from openclaw.sessions.queries import phrases_of
-from openclaw.store import indexing, reasons, searching
 from openclaw.store.matching import KeyPattern
+from openclaw.store.packs import reasons
+from openclaw.store.search import indexing, searching
 from openclaw.store.types import Query, Session, Sought
 
 
@@ -111,7 +113,7 @@ class Sessions:
         for name, value in {"peer": peer, "sender": sender, "thread": thread}.items():
             check_whole(name, value)
         try:
-            message = msgspec.convert(fields, inbound.Message)
+            message = msgspec.convert(fields, bridge.Message)
             found = provenance_of(self._rules, message, message.sender_id)
         except ValueError as error:
             raise InvalidInputError(f"cannot route this: {error}") from None
@@ -200,7 +202,7 @@ class Sessions:
         location = self._store(agent).location
         with (
             as_store_error(),
-            access.for_reading(location, warn) as opened,
+            opening.for_reading(location, warn) as opened,
             opened.store.snapshot(),
         ):
             ids = None if match == "*" else KeyPattern(match).live_ids(opened.store)
@@ -228,8 +230,8 @@ class Sessions:
         sought = Sought(phrases_of(query))
         asked = searching.Search(sought, limit, lambda row: not keys or row.key in keys, keys)
         location = self._store(address.agent_id if address else agent).location
-        with as_store_error(), access.with_transcripts(location, warn) as store:
-            if store.search.is_behind() and not jobs.index_in_gateway(self._config, location):
+        with as_store_error(), opening.with_transcripts(location, warn) as store:
+            if store.search.is_behind() and not index_in_gateway(self._config, location):
                 indexing.catch_up(store)
             return searching.search(store, asked).results
 
@@ -255,7 +257,7 @@ class Sessions:
             return False
         if info.is_running:
             raise writing.busy(address.key)
-        return jobs.delete(self._config, self._store(address.agent_id).location, address)
+        return delete(self._config, self._store(address.agent_id).location, address)
 
     def cleanup(
         self, *, dry_run: bool = False, enforce: bool = False, agent: str | None = None
@@ -267,9 +269,7 @@ class Sessions:
         location = self._store(agent).location
         options = cleanup.Options(clock.now_ms(), bool(enforce))
         if not dry_run:
-            return jobs.perform(
-                self._config, operations.Cleanup(location, options), cleanup.Summary
-            )
+            return perform(self._config, jobs.Cleanup(location, options), cleanup.Summary)
         with (
             as_store_error(),
             cleanup.preview(location, self._config.settings, options, warn) as seen,
@@ -280,7 +280,7 @@ class Sessions:
         """Bring a session back from its pack. If its key is live, it becomes a generation there."""
         address = self.address(session)
         named = self._store(address.agent_id).location, {address.key: [address.key]}
-        restored = jobs.perform(self._config, operations.Restore([named], [], "*", False), Restored)
+        restored = perform(self._config, jobs.Restore([named], [], "*", False), Restored)
         if restored.not_found:
             raise NotFoundError(f"no pack holds {address.key}")
         return restored
@@ -289,7 +289,7 @@ class Sessions:
         """Bring back all that the latest cleanup removed."""
         location = self._store(agent).location
         # Asked here, since a gateway's refusal would not say which kind of error it is.
-        with as_store_error(), access.for_reading(location, warn) as opened:
+        with as_store_error(), opening.for_reading(location, warn) as opened:
             if not opened.store.removed.latest(reasons.BY_CLEANUP):
                 raise NotFoundError("there is no cleanup to undo")
-        return jobs.perform(self._config, operations.Restore([], [location], "*", True), Restored)
+        return perform(self._config, jobs.Restore([], [location], "*", True), Restored)

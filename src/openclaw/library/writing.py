@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec import Raw
 
 from _fastcore import flags
-from openclaw.agent import conversation, queue
-from openclaw.agent.draft import Draft
-from openclaw.agent.rules import Rules
-from openclaw.agent.work import Work
+from openclaw.engine import conversation, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.draft import Draft
+from openclaw.engine.rules import Rules
 from openclaw.errors import BusyError, InvalidInputError
 from openclaw.library.types import Address
 

@@ -10,11 +10,11 @@ from openclaw import files
 from openclaw.config.document import Document
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.migrate import file_names
 from openclaw.migrate.findings import SourceError
-from openclaw.migrate.legacy_index import IndexReader, open_index
+from openclaw.migrate.legacy import file_names
+from openclaw.migrate.legacy.index import IndexReader, open_index
 from openclaw.sessions.entry import parse_lineage
-from openclaw.store.racks import is_pack_name
+from openclaw.store.packs.storage import is_pack_name
 from openclaw.store.sqlite.connection import SIDE_FILE_SUFFIXES
 
 CONFIG_NAME = "openclaw.json"

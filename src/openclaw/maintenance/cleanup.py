@@ -10,15 +10,15 @@ from openclaw import clock, limits
 from openclaw.config.paths import Location
 from openclaw.config.retention import Mode, Retention
 from openclaw.config.settings import Settings
+from openclaw.engine import opening
+from openclaw.engine.opening import Warn
 from openclaw.maintenance import directory, expiry
 from openclaw.maintenance.directory import File
 from openclaw.maintenance.plan import KEEP, Plan, Request, make_plan
-from openclaw.migrate import access
-from openclaw.migrate.access import Warn
 from openclaw.sessions.keys import stored_key
-from openclaw.store import reasons
 from openclaw.store.contract import Store
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs import reasons
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Query
 
 
@@ -68,7 +68,7 @@ def preview(
     location: Location, settings: Settings, options: Options, warn: Warn
 ) -> Iterator[tuple[Summary, Plan, Store]]:
     """The store is held in the state that the plan was made for."""
-    with access.for_reading(location, warn, probe_messages=options.fix_missing) as opened:
+    with opening.for_reading(location, warn, probe_messages=options.fix_missing) as opened:
         with opened.store.snapshot(), Shelf(opened.store, location) as shelf:
             run = _Run(shelf, settings, options, prunes=True, sweeps=not opened.awaits_import)
             run.expire(dry_run=True)

@@ -14,8 +14,8 @@ from openclaw.batching import batched
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.store.contract import Store
 from openclaw.store.merging import Arrival, Intake, covers
-from openclaw.store.pack_format import Packed
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.format import Packed
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Ledger, Query, Removed, Session
 
 Advance = Callable[[int], None]

@@ -12,18 +12,18 @@ from openclaw import files, limits
 from openclaw.batching import batched
 from openclaw.clock import MINUTE_MS
 from openclaw.config.paths import Location
-from openclaw.migrate import file_names
-from openclaw.migrate.leftovers import has_directory_alone
+from openclaw.migrate.legacy import file_names
+from openclaw.migrate.legacy.leftovers import has_directory_alone
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_lineage
-from openclaw.store import reasons
 from openclaw.store.chunks import Chunk, Stream, compress
 from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
 from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
-from openclaw.store.pack_format import Packed
-from openclaw.store.racks import is_pack_name
+from openclaw.store.packs import reasons
+from openclaw.store.packs.format import Packed
+from openclaw.store.packs.storage import is_pack_name
 from openclaw.store.types import Session, Transcript
 
 _SETTLED_MS = 5 * MINUTE_MS

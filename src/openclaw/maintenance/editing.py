@@ -10,8 +10,8 @@ from openclaw.config.settings import Settings
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance.restoring import revive
 from openclaw.sessions.keys import is_main
-from openclaw.store import reasons
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs import reasons
+from openclaw.store.packs.pack_store import Shelf
 
 Operation = Literal["archive", "unarchive", "delete"]
 

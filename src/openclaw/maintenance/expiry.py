@@ -13,10 +13,10 @@ from openclaw.batching import batched
 from openclaw.config.retention import Retention
 from openclaw.maintenance import directory
 from openclaw.maintenance.directory import File
-from openclaw.migrate import file_names
+from openclaw.migrate.legacy import file_names
 from openclaw.sessions.entry import parse_lineage
 from openclaw.store.contract import Store
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Generation, PackInfo, Removed
 
 

@@ -16,9 +16,9 @@ from openclaw.config.settings import Settings
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.keys import main_key
 from openclaw.sessions.people import People
-from openclaw.store import reasons
 from openclaw.store.contract import Store
 from openclaw.store.matching import key_spellings
+from openclaw.store.packs import reasons
 from openclaw.store.types import Query
 
 _PROBE_RETENTION_MS = DAY_MS

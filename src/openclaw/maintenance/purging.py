@@ -8,15 +8,15 @@ from msgspec import Struct
 from openclaw import files
 from openclaw.errors import StoreError
 from openclaw.maintenance import expiry
-from openclaw.migrate import file_names, import_archive
-from openclaw.migrate.erasure import Traces
+from openclaw.migrate.legacy import file_names, import_archive
+from openclaw.migrate.legacy.erasure import Traces
 from openclaw.migrate.losses import unknown_runs
 from openclaw.sessions.entry import Entry, parse_entry
-from openclaw.store import reasons
 from openclaw.store.locating import in_files, locate
-from openclaw.store.pack_damage import DAMAGED_SUFFIX, pack_problems
-from openclaw.store.racks import pack_names
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs import reasons
+from openclaw.store.packs.damage import DAMAGED_SUFFIX, pack_problems
+from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.storage import pack_names
 from openclaw.store.types import Query, Removed
 
 KEY_STEPS = 5  # that `purge_keys` reports

@@ -3,9 +3,9 @@
 from itertools import islice
 from typing import Any
 
-from openclaw.store import reasons
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
+from openclaw.store.packs import reasons
 from openclaw.store.types import Removed
 
 

@@ -8,10 +8,10 @@ from _fastcore import jsonl
 from openclaw import limits
 from openclaw.errors import CorruptStoreError
 from openclaw.maintenance import directory
-from openclaw.store import reasons
 from openclaw.store.merging import Arrival, Intake
-from openclaw.store.pack_format import Packed
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs import reasons
+from openclaw.store.packs.format import Packed
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Query, Removed
 
 

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from openclaw import clock, files
 from openclaw.maintenance.restoring import revive
-from openclaw.migrate import file_names
+from openclaw.migrate.legacy import file_names
 from openclaw.sessions import jsontext
 from openclaw.sessions.events import parse_event
 from openclaw.store.chunks import Generated, Stream
 from openclaw.store.entries import StoredEntry
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Transcript
 
 _STALE_COUNTS = dict.fromkeys(("inputTokens", "outputTokens", "totalTokens", "totalTokensFresh"))

@@ -5,10 +5,10 @@ from msgspec import Struct
 from openclaw import clock, files
 from openclaw.config.paths import Location
 from openclaw.maintenance import directory
-from openclaw.migrate import file_names
+from openclaw.migrate.legacy import file_names
 from openclaw.sessions.entry import kind_of
 from openclaw.store.contract import Store
-from openclaw.store.racks import is_pack_name
+from openclaw.store.packs.storage import is_pack_name
 from openclaw.store.types import Query
 
 _LARGEST = 10

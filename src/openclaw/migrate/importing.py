@@ -14,10 +14,11 @@ from _fastcore import flags
 from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.errors import StoreError
-from openclaw.migrate import file_names, import_archive, reserved_keys
+from openclaw.migrate import reserved_keys
 from openclaw.migrate.findings import Findings
-from openclaw.migrate.leftovers import copy_prompts
-from openclaw.migrate.legacy import LegacySource
+from openclaw.migrate.legacy import file_names, import_archive
+from openclaw.migrate.legacy.leftovers import copy_prompts
+from openclaw.migrate.legacy.source import LegacySource
 from openclaw.migrate.report import Report, reporting
 from openclaw.migrate.source import Advance, Source
 from openclaw.migrate.sources import open_sources
@@ -26,8 +27,8 @@ from openclaw.store.contract import Store
 from openclaw.store.locating import locate
 from openclaw.store.merging import Arrival, Intake, covers
 from openclaw.store.opening import create_at, locked, open_at
-from openclaw.store.pack_format import Packed
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.format import Packed
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Query, Session
 
 # Stores shrink to about a third. Running out later is safe too, only slower to find out.

@@ -8,7 +8,7 @@ from _fastcore import flags
 from openclaw import files
 from openclaw.config.paths import Location
 from openclaw.migrate.findings import Findings
-from openclaw.migrate.legacy import LegacySource
+from openclaw.migrate.legacy.source import LegacySource
 from openclaw.migrate.losses import lost_database
 from openclaw.migrate.report import DbStats, LargeSession, Report, reporting
 from openclaw.migrate.source import Source
@@ -16,8 +16,8 @@ from openclaw.migrate.sources import open_sources
 from openclaw.store.locating import locate
 from openclaw.store.merging import covers
 from openclaw.store.opening import open_at
-from openclaw.store.pack_damage import pack_problems
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.damage import pack_problems
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Query, Session
 
 _LARGEST = 5

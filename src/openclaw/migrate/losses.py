@@ -6,11 +6,11 @@ The caller holds the lock of the sessions directory, since an import makes its d
 import os
 
 from openclaw.config.paths import Location
-from openclaw.migrate import import_archive
+from openclaw.migrate.legacy import import_archive
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
-from openclaw.store.racks import pack_names
+from openclaw.store.packs.storage import pack_names
 
 
 def unknown_runs(location: Location, store: Store) -> list[str]:

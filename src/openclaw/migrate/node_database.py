@@ -15,10 +15,10 @@ from _fastcore.keys import normalize
 from openclaw import clock, files
 from openclaw.clock import read_time
 from openclaw.config.paths import Location
-from openclaw.migrate import file_names
 from openclaw.migrate.entries import bare_session, complete_times, to_session
 from openclaw.migrate.findings import Findings, SourceError
-from openclaw.migrate.leftovers import (
+from openclaw.migrate.legacy import file_names
+from openclaw.migrate.legacy.leftovers import (
     ARCHIVE_REASONS,
     has_directory_alone,
     is_readable_file,
@@ -28,11 +28,11 @@ from openclaw.migrate.line_streams import SalvagedStream, compressed_blocks, fil
 from openclaw.migrate.source import Advance
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import Entry, parse_entry
-from openclaw.store import reasons
 from openclaw.store.chunks import Stream, reblock, zstd
 from openclaw.store.entries import EntrySplitter
 from openclaw.store.merging import Arrival
-from openclaw.store.pack_format import Packed
+from openclaw.store.packs import reasons
+from openclaw.store.packs.format import Packed
 from openclaw.store.sqlite.connection import connect_untouched
 from openclaw.store.types import Session, Transcript
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import astuple
 
 from openclaw.config.paths import Location
-from openclaw.migrate.access import is_blank
+from openclaw.engine.opening import is_blank
 from openclaw.migrate.report import Report, reporting
 
 _IN_A_STATE_DIRECTORY = r".*/\.openclaw(?:-[^/]+)?(/.+)"

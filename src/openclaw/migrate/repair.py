@@ -7,15 +7,15 @@ from openclaw import clock, files
 from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError
-from openclaw.migrate import import_archive
 from openclaw.migrate.findings import Findings
+from openclaw.migrate.legacy import import_archive
 from openclaw.migrate.losses import lost_database
 from openclaw.migrate.report import Report, reporting
-from openclaw.store import pack_damage
 from openclaw.store.locating import locate
 from openclaw.store.merging import Arrival, Intake
 from openclaw.store.opening import locked, open_at
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs import damage
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.sqlite.recovery import Losses, readable_sessions
 from openclaw.store.sqlite.store import create_store, move_database, open_store
 from openclaw.store.types import Query
@@ -141,10 +141,10 @@ def _start_anew(location: Location, problem: str, findings: Findings) -> None:
 
 def _mend_packs(shelf: Shelf, findings: Findings) -> None:
     lost = partial(findings.add, "pack_unreadable")
-    for name in pack_damage.gone_packs(shelf):
-        pack_damage.write_off(shelf, name, lost)
-    for name in pack_damage.damaged_packs(shelf, thoroughly=True):
-        aside = pack_damage.salvage(shelf, name, lost)
+    for name in damage.gone_packs(shelf):
+        damage.write_off(shelf, name, lost)
+    for name in damage.damaged_packs(shelf, thoroughly=True):
+        aside = damage.salvage(shelf, name, lost)
         findings.add("sqlite_recovered", f"what is intact in {aside} is in a new pack")
     for problem in shelf.reconcile():
         lost(problem)

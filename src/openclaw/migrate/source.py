@@ -5,7 +5,7 @@ from typing import Protocol
 
 from openclaw.migrate.findings import Findings
 from openclaw.store.merging import Arrival
-from openclaw.store.pack_format import Packed
+from openclaw.store.packs.format import Packed
 from openclaw.store.types import Session
 
 Advance = Callable[[int], None]

@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 
 from openclaw import files
 from openclaw.config.paths import Location
-from openclaw.migrate import file_names
 from openclaw.migrate.findings import Findings
-from openclaw.migrate.legacy import LegacySource, index_copies
+from openclaw.migrate.legacy import file_names
+from openclaw.migrate.legacy.source import LegacySource, index_copies
 from openclaw.migrate.node_database import open_node_database
 from openclaw.migrate.source import Advance, Source
 from openclaw.store.locating import Databases

@@ -1,5 +1,6 @@
 """Which model a session uses, and how much context that has."""
 
+import re
 from functools import cached_property
 
 from _fastcore.keys import fold
@@ -12,6 +13,7 @@ _DEFAULT_MODEL = "gpt-5.6-sol"
 _DEFAULT_CONTEXT_TOKENS = 200_000
 
 _GUESS_CHARS_MIN = 6
+_WIDE = re.compile("[\u2e80-\ua4cf\uac00-\ud7af\uf900-\ufaff]+")
 
 
 class Models:
@@ -94,3 +96,9 @@ def _primary(choice: str | ModelChoice) -> str:
 def _split_model(name: str, default_provider: str) -> tuple[str, str]:
     provider, slash, model = name.partition("/")
     return (provider, model) if slash else (default_provider, name)
+
+
+def estimate_tokens(text: str) -> int:
+    """Four characters to a token, but one in Chinese, Japanese and Korean."""
+    wide = 0 if text.isascii() else sum(map(len, _WIDE.findall(text)))
+    return (len(text) + 3 * wide + 3) // 4

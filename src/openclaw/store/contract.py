@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from openclaw.config.paths import Location
 from openclaw.sessions.entry import Row
 from openclaw.store.chunks import Chunk
-from openclaw.store.racks import Rack
+from openclaw.store.packs.storage import Rack
 from openclaw.store.types import (
     Columns,
     Generation,

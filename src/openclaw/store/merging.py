@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from openclaw import limits
 from openclaw.store.contract import Store
+from openclaw.store.transcript_merge import Weave
 from openclaw.store.types import Session, Transcript
-from openclaw.store.weaving import Weave
 
 
 class Arrival(Struct, gc=False):

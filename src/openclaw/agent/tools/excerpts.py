@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from openclaw.maintenance.redaction import Redactor
 from openclaw.sessions.events import Event
+from openclaw.sessions.message_text import speech_of
 from openclaw.sessions.passages import passage_of
-from openclaw.sessions.speech import speech_of
+from openclaw.sessions.redaction import Redactor
 
 _TEXT_CHARS_MAX = 4000
 _SECRET_CHARS_MAX = 4096  # so that one which the cut parts is still known for a secret

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from _fastcore import flags
 from _fastcore.keys import fold, split
 from openclaw import clock
-from openclaw.agent import history
-from openclaw.agent.desk import Desk, result_of
-from openclaw.agent.tools.caller import Arguments, Caller, Result, tool
+from openclaw.agent.tools.context import Arguments, Caller, Result, tool
 from openclaw.agent.tools.excerpts import Excerpts, clean
 from openclaw.config import ids
+from openclaw.engine.writer import Desk, result_of
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.events import Event, parse_event
 from openclaw.sessions.keys import is_main
-from openclaw.sessions.speech import speech_of
+from openclaw.sessions.message_text import speech_of
+from openclaw.store import history
 from openclaw.store.contract import Store
 from openclaw.store.types import Query
 

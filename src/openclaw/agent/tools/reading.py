@@ -12,15 +12,16 @@ from msgspec import Meta
 from _fastcore import flags
 from _fastcore.keys import fold
 from openclaw import clock, limits
-from openclaw.agent import conversation, reports
-from openclaw.agent.desk import Desk, result_of
-from openclaw.agent.draft import Draft
-from openclaw.agent.looking import find
-from openclaw.agent.news import Changed
-from openclaw.agent.tools.caller import Arguments, Caller, Result, Target, tool
+from openclaw.agent.search import find
+from openclaw.agent.tools.context import Arguments, Caller, Result, Target, tool
 from openclaw.agent.tools.excerpts import Excerpts, redact
 from openclaw.agent.tools.listing import candidates
-from openclaw.agent.work import Work
+from openclaw.engine import conversation
+from openclaw.engine.batch import Work
+from openclaw.engine.draft import Draft
+from openclaw.engine.inbound import reports
+from openclaw.engine.notifications import Changed
+from openclaw.engine.writer import Desk, result_of
 from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.sessions import lifecycle
 from openclaw.sessions.entry import Row
@@ -28,8 +29,8 @@ from openclaw.sessions.events import Event, active_path
 from openclaw.sessions.queries import phrases_of
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.searching import Search, best_of
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.search.searching import Search, best_of
 from openclaw.store.types import Query, Sought
 
 SessionKey = Annotated[str, Meta(description="A key, a session id, main or current")]

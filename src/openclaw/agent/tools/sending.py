@@ -9,15 +9,15 @@ from msgspec import Meta
 from _fastcore import flags
 from _fastcore.keys import split, trim
 from openclaw import limits
-from openclaw.agent import conversation, messages, privacy, queue
-from openclaw.agent.news import Changed
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ending, Origin, Ticket
-from openclaw.agent.tools.caller import Arguments, Caller, Host, Result, Target, tool
+from openclaw.agent.tools.context import Arguments, Caller, Host, Result, Target, tool
 from openclaw.agent.tools.excerpts import clean
 from openclaw.agent.tools.reading import SessionKey
-from openclaw.agent.work import Work
 from openclaw.config import ids
+from openclaw.engine import conversation, messages, privacy, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.notifications import Changed
+from openclaw.engine.run_requests import Ending, Origin, Ticket
 from openclaw.errors import BusyError, InvalidInputError, NotAllowedError, NotFoundError
 from openclaw.sessions import lifecycle
 from openclaw.sessions.keys import split_thread, stored_key

@@ -6,11 +6,11 @@ from typing import Any
 from _fastcore.keys import split
 from openclaw import clock
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
+from openclaw.client.protocol import ADMIN, WRITE, Failure, Params, ProtocolError
 from openclaw.config import ids
+from openclaw.engine.run_requests import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.gateway.methods.call import Accepted, Call, Key, Lenient, Name, Thinking, method
 from openclaw.gateway.methods.chat import Duration, Taking
-from openclaw.gateway.protocol import ADMIN, WRITE, Failure, Params, ProtocolError
 from openclaw.sessions.entry import Route
 from openclaw.sessions.routing import Chat, Source
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from openclaw import limits
-from openclaw.agent.desk import Desk
-from openclaw.agent.inbound import Inbound, Message, Taken
-from openclaw.agent.work import Work
+from openclaw.client.protocol import WRITE, Params
+from openclaw.engine.batch import Work
+from openclaw.engine.inbound.bridge import Inbound, Message, Taken
+from openclaw.engine.writer import Desk
 from openclaw.errors import InvalidInputError
-from openclaw.gateway import elsewhere
+from openclaw.gateway.cluster import remote_runs
 from openclaw.gateway.methods.call import Call, Name, method
-from openclaw.gateway.protocol import WRITE, Params
 
 
 @method("inbound.send", WRITE)
@@ -31,7 +31,7 @@ async def _await_replies(call: Call, desk: Desk, stored: "asyncio.Future[Taken]"
     if run is None:
         if taken.is_repeat and desk.home:
             receipt = bytes.fromhex(taken.run_id)
-            return taken.answer(await elsewhere.ending_of(desk, taken.key, taken.run_id, receipt))
+            return taken.answer(await remote_runs.ending_of(desk, taken.key, taken.run_id, receipt))
         return taken.answer()
     run.waiters.append(lambda: not call.is_gone)
     return taken.answer(await asyncio.shield(run.ended))

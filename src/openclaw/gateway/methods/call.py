@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from openclaw import limits
-from openclaw.agent.desk import Desk
-from openclaw.agent.draft import Draft
-from openclaw.agent.work import Work
+from openclaw.client.protocol import ADMIN, Params, missing_scope, viewer_with
+from openclaw.engine.batch import Work
+from openclaw.engine.draft import Draft
+from openclaw.engine.writer import Desk
 from openclaw.gateway.hub import Client
-from openclaw.gateway.protocol import ADMIN, Params, missing_scope, viewer_with
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.visibility import Operator
 

@@ -9,17 +9,17 @@ from msgspec import Meta
 
 from _fastcore import flags
 from _fastcore.keys import trim
-from openclaw.agent import conversation, messages, privacy, queue
-from openclaw.agent.news import Disowned, said
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import CLIENT_CHANNEL, Ending, Ticket
-from openclaw.agent.work import Work
+from openclaw.client.protocol import ADMIN, WRITE, Params
+from openclaw.engine import conversation, messages, privacy, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.notifications import Disowned, said
+from openclaw.engine.run_requests import CLIENT_CHANNEL, Ending, Ticket
 from openclaw.errors import InvalidInputError, NotAllowedError, NotFoundError
-from openclaw.gateway import elsewhere
+from openclaw.gateway.cluster import remote_runs
 from openclaw.gateway.methods.call import Call, Key, Name, Thinking, method
-from openclaw.gateway.protocol import ADMIN, WRITE, Params
-from openclaw.sessions.commands import Ask, Dock, Reset, Send
 from openclaw.sessions.freshness import reset_type
+from openclaw.sessions.slash_commands import Ask, Dock, Reset, Send
 
 Duration = Annotated[int, Meta(ge=0, le=2**31)]
 
@@ -120,13 +120,15 @@ class Taking:
     def is_in_flight(self, run: Run | None) -> bool:
         if run:
             return not run.ended.done()
-        return self.is_repeat and elsewhere.is_unfinished(self._desk, self.key, self._ticket.run_id)
+        return self.is_repeat and remote_runs.is_unfinished(
+            self._desk, self.key, self._ticket.run_id
+        )
 
     async def ending(self, run: Run | None) -> Ending:
         if run:
             return await asyncio.shield(run.ended)
         ticket = self._ticket
-        return await elsewhere.ending_of(self._desk, self.key, ticket.run_id, ticket.receipt)
+        return await remote_runs.ending_of(self._desk, self.key, ticket.run_id, ticket.receipt)
 
 
 class ChatSend(Params):
@@ -176,7 +178,7 @@ def abort(call: Call, params: Abort) -> "asyncio.Future[Any]":
     is_another_s = (
         named.starter not in (None, call.client)
         if named
-        else params.run_id and elsewhere.is_unfinished(desk, key, params.run_id)
+        else params.run_id and remote_runs.is_unfinished(desk, key, params.run_id)
     )
     if is_another_s and ADMIN not in call.scopes:
         raise NotAllowedError(f"another client began this run, so stopping it needs {ADMIN}")

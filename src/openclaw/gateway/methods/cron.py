@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw
 
 from openclaw import clock, limits
-from openclaw.agent.cron_jobs import AgentTurn, Every, Job, State
+from openclaw.agent.cron.jobs import AgentTurn, Every, Job, State
+from openclaw.client.protocol import ADMIN, READ
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Lenient, Name, method
-from openclaw.gateway.protocol import ADMIN, READ
 from openclaw.sessions.lifecycle import new_id
 
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from openclaw import clock
+from openclaw.client.protocol import READ, Params
 from openclaw.errors import InvalidInputError, NotAllowedError
+from openclaw.gateway.auth.passes import LINK_MS
 from openclaw.gateway.methods.call import Call, method
-from openclaw.gateway.passes import LINK_MS
-from openclaw.gateway.protocol import READ, Params
 
 
 @method("dashboard.link", READ)

@@ -8,16 +8,16 @@ from msgspec import Meta
 
 from _fastcore import flags
 from openclaw import clock
-from openclaw.agent import queue
 from openclaw.agent.run import Run
-from openclaw.agent.tickets import Ending, Ticket
-from openclaw.agent.work import Work
+from openclaw.client.protocol import ADMIN, WRITE, Params
+from openclaw.engine import queue
+from openclaw.engine.batch import Work
+from openclaw.engine.run_requests import Ending, Ticket
 from openclaw.errors import BusyError, InvalidInputError
 from openclaw.gateway import background
 from openclaw.gateway.methods.call import Call, Key, Keyed, Name, method
 from openclaw.gateway.methods.writing import end_incognito
-from openclaw.gateway.protocol import ADMIN, WRITE, Params
-from openclaw.maintenance import cleanup, editing, operations
+from openclaw.maintenance import cleanup, editing, jobs
 from openclaw.sessions.keys import is_main
 from openclaw.sessions.lifecycle import new_id
 
@@ -45,9 +45,7 @@ async def clean_up(call: Call, params: Cleanup) -> Any:
     options = cleanup.Options(
         clock.now_ms(), params.enforce, params.fix_missing, params.fix_dm_scope, params.active_key
     )
-    summaries = [
-        await gateway.helper.perform(operations.Cleanup(d.location, options)) for d in desks
-    ]
+    summaries = [await gateway.helper.perform(jobs.Cleanup(d.location, options)) for d in desks]
     if any(summary["wouldMutate"] for summary in summaries):
         gateway.announce_change(None, "cleanup", {})
     return cleanup.as_document(summaries, summaries[0]["mode"], dry_run=False, stores=len(desks))
@@ -87,7 +85,7 @@ def delete(call: Call, params: Delete) -> "asyncio.Future[Any]":
     async def remove() -> dict[str, Any]:
         await desk.write(stop_turn)
         outcome = await gateway.helper.perform(
-            operations.Delete(desk.location, key, expected, params.archived_only)
+            jobs.Delete(desk.location, key, expected, params.archived_only)
         )
         if outcome["ok"]:
             gateway.announce_change(key, "delete", {"key": key, "agentId": agent})
@@ -130,7 +128,7 @@ def compact(call: Call, params: Compact) -> "asyncio.Future[Any]":
         await claimed
         if params.max_lines:
             result = await gateway.helper.perform(
-                operations.Truncate(desk.location, key, params.max_lines)
+                jobs.Truncate(desk.location, key, params.max_lines)
             )
         else:
             result = {"key": key} | await _summarised(gateway.runs.get(key, order.run_id))
@@ -155,7 +153,7 @@ async def _summarised(run: Run | None) -> dict[str, Any]:
 @method("sessions.maintain", ADMIN)
 async def maintain(
     call: Call,
-    params: operations.Cleanup | operations.Restore | operations.Purge | operations.Index,
+    params: jobs.Cleanup | jobs.Restore | jobs.Purge | jobs.Index,
 ) -> Any:
     """How the CLI on this machine hands over a job."""
     gateway = call.gateway
@@ -164,13 +162,13 @@ async def maintain(
         is_same = os.path.realpath(served.index) == os.path.realpath(location.index)
         if not (is_same and served.url == location.url):
             raise InvalidInputError(f"this gateway does not serve {location.index}")
-    if isinstance(params, operations.Index):
+    if isinstance(params, jobs.Index):
         return await gateway.indexer.catch_up(gateway.desk_at(params.location))
     try:
         result = await gateway.helper.perform(params)
     finally:
         gateway.runs.end_those_of_no_session()
-    if isinstance(params, operations.Restore) and not gateway.cluster:
+    if isinstance(params, jobs.Restore) and not gateway.cluster:
         await background.end_lost_runs(gateway)
     gateway.announce_change(None, type(params).__name__.lower(), {})
     return result

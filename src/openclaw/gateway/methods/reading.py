@@ -9,17 +9,17 @@ from msgspec import Meta, Raw
 
 from _fastcore import flags
 from openclaw import clock, limits
-from openclaw.agent import excerpt, history
-from openclaw.agent.desk import Desk, read_each
+from openclaw.client.protocol import READ, Params
 from openclaw.config import ids
+from openclaw.engine.writer import Desk, read_each
 from openclaw.errors import InvalidInputError, NotFoundError, StoreError
 from openclaw.gateway import listing
 from openclaw.gateway.listing import ListParams
 from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
-from openclaw.gateway.protocol import READ, Params
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.passages import passage_of
+from openclaw.store import excerpt, history
 from openclaw.store.contract import Store
 from openclaw.store.types import Head, Query
 

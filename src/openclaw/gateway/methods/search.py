@@ -6,15 +6,15 @@ from msgspec import Meta
 
 from _fastcore.keys import split
 from openclaw import limits
-from openclaw.agent.looking import look
+from openclaw.agent.search import look
+from openclaw.client.protocol import READ, Params
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Name, method
-from openclaw.gateway.protocol import READ, Params
 from openclaw.sessions.entry import Row
 from openclaw.sessions.queries import phrases_of
 from openclaw.sessions.visibility import may_see
 from openclaw.store.matching import KeyPattern
-from openclaw.store.searching import Found, Search
+from openclaw.store.search.searching import Found, Search
 from openclaw.store.types import Sought
 
 Time = Annotated[int, Meta(ge=0, le=limits.TIME_MS_MAX)]

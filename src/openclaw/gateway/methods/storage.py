@@ -7,17 +7,17 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from openclaw import clock, limits
-from openclaw.agent.desk import Desk, read_each, result_of
+from openclaw.client.protocol import ADMIN, READ, Params
+from openclaw.engine.writer import Desk, read_each, result_of
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Name, method
 from openclaw.gateway.methods.maintenance import maintain
 from openclaw.gateway.methods.reading import stores_of
-from openclaw.gateway.protocol import ADMIN, READ, Params
-from openclaw.maintenance import cleanup, operations, removals, usage
-from openclaw.maintenance.outlook import Foresee
-from openclaw.store import reasons
+from openclaw.maintenance import cleanup, jobs, removals, usage
+from openclaw.maintenance.preview import Foresee
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
+from openclaw.store.packs import reasons
 
 _MEASURE_SECONDS_MAX = 300
 
@@ -111,11 +111,9 @@ async def restore(call: Call, params: Restore) -> Any:
     if bool(params.key) == params.last:
         raise InvalidInputError("give a key, or last: true to undo the latest cleanup")
     if params.key is None:
-        return await maintain(
-            call, operations.Restore([], [_desk(call, params).location], "*", True)
-        )
+        return await maintain(call, jobs.Restore([], [_desk(call, params).location], "*", True))
     desk, key, _ = call.locate(params.key, params.agent_id)
     if desk.is_incognito:
         raise InvalidInputError("nothing is kept of an incognito session")
     named = [(desk.location, {params.key: [key]})]
-    return await maintain(call, operations.Restore(named, [], "*", False))
+    return await maintain(call, jobs.Restore(named, [], "*", False))

@@ -8,14 +8,14 @@ from msgspec import Meta
 from _fastcore.keys import trim
 from openclaw import __version__, clock, limits
 from openclaw.agent import heartbeat
-from openclaw.agent.conversation import queue_notice
-from openclaw.agent.desk import READS_IN_A_ROW_MAX
-from openclaw.agent.work import Work
 from openclaw.batching import batched
+from openclaw.client.protocol import ADMIN, READ, WRITE
+from openclaw.engine.batch import Work
+from openclaw.engine.conversation import queue_notice
+from openclaw.engine.writer import READS_IN_A_ROW_MAX
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.gateway import status
 from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
-from openclaw.gateway.protocol import ADMIN, READ, WRITE
 from openclaw.gateway.state import Gateway
 
 

@@ -6,15 +6,16 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from openclaw import limits
-from openclaw.agent import excerpt
+from openclaw.client.protocol import READ
 from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.gateway.methods.call import Call, Keyed, Name, method
-from openclaw.gateway.protocol import READ
-from openclaw.maintenance import editing, transcript_export
+from openclaw.maintenance import editing
+from openclaw.maintenance.export import transcript_export
 from openclaw.sessions.entry import Row
+from openclaw.store import excerpt
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.shelf import Shelf
+from openclaw.store.packs.pack_store import Shelf
 from openclaw.store.types import Session, Transcript
 
 Position = Annotated[int, Meta(ge=0, le=2**31)]

@@ -8,16 +8,16 @@ from msgspec import UNSET, Meta, Raw, UnsetType
 from _fastcore import flags
 from _fastcore.keys import trim
 from openclaw import limits
-from openclaw.agent import conversation, queue
-from openclaw.agent.desk import Desk
-from openclaw.agent.draft import Draft
-from openclaw.agent.news import Changed
-from openclaw.agent.tickets import Ticket
-from openclaw.agent.work import Work
+from openclaw.client.protocol import ADMIN, WRITE, Params
+from openclaw.engine import conversation, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.draft import Draft
+from openclaw.engine.notifications import Changed
+from openclaw.engine.run_requests import Ticket
+from openclaw.engine.writer import Desk
 from openclaw.errors import BusyError, InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Keyed, Name, Thinking, method
 from openclaw.gateway.methods.chat import take_message
-from openclaw.gateway.protocol import ADMIN, WRITE, Params
 from openclaw.maintenance import editing
 from openclaw.sessions import jsontext
 from openclaw.sessions.keys import is_main

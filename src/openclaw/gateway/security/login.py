@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from openclaw.client.credentials import configured_secret
 from openclaw.config.gateway import (
     GatewaySettings,
     gateway_settings,
@@ -14,7 +15,7 @@ from openclaw.config.gateway import (
 )
 from openclaw.config.loading import Config
 from openclaw.errors import ConfigError
-from openclaw.gateway.credentials import configured_secret, token_path
+from openclaw.gateway.auth.credentials import token_path
 from openclaw.gateway.security.findings import Finding, Path, name_of, setting
 
 _SECRET_CHARS_MIN = 24

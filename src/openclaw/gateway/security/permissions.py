@@ -10,9 +10,9 @@ from msgspec import Struct
 from openclaw import files
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.gateway.credentials import token_path
+from openclaw.gateway.auth.credentials import token_path
 from openclaw.gateway.security.findings import Finding, Severity
-from openclaw.store.racks import pack_names
+from openclaw.store.packs.storage import pack_names
 
 _OF_OTHERS = 0o077
 

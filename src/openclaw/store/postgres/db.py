@@ -10,7 +10,7 @@ import psycopg
 
 from openclaw.errors import OpenClawError, SlowError
 from openclaw.store.postgres import dialect
-from openclaw.store.postgres.server import Link, Server
+from openclaw.store.postgres.pool import Link, Server
 
 _FIRST_ROWS, _ROWS_MAX = 2, 128  # each may be a chunk
 _CURSOR_NUMBERS = count()

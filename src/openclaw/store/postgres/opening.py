@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from openclaw.config.paths import Location
 from openclaw.store.postgres import locks, relay, schema
 from openclaw.store.postgres.db import PostgresDb
-from openclaw.store.postgres.server import server_at
+from openclaw.store.postgres.pool import server_at
 from openclaw.store.postgres.store import PostgresStore
 
 _up_to_date: set[tuple[str, str]] = set()

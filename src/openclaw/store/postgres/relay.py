@@ -9,7 +9,7 @@ import psycopg
 
 from openclaw.store.postgres import locks
 from openclaw.store.postgres.db import PostgresDb
-from openclaw.store.postgres.server import TIMEOUTS, server_at
+from openclaw.store.postgres.pool import TIMEOUTS, server_at
 
 _PIECE_CHARS = 7900  # a payload has under 8,000 bytes
 _GATEWAYS = locks.number_of("gateways") >> 32

@@ -10,11 +10,11 @@ from openclaw import limits
 from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import OpenClawError, SlowError
+from openclaw.store.packs.storage import Rack
 from openclaw.store.postgres import locks, schema
 from openclaw.store.postgres.db import PostgresDb
-from openclaw.store.postgres.rack import PostgresRack
+from openclaw.store.postgres.pack_storage import PostgresRack
 from openclaw.store.postgres.search_index import PostgresSearchIndex
-from openclaw.store.racks import Rack
 from openclaw.store.sql.reading import HEAD
 from openclaw.store.sql.store import SqlStore
 from openclaw.store.types import Head, Pace, Session, Space, Update

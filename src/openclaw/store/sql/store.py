@@ -5,11 +5,11 @@ from itertools import starmap
 from typing import Any
 
 from openclaw.batching import batched
+from openclaw.store.sql.cron import SqlTimetable
 from openclaw.store.sql.db import Db
-from openclaw.store.sql.mail import SqlMail
 from openclaw.store.sql.pack_index import SqlPackIndex
-from openclaw.store.sql.timetable import SqlTimetable
-from openclaw.store.sql.traces import SqlTraces
+from openclaw.store.sql.queues import SqlMail
+from openclaw.store.sql.trajectories import SqlTraces
 from openclaw.store.sql.writing import SqlWriter
 from openclaw.store.types import Ledger, Usage, Weight
 

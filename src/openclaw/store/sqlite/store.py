@@ -9,7 +9,7 @@ import apsw
 from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.errors import StoreError
-from openclaw.store.racks import FileRack, Rack
+from openclaw.store.packs.storage import FileRack, Rack
 from openclaw.store.sqlite import connection
 from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.search_index import SqliteSearchIndex

@@ -1,0 +1,1 @@
+"""What a model is shown: the transcript, its summary, and recalled passages."""

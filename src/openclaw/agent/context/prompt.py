@@ -1,0 +1,96 @@
+"""From a context to the messages of a request. The transcript is never changed here."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from _fastcore.glob import Globs
+from openclaw.agent.context.reading import REASONING, Context, Item
+from openclaw.config.quantities import parse_duration
+from openclaw.config.turns import Pruning
+from openclaw.sessions.models import estimate_tokens
+
+_RECENT_ANSWERS = 3
+_TRIM_FROM_SHARE, _CLEAR_FROM_SHARE = 0.3, 0.5
+_TRIM_OVER_CHARS, _TRIM_KEEPS_CHARS = 4000, 1500
+_CLEAR_FROM_CHARS = 50_000
+
+
+def request_messages(system: str, context: Context, model: tuple[str, str]) -> list[dict[str, Any]]:
+    """Each tool call is followed by one result, and no result lacks its call."""
+    if context.summary:
+        system += f"\n\n## The conversation so far\n\n{context.summary}"
+    messages: list[dict[str, Any]] = [{"role": "system", "content": system}]
+    unanswered: dict[str, dict[str, Any]] = {}
+    for item in context.items:
+        if item.role == "toolResult":
+            if result := unanswered.pop(item.call_id, None):
+                result["content"] = item.text
+        elif item.calls:
+            # A model that reasons wants its own traces back, and another would refuse them.
+            is_own = item.model == model
+            calls = [_function_call(block, is_own=is_own) for block in item.calls]
+            thoughts = {REASONING: item.reasoning} if is_own and item.reasoning else {}
+            unanswered = {
+                call["id"]: {"role": "tool", "tool_call_id": call["id"], "content": "[No result.]"}
+                for call in calls
+            }
+            messages.append(
+                {"role": "assistant", "content": item.text or None, "tool_calls": calls, **thoughts}
+            )
+            messages += unanswered.values()
+        elif item.text:
+            messages.append({"role": item.role, "content": item.text})
+    return messages
+
+
+def _function_call(block: dict[str, Any], *, is_own: bool) -> dict[str, Any]:
+    arguments = msgspec.json.encode(block.get("arguments") or {}).decode()
+    function = {"name": str(block.get("name")), "arguments": arguments}
+    extra = {"extra_content": block["extraContent"]} if is_own and "extraContent" in block else {}
+    return {"id": str(block.get("id")), "type": "function", "function": function, **extra}
+
+
+def pruned(context: Context, settings: Pruning, window: int, now: int) -> Context:
+    """Shortens old tool results, once the provider's cache of the prompt has lapsed anyway."""
+    if settings.mode == "off":
+        return context
+    items = list(context.items)
+    answers = [index for index, item in enumerate(items) if item.role == "assistant"]
+    if len(answers) < _RECENT_ANSWERS or now - items[answers[-1]].at < parse_duration(
+        settings.ttl, "m"
+    ):
+        return context
+    first = next((index for index, item in enumerate(items) if item.role == "user"), len(items))
+    old = [
+        index
+        for index in range(first, answers[-_RECENT_ANSWERS])
+        if _is_prunable(items[index], settings)
+    ]
+    tokens = sum(item.tokens for item in items)
+
+    def rewrite(index: int, text: str) -> None:
+        nonlocal tokens
+        tokens += estimate_tokens(text) - items[index].tokens
+        items[index] = replace(items[index], text=text, tokens=estimate_tokens(text))
+
+    for index in old if tokens >= _TRIM_FROM_SHARE * window else ():
+        if len(text := items[index].text) > _TRIM_OVER_CHARS:
+            rewrite(index, f"{text[:_TRIM_KEEPS_CHARS]}\n[...]\n{text[-_TRIM_KEEPS_CHARS:]}")
+    if (
+        settings.hard_clear.enabled
+        and sum(len(items[index].text) for index in old) >= _CLEAR_FROM_CHARS
+    ):
+        for index in old:
+            if tokens >= _CLEAR_FROM_SHARE * window:
+                rewrite(index, settings.hard_clear.placeholder)
+    return Context(context.summary, items)
+
+
+def _is_prunable(item: Item, settings: Pruning) -> bool:
+    def is_in(patterns: tuple[str, ...]) -> bool:
+        return Globs(map(str.lower, patterns)).first([item.tool.lower()])[0] >= 0
+
+    tools = settings.tools
+    return item.role == "toolResult" and not is_in(tools.deny) and is_in(tools.allow or ("*",))

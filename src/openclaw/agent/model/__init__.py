@@ -1,0 +1,1 @@
+"""Requests to a model provider, and its answers."""

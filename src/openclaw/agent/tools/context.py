@@ -1,0 +1,126 @@
+"""What a tool is, and what it knows of the turn that calls it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol, TypeVar, get_type_hints
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from _fastcore import flags
+from _fastcore.keys import classify, fold, split
+from openclaw import limits
+from openclaw.agent.run import Run
+from openclaw.engine.rules import Rules
+from openclaw.engine.writer import Desk
+from openclaw.errors import InvalidInputError, NotAllowedError, NotFoundError, StoreError
+from openclaw.sessions.entry import Entry, Row
+from openclaw.sessions.keys import stored_key
+from openclaw.sessions.visibility import Tools, may_see
+from openclaw.store.contract import Store
+
+Result = dict[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Awaitable[Result]])
+
+
+class Host(Protocol):
+    """The gateway, as a run needs it."""
+
+    rules: Rules
+    stores: list[Desk]
+    incognito: dict[str, Desk]
+
+    def desk(self, agent_id: str) -> Desk: ...
+    def locate(self, typed: str, agent_id: str | None) -> tuple[Desk, str, str]: ...
+    def run_of(self, key: str, run_id: str) -> Run | None: ...
+    async def export(self, run: Run, workspace: str) -> str: ...
+    async def discard(self, desk: Desk, key: str) -> None: ...
+
+
+class Target(Struct):
+    desk: Desk
+    key: str
+    agent_id: str
+
+
+class Caller(Struct):
+    host: Host
+    rules: Rules
+    run: Run
+    entry: Entry
+    viewer: Tools
+    result_bytes_max: int
+
+    @property
+    def own(self) -> Target:
+        return Target(self.run.desk, self.run.key, self.viewer.agent_id)
+
+    @property
+    def writer(self) -> Tools:
+        """The viewer for a change: groups are only read."""
+        return replace(self.viewer, reads_groups=False)
+
+    def stores(self) -> list[tuple[Desk, Store]]:
+        """Of all agents, since a child may be under any. One that cannot be read is left out."""
+        found = []
+        for desk in self.host.stores:
+            try:
+                found += [(desk, store)] if (store := desk.reader()) else []
+            except StoreError:
+                continue
+        return found
+
+    def sees(self, row: Row, desk: Desk, viewer: Tools | None = None) -> bool:
+        own = self.viewer.agent_id
+        return may_see(viewer or self.viewer, row, own if desk is self.run.desk else desk.agent_id)
+
+    def target(self, typed: str, viewer: Tools | None = None) -> Target:
+        """By key or id. A hidden session and an absent one get the same answer."""
+        typed = self.run.key if fold(typed) in ("", "current") else typed
+        key = stored_key(self.rules.settings, typed, self.viewer.agent_id)
+        absent = Row(0, key, 0, classify(key), b"{}")
+        desk = self._desk_for(absent)
+        if desk:
+            with desk.reading(key) as head:
+                if head and self.sees(head, desk, viewer):
+                    return Target(desk, key, split(key)[0] or self.viewer.agent_id)
+        for other, store in self.stores():
+            with store.snapshot():
+                for row in filter(None, map(store.get, store.keys_using(typed))):
+                    if self.sees(row, other, viewer):
+                        return Target(other, row.key, split(row.key)[0] or other.agent_id)
+        if desk and self.sees(absent, desk, viewer):
+            raise NotFoundError("there is no such session")
+        raise NotAllowedError("no such session is within reach (tools.sessions.visibility)")
+
+    def _desk_for(self, row: Row) -> Desk | None:
+        try:
+            desk = self.host.desk(split(row.key)[0] or self.viewer.agent_id)
+        except InvalidInputError:
+            return None
+        return None if row.flags & flags.INCOGNITO else desk
+
+    def fitting(self, items: list[Any], bytes_max: int = limits.TOOL_RESULT_BYTES_MAX) -> list[Any]:
+        """As many of the first as a result has room for."""
+        room = min(bytes_max, self.result_bytes_max) - limits.KIB
+        for count, item in enumerate(items):
+            if (room := room - len(msgspec.json.encode(item)) - 1) < 0:
+                return items[:count]
+        return items
+
+
+class Arguments(Struct, rename="camel", kw_only=True):
+    """A subclass's docstring is what the model is told of its tool."""
+
+
+class Tool(Struct, frozen=True):
+    arguments: type[Arguments]
+    run: Callable[[Caller, Any], Awaitable[Result]]
+
+
+TOOLS: dict[str, Tool] = {}
+
+
+def tool(run: Function) -> Function:
+    TOOLS[run.__name__] = Tool(get_type_hints(run)["asked"], run)
+    return run

@@ -1,0 +1,1 @@
+"""`openclaw sessions` and its subcommands."""

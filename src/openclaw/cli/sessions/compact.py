@@ -1,0 +1,65 @@
+"""`openclaw sessions compact`."""
+
+from typing import Any
+
+import click
+
+from openclaw.cli import remote, terminal
+from openclaw.cli.options import Count, Selection, json_option, load_config
+from openclaw.client import discovery
+from openclaw.client.discovery import Wish
+from openclaw.engine import opening
+from openclaw.errors import OpenClawError
+
+
+@click.command()
+@click.argument("key")
+@click.option("--max-lines", type=Count(), help="Keep this many lines, the header included.")
+@click.option("--agent", metavar="ID", help="The agent of a key that names none.")
+@remote.connection_options
+@json_option
+def compact(key: str, max_lines: int | None, agent: str | None, wish: Wish, as_json: bool) -> None:
+    """Have the gateway shorten a transcript. All of it is kept beside the store.
+
+    \b
+    Example:
+      openclaw sessions compact main --max-lines 200
+    """
+    try:
+        result = _call(key, max_lines, agent, wish)
+    except OpenClawError as error:
+        if as_json:
+            terminal.print_json({"ok": False, "key": key, "error": str(error)})
+        raise
+    if as_json:
+        terminal.print_json(result)
+    if not result.get("ok"):
+        raise OpenClawError(f"{key} was not compacted: {result.get('reason')}")
+    if not as_json:
+        terminal.print_lines(_lines(key, result))
+
+
+def _call(key: str, max_lines: int | None, agent: str | None, wish: Wish) -> dict[str, Any]:
+    config = load_config()
+    location, _ = Selection(config, None if wish.url else agent, False, None).locate(key)
+    address = discovery.serving(config, [location], wish)
+    if address is None and not opening.is_blank(location):
+        raise OpenClawError(
+            f"no gateway serves {location.directory}: start one with `openclaw gateway`"
+        )
+    params = {"key": key, "agentId": agent, "maxLines": max_lines}
+    with remote.connect(address or discovery.usual(config, wish), wish.timeout_ms) as gateway:
+        result: dict[str, Any] = gateway.call(
+            "sessions.compact", {k: v for k, v in params.items() if v}
+        )
+    return result
+
+
+def _lines(key: str, result: dict[str, Any]) -> list[str]:
+    if not result.get("compacted"):
+        return [f"{key} stays as it is: {result.get('reason') or 'it is short enough'}"]
+    if summary := result.get("result"):
+        before, after = summary.get("tokensBefore"), summary.get("tokensAfter", "?")
+        return [f"Compacted {key}: {before} -> {after} tokens"]
+    archive = [f"All of it is in {result['archived']}"] if result.get("archived") else []
+    return [f"Compacted {key}: kept {result.get('kept')} lines", *archive]

@@ -1,0 +1,144 @@
+"""`openclaw sessions list`."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from heapq import merge
+from itertools import islice, repeat
+
+import click
+
+from _fastcore import flags
+from openclaw import clock
+from openclaw.cli import cells, terminal
+from openclaw.cli.options import Count, Selection, json_option, match_option, selection_options
+from openclaw.engine import opening
+from openclaw.errors import StoreError
+from openclaw.sessions.entry import Row, kind_of, parse_entry
+from openclaw.sessions.models import Models
+from openclaw.sessions.summary import agent_of, summarize
+from openclaw.store.matching import KeyPattern
+from openclaw.store.types import Query
+
+# A store with no more to show is read at once and closed, since there can be hundreds.
+_READ_AT_ONCE_ROWS_MAX = 1000
+
+Listed = tuple[Row, str]  # with the agent of its store
+
+
+@click.command("list")
+@selection_options
+@click.option("--active", type=Count(), metavar="MINUTES", help="Only those updated this recently.")
+@click.option("--limit", type=Count(or_all=True), default=100, help="How many, at most [100].")
+@match_option
+@click.option("--verbose", is_flag=True, help="Show keys in full.")
+@json_option
+def list_sessions(
+    selection: Selection,
+    active: int | None,
+    limit: int | None,
+    match: str | None,
+    verbose: bool,
+    as_json: bool,
+) -> None:
+    """List sessions, newest first.
+
+    \b
+    Example:
+      openclaw sessions list --all-agents --limit all --json
+    """
+    now = clock.now_ms()
+    since = now - active * clock.MINUTE_MS if active else 0
+    models = Models(selection.config.settings)
+    with ExitStack() as stack:
+        paths, total, rows = _newest(stack, selection, since, match, limit)
+        count = min(total, limit or total)
+        if not as_json:
+            heading = _heading(selection, paths, count, total, active)
+            table = _table(rows, models, now, selection.all_agents, verbose)
+            terminal.print_lines([*heading, "No sessions."] if not count else heading)
+            terminal.print_lines(table if count else ())
+            return
+        stores = [{"agentId": agent, "path": path} for agent, path in paths.items()]
+        head = {"path": None, "stores": stores, "allAgents": True}
+        terminal.print_json_with_list(
+            {
+                **(head if selection.all_agents else {"path": stores[0]["path"]}),
+                "count": count,
+                "totalCount": total,
+                "limitApplied": limit,
+                "hasMore": count < total,
+                "activeMinutes": active,
+            },
+            "sessions",
+            (summarize(row, agent_of(row.key, agent), models, now) for row, agent in rows),
+        )
+
+
+def _newest(
+    stack: ExitStack, selection: Selection, since: int, match: str | None, limit: int | None
+) -> tuple[dict[str, str], int, Iterator[Listed]]:
+    pattern = None if match is None else KeyPattern(match)
+    paths, total = {}, 0
+    streams: list[Iterable[Listed]] = []
+    for location in selection.locations():
+        try:
+            with ExitStack() as holding:
+                store = holding.enter_context(opening.for_reading(location, terminal.warn)).store
+                holding.enter_context(store.snapshot())
+                query = Query(since, pattern.live_ids(store) if pattern else None, flags.HIDDEN)
+                count = store.count(query)
+                rows = zip(store.rows(query, limit), repeat(location.agent_id))
+                if min(count, limit or count) <= _READ_AT_ONCE_ROWS_MAX:
+                    streams.append(list(rows))
+                else:
+                    streams.append(rows)
+                    stack.enter_context(holding.pop_all())
+        except (StoreError, OSError) as error:
+            if not selection.all_agents:
+                raise
+            terminal.warn(f"agent {location.agent_id} is left out: {terminal.explain(error)}")
+            continue
+        paths[location.agent_id] = store.path
+        total += count
+    if not paths:
+        raise StoreError("no store could be read")
+    return paths, total, islice(merge(*streams, key=lambda each: -each[0].updated_at), limit)
+
+
+def _heading(
+    selection: Selection, paths: dict[str, str], count: int, total: int, active: int | None
+) -> list[str]:
+    if selection.all_agents:
+        lines = [f"Stores: {len(paths)} ({', '.join(paths)})"]
+    else:
+        lines = [f"Store: {path}" for path in paths.values()]
+    cut = f" of {total} (limit {count}; --limit all shows the rest)" if count < total else ""
+    lines.append(f"Sessions: {count}{cut}")
+    return lines + ([f"Active in the last {cells.counted(active, 'minute')}"] if active else [])
+
+
+def _table(
+    rows: Iterable[Listed], models: Models, now: int, all_agents: bool, verbose: bool
+) -> Iterator[str]:
+    layout = "{0:10} " * all_agents + "{1:11} {2:26} {3:9} {4:14} {5:18} {6:20} {7}"
+    yield layout.format(
+        "Agent", "Kind", "Key", "Age", "Model", "Runtime", "Tokens (ctx %)", "Flags"
+    )
+    has_cut_keys = False
+    for row, store_agent in rows:
+        has_cut_keys |= len(row.key) > cells.KEY_WIDTH and not verbose
+        entry, agent = parse_entry(row.entry), agent_of(row.key, store_agent)
+        model = models.resolve(agent, entry)
+        yield layout.format(
+            agent,
+            kind_of(row.flags),
+            row.key if verbose else cells.key_cell(row.key),
+            cells.age(now - row.updated_at),
+            model[1],
+            "ACP" if row.flags & flags.ACP else "OpenClaw Default",
+            cells.tokens(entry.total_tokens, models.context_tokens(entry, model)),
+            cells.flags(entry),
+        )
+    if has_cut_keys and sys.stdout.isatty():  # a script gets Node's table and no more
+        yield "Long keys are shortened: --verbose shows them whole."

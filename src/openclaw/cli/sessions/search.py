@@ -1,0 +1,134 @@
+"""`openclaw sessions search`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import click
+
+from openclaw import clock, limits
+from openclaw.cli import terminal
+from openclaw.cli.options import Count, Selection, json_option, match_option, selection_options
+from openclaw.cli.progress import Progress
+from openclaw.config.loading import Config
+from openclaw.config.paths import Location
+from openclaw.config.quantities import parse_duration
+from openclaw.engine import opening
+from openclaw.errors import CorruptStoreError, OpenClawError, StoreError
+from openclaw.sessions.queries import phrases_of
+from openclaw.store.contract import Store
+from openclaw.store.matching import KeyPattern
+from openclaw.store.search import indexing
+from openclaw.store.search.searching import Found, Hit, Search, best_of, search
+from openclaw.store.types import Sought
+
+
+class Moment(click.ParamType[int]):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        text = str(value).strip()
+        try:
+            if text[-1:].lower() in ("d", "h", "m", "s"):
+                return max(0, clock.now_ms() - parse_duration(text))
+            return max(0, round(datetime.fromisoformat(text.upper()).timestamp() * 1000))
+        except (ValueError, OverflowError):
+            self.fail(f"{value!r} is no time: write 7d, 12h, 2026-03-01 or 2026-03-01T09:30", param)
+
+
+@click.command("search")
+@click.argument("query", nargs=-1, required=True)
+@selection_options
+@match_option
+@click.option("--since", type=Moment(), help="From then on: an age such as 7d, or a local time.")
+@click.option("--until", type=Moment(), help="Before then.")
+@click.option("--limit", type=Count(), default=10, help="How many hits [10].")
+@json_option
+def search_sessions(
+    selection: Selection,
+    query: tuple[str, ...],
+    match: str | None,
+    since: int | None,
+    until: int | None,
+    limit: int,
+    as_json: bool,
+) -> None:
+    """Find messages that have all the words. Text in double quotes is a phrase.
+
+    \b
+    Example:
+      openclaw sessions search 'lisbon "window seat"' --since 30d
+    """
+    last = limits.TIME_MS_MAX if until is None else until - 1
+    pattern = KeyPattern(match or "*")
+    sought = Sought(phrases_of(" ".join(query)), since or 0, last)
+    asked = Search(sought, limit, lambda row: pattern.matches(row.key))
+    locations, parts = selection.locations(), []
+    for location in locations:
+        try:
+            parts.append(_search(selection.config, location, asked))
+        except (OpenClawError, OSError) as error:
+            if len(locations) == 1:
+                raise
+            terminal.warn(f"agent {location.agent_id} is left out: {terminal.explain(error)}")
+    found = best_of(parts, limit)
+    if as_json:
+        terminal.print_json(found)
+    else:
+        terminal.print_lines(_lines(found, sought, match))
+    if not parts:
+        raise click.exceptions.Exit(1)
+
+
+def _search(config: Config, location: Location, asked: Search) -> Found:
+    with opening.with_transcripts(location, terminal.warn) as store:
+        try:
+            if store.search.is_behind():
+                _catch_up(config, location, store)
+        except CorruptStoreError:
+            raise
+        except StoreError as error:
+            terminal.warn(f"some messages are not searched, since {error}")
+        return search(store, asked)
+
+
+def _catch_up(config: Config, location: Location, store: Store) -> None:
+    from openclaw.cli import remote  # most searches have nothing to index
+    from openclaw.client import discovery
+    from openclaw.maintenance.jobs import Index
+
+    address = discovery.taking_jobs(config, [location])
+    label, due = f"Indexing {location.agent_id}", store.search.count_due()
+    if address:
+        remote.hand_over(
+            address,
+            Index(location),
+            type(None),
+            label,
+            lambda _: (due - store.search.count_due(), due),
+        )
+        return
+    with Progress() as bar:
+        bar.start(label, due)
+        indexing.catch_up(store, bar.advance)
+
+
+def _lines(found: Found, sought: Sought, match: str | None) -> Iterator[str]:
+    for hit in found.results:
+        yield _heading(hit)
+        yield f"  {hit.snippet}"
+        yield ""
+    if found.truncated:
+        yield "There are more: see --limit"
+    if not sought.phrases:
+        yield "The query has no word: punctuation is not searched."
+    elif not found.results:
+        yield "No message has all of that. Sessions in packs are not searched."
+        if match and not match.lower().startswith(("*", "agent:")):
+            yield f"--match must fit a whole key: try '*:{match}'"
+
+
+def _heading(hit: Hit) -> str:
+    when = clock.to_iso(hit.timestamp)[:19].replace("T", " ") if hit.timestamp else "(no time)"
+    earlier = f" (--generation {hit.generation})" if hit.generation else ""
+    return f"{when} {hit.role} in {hit.session_key}{earlier}"

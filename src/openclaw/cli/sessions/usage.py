@@ -1,0 +1,59 @@
+"""`openclaw sessions usage`."""
+
+from collections.abc import Iterator
+
+import click
+from msgspec.structs import asdict
+
+from openclaw.cli import cells, terminal
+from openclaw.cli.options import Selection, json_option, selection_options
+from openclaw.engine import opening
+from openclaw.maintenance.usage import Share, StoreUsage, measure
+from openclaw.store.locating import locate
+
+
+@click.command()
+@selection_options
+@json_option
+def usage(selection: Selection, as_json: bool) -> None:
+    """Show where the bytes are.
+
+    \b
+    Example:
+      openclaw sessions usage --all-agents
+    """
+    stores = []
+    for location in selection.locations():
+        opening.refuse_unless_imported(location, locate(location))
+        with opening.for_reading(location, terminal.warn) as opened:
+            stores.append(measure(opened.store, location))
+    if as_json:
+        terminal.print_json(
+            stores[0] if len(stores) == 1 else {"allAgents": True, "stores": stores}
+        )
+    else:
+        terminal.print_lines([line for store in stores for line in _lines(store)][:-1])
+
+
+def _lines(store: StoreUsage) -> Iterator[str]:
+    yield f"Store: {store.store_path}"
+    packs = cells.counted(store.packs, "pack")
+    yield f"Sessions: {store.sessions:,} live, {store.packed_sessions:,} in {packs}"
+    yield ""
+    for name, count in (*asdict(store.bytes).items(), ("total", store.total_bytes)):
+        yield f"{name.replace('_', ' '):20} {cells.size(count):>11}"
+    yield from _shares("Kind", store.by_kind)
+    yield from _shares("Largest", store.largest_sessions)
+    if store.bytes.import_archive:
+        yield ""
+        yield "Once you will not go back to Node: openclaw sessions purge --import-archive"
+    yield ""
+
+
+def _shares(title: str, shares: list[Share]) -> Iterator[str]:
+    if shares:
+        yield ""
+        yield f"{'Size':>11} {'Sessions':>9} {'Events':>11}  {title}"
+    for each in shares:
+        size, name = cells.size(each.bytes), each.key or each.kind
+        yield f"{size:>11} {each.sessions:9,} {each.events:11,}  {name}"

@@ -1,0 +1,112 @@
+"""The CLI's side of the protocol. It works against Node's gateway too."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import msgspec
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from openclaw import __version__, limits
+from openclaw.client import protocol
+from openclaw.client.discovery import Address
+from openclaw.client.protocol import Failure, ProtocolError
+from openclaw.errors import OpenClawError
+from openclaw.sessions import jsontext
+
+_CONNECT_SECONDS = 10
+_LOOK_SECONDS = 0.1
+_FRAME = msgspec.json.Decoder(dict[str, Any])
+
+
+class Connection:
+    def __init__(self, socket: ClientConnection, timeout_ms: int | None) -> None:
+        self._socket, self._timeout_ms = socket, timeout_ms
+        self.accepted: dict[str, Any] = {}  # the latest first answer of two
+        self._ids = map(str, count(1))
+        self._answers: dict[str, dict[str, Any]] = {}  # by id, until their call takes them
+
+    def call(self, method: str, params: Any, *, expect_final: bool = False) -> Any:
+        """Raises ProtocolError with the gateway's refusal."""
+        request_id = self._send(method, params)
+        deadline = time.monotonic() + self._timeout_ms / 1000 if self._timeout_ms else None
+        while True:
+            payload = self._answer(request_id, deadline)
+            if not (
+                expect_final and isinstance(payload, dict) and payload.get("status") == "accepted"
+            ):
+                return payload
+            self.accepted = payload
+
+    def call_watching(self, method: str, params: Any, look: Callable[[], None]) -> Any:
+        """Waits without limit, and runs `look`, which may make calls, several times a second."""
+        request_id = self._send(method, params)
+        while True:
+            try:
+                return self._answer(request_id, time.monotonic() + _LOOK_SECONDS)
+            except TimeoutError:
+                look()
+
+    def _send(self, method: str, params: Any) -> str:
+        request_id = next(self._ids)
+        request = {"type": "req", "id": request_id, "method": method, "params": params}
+        self._socket.send(protocol.encode(request), text=True)
+        return request_id
+
+    def _answer(self, request_id: str, deadline: float | None) -> Any:
+        while request_id not in self._answers:
+            frame = self.receive(deadline and max(0, deadline - time.monotonic()))
+            if frame.get("type") == "res":
+                self._answers[str(frame.get("id"))] = frame
+        frame = self._answers.pop(request_id)
+        if not frame.get("ok"):
+            raise ProtocolError(msgspec.convert(frame.get("error"), Failure))
+        return frame.get("payload")
+
+    def receive(self, seconds: float | None) -> dict[str, Any]:
+        return jsontext.decode(_FRAME, self._socket.recv(seconds, decode=False))
+
+
+@contextmanager
+def connected(address: Address, timeout_ms: int | None = None) -> Iterator[Connection]:
+    seconds = timeout_ms / 1000 if timeout_ms else _CONNECT_SECONDS
+    options: dict[str, Any] = {
+        "max_size": 2 * limits.FRAME_BYTES_MAX,
+        "ping_interval": None,
+        "close_timeout": 1,
+    }
+    try:
+        with connect(
+            address.url, open_timeout=seconds, proxy=None, compression=None, **options
+        ) as socket:
+            connection = Connection(socket, timeout_ms)
+            connection.receive(seconds)  # the challenge, which only a device has to sign
+            secret = msgspec.structs.asdict(address.secret)
+            hello = {
+                "minProtocol": protocol.VERSION,
+                "maxProtocol": protocol.VERSION,
+                "client": {
+                    "id": "cli",
+                    "mode": "cli",
+                    "version": __version__,
+                    "platform": sys.platform,
+                },
+                "role": "operator",
+                "scopes": [protocol.ADMIN],
+                "auth": {name: value for name, value in secret.items() if value},
+            }
+            connection.call("connect", hello)
+            yield connection
+    except TimeoutError:
+        raise OpenClawError(
+            f"the gateway at {address.shown} did not answer in time: see --timeout"
+        ) from None
+    except (OSError, WebSocketException, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+        raise OpenClawError(
+            f"no gateway answers at {address.shown} ({cause}): start one with `openclaw gateway`"
+        ) from None

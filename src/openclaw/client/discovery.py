@@ -1,0 +1,102 @@
+"""Which gateway a command talks to."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from openclaw.client import gateway_lock
+from openclaw.client.credentials import Secret, configured_secret
+from openclaw.config.gateway import gateway_settings, port_of, reveal
+from openclaw.config.loading import Config
+from openclaw.config.paths import Location
+from openclaw.engine import opening
+from openclaw.errors import InvalidInputError, StoreError
+from openclaw.migrate import node_state
+from openclaw.store.locating import locate
+
+
+class Address(Struct, frozen=True):
+    url: str
+    secret: Secret
+    is_ours_and_local: bool = False
+
+    @property
+    def shown(self) -> str:
+        """Without whatever might be a credential."""
+        return re.sub(r"(?<=//)[^/]*@|\?.*", "", self.url)
+
+
+class Wish(Struct, frozen=True):
+    """What the command line says."""
+
+    url: str | None = None
+    secret: Secret = Secret()
+    timeout_ms: int | None = None
+
+
+def _named_url(config: Config) -> str | None:
+    settings = gateway_settings(config)
+    remote = settings.remote.url if settings.mode == "remote" else None
+    return config.variables.get("OPENCLAW_GATEWAY_URL") or remote
+
+
+def _at(config: Config, url: str, wish: Wish) -> Address:
+    if not url.startswith(("ws://", "wss://")):
+        raise InvalidInputError("a gateway's address (--url) starts with ws:// or wss://")
+    settings, secret = gateway_settings(config), wish.secret
+    if not secret and settings.mode == "remote":
+        secret = Secret(
+            reveal(settings.remote.token, config), reveal(settings.remote.password, config)
+        )
+    return Address(url, secret or configured_secret(config, settings))
+
+
+def _local(state: str, wish: Wish) -> Address | None:
+    presence = gateway_lock.find(state)
+    if presence is None:
+        return None
+    if not presence.url:
+        raise StoreError(f"the gateway on {state} is still starting: try again in a moment")
+    return Address(presence.url, wish.secret or Secret(presence.secret), True)
+
+
+def usual(config: Config, wish: Wish) -> Address:
+    """For a command that is about a gateway, whichever store it serves."""
+    url = wish.url or _named_url(config)
+    local = None if url and not wish.url else _local(config.paths.state, wish)
+    if local and url in (None, local.url):
+        return local
+    port = port_of(config, gateway_settings(config))
+    return _at(config, url or f"ws://127.0.0.1:{port}", wish)
+
+
+def serving(config: Config, locations: Sequence[Location], wish: Wish) -> Address | None:
+    """The gateway that serves these very stores, if one does.
+
+    Never one that merely has the configured port and token: it may serve the original of a copy.
+    """
+    if wish.url:
+        return usual(config, wish)
+    location = locations[0]
+    is_configured = location in config.configured_locations()
+    if is_configured and (ours := _local(config.paths.state, wish)):
+        return ours
+    if location.url or config.location(location.agent_id).url:
+        return None  # a gateway on this directory serves the configured store, and no other
+    if location.state and (ours := _local(location.state, wish)):
+        return ours
+    if not is_configured or locate(location).exists:
+        return None
+    if node := node_state.running_gateway(config.paths):
+        return _at(
+            config, f"ws://127.0.0.1:{node.port or port_of(config, gateway_settings(config))}", wish
+        )
+    is_only_a_client = _named_url(config) and all(map(opening.is_blank, locations))
+    return usual(config, wish) if is_only_a_client else None
+
+
+def taking_jobs(config: Config, locations: Sequence[Location]) -> Address | None:
+    """The one that serves them, if it is ours and on this machine."""
+    address = serving(config, locations, Wish())
+    return address if address and address.is_ours_and_local else None

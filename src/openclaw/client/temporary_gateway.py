@@ -1,0 +1,48 @@
+"""A gateway that lasts for one command."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+
+from openclaw.client import gateway_lock
+from openclaw.client.credentials import Secret
+from openclaw.client.discovery import Address
+from openclaw.config.paths import Paths
+from openclaw.errors import OpenClawError
+
+
+@contextmanager
+def gateway(paths: Paths) -> Iterator[Address]:
+    if gateway_lock.find(paths.state):
+        raise OpenClawError(f"a gateway serves {paths.state}: leave out --local")
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "openclaw",
+        "gateway",
+        "--port",
+        "0",
+        "--bind",
+        "loopback",
+    ]
+    places = {"OPENCLAW_STATE_DIR": paths.state, "OPENCLAW_CONFIG_PATH": paths.config}
+    env = os.environ | places | {"OPENCLAW_SKIP_CRON": "1"}
+    # In a group of its own, so that Ctrl-C stops the turn before the gateway.
+    with (
+        TemporaryFile("w+") as log,
+        subprocess.Popen(command, env=env, stderr=log, process_group=0) as process,
+    ):
+        try:
+            while not ((presence := gateway_lock.find(paths.state)) and presence.url):
+                if process.poll() is not None:
+                    log.seek(0)
+                    raise OpenClawError(f"the gateway did not start: {log.read()[-1000:].strip()}")
+                time.sleep(0.02)
+            yield Address(presence.url, Secret(presence.secret), True)
+        finally:
+            process.terminate()

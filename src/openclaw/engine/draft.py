@@ -1,0 +1,151 @@
+"""A session as one request sees and changes it, before anything is stored."""
+
+from collections.abc import Iterable
+from itertools import repeat, takewhile
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from _fastcore import flags
+from openclaw import clock
+from openclaw.engine.run_requests import Ticket
+from openclaw.sessions import jsontext, lifecycle
+from openclaw.sessions.entry import Entry, Row, parse_entry, row_flags
+from openclaw.sessions.events import active_path
+from openclaw.store.chunks import EMPTY, Chunk, Continued, Stream
+from openclaw.store.types import Head, Update
+
+_TRANSCRIPT_VERSION = 3
+_CLOCKS = frozenset({"updatedAt", "lastInteractionAt", "sessionStartedAt"})
+_ENCODER = msgspec.json.Encoder()
+
+
+class _MessageEvent(Struct, tag="message", rename="camel", gc=False):
+    id: str
+    parent_id: str | None
+    timestamp: str
+    message: dict[str, Any] | msgspec.Raw
+
+
+class Draft(Struct, gc=False):
+    key: str
+    head: Head | None  # None until it is stored
+    narrow: bytes
+    entry: Entry
+    flags: int
+    now: int
+    lines: tuple[bytes, ...] = ()
+    messages: int = 0
+    leaf: str | None = None
+    traces: tuple[Chunk, ...] = ()
+    waiting: tuple[Ticket, ...] | None = None  # its inbox, once that has been read
+    # A reset in this batch: the session as it ended, and the changes that made this one.
+    ended: "tuple[Draft, dict[str, Any]] | None" = None
+
+    @classmethod
+    def of(cls, head: Head, now: int) -> "Draft":
+        return cls(
+            head.key, head, head.entry, parse_entry(head.entry), head.flags, now, leaf=head.leaf
+        )
+
+    @classmethod
+    def new(cls, key: str, now: int) -> "Draft":
+        narrow = _ENCODER.encode(lifecycle.started(now))
+        entry = parse_entry(narrow)
+        return cls(key, None, narrow, entry, row_flags(key, entry), now)
+
+    @property
+    def updated_at(self) -> int:
+        assert isinstance(self.entry.updated_at, int)
+        return self.entry.updated_at
+
+    @property
+    def is_archived(self) -> bool:
+        return bool(self.flags & flags.ARCHIVED)
+
+    def row(self) -> Row:
+        return Row(0, self.key, self.updated_at, self.flags, self.narrow)
+
+    def touch(self, **changes: Any) -> None:
+        """Set `updatedAt` and other small fields; None removes one."""
+        changes["updatedAt"] = self.now
+        if self.entry.session_started_at is None:
+            # Freshness falls back on updatedAt, and no mere write may prolong it.
+            changes.setdefault("sessionStartedAt", self.updated_at)
+        self.change(**changes)
+
+    def change(self, **changes: Any) -> None:
+        self.narrow = jsontext.patch(self.narrow, changes)
+        self.entry = parse_entry(self.narrow)
+        if not _CLOCKS.issuperset(changes):
+            self.flags = row_flags(self.key, self.entry) | self.flags & flags.HAS_LINEAGE
+
+    def restart(self) -> None:
+        changes = lifecycle.restarted(self.entry, self.now)
+        self.ended = replace(self), changes
+        self.head, self.lines, self.messages, self.leaf = None, (), 0, None
+        self.traces = ()
+        self.touch(**changes)
+        self.flags |= flags.HAS_LINEAGE
+
+    def add_message(self, message: dict[str, Any] | msgspec.Raw) -> str:
+        self.messages += 1
+        return self.add_event("message", message=message)
+
+    def add_messages(self, messages: Iterable[dict[str, Any] | msgspec.Raw]) -> None:
+        """Their ids differ only in the last digits, which is cheap to make and to compress."""
+        if not (listed := list(messages)):
+            return
+        timestamp, stem = clock.to_iso(self.now), lifecycle.new_id()[:-8]
+        if not self.lines:
+            self._begin_lines(timestamp)
+        ids = [stem + str(10**7 + number) for number in range(len(listed))]
+        events = map(_MessageEvent, ids, [self.leaf, *ids], repeat(timestamp), listed)
+        self.lines += tuple(map(_ENCODER.encode, events))
+        self.messages, self.leaf = self.messages + len(ids), ids[-1]
+
+    def go_back_to(self, event_id: str | None) -> None:
+        """What came after that event stays in the transcript, as an abandoned branch."""
+        self.add_event("leaf", targetId=event_id)
+        self.leaf = event_id
+
+    def events(self) -> Stream:
+        """The stored transcript, with what this batch has added."""
+        stored = self.head.events if self.head else EMPTY
+        return Continued(stored, b"\n".join([*self.lines, b""]))
+
+    def id_after(self, event_id: str | None) -> str | None:
+        """The first event that has come since one, if any has."""
+        path = (event.id for _, event in active_path(self.events().lines_backwards))
+        since = list(takewhile(lambda each: each != event_id, path))
+        return since[-1] if since else None
+
+    def add_event(self, kind: str, **fields: Any) -> str:
+        """Gives the event's id."""
+        timestamp, event_id = clock.to_iso(self.now), lifecycle.new_id()
+        if not self.lines:
+            self._begin_lines(timestamp)
+        event = {"type": kind, "id": event_id, "parentId": self.leaf, "timestamp": timestamp}
+        self.lines += (_ENCODER.encode(event | fields),)
+        self.leaf = event_id
+        return event_id
+
+    def _begin_lines(self, timestamp: str) -> None:
+        if self.head is None or not self.head.events.count():
+            header = {
+                "type": "session",
+                "version": _TRANSCRIPT_VERSION,
+                "id": self.entry.session_id,
+            }
+            self.lines = (_ENCODER.encode(header | {"timestamp": timestamp, "cwd": ""}),)
+        elif self.leaf is None:
+            last = next(active_path(self.head.events.lines_backwards), None)
+            self.leaf = last[1].id if last else None
+
+    def as_update(self, head: Head) -> Update:
+        block = b"\n".join([*self.lines, b""])
+        counts = len(self.lines), self.messages
+        entry = self.narrow, self.updated_at, self.flags, self.entry.label
+        return Update(head, *entry, block, *counts, self.leaf)

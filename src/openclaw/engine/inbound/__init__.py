@@ -1,0 +1,1 @@
+"""Messages from bridges and clients, and the slash commands in them."""

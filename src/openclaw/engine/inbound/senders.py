@@ -1,0 +1,101 @@
+"""Where a message comes from: checked, routed and admitted, once for each chat and sender."""
+
+import re
+from functools import lru_cache
+from operator import attrgetter
+
+import msgspec
+from msgspec import Struct
+
+from _fastcore.keys import fold, trim
+from openclaw import limits
+from openclaw.config.settings import SenderId
+from openclaw.engine.rules import Rules
+from openclaw.errors import InvalidInputError, NotAllowedError
+from openclaw.sessions.admission import Sender
+from openclaw.sessions.entry import Route
+from openclaw.sessions.freshness import reset_type
+from openclaw.sessions.routing import RESERVED_PARTS, Routed, Source, is_direct
+
+_CHANNEL = re.compile("[a-z0-9][a-z0-9_.-]{0,63}")
+_REMEMBERED_MAX, _REMEMBERED_BYTES_MAX = 4096, 512
+_source_fields = attrgetter(*Source.__struct_fields__)
+
+
+class Provenance(Struct, frozen=True, gc=False):
+    routed: Routed
+    kind: str
+    route: Route
+    sender: Sender
+    reset_type: str
+    is_owner: bool
+    is_shared: bool  # a DM in the main session
+
+
+@lru_cache(1)
+def _known(_rules: Rules) -> dict[bytes, Provenance]:
+    """Empty again for each version of the config."""
+    return {}
+
+
+def provenance_of(rules: Rules, source: Source, sender_id: SenderId) -> Provenance:
+    name, known = msgspec.json.encode((_source_fields(source), sender_id)), _known(rules)
+    if found := known.get(name):
+        return found
+    found = _provenance(rules, source, sender_id)
+    if len(known) >= _REMEMBERED_MAX:
+        known.clear()
+    if len(name) <= _REMEMBERED_BYTES_MAX:
+        known[name] = found
+    return found
+
+
+def _provenance(rules: Rules, source: Source, sender_id: SenderId) -> Provenance:
+    channel, peer = fold(source.channel), source.peer
+    if not _CHANNEL.fullmatch(channel):
+        raise InvalidInputError("channel must be a name of letters, digits, - _ and .")
+    if peer is None:
+        raise InvalidInputError("a message needs a peer")
+    peer_id = _checked_id("peer.id", peer.id)
+    if sender_id:
+        _refuse_look_alike("senderId", str(sender_id))
+    if len(str(source.thread_id)) > limits.ID_CHARS_MAX:
+        raise InvalidInputError(f"threadId has at most {limits.ID_CHARS_MAX} characters")
+    routed, is_dm = rules.router.route(source), is_direct(peer)
+    if is_dm:  # the peer of a DM is its sender, and is what chooses the session
+        sender = Sender(channel, routed.account_id, peer_id.lower(), None)
+    else:
+        sender = Sender(channel, routed.account_id, fold(str(sender_id)), peer_id.lower())
+    if not rules.admission.admits(sender):
+        raise NotAllowedError(
+            f"channels.{channel} does not admit this sender", code="SENDER_NOT_ALLOWED"
+        )
+    return Provenance(
+        routed,
+        "direct" if is_dm else peer.kind,
+        Route(channel, peer_id, routed.account_id, source.thread_id or None),
+        sender,
+        reset_type(routed.stored_key, is_group=not is_dm, is_thread=bool(source.thread_id)),
+        rules.router.people.is_owner(channel, sender.id),
+        is_dm and routed.dm_scope == "main",
+    )
+
+
+def _checked_id(name: str, value: SenderId) -> str:
+    text = trim(str(value))
+    if not 0 < len(text) <= limits.ID_CHARS_MAX:
+        raise InvalidInputError(f"{name} must have 1 to {limits.ID_CHARS_MAX} characters")
+    if ":" in text and not RESERVED_PARTS.isdisjoint(text.lower().split(":")):
+        raise InvalidInputError(
+            f"{name} must not have thread, unlinked or heartbeat between colons"
+        )
+    _refuse_look_alike(name, text)
+    return text
+
+
+def _refuse_look_alike(name: str, text: str) -> None:
+    # The Kelvin sign folds to k, and every broken character has become U+FFFD.
+    if "\u212a" in text or "\ufffd" in text:
+        raise InvalidInputError(
+            f"{name} has a Kelvin sign or a broken character, and could pass for another"
+        )

@@ -1,0 +1,55 @@
+"""All that follows from the config, made once for each version of it."""
+
+from functools import cached_property, lru_cache, partial
+
+from openclaw.config import ids
+from openclaw.config.loading import Config
+from openclaw.config.tools import ToolSettings
+from openclaw.config.turns import AgentWork, Heartbeat, TurnSettings
+from openclaw.engine.workspace import Workspace
+from openclaw.sessions.admission import Admission
+from openclaw.sessions.freshness import policy_for
+from openclaw.sessions.models import Models
+from openclaw.sessions.permissions import Permissions
+from openclaw.sessions.routing import Router
+from openclaw.sessions.slash_commands import CommandParser
+
+
+class Rules:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.settings = settings = config.settings
+        self.turns = config.read(TurnSettings)[0]
+        self.tools = config.read(ToolSettings)[0]
+        self.permissions = Permissions(settings, self.tools)
+        self.models = Models(settings)
+        self.router = Router(settings)
+        self.admission = Admission(settings)
+        self.commands = CommandParser(settings, self.models)
+        self.reset_policy = lru_cache(256)(partial(policy_for, settings.session))
+        self.workspace = lru_cache(None)(self._workspace)
+        self._agents = ids.by_agent_id(self.turns.agents.entries, self.turns.agents.list)
+
+    @cached_property
+    def keeps_trajectories(self) -> bool:
+        return self.config.variables.get("OPENCLAW_TRAJECTORY") not in ("0", "false", "off")
+
+    def _workspace(self, agent_id: str) -> Workspace:
+        defaults, paths = self.turns.agents.defaults, self.config.paths
+        path = self._agents.get(agent_id, AgentWork()).workspace
+        if agent_id == self.settings.default_agent:
+            path = path or defaults.workspace or f"{paths.state}/workspace"
+        elif defaults.workspace:
+            path = path or f"{defaults.workspace}/{agent_id}"
+        path = paths.expand(path or f"{paths.state}/workspace-{agent_id}")
+        return Workspace(path, defaults.bootstrap_max_chars)
+
+    @cached_property
+    def heartbeating(self) -> list[str]:
+        """The agents with a heartbeat of their own, else the default one."""
+        own = [name for name, agent in self._agents.items() if agent.heartbeat]
+        return (own or [self.settings.default_agent]) if self.turns.models.providers else []
+
+    def heartbeat(self, agent_id: str) -> Heartbeat:
+        own = self._agents.get(agent_id, AgentWork()).heartbeat
+        return own or self.turns.agents.defaults.heartbeat or Heartbeat()

@@ -1,0 +1,1 @@
+"""Who may connect, and with which scopes."""

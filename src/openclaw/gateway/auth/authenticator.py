@@ -1,0 +1,212 @@
+"""Who gets in: the origin, the credential, and a device's signature."""
+
+import base64
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from hashlib import sha256
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import urlsplit
+
+from msgspec import Struct, field
+
+from openclaw import clock
+from openclaw.client.credentials import Secret
+from openclaw.client.protocol import INCLUDED, VERSION, Failure, ProtocolError, with_included
+from openclaw.config.gateway import GatewaySettings
+from openclaw.errors import ConfigError, InvalidInputError
+from openclaw.gateway.auth.credentials import Credentials
+from openclaw.gateway.auth.lockout import Lockout
+
+_SIGNATURE_SKEW_MS = 2 * clock.MINUTE_MS
+
+
+class ClientInfo(Struct, rename="camel"):
+    id: str
+    mode: str
+    version: str
+    platform: str
+    device_family: str = ""
+
+
+class Offer(Struct, rename="camel"):
+    token: str = ""
+    password: str = ""
+    device_token: str = ""
+    link: str = ""  # the code of a sign-in link
+
+
+class Device(Struct, rename="camel"):
+    id: str
+    public_key: str
+    signature: str
+    signed_at: int
+    nonce: str = ""
+
+
+class Connect(Struct, rename="camel"):
+    min_protocol: int
+    max_protocol: int
+    client: ClientInfo
+    role: str = "operator"
+    scopes: list[str] | None = None
+    auth: Offer = field(default_factory=Offer)
+    device: Device | None = None
+
+
+class Caller(Struct, frozen=True):
+    address: str
+    headers: Mapping[str, str]
+
+
+@lru_cache(1024)
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address("127.0.0.1" if host == "localhost" else host)
+    except ValueError:
+        return None
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address is not None and address.is_loopback
+
+
+class Door:
+    def __init__(
+        self, settings: GatewaySettings, credentials: Credentials, lockout: Lockout
+    ) -> None:
+        self._settings, self._credentials, self._lockout = settings, credentials, lockout
+        try:
+            self._proxies = [ip_network(each.strip(), False) for each in settings.trusted_proxies]
+        except ValueError as error:
+            raise ConfigError(f"gateway.trustedProxies: {error}") from None
+
+    @property
+    def serves_page(self) -> bool:
+        return self._settings.control_ui.enabled
+
+    def check_origin(self, caller: Caller) -> None:
+        origin = caller.headers.get("Origin")
+        if origin is not None and not self._allows(origin.strip().lower(), caller):
+            raise InvalidInputError(
+                "this page may not use the gateway: add it to gateway.controlUi.allowedOrigins",
+                code="CONTROL_UI_ORIGIN_NOT_ALLOWED",
+            )
+
+    def _allows(self, origin: str, caller: Caller) -> bool:
+        listed = {
+            each.strip().lower().rstrip("/") for each in self._settings.control_ui.allowed_origins
+        }
+        if origin in listed or "*" in listed:
+            return True
+        try:
+            url = urlsplit(origin)
+        except ValueError:
+            return False
+        # By address only: a name can be made to point here.
+        address = _address(url.hostname or "")
+        if address is None or url.scheme not in ("http", "https"):
+            return False
+        is_own = address.is_private and url.netloc == caller.headers.get("Host", "").lower()
+        return is_own or (address.is_loopback and _is_loopback(caller.address))
+
+    def prove(
+        self,
+        offered: Secret,
+        caller: Caller,
+        scopes_of: Callable[[Secret], frozenset[str] | None] | None = None,
+    ) -> frozenset[str]:
+        """The scopes that a credential allows, with those that they include."""
+        name, now = self._throttled_as(caller), clock.now_ms()
+        if name and (wait := self._lockout.wait_ms(name, now)):
+            details = {"code": "AUTH_RATE_LIMITED"}
+            raise ProtocolError(
+                Failure("INVALID_REQUEST", "too many failed logins", details, True, wait)
+            )
+        scopes = (scopes_of or self._credentials.scopes_of)(offered)
+        if scopes is not None:
+            return with_included(scopes)
+        if name and offered:
+            self._lockout.note_failure(name, now, self._settings.auth.rate_limit)
+        mode = self._credentials.mode
+        fault = "MISMATCH" if getattr(offered, mode) else "MISSING"
+        message = f"the gateway {mode} is {'wrong' if fault == 'MISMATCH' else 'missing'}"
+        raise InvalidInputError(message, code=f"AUTH_{mode.upper()}_{fault}")
+
+    def still_allows(self, offered: Secret, scopes: frozenset[str]) -> bool:
+        allowed = self._credentials.scopes_of(offered)
+        return allowed is not None and scopes <= with_included(allowed)
+
+    def _throttled_as(self, caller: Caller) -> str | None:
+        forwarded = caller.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
+        address = _address(caller.address)
+        if forwarded and address and any(address in each for each in self._proxies):
+            return forwarded  # or one guesser would lock out all who come through the proxy
+        if not (_is_loopback(caller.address) and self._settings.auth.rate_limit.exempt_loopback):
+            return caller.address
+        # A page, or someone behind a proxy on this machine, is not this machine's user.
+        return forwarded or caller.headers.get("Origin")
+
+    def admit(self, connect: Connect, nonce: str, caller: Caller) -> list[str]:
+        """The scopes of a new connection: those asked for, as far as the credential allows."""
+        if not connect.min_protocol <= VERSION <= connect.max_protocol:
+            raise InvalidInputError(
+                f"this gateway speaks protocol {VERSION}", code="PROTOCOL_MISMATCH"
+            )
+        if connect.role not in ("operator", "node"):
+            raise InvalidInputError("role must be operator or node")
+        self.check_origin(caller)
+        if connect.device:
+            _check_device(connect, connect.device, nonce)
+        offered = Secret(connect.auth.token, connect.auth.password)
+        if not offered:
+            code = "PAIRING_REQUIRED" if connect.device else "DEVICE_IDENTITY_REQUIRED"
+            message = f"give the gateway {self._credentials.mode}; there is no pairing"
+            raise ProtocolError(Failure("NOT_PAIRED", message, {"code": code}))
+        allowed = self.prove(offered, caller)
+        if connect.role == "node":
+            return []
+        if connect.scopes is None:
+            return sorted(allowed)
+        known = (scope for scope in connect.scopes if scope in INCLUDED)
+        granted = (
+            [each] if each in allowed else sorted(INCLUDED[each] & allowed) for each in known
+        )
+        return list(dict.fromkeys(scope for scopes in granted for scope in scopes))
+
+
+def _check_device(connect: Connect, device: Device, nonce: str) -> None:
+    if abs(clock.now_ms() - device.signed_at) > _SIGNATURE_SKEW_MS:
+        problem = "the device's signature is not of now: check its clock"
+        raise InvalidInputError(problem, code="DEVICE_AUTH_SIGNATURE_EXPIRED")
+    if device.nonce != nonce:
+        raise InvalidInputError(
+            "the device signed another challenge", code="DEVICE_AUTH_NONCE_MISMATCH"
+        )
+    client, token = connect.client, connect.auth.token or connect.auth.device_token
+    scopes = ",".join(connect.scopes or ())
+    who = f"{device.id}|{client.id}|{client.mode}|{connect.role}"
+    common = f"{who}|{scopes}|{device.signed_at}|{token}|{nonce}"
+    machine = f"{client.platform.strip()}|{client.device_family.strip()}".encode().lower()
+    if not any(
+        _is_signed(device, text)
+        for text in (b"v3|%b|%b" % (common.encode(), machine), b"v2|" + common.encode())
+    ):
+        raise InvalidInputError(
+            "the device's signature is wrong", code="DEVICE_AUTH_SIGNATURE_INVALID"
+        )
+
+
+def _is_signed(device: Device, text: bytes) -> bool:
+    # Few clients sign, so the others do not pay for the import.
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+    try:
+        key, signature = (
+            base64.urlsafe_b64decode(each + "==") for each in (device.public_key, device.signature)
+        )
+        Ed25519PublicKey.from_public_bytes(key).verify(signature, text)
+    except (ValueError, InvalidSignature):
+        return False
+    return sha256(key).hexdigest() == device.id

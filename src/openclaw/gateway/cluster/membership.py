@@ -1,0 +1,187 @@
+"""This gateway among the others on one PostgreSQL database: news between them, and their deaths."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from openclaw.engine.notifications import (
+    Changed,
+    Disowned,
+    Due,
+    Ended,
+    Halted,
+    News,
+    Posted,
+    Queued,
+    Told,
+)
+from openclaw.errors import OpenClawError
+from openclaw.gateway.cluster.lost_runs import Sweeper
+from openclaw.store.postgres import relay
+
+if TYPE_CHECKING:
+    from openclaw.engine.writer import Desk
+    from openclaw.gateway.state import Gateway
+
+_log = logging.getLogger("openclaw.gateway")
+_LOOK_SECONDS, _ANSWER_SECONDS_MAX = 1, 10
+_GATHER_SECONDS, _REJOIN_SECONDS = 0.002, 0.3
+_LOOKS_BETWEEN_RELOADS = 10
+_UNSENT_MAX = 100_000
+
+
+class Announced(Struct, tag=True):
+    """A `sessions.changed` that no commit of a desk stands behind."""
+
+    key: str | None
+    reason: str
+    fields: dict[str, Any]
+
+
+class Rescheduled(Struct, tag=True):
+    """A cron job has changed."""
+
+    job_id: str
+
+
+Passed = Changed | Told | Posted | Due | Halted | Disowned | Ended | Announced | Rescheduled
+_ITEMS = msgspec.msgpack.Decoder(list[tuple[str, Passed]])
+# The first byte of a message lets a gateway pass over what none of its clients is to hear.
+_FOR_READERS, _FOR_SUBSCRIBERS, _FOR_GATEWAYS = b"1", b"2", b"3"
+_AUDIENCES: dict[type, bytes] = {Told: _FOR_READERS, Changed: _FOR_SUBSCRIBERS}
+
+
+class Cluster:
+    def __init__(self, gateway: "Gateway", url: str) -> None:
+        self._gateway, self._url = gateway, url
+        self.is_leader = False
+        self._is_joined = False
+        self._unsent: dict[bytes, list[tuple[str, Passed]]] = {}
+        self._has_unsent = asyncio.Event()
+        self._has_tried = asyncio.Event()
+
+    async def start(self) -> None:
+        self._task = asyncio.create_task(self._stay_joined())
+        await self._has_tried.wait()
+
+    async def close(self) -> None:
+        """The last commits may have made another gateway's turn due."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                while self._is_joined and self._has_unsent.is_set():
+                    await asyncio.sleep(_GATHER_SECONDS)
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    def pass_on(self, desk: "Desk", item: News) -> None:
+        """What a commit here has brought about, as far as it concerns others."""
+        gateway = self._gateway
+        if isinstance(item, Due):
+            if item.ticket.home != gateway.home:  # which has the rest of the ticket
+                self._post(desk.agent_id, replace(item, ticket=replace(item.ticket, text="")))
+        elif isinstance(item, Ended):
+            if not gateway.runs.get(item.key, item.run_id):
+                self._post(desk.agent_id, item)
+        elif not isinstance(item, Queued):
+            self._post(desk.agent_id, item)
+
+    def announce(self, key: str | None, reason: str, fields: dict[str, Any]) -> None:
+        self._post("", Announced(key, reason, fields))
+
+    def reschedule(self, desk: "Desk", job_id: str) -> None:
+        self._post(desk.agent_id, Rescheduled(job_id))
+
+    def _post(self, agent_id: str, item: Passed) -> None:
+        waiting = self._unsent.setdefault(_AUDIENCES.get(type(item), _FOR_GATEWAYS), [])
+        if len(waiting) < _UNSENT_MAX:
+            waiting.append((agent_id, item))
+        self._has_unsent.set()
+
+    async def _stay_joined(self) -> None:
+        problem = ""
+        while True:
+            try:
+                async with relay.joined(self._url, self._gateway.home) as joined:
+                    if problem:
+                        _log.info("the database is back")
+                    problem = ""
+                    await self._take_part(joined)
+            except OpenClawError as error:
+                if not problem:
+                    _log.error("%s", error)
+                problem = str(error)
+            self._is_joined = self.is_leader = False
+            for desk in self._gateway.stores:
+                desk.failure = problem
+            self._has_tried.set()
+            await asyncio.sleep(_REJOIN_SECONDS)
+
+    async def _take_part(self, joined: relay.Relay) -> None:
+        gateway = self._gateway
+        if self._has_tried.is_set():  # news may have gone by
+            gateway.indexer.note(gateway.stores)
+            gateway.tell_subscribers(None, "reconnect", {})
+        gateway.configured[0].failure = "no write has been tried yet"  # so /readyz tries one
+        self._is_joined = True
+        tasks = [asyncio.create_task(job(joined)) for job in (self._speak, self._hear, self._look)]
+        try:
+            for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                task.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _speak(self, joined: relay.Relay) -> None:
+        while await self._has_unsent.wait():
+            await asyncio.sleep(_GATHER_SECONDS)
+            unsent, self._unsent = self._unsent, {}
+            # A turn's last event comes before the next turn's first.
+            for audience in sorted(unsent):
+                await joined.say(audience + msgspec.msgpack.encode(unsent[audience]))
+            if not self._unsent:
+                self._has_unsent.clear()
+
+    async def _hear(self, joined: relay.Relay) -> None:
+        hub = self._gateway.hub
+        clients = {_FOR_READERS: hub.readers, _FOR_SUBSCRIBERS: hub.subscribers}
+        async for message in joined.heard():
+            if not clients.get(message[:1], True):
+                continue
+            # Another gateway may be of a newer release, or have an agent that this one has not.
+            with suppress(msgspec.DecodeError):
+                for agent_id, item in _ITEMS.decode(message[1:]):
+                    with suppress(OpenClawError):
+                        self._take(agent_id, item)
+
+    def _take(self, agent_id: str, item: Passed) -> None:
+        gateway = self._gateway
+        if isinstance(item, Announced):
+            gateway.tell_subscribers(item.key, item.reason, item.fields)
+        elif isinstance(item, Rescheduled):
+            gateway.cron.reload(gateway.desk(agent_id), item.job_id)
+        elif not isinstance(item, Due) or gateway.runs.is_waiting(item.key, item.ticket.run_id):
+            gateway.act_on(gateway.desk(agent_id), [item])
+
+    async def _look(self, joined: relay.Relay) -> None:
+        sweeper = Sweeper(self._gateway)
+        for number in count():
+            try:
+                async with asyncio.timeout(_ANSWER_SECONDS_MAX):
+                    alive, leads = await joined.look_around()
+            except TimeoutError:
+                raise OpenClawError("the database does not answer") from None
+            # A gateway may die between its commit and its news.
+            if number % _LOOKS_BETWEEN_RELOADS == 0 or (leads and not self.is_leader):
+                self._gateway.cron.load()
+            self._gateway.courier.deliver()
+            self.is_leader = leads
+            self._has_tried.set()
+            sweeper.start(alive)
+            await asyncio.sleep(_LOOK_SECONDS)

@@ -1,0 +1,1 @@
+"""Long jobs, which run in a process beside the gateway."""

@@ -1,0 +1,172 @@
+"""`/v1/chat/completions`: an agent in the guise of an OpenAI model."""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import web
+from msgspec import Struct, field
+
+from _fastcore import flags
+from _fastcore.keys import classify, trim
+from openclaw import clock, limits
+from openclaw.agent.run import Run
+from openclaw.client import protocol
+from openclaw.engine import conversation, messages, privacy, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.run_requests import CLIENT_CHANNEL, Ending, Ticket
+from openclaw.errors import InvalidInputError
+from openclaw.gateway.methods.call import Call, Name
+from openclaw.gateway.transport import bodies
+from openclaw.sessions.lifecycle import new_id
+
+_INTERNAL = flags.SUBAGENT | flags.CRON | flags.ACP
+
+
+class _Part(Struct):
+    type: str
+    text: str = ""
+
+
+class _Message(Struct):
+    role: str
+    content: str | list[_Part] | None = None
+
+    @property
+    def text(self) -> str:
+        if not isinstance(self.content, list):
+            return self.content or ""
+        if any(part.type != "text" for part in self.content):
+            raise InvalidInputError("a message can hold only text")
+        return "\n".join(part.text for part in self.content)
+
+
+class _StreamOptions(Struct):
+    include_usage: bool = False
+
+
+class _Request(Struct):
+    messages: list[_Message]
+    model: str = "openclaw"
+    user: Name | None = None
+    stream: bool | None = False
+    stream_options: _StreamOptions | None = field(default_factory=_StreamOptions)
+
+
+async def complete(call: Call, request: web.BaseRequest) -> web.StreamResponse:
+    body = await bodies.read_as(request, _Request, limits.COMPLETION_BYTES_MAX)
+    run = await _begin(call, body, request.headers.get("x-openclaw-session-key"))
+    about = {"id": f"chatcmpl-{run.id}", "created": clock.now_ms() // 1000, "model": body.model}
+    if body.stream:
+        has_usage = bool(body.stream_options and body.stream_options.include_usage)
+        return await _stream(
+            request, run, about | {"object": "chat.completion.chunk"}, has_usage=has_usage
+        )
+    ending = await asyncio.shield(run.ended)
+    if ending.status != "ok":
+        # The message is stored, and the provider has been tried again already.
+        return bodies.json_response(_error(ending), 502, **{"x-should-retry": "false"})
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": ending.text},
+        "finish_reason": _finish_reason(ending),
+    }
+    return bodies.json_response(
+        about | {"object": "chat.completion", "choices": [choice], "usage": _usage(ending)}
+    )
+
+
+async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
+    name, _, agent = body.model.partition("/")
+    if name != "openclaw":
+        raise InvalidInputError("model must be openclaw, or openclaw/<agent>")
+    own_key = f"openai-user:{_unfoldable(body.user)}" if body.user else f"openai:{new_id()}"
+    desk, key, agent = call.locate(
+        named_key or own_key, None if agent in ("", "default") else agent
+    )
+    call.check_configured(agent)
+    if classify(key) & _INTERNAL:
+        raise InvalidInputError("a subagent:, cron: or acp: session takes no request from outside")
+    said = [
+        each for each in body.messages if each.role in ("user", "assistant") and trim(each.text)
+    ]
+    if not said or said[-1].role != "user":
+        raise InvalidInputError("messages must end with one of the user's")
+    instructions = "\n\n".join(
+        each.text for each in body.messages if each.role in ("system", "developer")
+    )
+    ticket = Ticket(run_id=new_id(), agent_id=agent, text=said[-1].text, instructions=instructions)
+
+    def job(work: Work) -> None:
+        rules = call.gateway.rules
+        draft, is_new = conversation.open_fresh(work, rules, key, "direct", CLIENT_CHANNEL)
+        if is_new:  # the client keeps the history; a session that goes on has its own
+            draft.add_messages(_stored(each, work.now) for each in said[:-1])
+        ticket.is_private = privacy.is_private(rules, draft, None)
+        queue.submit(work, draft, ticket, rules.turns.messages.queue)
+        draft.touch(lastInteractionAt=work.now)
+
+    await desk.write(job)
+    run = call.gateway.runs.get(key, ticket.run_id)
+    assert run
+    return run
+
+
+def _unfoldable(user: str) -> str:
+    """Keys ignore case, and a client's ids need not."""
+    return re.sub(r"[^a-z0-9_.@+-]", lambda found: "%" + found[0].encode().hex("%"), user)
+
+
+def _stored(message: _Message, now: int) -> dict[str, Any]:
+    if message.role == "assistant":
+        return messages.assistant(message.text, now, ("openclaw", "client-history"))
+    return {"role": "user", "content": message.text, "timestamp": now}
+
+
+async def _stream(
+    request: web.BaseRequest, run: Run, about: dict[str, Any], *, has_usage: bool
+) -> web.StreamResponse:
+    pieces: asyncio.Queue[str | None] = asyncio.Queue()
+    streamed = "".join(run.texts)
+    run.on_text = pieces.put_nowait
+    run.ended.add_done_callback(lambda _: pieces.put_nowait(None))
+    response = web.StreamResponse(
+        headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
+    )
+
+    async def send(document: dict[str, Any]) -> None:
+        await response.write(b"data: %b\n\n" % protocol.encode(document))
+
+    async def send_delta(delta: dict[str, str], reason: str | None = None) -> None:
+        await send(about | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]})
+
+    with suppress(ConnectionError):  # the turn goes on, and is stored
+        await response.prepare(request)
+        await send_delta({"role": "assistant", "content": streamed})
+        while (piece := await pieces.get()) is not None:
+            streamed += piece
+            await send_delta({"content": piece})
+        ending = run.ended.result()
+        if ending.status == "ok":
+            await send_delta({} if streamed else {"content": ending.text}, _finish_reason(ending))
+            if has_usage:
+                await send(about | {"choices": [], "usage": _usage(ending)})
+        else:
+            await send(_error(ending))
+        await response.write(b"data: [DONE]\n\n")
+    return response
+
+
+def _finish_reason(ending: Ending) -> str:
+    return "length" if (ending.message or {}).get("stopReason") == "length" else "stop"
+
+
+def _usage(ending: Ending) -> dict[str, int]:
+    usage = (ending.message or {}).get("usage", {})
+    names = {"prompt_tokens": "input", "completion_tokens": "output", "total_tokens": "totalTokens"}
+    return {theirs: usage.get(ours, 0) for theirs, ours in names.items()}
+
+
+def _error(ending: Ending) -> dict[str, Any]:
+    return {"error": {"message": ending.cause, "type": "api_error"}}

@@ -1,0 +1,110 @@
+"""Webhooks. They have a token of their own, which allows nothing else."""
+
+from hashlib import blake2b
+from hmac import compare_digest
+from typing import Annotated, Any, Literal
+
+from aiohttp import web
+from msgspec import Meta
+
+from _fastcore.keys import fold, split, trim
+from openclaw import limits
+from openclaw.agent.cron.jobs import Text
+from openclaw.client.credentials import Secret
+from openclaw.client.protocol import WRITE
+from openclaw.engine import conversation, queue
+from openclaw.engine.batch import Work
+from openclaw.engine.run_requests import Ticket
+from openclaw.errors import InvalidInputError
+from openclaw.gateway.auth.authenticator import Caller
+from openclaw.gateway.methods import system
+from openclaw.gateway.methods.call import Call, Key, Lenient, Name
+from openclaw.gateway.state import Gateway
+from openclaw.gateway.transport import bodies
+from openclaw.sessions.entry import Route
+from openclaw.sessions.keys import stored_key
+from openclaw.sessions.lifecycle import new_id
+
+
+class _Wake(Lenient):
+    text: Annotated[str, Meta(max_length=limits.NOTICE_CHARS_MAX)]
+    mode: Literal["now", "next-heartbeat"] = "now"
+
+
+class _Turn(Lenient):
+    message: Text
+    agent_id: Name | None = None
+    session_key: Key | None = None
+    deliver: bool = True
+    channel: Name = "last"
+    to: Name | None = None
+
+
+def _authorize(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> Call:
+    if "token" in request.query:
+        raise InvalidInputError("an address ends up in logs: give the token as a bearer")
+    known = gateway.rules.turns.hooks.token.strip().encode()
+
+    def scopes_of(offered: Secret) -> frozenset[str] | None:
+        is_right = compare_digest(offered.token.encode(errors="replace"), known)
+        return frozenset({WRITE}) if is_right else None
+
+    token = bodies.bearer(request) or request.headers.get("X-OpenClaw-Token", "").strip()
+    return Call(gateway, gateway.door.prove(Secret(token, token), caller, scopes_of), None)
+
+
+async def wake(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> web.Response:
+    call = _authorize(gateway, request, caller)
+    body = await bodies.read_as(request, _Wake, limits.HOOK_BYTES_MAX)
+    await system.wake(call, system.Wake(text=body.text, mode=body.mode))
+    return bodies.json_response({"ok": True, "mode": body.mode})
+
+
+async def agent(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> web.Response:
+    call, rules = _authorize(gateway, request, caller), gateway.rules
+    body, settings = await bodies.read_as(request, _Turn, limits.HOOK_BYTES_MAX), rules.turns.hooks
+    typed = body.session_key or settings.default_session_key or f"hook:{new_id()}"
+    desk, key, agent_id = call.locate(typed, body.agent_id)
+    call.check_configured(agent_id)
+    if {"*", agent_id}.isdisjoint(map(fold, settings.allowed_agent_ids)):
+        raise InvalidInputError(f"hooks.allowedAgentIds does not have {agent_id}")
+    if body.session_key:
+        _check_key(gateway, key)
+    repeat = trim(request.headers.get("Idempotency-Key", "")).encode(errors="replace")
+    digest = blake2b(repeat, digest_size=16, person=b"hook").digest()
+    run_id = digest.hex() if repeat else new_id()
+
+    def job(work: Work) -> dict[str, Any]:
+        if not (repeat and work.receipt(digest, run_id)):
+            route: Route | None = None
+            if body.deliver and body.to and body.channel != "last":
+                route = Route(body.channel, body.to)
+            elif body.deliver:
+                route = conversation.last_route(
+                    work.find(stored_key(rules.settings, "main", agent_id))
+                )
+            ticket = Ticket(
+                run_id=run_id,
+                agent_id=agent_id,
+                text=body.message,
+                is_isolated=True,
+                is_background=True,
+                route=route,
+            )
+            queue.submit(
+                work, conversation.open_as_is(work, key)[0], ticket, rules.turns.messages.queue
+            )
+            if repeat:
+                work.add_receipt(digest, key, b"{}")
+        return {"ok": True, "runId": run_id}
+
+    return bodies.json_response(await desk.write(job))
+
+
+def _check_key(gateway: Gateway, key: str) -> None:
+    settings = gateway.rules.turns.hooks
+    if not settings.allow_request_session_key:
+        raise InvalidInputError("sessionKey needs hooks.allowRequestSessionKey")
+    prefixes = tuple(map(fold, settings.allowed_session_key_prefixes)) or ("",)
+    if not (key.startswith(prefixes) or split(key)[1].startswith(prefixes)):
+        raise InvalidInputError("sessionKey must start with one of hooks.allowedSessionKeyPrefixes")

@@ -1,0 +1,196 @@
+"""One WebSocket: the handshake, then its requests."""
+
+import asyncio
+import logging
+import os
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from openclaw import __version__, clock, limits
+from openclaw.client import protocol
+from openclaw.client.credentials import Secret
+from openclaw.errors import InvalidInputError, OpenClawError
+from openclaw.gateway.auth.authenticator import Caller, Connect, Offer
+from openclaw.gateway.hub import Client
+from openclaw.gateway.methods.table import METHODS
+from openclaw.gateway.state import Gateway
+from openclaw.gateway.transport.dispatch import Dispatcher, parse
+from openclaw.sessions import jsontext
+from openclaw.sessions.keys import stored_key
+
+TICK_SECONDS = 30
+_EVENTS = ("connect.challenge", "chat", "agent", "sessions.changed", "outbound", "tick", "shutdown")
+_NO_BRIDGES = ("cli", "ui")
+_REQUESTS_IN_A_ROW_MAX = 64
+_SLOW_REQUEST_SECONDS = 0.005
+_CONNECT = msgspec.json.Decoder(Connect)
+_log = logging.getLogger("openclaw.gateway")
+
+
+class _Meter(asyncio.Protocol):
+    """Stands before aiohttp until the handshake, which would buffer a whole frame for anyone."""
+
+    def __init__(self, inner: asyncio.Protocol, overflowed: "asyncio.Future[None]") -> None:
+        self._inner, self._overflowed = inner, overflowed
+        self._room = limits.HANDSHAKE_BYTES_MAX + 14  # with the largest frame header
+
+    def data_received(self, data: bytes) -> None:
+        self._room -= len(data)
+        if self._room >= 0:
+            self._inner.data_received(data)
+        elif not self._overflowed.done():
+            self._overflowed.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._inner.connection_lost(exc)
+
+
+class Sockets:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._open: dict[web.WebSocketResponse, Client] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._open) - len(self._gateway.hub.clients) >= limits.HANDSHAKES_MAX
+
+    async def serve(self, request: web.BaseRequest, caller: Caller) -> web.StreamResponse:
+        socket: Any = web.WebSocketResponse(
+            timeout=1, compress=False, decode_text=False, max_msg_size=limits.FRAME_BYTES_MAX + 1
+        )
+        await socket.prepare(request)
+        transport = request.transport
+        if transport is None:
+            return socket  # type: ignore[no-any-return]
+        client = self._open[socket] = Client(self._gateway.hub, socket, transport)
+        try:
+            if code := await self._shake_hands(socket, client, transport, caller):
+                client.flush()
+                await socket.close(code=code)
+            else:
+                self._gateway.hub.add(client)
+                self._gateway.courier.deliver(client)
+                await self._read_requests(socket, client)
+        finally:
+            self._gateway.hub.remove(client)
+            del self._open[socket]
+        return socket  # type: ignore[no-any-return]
+
+    async def _shake_hands(
+        self, socket: Any, client: Client, transport: asyncio.Transport, caller: Caller
+    ) -> int | None:
+        """Gives the code to close with, if it fails."""
+        nonce, inner = os.urandom(16).hex(), transport.get_protocol()
+        assert isinstance(inner, asyncio.Protocol)
+        overflowed = asyncio.get_running_loop().create_future()
+        transport.set_protocol(_Meter(inner, overflowed))
+        client.send(protocol.event("connect.challenge", {"nonce": nonce, "ts": clock.now_ms()}))
+        first = asyncio.ensure_future(socket.receive())
+        await asyncio.wait(
+            (first, overflowed), timeout=limits.HANDSHAKE_SECONDS_MAX, return_when="FIRST_COMPLETED"
+        )
+        if overflowed.done() or not first.done():
+            first.cancel()
+            return (
+                WSCloseCode.MESSAGE_TOO_BIG if overflowed.done() else WSCloseCode.POLICY_VIOLATION
+            )
+        if first.result().type not in (WSMsgType.TEXT, WSMsgType.BINARY):
+            return WSCloseCode.POLICY_VIOLATION
+        transport.set_protocol(inner)
+        request = parse(first.result().data)
+        try:
+            client.send(protocol.success(request.id, self._hello(request, client, nonce, caller)))
+        except OpenClawError as error:
+            failure = protocol.failure_of(error)
+            fault = (failure.details or {}).get("code", failure.code)
+            _log.warning("refused a connection from %s: %s", caller.address, fault)
+            self._gateway.metrics.count_failure("connect", failure.code)
+            client.send(protocol.refusal(request.id or "invalid", failure))
+            is_old = fault == "PROTOCOL_MISMATCH"
+            return WSCloseCode.PROTOCOL_ERROR if is_old else WSCloseCode.POLICY_VIOLATION
+        return None
+
+    def _hello(
+        self, request: protocol.Request, client: Client, nonce: str, caller: Caller
+    ) -> dict[str, Any]:
+        if (request.type, request.method) != ("req", "connect") or not request.id:
+            raise InvalidInputError("the first request must be connect")
+        try:
+            connect = _CONNECT.decode(request.params)
+        except jsontext.UNREADABLE as error:
+            raise InvalidInputError(f"bad params for connect: {error}") from None
+        gateway, settings = self._gateway, self._gateway.rules.settings
+        now = clock.now_ms()
+        if connect.auth.link:
+            gateway.door.check_origin(caller)  # before the link is used up
+            connect.auth = Offer(token=gateway.hub.links.redeem(connect.auth.link, now))
+        scopes = gateway.door.admit(connect, nonce, caller)
+        client.scopes = protocol.with_included(scopes)
+        client.proof = Secret(connect.auth.token, connect.auth.password)
+        client.is_bridge = (
+            protocol.WRITE in client.scopes and connect.client.mode not in _NO_BRIDGES
+        )
+        auth = {"role": connect.role, "scopes": scopes}
+        if connect.client.mode == "ui":
+            issued = gateway.credentials.pass_for(client.proof, now)
+            auth["pass"] = issued or client.proof.token
+        return {
+            "type": "hello-ok",
+            "protocol": protocol.VERSION,
+            "server": {"version": __version__, "connId": os.urandom(8).hex()},
+            "features": {"methods": list(METHODS), "events": _EVENTS},
+            "snapshot": {
+                "presence": [],
+                "health": {"ok": True, "ts": now},
+                "stateVersion": {"presence": 0, "health": 0},
+                "uptimeMs": now - gateway.started_at,
+                "sessionDefaults": {
+                    "defaultAgentId": settings.default_agent,
+                    "mainKey": settings.main_key,
+                    "mainSessionKey": stored_key(settings, "main"),
+                },
+            },
+            "auth": auth,
+            "policy": {
+                "maxPayload": limits.FRAME_BYTES_MAX,
+                "maxBufferedBytes": limits.UNSENT_BYTES_MAX,
+                "tickIntervalMs": TICK_SECONDS * 1000,
+            },
+        }
+
+    async def _read_requests(self, socket: Any, client: Client) -> None:
+        handle, receive = Dispatcher(self._gateway, client).handle, socket.receive
+        while True:
+            for _ in range(_REQUESTS_IN_A_ROW_MAX):
+                kind, frame, _ = await receive()
+                if kind is not WSMsgType.TEXT and kind is not WSMsgType.BINARY:
+                    return
+                is_slow = handle(frame) > _SLOW_REQUEST_SECONDS
+                if client.barrier:
+                    await asyncio.wait([client.barrier])
+                    client.barrier = None
+                if is_slow or client.ready_bytes + client.in_flight_bytes > limits.MIB:
+                    break
+            # Others get their turn, and a client that asks faster than it is served has to wait.
+            await asyncio.sleep(0)
+            while _is_ahead(client) and not client.is_gone:
+                await asyncio.sleep(0.002)
+
+    async def close_all(self, reason: str) -> None:
+        self._gateway.hub.broadcast(self._gateway.hub.clients, "shutdown", {"reason": reason})
+        for client in self._open.values():
+            client.flush()
+        closing = [socket.close(code=WSCloseCode.SERVICE_RESTART) for socket in self._open]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), 2)
+
+
+def _is_ahead(client: Client) -> bool:
+    waiting_bytes = client.in_flight_bytes + client.unsent_bytes
+    return (
+        client.in_flight >= limits.REQUESTS_IN_FLIGHT_MAX
+        or waiting_bytes > limits.HISTORY_BYTES_MAX
+    )

@@ -1,0 +1,1 @@
+"""Sessions written out for people and for other programs."""

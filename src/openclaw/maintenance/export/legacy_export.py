@@ -1,0 +1,168 @@
+"""Writes sessions in the layout of 2026.7.1, which every Node release opens: the way out."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, filterfalse
+
+import msgspec
+
+from _fastcore import keys
+from openclaw import clock, files
+from openclaw.batching import batched
+from openclaw.config.loading import Config, standard_location
+from openclaw.config.paths import Location
+from openclaw.engine import opening
+from openclaw.migrate.legacy import file_names
+from openclaw.migrate.legacy.leftovers import copy_prompts
+from openclaw.sessions import jsontext
+from openclaw.sessions.entry import parse_entry
+from openclaw.store.chunks import Stream
+from openclaw.store.packs import reasons
+from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.types import Query, Session, Transcript
+
+_ARCHIVE_KINDS = {reasons.OLD_RESET: "reset", reasons.OLD_BACKUP: "bak"}
+
+
+def export_state(
+    config: Config,
+    locations: Sequence[Location],
+    output: str,
+    is_wanted: Callable[[str], bool],
+    warn: opening.Warn,
+    start: Callable[[str, int], None] = lambda _agent, _sessions: None,
+    advance: Callable[[int], None] = lambda _sessions: None,
+) -> tuple[int, int]:
+    """Write a new state directory, and give its counts of sessions and of archives."""
+    sessions = archives = 0
+    with files.staged_directory(output) as partial:
+        stores = list(filterfalse(opening.is_blank, locations))
+        agents = [location.agent_id for location in locations]
+        for location in stores:
+            sharers = _sharers(config, location, stores)
+            with opening.for_export(location, warn) as store, Shelf(store, location) as shelf:
+                for agent, owns in _shares(location.agent_id, sharers, is_wanted):
+                    target = standard_location(partial, agent)
+                    final = standard_location(output, agent)
+                    packed = sum(pack.live for pack in store.removed.packs())
+                    start(agent, store.count(Query()) + packed)
+                    writer = _LegacyWriter(target.directory, final.directory, advance)
+                    writer.write(shelf, owns, warn)
+                    copy_prompts(location, target)
+                    sessions, archives = sessions + writer.sessions, archives + writer.archives
+            agents += sharers
+        # Only the roster: an export may be handed on, and a config holds secrets.
+        default = config.settings.default_agent
+        roster = [
+            {"id": agent, "default": agent == default}
+            for agent in dict.fromkeys([default, *agents])
+        ]
+        with files.create(f"{partial}/openclaw.json") as file:
+            file.write(msgspec.json.format(msgspec.json.encode({"agents": {"list": roster}})))
+    return sessions, archives
+
+
+def _sharers(config: Config, location: Location, stores: Sequence[Location]) -> list[str]:
+    """The other agents whose sessions are in this store, and in no other that is exported."""
+    taken = {each.agent_id for each in stores}
+    others = (agent for agent in config.settings.roster if agent not in taken)
+    return [agent for agent in others if config.location(agent).database == location.database]
+
+
+def _shares(
+    owner: str, sharers: Sequence[str], is_wanted: Callable[[str], bool]
+) -> Iterator[tuple[str, Callable[[str], bool]]]:
+    """Each agent with a test for its keys, since the export has a store for each."""
+
+    def test_for(agent: str) -> Callable[[str], bool]:
+        def owns(key: str) -> bool:
+            named = keys.split(key)[0]
+            return (named if named in sharers else owner) == agent and is_wanted(key)
+
+        return owns
+
+    return ((agent, test_for(agent)) for agent in (owner, *sharers))
+
+
+class _LegacyWriter:
+    def __init__(
+        self, directory: str, final_directory: str, advance: Callable[[int], None]
+    ) -> None:
+        """Files are written to `directory`, which will be renamed to `final_directory`."""
+        self._directory, self._final = directory, final_directory
+        self._advance = advance
+        self._shared: dict[int, str] = {}
+        self.sessions = self.archives = 0
+
+    def write(self, shelf: Shelf, is_wanted: Callable[[str], bool], warn: opening.Warn) -> None:
+        """Live sessions go into the index. Those in packs become archives, as Node keeps them."""
+        files.make_directory(self._directory)
+        with shelf.store.snapshot():
+            with files.create(f"{self._directory}/sessions.json") as index:
+                index.write(b"{")
+                for session in self._live(shelf):
+                    if is_wanted(session.key):
+                        key, entry = msgspec.json.encode(session.key), self._session(session, shelf)
+                        index.write(b"%b\n  %b: %b" % (b"," * bool(self.sessions), key, entry))
+                        self.sessions += 1
+                    self._advance(1)
+                index.write(b"\n}\n")
+            for pack in shelf.store.removed.packs():
+                records = (each for each in shelf.records(pack.id) if each.reason != reasons.FILE)
+                wanted = (each for each in records if is_wanted(each.key))
+                for record, packed in shelf.readable(wanted, warn):
+                    kind = _ARCHIVE_KINDS.get(record.reason, "deleted")
+                    for transcript in packed.session.transcripts:
+                        self._archive(transcript, kind, record.removed_at)
+                    self._advance(1)
+                shelf.close_packs()
+
+    def _live(self, shelf: Shelf) -> Iterator[Session]:
+        return chain.from_iterable(map(shelf.store.sessions, batched(shelf.store.columns().ids)))
+
+    def _session(self, session: Session, shelf: Shelf) -> bytes:
+        entry, current = session.entry.whole(), session.current
+        named = parse_entry(session.entry.narrow).session_file
+        usual = current.session_id + file_names.TRANSCRIPT
+        name = self._shared.get(current.ref or 0)
+        if name is None:
+            wanted = file_names.base_name(named or "")
+            name = self._transcript(current, wanted if wanted.endswith(".jsonl") else usual)
+            if current.ref and len(shelf.store.keys_using(current.session_id)) > 1:
+                self._shared[current.ref] = name
+        for old in session.earlier:
+            plain = file_names.safe(old.session_id + file_names.TRANSCRIPT)
+            if old.is_archive or os.path.exists(f"{self._directory}/{plain}"):
+                self._archive(old, "reset", old.ended_at)
+            else:
+                self._transcript(old, plain)
+        # Node follows an absolute path even to another state directory.
+        if (named or usual) != name:
+            return jsontext.patch(entry, {"sessionFile": f"{self._final}/{name}"})
+        return entry
+
+    def _transcript(self, transcript: Transcript, wanted: str) -> str:
+        stem = file_names.safe(wanted).removesuffix(file_names.TRANSCRIPT)
+        while os.path.exists(f"{self._directory}/{stem}{file_names.TRANSCRIPT}"):
+            stem += "-1"
+        self._write(stem + file_names.TRANSCRIPT, transcript.events)
+        self._write(stem + file_names.TRAJECTORY, transcript.trajectory)
+        return stem + file_names.TRANSCRIPT
+
+    def _archive(self, transcript: Transcript, kind: str, at: int) -> None:
+        stem = file_names.safe(transcript.session_id)
+        while os.path.exists(f"{self._directory}/{stem}.jsonl.{kind}.{clock.file_stamp(at)}"):
+            at += 1
+        self.archives += self._write(
+            f"{stem}.jsonl.{kind}.{clock.file_stamp(at)}", transcript.events
+        )
+        if not os.path.exists(f"{self._directory}/{stem}{file_names.TRAJECTORY}"):
+            self._write(stem + file_names.TRAJECTORY, transcript.trajectory)
+
+    def _write(self, name: str, stream: Stream) -> bool:
+        blocks = iter(stream.blocks())
+        first = next(blocks, None)
+        if first is not None:
+            with files.create(f"{self._directory}/{name}") as file:
+                file.writelines(chain([first], blocks))
+        return first is not None

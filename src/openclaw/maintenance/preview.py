@@ -1,0 +1,49 @@
+"""What a cleanup would do, summed up for someone who cannot read a line for each session."""
+
+from heapq import nsmallest
+
+from msgspec import Struct
+
+from openclaw.config.paths import Location
+from openclaw.maintenance import cleanup
+from openclaw.maintenance.jobs import Context
+from openclaw.maintenance.plan import Tally, by_label
+from openclaw.sessions.entry import parse_entry
+from openclaw.store.types import Query
+
+_LABELS_MAX = 50
+_EXAMPLES_MAX = 20
+
+
+class Example(Struct, rename="camel"):
+    key: str
+    label: str | None
+    action: str
+    updated_at: int
+
+
+class Outlook(Struct, rename="camel"):
+    summary: cleanup.Summary
+    actions: dict[str, int]
+    labels: list[Tally]  # those that lose the most
+    labels_left_out: int
+    examples: list[Example]  # the newest that would go
+
+
+class Foresee(Struct, tag=True):
+    """A job for the gateway's helper process. It writes nothing."""
+
+    location: Location
+    options: cleanup.Options
+
+    def perform(self, context: Context) -> Outlook:
+        previewed = cleanup.preview(self.location, context.settings, self.options, context.warn)
+        with previewed as (summary, plan, store):
+            tallies = by_label(store, plan)
+            shown = nsmallest(_LABELS_MAX, tallies, key=lambda each: (-each.removed, -each.kept))
+            going = plan.removed_ids()
+            examples = [
+                Example(row.key, parse_entry(row.entry).label, plan.action(row.id), row.updated_at)
+                for row in (store.rows(Query(ids=going), _EXAMPLES_MAX) if going else ())
+            ]
+        return Outlook(summary, plan.counts, shown, len(tallies) - len(shown), examples)

@@ -1,0 +1,96 @@
+"""Where legacy files go after an import: a directory for each run, with the names they had."""
+
+import os
+import shutil
+from collections.abc import Callable, Container
+
+from openclaw import files
+from openclaw.config.paths import Location
+from openclaw.migrate.findings import Findings
+from openclaw.migrate.legacy import file_names
+from openclaw.migrate.legacy.leftovers import has_directory_alone
+
+# Beside a run's directory while files are on their way. It holds when the import began.
+_UNFINISHED = ".unfinished"
+
+Moved = Callable[[str], None]
+
+
+def runs(location: Location) -> list[str]:
+    """Newest first."""
+    folders = files.scan(location.import_archive)
+    return sorted(
+        (each.path for each in folders if each.is_dir(follow_symlinks=False)), reverse=True
+    )
+
+
+def unfinished_runs(location: Location) -> list[str]:
+    return [run for run in runs(location) if os.path.exists(run + _UNFINISHED)]
+
+
+def begin(location: Location, run_id: str, began_ns: int) -> str:
+    """Record that everything written before a time is in the store, and may be moved."""
+    run = f"{location.import_archive}/{run_id}"
+    files.make_directory(run)
+    with files.publish(run + _UNFINISHED) as marker:
+        marker.write(b"%d" % began_ns)
+    return run
+
+
+def finish(location: Location, run: str, moved: Moved, used: Container[str] = ()) -> int:
+    """Move the files, and count those left because they changed after the import began."""
+    with open(run + _UNFINISHED, "rb") as marker:
+        began_ns = int(marker.read())
+    index_name = os.path.basename(location.index)
+    takes_strays = has_directory_alone(location)
+    changed = 0
+
+    def move(name: str, status: os.stat_result) -> None:
+        nonlocal changed
+        if status.st_ctime_ns > began_ns:
+            changed += 1
+        else:
+            os.rename(f"{location.directory}/{name}", f"{run}/{name}")
+            moved(name)
+
+    # The index first: from then on the directory is no store, and no run looks for its transcripts.
+    if os.path.lexists(location.index):
+        move(index_name, os.lstat(location.index))
+        files.sync(location.directory)
+    if not changed:
+        for entry in files.scan(location.directory):
+            name = entry.name
+            if file_names.is_session_file(name):
+                is_ours = takes_strays or file_names.stem_of(name) + file_names.TRANSCRIPT in used
+            else:
+                is_ours = file_names.is_index_copy(index_name, name)
+            if is_ours and not entry.is_dir(follow_symlinks=False):
+                move(name, entry.stat(follow_symlinks=False))
+    files.sync(run)
+    files.sync(location.directory)
+    files.remove(run + _UNFINISHED)
+    return changed
+
+
+def discard(run: str) -> None:
+    files.remove(run + _UNFINISHED)
+    shutil.rmtree(run)
+
+
+def move_back(location: Location, run: str, findings: Findings) -> int:
+    """Return the files of a run wherever their path is free, and count them."""
+    files.remove(run + _UNFINISHED)
+    files.make_directory(location.directory)
+    index_name, count = os.path.basename(location.index), 0
+    others = (entry.name for entry in files.scan(run) if entry.name != index_name)
+    for names in (others, [index_name] if os.path.lexists(f"{run}/{index_name}") else []):
+        for name in names:
+            if os.path.lexists(f"{location.directory}/{name}"):
+                findings.add("restore_conflict", f"{run}/{name} stays there: its old path is taken")
+            else:
+                os.rename(f"{run}/{name}", f"{location.directory}/{name}")
+                count += 1
+    files.sync(location.directory)
+    if not any(files.scan(run)):
+        os.rmdir(run)
+    return count

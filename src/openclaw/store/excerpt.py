@@ -1,0 +1,126 @@
+"""Stretches of a transcript for a reader who scrolls. Their cost does not grow with it."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import accumulate, islice, takewhile
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from openclaw import limits
+from openclaw.clock import read_time
+from openclaw.errors import InvalidInputError
+from openclaw.sessions.events import Event, active_path, parse_event
+from openclaw.sessions.message_text import speech_of
+from openclaw.sessions.passages import passage_of, texts_of
+from openclaw.store.chunks import Stream
+
+_ITEM_BYTES_MAX = 128 * limits.KIB
+# Only later events say which branch was kept, and this many of them are asked.
+_LOOKAHEAD_EVENTS, _LOOKAHEAD_BYTES = 2000, limits.MIB
+_TITLE_CHARS, _TITLE_EVENTS_MAX = 60, 10
+_SHORT_FIELDS = ("role", "toolCallId", "toolName", "isError", "idempotencyKey")
+
+
+class Item(Struct, omit_defaults=True):
+    position: int
+    type: str
+    timestamp: int | None = None
+    message: Raw | None = None
+    text: str | None = None  # of what is no message
+    shortened: bool = False
+
+
+class Excerpt(Struct):
+    items: list[Item]  # oldest first
+    has_older: bool
+    has_newer: bool
+
+
+def derived_title(key: str, events: Stream) -> dict[str, str]:
+    """A field for a dashboard thread, whose key says nothing: how its conversation begins."""
+    lines = islice(events.lines_from(0), _TITLE_EVENTS_MAX) if ":dashboard:" in key else ()
+    for speech in filter(None, map(speech_of, map(parse_event, lines))):
+        if words := " ".join(speech.text[: 4 * _TITLE_CHARS].split()):
+            is_long = len(words) > _TITLE_CHARS
+            return {"derivedTitle": words[: _TITLE_CHARS - 1] + "…" if is_long else words}
+    return {}
+
+
+def newest(events: Stream, limit: int) -> Excerpt:
+    items, has_older = _take(_shown_before(events, events.count()), limit)
+    return Excerpt(items[::-1], has_older, False)
+
+
+def before(events: Stream, position: int, limit: int) -> Excerpt:
+    older = (each for each in _shown_up_to(events, position) if each[0] < position)
+    items, has_older = _take(older, limit)
+    return Excerpt(items[::-1], has_older, True)
+
+
+def after(events: Stream, position: int, limit: int) -> Excerpt:
+    total, start = events.count(), position
+    while True:
+        stop = _lookahead_end(events, min(total, start + limit + 1))
+        newer = takewhile(lambda each: each[0] > position, _shown_before(events, stop))
+        nearest = deque(newer, limit + 1)
+        if len(nearest) > limit or stop == total:
+            items, has_newer = _take(reversed(nearest), limit)
+            return Excerpt(items, True, has_newer)
+        start = stop
+
+
+def _lookahead_end(events: Stream, start: int) -> int:
+    sizes = accumulate(map(len, islice(events.lines_from(start), _LOOKAHEAD_EVENTS)))
+    return start + sum(1 for _ in takewhile(lambda size: size < _LOOKAHEAD_BYTES, sizes))
+
+
+def around(events: Stream, position: int, limit: int) -> Excerpt:
+    older, has_older = _take(_shown_up_to(events, position), limit - limit // 2)
+    newer = after(events, position, limit // 2)
+    return Excerpt(older[::-1] + newer.items, has_older, newer.has_newer)
+
+
+def _shown_up_to(events: Stream, position: int) -> Iterator[tuple[int, Event]]:
+    if position >= events.count():
+        raise InvalidInputError(f"this transcript has no event {position}: read it anew")
+    return _shown_before(events, position + 1, parse_event(events.line(position)).id or "")
+
+
+def _shown_before(events: Stream, stop: int, leaf: str = "") -> Iterator[tuple[int, Event]]:
+    """Newest first, each with its position."""
+    for distance, event in active_path(lambda: events.lines_before(stop), leaf):
+        if event.is_message or passage_of(event):
+            yield stop - 1 - distance, event
+
+
+def _take(found: Iterator[tuple[int, Event]], limit: int) -> tuple[list[Item], bool]:
+    """With whether there are more."""
+    items = [_item(*each) for each in islice(found, limit)]
+    return items, next(found, None) is not None
+
+
+def _item(position: int, event: Event) -> Item:
+    item = Item(position, event.type or "message", read_time(event.timestamp))
+    if not event.is_message:
+        passage = passage_of(event)
+        assert passage
+        item.text = _cut(passage.text)
+        item.shortened = item.text != passage.text
+    elif 0 < len(event.message) <= _ITEM_BYTES_MAX:
+        item.message = event.message
+    else:
+        item.message, item.shortened = _as_text(event.parsed_message())
+    return item
+
+
+def _as_text(message: dict[str, Any]) -> tuple[Raw, bool]:
+    """What is large is mostly an image or a tool's output."""
+    text = "\n".join(texts_of(message.get("content")))
+    kept = {name: message.get(name) for name in _SHORT_FIELDS}
+    return Raw(msgspec.json.encode(kept | {"content": _cut(text)})), _cut(text) != text
+
+
+def _cut(text: str) -> str:
+    return text.encode()[:_ITEM_BYTES_MAX].decode(errors="ignore")

@@ -1,0 +1,1 @@
+"""Packs: compressed files that hold the sessions which were removed from a store."""

@@ -1,0 +1,311 @@
+"""A store's packs: writing them, finding things in them, and keeping them few.
+
+Whoever changes a shelf holds the lock of its directory.
+"""
+
+import os
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from itertools import chain, islice
+from typing import Self
+
+from openclaw import clock, files, limits
+from openclaw.batching import batched
+from openclaw.config.paths import Location
+from openclaw.errors import CorruptStoreError, StoreError
+from openclaw.store.contract import Store
+from openclaw.store.merging import covers
+from openclaw.store.packs import reasons
+from openclaw.store.packs.format import Packed, PackReader, PackWriter, checksum
+from openclaw.store.packs.storage import PackBytes, Rack, open_file
+from openclaw.store.types import Head, PackInfo, Removed, Session
+
+_SMALL_PACK_BYTES = limits.MIB
+_SMALL_PACKS_MAX = 16
+_OPEN_PACKS_MAX = 64
+# An empty file that stands for a lost pack until that is put back, or `recover` has run.
+GONE_SUFFIX = ".gone"
+
+
+def _place(record: Removed) -> int:
+    return record.pack << 32 | record.position
+
+
+class Shelf:
+    def __init__(self, store: Store, location: Location) -> None:
+        self.store = store
+        self.location = location
+        self._index = store.removed
+        self._readers: dict[int, PackReader] = {}
+        self._open_files = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close_packs()
+
+    def close_packs(self) -> None:
+        """Streams that were read from packs end here."""
+        self._open_files.close()
+        self._readers.clear()
+
+    @property
+    def many_open(self) -> bool:
+        return len(self._readers) >= _OPEN_PACKS_MAX
+
+    @cached_property
+    def rack(self) -> Rack:
+        return self.store.rack(self.location)
+
+    def path(self, name: str) -> str:
+        """Of a file in the sessions directory."""
+        return f"{self.location.directory}/{name}"
+
+    def size_bytes(self) -> int:
+        return sum(self.rack.size(pack.name) for pack in self._index.packs())
+
+    # Reading
+
+    def _reader(self, pack: int) -> PackReader:
+        if pack not in self._readers:
+            (name,) = (each.name for each in self._index.packs() if each.id == pack)
+            try:
+                file = self._open_files.enter_context(self.rack.open(name))
+            except FileNotFoundError:
+                raise StoreError(f"the pack {self.rack.path(name)} is gone: put it back") from None
+            self._readers[pack] = PackReader(file)
+        return self._readers[pack]
+
+    def read(self, record: Removed) -> Packed:
+        return self._reader(record.pack).get(record.position)
+
+    def readable(
+        self, records: Iterable[Removed], warn: Callable[[str], None] = lambda _: None
+    ) -> Iterator[tuple[Removed, Packed]]:
+        """Leaves out what a damaged pack has lost."""
+        for record in records:
+            try:
+                yield record, self.read(record)
+            except CorruptStoreError as error:
+                warn(f"{record.key} is left out, since {error}")
+
+    def dormant(self, key: str) -> Removed | None:
+        """The session of a key that is not live, if only age or the cap removed it."""
+        removals = (
+            each for each in self._index.of_key(key) if each.reason not in reasons.LEFTOVERS
+        )
+        latest = next(removals, None)
+        return latest if latest and latest.reason in reasons.DORMANT else None
+
+    def find(self, key: str) -> Session | None:
+        """A live session, or a dormant one from its pack."""
+        if session := self.store.session(key):
+            return session
+        record = self.dormant(key)
+        return self.read(record).session if record else None
+
+    def dormant_head(self, key: str) -> Head | None:
+        """For reading only."""
+        session = self.find(key)
+        if session is None:
+            return None
+        events, entry = session.current.events, session.entry.narrow
+        return Head(
+            0, key, session.updated_at, session.flags, entry, 0, events, events.messages(), None
+        )
+
+    def holds(self, session: Session) -> bool:
+        """Whether a pack has all of a session, or a later state of it."""
+        if self.many_open:
+            self.close_packs()
+        records = self._index.of_key(session.key)
+        later = (record for record in records if record.updated_at >= session.updated_at)
+        return any(covers(packed.session, session) for _, packed in self.readable(later))
+
+    def records(self, pack: int) -> Iterator[Removed]:
+        start = 0
+        while batch := self._index.in_pack(pack, start, limits.BATCH_ROWS_MAX):
+            yield from batch
+            start = batch[-1].position + 1
+
+    # Writing
+
+    def write(self, items: Iterable[Packed]) -> Iterator[Removed]:
+        """Write, sync and verify one pack, and give its records for the caller to index.
+
+        A pack that the index knows but has no record of is thrown away by the next `tidy`.
+        """
+        source = iter(items)
+        first = next(source, None)
+        if first is None:
+            return iter(())
+        stamp = f"{clock.file_stamp(clock.now_ms())}-{os.urandom(3).hex()}"
+        name = f"{self.location.stem}.pack-{stamp}.jsonl.zst"
+        with self.rack.staged(name) as partial:
+            with files.create(partial) as file:
+                writer = PackWriter(file)
+                for item in chain([first], source):
+                    writer.add(item)
+                written = writer.finish()
+            files.sync(partial)
+            with open_file(partial) as staged:
+                if checksum(staged) != written:
+                    raise StoreError(f"{partial} does not read back as written: check the disk")
+                pack = self._register(staged, name)
+        return self._reader(pack).index(pack)
+
+    def _register(self, file: PackBytes, name: str) -> int:
+        reader = PackReader(file)
+        if reader.is_cut:
+            raise reader.damaged()  # once indexed, it would be discarded with all that it holds
+        pack = self._index.add_pack(name, reader.records, reader.newest)
+        self._readers.pop(pack, None)  # an id can be given out again
+        return pack
+
+    def add(self, items: Iterable[Packed]) -> None:
+        """Pack things that are not in the store."""
+        self._index_all(self.write(items))
+
+    def _index_all(self, records: Iterable[Removed]) -> None:
+        with self.store.transaction():
+            for batch in batched(records):
+                self._index.add(batch)
+
+    def put_away(
+        self,
+        ids: Sequence[int],
+        reason_of: Callable[[int], str],
+        *,
+        revision: int,
+        now: int,
+        loose: Iterable[Packed] = (),
+        advance: Callable[[int], None] = lambda _: None,
+    ) -> list[int]:
+        """Move rows into a pack, with any `loose` items. Rows written after `revision` stay.
+
+        Gives the ids of those that stayed. `advance` hears of each row twice.
+        """
+        packed_ids: list[Sequence[int]] = []
+
+        def items() -> Iterator[Packed]:
+            for start in range(0, len(ids), limits.BATCH_ROWS_MAX):
+                batch = ids[start : start + limits.BATCH_ROWS_MAX]
+                found = array("q")
+                with self.store.snapshot():
+                    for session in self.store.sessions(batch):
+                        found.append(session.id)
+                        yield Packed(session, reason_of(session.id), now)
+                packed_ids.append(found)
+                advance(len(batch))
+
+        records = self.write(chain(items(), loose))
+        stayed: list[int] = []
+        # A commit rewrites each index page that it touches, so a large job takes larger steps.
+        step_rows = max(limits.REMOVAL_ROWS_MIN, len(ids) // limits.REMOVAL_STEPS_MAX)
+        if self.store.pace:
+            step_rows = self.store.pace.rows
+        for step in batched(chain(*packed_ids), step_rows):
+            with self.store.transaction():
+                gone = set(self.store.remove(step, revision))
+                taken = list(islice(records, len(step)))
+                for record, row_id in zip(taken, step, strict=True):
+                    record.row_id = row_id
+                self._index.add([record for record in taken if record.row_id in gone])
+            stayed += (row_id for row_id in step if row_id not in gone)
+            self.store.release_space(only_if_much=True)
+            advance(len(step))
+        self._index_all(records)
+        return stayed
+
+    # Upkeep
+
+    def reconcile(self) -> list[str]:
+        """Make the index agree with the directory, and say what was wrong."""
+        problems = []
+        self.rack.remove_unfinished()
+        present = set(self.rack.names())
+        for pack in self._index.packs():
+            if pack.name not in present:
+                if pack.live:
+                    problems.append(f"the pack {pack.name} is gone, with {pack.live} sessions")
+                    with files.publish(self.path(pack.name + GONE_SUFFIX)):
+                        pass
+                self._index.drop_pack(pack.id)
+            present.discard(pack.name)
+        for name in sorted(present):
+            try:
+                with self.store.transaction(), self.rack.open(name) as file:
+                    pack_id = self._register(file, name)
+                    self._index_all(self._reader(pack_id).index(pack_id))
+                files.remove(self.path(name + GONE_SUFFIX))
+            except CorruptStoreError as error:
+                problems.append(str(error))
+            self.close_packs()
+        return problems
+
+    def tidy(self, *, thoroughly: bool = False) -> None:
+        """Merge small packs and drop copies that are no longer wanted; `thoroughly`, every one."""
+        small, wasteful = [], []
+        for pack in self._index.packs():
+            if not pack.live:
+                self._discard(pack)
+            elif pack.live < (pack.records if thoroughly else pack.records / 2):
+                wasteful.append(pack)
+            elif self.rack.size(pack.name) < _SMALL_PACK_BYTES:
+                small.append(pack)
+        for pack in wasteful:
+            self._rewrite_readable([pack])
+        if len(small) > _SMALL_PACKS_MAX:
+            for group in batched(small, _OPEN_PACKS_MAX):
+                self._rewrite_readable(group)
+
+    def _rewrite_readable(self, packs: Sequence[PackInfo]) -> None:
+        """A pack that has lost a record is left for `recover`, and holds up no other."""
+        try:
+            self.rewrite(packs)
+        except CorruptStoreError:
+            whole = [
+                pack
+                for pack in packs
+                if sum(1 for _ in self.readable(self.records(pack.id))) == pack.live
+            ]
+            if len(whole) == len(packs):
+                raise
+            if whole:
+                self.rewrite(whole)
+
+    def rewrite(self, packs: Sequence[PackInfo]) -> int:
+        """Replace packs by one that has only their live records, and give its size."""
+        self.close_packs()
+        places = array("q")
+
+        def live() -> Iterator[Removed]:
+            return chain.from_iterable(self.records(pack.id) for pack in packs)
+
+        def copy(record: Removed) -> Packed:
+            places.append(_place(record))
+            return self.read(record)
+
+        written = self.write(map(copy, live()))
+        with self.store.transaction():
+            # A gateway may have revived some meanwhile, and their copies are stale.
+            copies = zip(places, written, strict=True)
+            self._index_all(
+                next(new for place, new in copies if place == _place(old)) for old in live()
+            )
+            for pack in packs:
+                self._index.empty_pack(pack.id)
+        replaced = {pack.id for pack in packs}
+        size = sum(reader.size for pack, reader in self._readers.items() if pack not in replaced)
+        self.close_packs()
+        for pack in packs:
+            self._discard(pack)
+        return size
+
+    def _discard(self, pack: PackInfo) -> None:
+        # The file goes first: one that the index does not know would be taken in again.
+        self.rack.remove(pack.name)
+        self._index.drop_pack(pack.id)

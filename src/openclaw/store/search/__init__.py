@@ -1,0 +1,1 @@
+"""Full-text search over transcripts, for any store."""
