@@ -149,7 +149,7 @@ async def time_methods(column, port, state, shape):
     listeners = [await driver.connect(port) for _ in range(shape.connections)]
     for listener in listeners:
         await listener.call("sessions.subscribe", {})
-    index_job = msgspec.to_builtins(jobs.Index(standard_location(str(state), "main")))
+    index_job = msgspec.to_builtins(jobs.IndexJob(standard_location(str(state), "main")))
     long = (await caller.call("chat.history", {"sessionKey": LONG, "limit": 1}))["sessionId"]
     for number in range(ROUNDS):
         job = None

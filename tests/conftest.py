@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 from msgspec.structs import replace
 
 from openclaw.config.loading import standard_location
-from openclaw.store.opening import make_sure_of, open_at
+from openclaw.store.opening import ensure_store, open_at
 from tests.support import Site
 
 settings.register_profile(
@@ -66,6 +66,6 @@ def anywhere(request, location):
 @pytest.fixture
 def store(anywhere):
     """An empty store. The tests that take it know the contract and nothing else."""
-    make_sure_of(anywhere)
+    ensure_store(anywhere)
     with open_at(anywhere) as store:
         yield store

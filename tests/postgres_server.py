@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from openclaw.store.postgres.pool import server_at
+from openclaw.store.postgres.pool import pool_for
 from tests.serving import eventually
 
 PASSWORD = "hunter2-of-the-tests"
@@ -86,7 +86,7 @@ class Postgres:
         try:
             yield self.url(name)
         finally:
-            server_at(self.url(name)).close_idle()
+            pool_for(self.url(name)).close_idle()
             self.sql(f"DROP DATABASE {name} WITH (FORCE)")
 
 

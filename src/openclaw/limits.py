@@ -31,7 +31,7 @@ QUERY_CHARS_MAX = 4096
 SNIPPET_CHARS_MAX = 500
 HITS_MAX = 25  # through the gateway
 READ_SECONDS_MAX = 30  # in a gateway
-HURRY_SECONDS_MAX = 0.05  # with less time than this, a store starts no long read
+SHORT_DEADLINE_SECONDS = 0.05  # with less time than this, a store starts no long read
 
 # The gateway
 HANDSHAKE_BYTES_MAX = 64 * KIB

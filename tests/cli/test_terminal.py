@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from openclaw.cli.progress import Progress
+from openclaw.cli.progress import ProgressBar
 from tests.serving import serving
 
 
@@ -83,7 +83,7 @@ def test_so_does_work_that_a_gateway_does(filled):
 def test_a_watched_bar_follows_the_reports_and_never_goes_back():
     screen = StringIO()
     screen.isatty = lambda: True
-    with redirect_stderr(screen), pytest.raises(KeyError), Progress() as bar:
+    with redirect_stderr(screen), pytest.raises(KeyError), ProgressBar() as bar:
         bar.start_watching("Job")
         for done, total in [(0, 0), (51, 100), (1, 100), (76, 100)]:
             bar.reach(done, total)

@@ -13,10 +13,10 @@ from openclaw.config.quantities import parse_duration, parse_size
 from openclaw.config.upgrades import upgrade
 from openclaw.config.variables import Variables
 from openclaw.errors import ConfigError
-from openclaw.maintenance.plan import KEEP, Request, make_plan
+from openclaw.maintenance.plan import KEEP, PlanRequest, make_plan
 from openclaw.sessions import freshness, keys
 from openclaw.sessions.entry import kind_of, parse_entry, row_flags
-from openclaw.sessions.routing import Router, Source
+from openclaw.sessions.routing import MessageSource, Router
 from openclaw.sessions.send_policy import may_send
 from openclaw.store.packs import reasons
 from openclaw.store.sqlite.store import scratch_store
@@ -76,7 +76,7 @@ def maintenance(given):
 def pruned(given):
     settings = settings_of({"session": given["session"]})
     after_write = given["op"] == "write"
-    request = Request(
+    request = PlanRequest(
         "main",
         given["now"],
         (normalize(given["activeKey"]),) if "activeKey" in given else (),
@@ -103,7 +103,7 @@ def upgraded(given):
 
 
 def routed(given):
-    source = msgspec.convert(given["message"], Source)
+    source = msgspec.convert(given["message"], MessageSource)
     return msgspec.to_builtins(Router(settings_of(given["config"])).route(source))
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import openclaw
 from openclaw.config.loading import standard_location
 from openclaw.store.opening import open_at
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from tests.model import running_model
 from tests.serving import eventually, serving
 
@@ -111,15 +111,15 @@ def key_for(command, state):
 
 def stored(location, key):
     """All that the store holds of a key."""
-    with open_at(location) as store, store.snapshot(), Shelf(store, location) as shelf:
-        session, records = store.session(key), store.removed.of_key(key)
+    with open_at(location) as store, store.snapshot(), PackStore(store, location) as shelf:
+        session, records = store.session(key), store.pack_index.of_key(key)
         kept = session or (records and shelf.read(records[0]).session)
         return {
             "is_live": bool(session),
             "packed": [(each.reason, each.removed_at) for each in records],
             "entry": json.loads(kept.entry.whole()) if kept else None,
             "transcripts": [b"".join(t.events.blocks()) for t in kept.transcripts] if kept else [],
-            "inbox": store.mail.inbox(key),
+            "inbox": store.queues.inbox(key),
         }
 
 

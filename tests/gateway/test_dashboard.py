@@ -76,7 +76,7 @@ def test_the_command_opens_a_browser_or_says_why_not(site, start, tmp_path, monk
 
 
 def test_a_link_grows_old():
-    links = passes.Links()
+    links = passes.SignInLinks()
     assert links.redeem(links.issue("a pass", 0), passes.LINK_MS - 1) == "a pass"
     with pytest.raises(InvalidInputError, match="too old"):
         links.redeem(links.issue("a pass", 0), passes.LINK_MS)

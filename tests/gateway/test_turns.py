@@ -331,6 +331,6 @@ def test_trajectories_expire_and_the_conversation_stays(start, site, model):
     client.inbound("ann", "hi")
     for days_ahead, is_kept in ((-1, True), (1, False)):
         with open_store(str(site.database)) as store:
-            store.traces.expire(site.now + days_ahead * DAY)
+            store.trajectories.expire(site.now + days_ahead * DAY)
         assert ("session.ended" in site.ok("sessions", "tail").out) == is_kept
     assert client.history(ANN) == ["hi", "re: hi"]

@@ -12,7 +12,7 @@ import pytest
 from agents.memory import Session
 
 import openclaw
-from openclaw.engine.batch import Work
+from openclaw.engine.batch import WriteBatch
 from openclaw.library.agents import OpenClawSession
 from tests.model import running_model
 from tests.serving import eventually, serving
@@ -126,7 +126,7 @@ def test_one_bad_item_keeps_all_out(session, bad):
 
 
 def test_a_cancelled_write_has_ended_when_the_caller_hears_of_it(session):
-    flush, started, go = Work.flush, threading.Event(), threading.Event()
+    flush, started, go = WriteBatch.flush, threading.Event(), threading.Event()
 
     def slow(work):
         started.set()
@@ -143,7 +143,7 @@ def test_a_cancelled_write_has_ended_when_the_caller_hears_of_it(session):
             await task
         return await session.get_items()
 
-    with mock.patch.object(Work, "flush", slow):
+    with mock.patch.object(WriteBatch, "flush", slow):
         assert run(cancel()) == numbered(1)
 
 

@@ -1,9 +1,9 @@
-from openclaw.engine.draft import Draft
+from openclaw.engine.draft import SessionDraft
 from openclaw.store import history
 
 
 def test_messages_in_bulk_continue_the_conversation_from_any_iterable():
-    draft = Draft.new("agent:main:a", 1)
+    draft = SessionDraft.new("agent:main:a", 1)
     draft.add_messages(iter(()))
     assert draft.lines == ()
     draft.add_messages({"role": "user", "content": n} for n in (0, 1))

@@ -12,7 +12,7 @@ import pytest
 
 import openclaw
 from openclaw import clock, limits
-from openclaw.engine.batch import Work
+from openclaw.engine.batch import WriteBatch
 from openclaw.store.opening import open_at
 from tests.model import running_model
 from tests.serving import eventually, serving, texts
@@ -282,13 +282,13 @@ os.kill(os.getpid(), 9)"""
 
 
 def test_a_write_that_fails_half_way_stores_nothing_and_holds_no_lock(sessions):
-    flush = Work.flush
+    flush = WriteBatch.flush
 
     def interrupted(work):
         flush(work)
         raise KeyboardInterrupt
 
-    with mock.patch.object(Work, "flush", interrupted), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(WriteBatch, "flush", interrupted), pytest.raises(KeyboardInterrupt):
         sessions.append("a", user("lost"))
     sessions.append("a", user("kept"))
     assert sessions.history("a") == [user("kept")]

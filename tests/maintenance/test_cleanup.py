@@ -6,7 +6,7 @@ import pytest
 from openclaw.config import retention
 from openclaw.config.checking import check
 from openclaw.config.variables import Variables
-from openclaw.maintenance.plan import Request, make_plan
+from openclaw.maintenance.plan import PlanRequest, make_plan
 from openclaw.store.packs import reasons
 from openclaw.store.sqlite.store import open_store
 from tests.support import DAY, MAIN, contents, entry, files_holding, joined, message, transcript
@@ -101,7 +101,7 @@ def test_at_run_time_the_cap_waits_for_a_batch(store, rows, capped):
     with store.transaction():
         for number in range(rows):
             store.put(f"agent:main:{number}", entry("s", number))
-    plan = make_plan(store, settings, Request("main", 100, after_write=True))
+    plan = make_plan(store, settings, PlanRequest("main", 100, after_write=True))
     assert plan.counts[reasons.CAPPED] == capped
 
 

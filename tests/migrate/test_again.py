@@ -54,9 +54,11 @@ def test_many_archives_of_one_key_are_restored_in_one_write(site, monkeypatch):
     for each in ids:
         site.write(f"{each}.jsonl.reset.2026-12-01T00-00-00.000Z", joined([message(each, each)]))
     site.imported()
-    written, adopt = [], SqliteStore.adopt
+    written, adopt = [], SqliteStore.put_sessions
     monkeypatch.setattr(
-        SqliteStore, "adopt", lambda store, batch: written.extend(batch) or adopt(store, batch)
+        SqliteStore,
+        "put_sessions",
+        lambda store, batch: written.extend(batch) or adopt(store, batch),
     )
     site.ok("sessions", "restore", MAIN)
     assert [len(session.earlier) for session in written] == [50]

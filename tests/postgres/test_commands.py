@@ -13,7 +13,7 @@ from openclaw import limits
 from openclaw.config.loading import standard_location
 from openclaw.store.opening import open_at
 from openclaw.store.sql.writing import SqlWriter
-from openclaw.store.types import Ledger, Letter
+from openclaw.store.types import OutboxItem, SideTable
 from tests.data.make_store import fill
 from tests.postgres_server import PASSWORD
 from tests.support import MAIN, Site, contents
@@ -68,12 +68,12 @@ def test_a_copy_there_and_back_changes_nothing(site, url, tmp_path):
     fill(site)
     location = standard_location(str(site.state), "main")
     with open_at(location) as store:
-        store.mail.post([Letter(MAIN, 1, b"{}")] * 2)
-        store.mail.add_receipts({b"digest": Letter(MAIN, 1, b"{}")})
-        store.mail.change_inbox(MAIN, [], [b"{}"])
-        store.timetable.save("job", b"{}")
-        store.timetable.add_run("job", MAIN, b"{}")
-        ledgers = {name: list(store.ledger(name)) for name in Ledger.__args__}
+        store.queues.post([OutboxItem(MAIN, 1, b"{}")] * 2)
+        store.queues.add_receipts({b"digest": OutboxItem(MAIN, 1, b"{}")})
+        store.queues.change_inbox(MAIN, [], [b"{}"])
+        store.cron.save("job", b"{}")
+        store.cron.add_run("job", MAIN, b"{}")
+        ledgers = {name: list(store.side_table(name)) for name in SideTable.__args__}
     before, removed = exported(site, tmp_path, "out1"), site.removed()
     for copied in (3, 0):
         (result,) = site.ok("sessions", "copy", "--to", url, "--json").json["stores"]
@@ -88,8 +88,8 @@ def test_a_copy_there_and_back_changes_nothing(site, url, tmp_path):
     served.ok("sessions", "copy", "--to", back.state / "agents/{agentId}/sessions/sessions.json")
     assert exported(back, tmp_path, "out3") == before
     with open_at(standard_location(str(back.state), "main")) as store:
-        assert set(ledgers.pop("marks")) < set(store.ledger("marks"))
-        assert {name: list(store.ledger(name)) for name in ledgers} == ledgers
+        assert set(ledgers.pop("marks")) < set(store.side_table("marks"))
+        assert {name: list(store.side_table(name)) for name in ledgers} == ledgers
     for each in (site, back):
         each.ok("sessions", "restore", "--match", "*")
     assert exported(back, tmp_path, "out4") == exported(site, tmp_path, "out5")
@@ -103,13 +103,13 @@ def test_an_interrupted_copy_goes_on_and_a_later_one_brings_what_is_new(site, ur
         }
     site.add("main")
     site.imported()
-    adopt, calls = SqlWriter.adopt, []
+    adopt, calls = SqlWriter.put_sessions, []
 
     def failing(store, sessions):
         calls.append(sessions)
         return adopt(store, sessions) if len(calls) == 1 else open("/")
 
-    with mock.patch.object(SqlWriter, "adopt", failing):
+    with mock.patch.object(SqlWriter, "put_sessions", failing):
         site.fails("sessions", "copy", "--to", url, saying="directory")
     assert (
         site.ok("sessions", "copy", "--to", url, "--json").json["stores"][0]["copiedSessions"] == 6

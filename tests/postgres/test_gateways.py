@@ -11,7 +11,7 @@ import pytest
 from msgspec.structs import replace
 from websockets.exceptions import ConnectionClosed
 
-from openclaw.store.opening import make_sure_of
+from openclaw.store.opening import ensure_store
 from tests.postgres.proxy import proxy
 from tests.postgres_server import PASSWORD, running_postgres
 from tests.serving import WRITE, dm, eventually, use
@@ -31,7 +31,7 @@ def status(client, key=KEY):
 
 def test_many_may_make_the_schema_at_once(url, location):
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(make_sure_of, [replace(location, url=url)] * 6))
+        list(pool.map(ensure_store, [replace(location, url=url)] * 6))
 
 
 def test_turns_are_ordered_across_gateways_and_each_reply_reaches_its_own_request(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from openclaw.config.loading import from_data
 from openclaw.config.paths import Paths
-from openclaw.engine.inbound.bridge import Inbound, Message
+from openclaw.engine.inbound.bridge import Inbound, InboundMessage
 from openclaw.engine.rules import Rules
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.freshness import daily_boundary
@@ -22,7 +22,7 @@ senders = st.tuples(
 
 
 def key_of(config, channel, peer, thread=""):
-    message = msgspec.convert(dm(peer, channel=channel, threadId=thread), Message)
+    message = msgspec.convert(dm(peer, channel=channel, threadId=thread), InboundMessage)
     return Inbound(
         Rules(from_data(config, Paths("/none", "/none", "/none"), {})), message
     ).routed.stored_key

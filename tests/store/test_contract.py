@@ -99,7 +99,7 @@ def test_a_shared_transcript_goes_with_its_last_user(store):
     store.put(A, entry("s"))
     twin = store.session(A)
     twin.key = B
-    store.adopt([twin])
+    store.put_sessions([twin])
     store.append(A, [message("m", "both")])
     remove(store, A)
     assert list(store.session(B).current.events.lines()) == [message("m", "both")]

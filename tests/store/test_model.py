@@ -87,10 +87,12 @@ class StoreMachine(RuleBasedStateMachine):
         generations[entry["sessionId"]] += lines
 
     @rule(keys=st.sets(KEYS))
-    def put_away(self, keys):
+    def move_to_pack(self, keys):
         keys = sorted(keys & self.live.keys())
         ids, now = sorted(self.store.get(key).id for key in keys), next(self.numbers)
-        self.shelf.put_away(ids, lambda _: reasons.STALE, revision=self.store.revision(), now=now)
+        self.shelf.move_to_pack(
+            ids, lambda _: reasons.STALE, revision=self.store.revision(), now=now
+        )
         self.packed += [(key, now, self.live.pop(key)) for key in keys]
 
     @precondition(lambda self: self.packed)
@@ -99,13 +101,13 @@ class StoreMachine(RuleBasedStateMachine):
         key, at, (entry, generations) = self.packed.pop(
             data.draw(st.integers(0, len(self.packed) - 1))
         )
-        records = [each for each in self.store.removed.of_key(key) if each.removed_at == at]
+        records = [each for each in self.store.pack_index.of_key(key) if each.removed_at == at]
         restoring.restore(self.shelf, records, restoring.Restored())
         self.live.setdefault(key, (entry, {}))[1].update(generations)
 
     @rule()
     def merge_packs(self):
-        self.shelf.rewrite(self.store.removed.packs())
+        self.shelf.rewrite(self.store.pack_index.packs())
 
     @rule()
     def compact(self):
@@ -117,12 +119,12 @@ class StoreMachine(RuleBasedStateMachine):
         assert [row.key for row in self.store.rows(Query())] == order
         assert self.store.count(Query()) == len(order)
         assert {key: self.described(self.store.session(key)) for key in order} == self.live
-        records = self.store.removed.newest_first()
+        records = self.store.pack_index.newest_first()
         found = [(r.key, r.removed_at, self.described(self.shelf.read(r).session)) for r in records]
         assert sorted(found, key=lambda each: each[:2]) == sorted(
             self.packed, key=lambda each: each[:2]
         )
-        assert sum(pack.live for pack in self.store.removed.packs()) == len(self.packed)
+        assert sum(pack.live for pack in self.store.pack_index.packs()) == len(self.packed)
 
     def described(self, session):
         generations = {each.session_id: list(each.events.lines()) for each in session.transcripts}

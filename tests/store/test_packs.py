@@ -40,7 +40,7 @@ def test_a_row_written_while_it_is_packed_stays(site, location):
     with for_writing(site.imported() and location, print) as shelf:
         store, late = shelf.store, [[message("late", "hello")]]
         columns = store.columns()
-        stayed = shelf.put_away(
+        stayed = shelf.move_to_pack(
             columns.ids,
             lambda _: reasons.STALE,
             revision=columns.revision,

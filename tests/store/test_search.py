@@ -12,9 +12,9 @@ from openclaw.errors import SlowError
 from openclaw.sessions.queries import phrases_of
 from openclaw.store.opening import open_at
 from openclaw.store.search import indexing
-from openclaw.store.search.searching import Search, search
+from openclaw.store.search.searching import SearchRequest, search
 from openclaw.store.sqlite.store import memory_store
-from openclaw.store.types import Sought
+from openclaw.store.types import SearchTerms
 from tests.support import MAIN, encode, entry, message, transcript
 
 WORDS = ["walnut", "nut", "café", "किताब", "कि", "كتاب", "مكتبة", "Größe", "or", "near"]
@@ -50,8 +50,10 @@ def typed(pieces):
     return " ".join(f'"{each.upper()}"' if " " in each else each for each in pieces)
 
 
-def hits(store, text, limit=10_000, **sought):
-    found = search(store, Search(Sought(phrases_of(text), **sought), limit, lambda _: True))
+def hits(store, text, limit=10_000, **terms):
+    found = search(
+        store, SearchRequest(SearchTerms(phrases_of(text), **terms), limit, lambda _: True)
+    )
     return found.results
 
 
@@ -156,8 +158,12 @@ def test_hits_come_by_relevance_then_by_time_and_can_be_bounded_in_time(store):
     assert ids(store, "kiwi") == ["new", "old", "long"]
     assert ids(store, "kiwi", since=11, until=29) == ["long"]
     assert hits(store, "kiwi")[0].score > hits(store, "kiwi")[2].score > 0
-    assert search(store, Search(Sought(phrases_of("kiwi")), 2, lambda _: True)).truncated
-    assert not search(store, Search(Sought(phrases_of("kiwi")), 3, lambda _: True)).truncated
+    assert search(
+        store, SearchRequest(SearchTerms(phrases_of("kiwi")), 2, lambda _: True)
+    ).truncated
+    assert not search(
+        store, SearchRequest(SearchTerms(phrases_of("kiwi")), 3, lambda _: True)
+    ).truncated
 
 
 def test_a_common_word_s_hits_come_in_the_same_order(store):
@@ -181,7 +187,7 @@ def test_a_common_word_s_hits_come_in_the_same_order(store):
 def test_an_index_that_is_behind_says_so(store):
     store.put(MAIN, entry("s"))
     store.append(MAIN, transcript("s", ["lime " * 20_000]))
-    asked = Search(Sought(phrases_of("lime")), 5, lambda _: True)
+    asked = SearchRequest(SearchTerms(phrases_of("lime")), 5, lambda _: True)
     indexing.small_step(store)
     assert (search(store, asked).results, search(store, asked).indexing) == ([], True)
     indexing.catch_up(store)

@@ -65,4 +65,4 @@ def seed(site, sessions, agent="main", url=""):
     location = replace(standard_location(str(site.state), agent), url=url)
     with opening.for_writing(location, print) as shelf:
         for batch in batched(sessions, 20_000):
-            shelf.store.adopt(batch)
+            shelf.store.put_sessions(batch)

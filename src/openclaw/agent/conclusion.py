@@ -11,114 +11,126 @@ from openclaw.agent.context.reading import UNANSWERED
 from openclaw.agent.run import Run
 from openclaw.agent.turn import Turn
 from openclaw.engine import messages, queue
-from openclaw.engine.batch import Work
+from openclaw.engine.batch import WriteBatch
 from openclaw.engine.conversation import may_reply, queue_notice
-from openclaw.engine.draft import Draft
-from openclaw.engine.notifications import Changed, Due, Ended, Halted
+from openclaw.engine.draft import SessionDraft
+from openclaw.engine.notifications import RunEnded, RunReady, SessionChanged, StopRun
 from openclaw.engine.rules import Rules
-from openclaw.engine.run_requests import Ending, Ticket, decode_ending
+from openclaw.engine.run_requests import RunRequest, RunResult, decode_result
 from openclaw.store.chunks import Chunk
 
 CUT_SHORT = "the gateway stopped before it had answered: send that again"
 _STATUS = {"ok": "done", "error": "failed", "aborted": "killed"}
 
 
-def conclude(
-    rules: Rules, turn: Turn, due: Due, found: Ending, traces: tuple[Chunk, ...], work: Work
+def finish_run(
+    rules: Rules,
+    turn: Turn,
+    due: RunReady,
+    found: RunResult,
+    chunks: tuple[Chunk, ...],
+    batch: WriteBatch,
 ) -> None:
-    run, draft = turn.run, turn.own_draft(work)
-    ending = replace(found, ended_at=work.now, is_new=run.ticket.is_new)
+    run, draft = turn.run, turn.own_draft(batch)
+    result = replace(found, ended_at=batch.now, is_new=run.request.is_new)
     if draft:
-        draft.traces += traces
-        _store_turn(draft, turn, ending)
-        if ending.status == "ok" and due.notices:
-            _drop_notices(work.find(run.ticket.watched or run.key), due.notices)
-        _deliver(work, rules, draft, run, ending)
-        work.news.append(Changed(draft.row(), "end", run.id))
-        if run.ticket.receipt:
-            receipt = msgspec.json.encode(replace(ending, message=None))
-            work.add_receipt(run.ticket.receipt, run.key, receipt)
+        draft.trajectories += chunks
+        _store_turn(draft, turn, result)
+        if result.status == "ok" and due.notices:
+            _drop_notices(batch.find(run.request.watched or run.key), due.notices)
+        _deliver(batch, rules, draft, run, result)
+        batch.notifications.append(SessionChanged(draft.row(), "end", run.id))
+        if run.request.receipt:
+            receipt = msgspec.json.encode(replace(result, message=None))
+            batch.add_receipt(run.request.receipt, run.key, receipt)
     else:
-        aborted = Ending(status="aborted", session_id=due.session_id, ended_at=work.now)
-        ending = _stored_already(work, run) or aborted
-    for rider, digest in due.riders:
-        shared = replace(ending, replies=[], is_new=False)
-        work.news.append(Ended(run.key, rider, shared))
+        aborted = RunResult(status="aborted", session_id=due.session_id, ended_at=batch.now)
+        result = _stored_already(batch, run) or aborted
+    for merged_run, digest in due.merged_runs:
+        shared = replace(result, replies=[], is_new=False)
+        batch.notifications.append(RunEnded(run.key, merged_run, shared))
         if digest and draft:
-            work.add_receipt(digest, run.key, msgspec.json.encode(replace(shared, message=None)))
-    work.news.append(Ended(run.key, run.id, ending))
+            batch.add_receipt(digest, run.key, msgspec.json.encode(replace(shared, message=None)))
+    batch.notifications.append(RunEnded(run.key, run.id, result))
     if draft:
-        queue.advance(work, draft, rules.turns.messages.queue)
+        queue.start_next(batch, draft, rules.turns.messages.queue)
 
 
-def _stored_already(work: Work, run: Run) -> Ending | None:
+def _stored_already(batch: WriteBatch, run: Run) -> RunResult | None:
     """A commit that seemed to fail, as a database server went down, may have counted."""
-    body = run.ticket.receipt and work.receipt(run.ticket.receipt, run.key)
-    ending = decode_ending(body) if body else None
-    return ending if ending and ending.ended_at else None
+    body = run.request.receipt and batch.receipt(run.request.receipt, run.key)
+    result = decode_result(body) if body else None
+    return result if result and result.ended_at else None
 
 
-def conclude_lost(rules: Rules, work: Work, draft: Draft, alive: Collection[int] = ()) -> None:
+def end_lost_run(
+    rules: Rules, batch: WriteBatch, draft: SessionDraft, alive: Collection[int] = ()
+) -> None:
     """After a crash. Whoever was waiting in a chat is told, unless their gateway is `alive`."""
-    lost = [each for each in work.waiting(draft) if each.home not in alive]
+    lost = [each for each in batch.waiting(draft) if each.gateway_id not in alive]
     waiting = (each.route for each in lost if each.awaits_answer)
     for route in dict.fromkeys([draft.entry.awaited_route, *waiting]):
         if route and may_reply(rules, draft, route.channel):
-            work.post(draft.key, messages.letter(draft.key, f"⚠️ {CUT_SHORT}", route))
+            batch.post(draft.key, messages.outbox_body(draft.key, f"⚠️ {CUT_SHORT}", route))
     if active := draft.entry.active_run:
-        ending = Ending(status="aborted", session_id=draft.entry.session_id, ended_at=work.now)
-        work.news += (Halted(draft.key, active.id), Ended(draft.key, active.id, ending))
-    for ticket in lost:
-        queue.halt(work, draft, ticket.run_id)
+        result = RunResult(status="aborted", session_id=draft.entry.session_id, ended_at=batch.now)
+        batch.notifications += (
+            StopRun(draft.key, active.id),
+            RunEnded(draft.key, active.id, result),
+        )
+    for request in lost:
+        queue.stop(batch, draft, request.run_id)
     queue.mark_killed(draft)
-    _tell_parent(work, draft)
-    work.news.append(Changed(draft.row(), "patch"))
-    queue.advance(work, draft, rules.turns.messages.queue)
+    _tell_parent(batch, draft)
+    batch.notifications.append(SessionChanged(draft.row(), "patch"))
+    queue.start_next(batch, draft, rules.turns.messages.queue)
 
 
-def _drop_notices(draft: Draft | None, told: tuple[str, ...]) -> None:
+def _drop_notices(draft: SessionDraft | None, told: tuple[str, ...]) -> None:
     if draft:
         left = [each for each in draft.entry.pending_notices if each not in told]
         draft.change(pendingNotices=left or None)
 
 
-def _tell_parent(work: Work, child: Draft) -> None:
+def _tell_parent(batch: WriteBatch, child: SessionDraft) -> None:
     """Or its model would wait for the result for ever. Another agent's store is out of reach."""
     key = child.entry.spawned_by
-    parent = work.find(key) if key and split(key)[0] == split(child.key)[0] else None
+    parent = batch.find(key) if key and split(key)[0] == split(child.key)[0] else None
     if parent and not parent.is_archived:
         queue_notice(parent, f"Sub-agent {child.key} was cut short, and will not report back.")
 
 
-def _words(ticket: Ticket, ending: Ending) -> str:
-    if ending.status == "ok":
-        return messages.to_deliver(ending.text)
-    if ticket.is_background or not ending.error:
+def _words(request: RunRequest, result: RunResult) -> str:
+    if result.status == "ok":
+        return messages.to_deliver(result.text)
+    if request.is_background or not result.error:
         return ""
     # A provider's words are for the operator.
-    may_hear = ticket.is_private or ending.is_for_anyone or ticket.kind != "turn"
-    return f"⚠️ {ending.error if may_hear else 'The model could not answer. Try again later.'}"
+    may_hear = request.is_private or result.is_for_anyone or request.kind != "turn"
+    return f"⚠️ {result.error if may_hear else 'The model could not answer. Try again later.'}"
 
 
-def _deliver(work: Work, rules: Rules, draft: Draft, run: Run, ending: Ending) -> None:
+def _deliver(
+    batch: WriteBatch, rules: Rules, draft: SessionDraft, run: Run, result: RunResult
+) -> None:
     """To a bridge's request if that is still there; else to the outbox."""
-    text, route = _words(run.ticket, ending), run.ticket.route
+    text, route = _words(run.request, result), run.request.route
     if not (text and route and may_reply(rules, draft, route.channel)):
         return
-    ending.is_delivered = True
-    if run.ticket.is_awaited and (not run.waiters or any(is_there() for is_there in run.waiters)):
-        ending.replies = [messages.reply(text, route)]
+    result.is_delivered = True
+    if run.request.is_awaited and (not run.waiters or any(is_there() for is_there in run.waiters)):
+        result.replies = [messages.reply(text, route)]
     else:
-        work.post(draft.key, messages.letter(draft.key, text, route))
+        batch.post(draft.key, messages.outbox_body(draft.key, text, route))
 
 
-def _store_turn(draft: Draft, turn: Turn, ending: Ending) -> None:
+def _store_turn(draft: SessionDraft, turn: Turn, result: RunResult) -> None:
     for message in turn.added:
         draft.add_message(message)
     changes: dict[str, Any] = {}
-    if turn.run.ticket.kind == "turn" and not (turn.is_answered or ending.message):
-        draft.add_event("custom", customType=UNANSWERED, data={"status": ending.status})
-    if turn.run.ticket.kind == "turn" and turn.added:
+    if turn.run.request.kind == "turn" and not (turn.is_answered or result.message):
+        draft.add_event("custom", customType=UNANSWERED, data={"status": result.status})
+    if turn.run.request.kind == "turn" and turn.added:
         changes = {
             "modelProvider": turn.model[0],
             "model": turn.model[1],
@@ -131,9 +143,9 @@ def _store_turn(draft: Draft, turn: Turn, ending: Ending) -> None:
                 "outputTokens": turn.tokens[1],
                 "totalTokens": sum(turn.tokens),
             }
-    is_aborted = ending.status == "aborted"
+    is_aborted = result.status == "aborted"
     draft.touch(
-        status=_STATUS[ending.status],
+        status=_STATUS[result.status],
         endedAt=draft.now,
         awaitedRoute=None,
         activeRun=None,

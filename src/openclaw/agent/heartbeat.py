@@ -2,10 +2,10 @@
 
 from openclaw.config.turns import Heartbeat
 from openclaw.engine import conversation, privacy, queue
-from openclaw.engine.batch import Work
-from openclaw.engine.draft import Draft
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.draft import SessionDraft
 from openclaw.engine.rules import Rules
-from openclaw.engine.run_requests import Ticket
+from openclaw.engine.run_requests import RunRequest
 from openclaw.sessions.entry import Route
 from openclaw.sessions.lifecycle import new_id
 
@@ -18,20 +18,20 @@ def checklist(rules: Rules, agent_id: str) -> str:
     return text if any(line.strip(" -*[]") and line[0] != "#" for line in text.splitlines()) else ""
 
 
-def beat(work: Work, rules: Rules, key: str, agent_id: str) -> None:
-    settings, watched = rules.heartbeat(agent_id), work.find(key)
+def submit_heartbeat(batch: WriteBatch, rules: Rules, key: str, agent_id: str) -> None:
+    settings, watched = rules.heartbeat(agent_id), batch.find(key)
     route, tasks = _route(settings, watched), checklist(rules, agent_id)
     # With nobody to tell, notices wait for the session's own next turn.
     has_notices = bool(route and watched and watched.entry.pending_notices)
     if not (rules.turns.models.providers and (has_notices or tasks or settings.prompt)):
         return
-    own, _ = conversation.open_as_is(work, f"{key}:heartbeat")
-    if queue.is_busy(own) and (work.waiting(own) or not has_notices):
+    own, _ = conversation.open_as_is(batch, f"{key}:heartbeat")
+    if queue.is_running(own) and (batch.waiting(own) or not has_notices):
         return
     is_private = privacy.is_private(rules, watched or own, route)
     # The checklist is the owner's, like the memory.
     is_for_it = is_private or bool(settings.to)
-    ticket = Ticket(
+    request = RunRequest(
         run_id=new_id(),
         agent_id=agent_id,
         text=f"{settings.prompt or _PROMPT}\n\n{tasks * is_for_it}".strip(),
@@ -42,10 +42,10 @@ def beat(work: Work, rules: Rules, key: str, agent_id: str) -> None:
         route=route,
         watched=key if route else "",
     )
-    queue.submit(work, own, ticket, rules.turns.messages.queue)
+    queue.submit(batch, own, request, rules.turns.messages.queue)
 
 
-def _route(settings: Heartbeat, watched: Draft | None) -> Route | None:
+def _route(settings: Heartbeat, watched: SessionDraft | None) -> Route | None:
     if settings.target == "none":
         return None
     if settings.to and settings.target != "last":

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from openclaw import clock
-from openclaw.engine.notifications import Told
-from openclaw.engine.run_requests import Ending, Ticket
-from openclaw.engine.writer import Desk
+from openclaw.engine.notifications import Broadcast
+from openclaw.engine.run_requests import RunRequest, RunResult
+from openclaw.engine.writer import StoreWriter
 
 # Each delta repeats all the text so far, so they are merged.
 _DELTA_SECONDS = 0.05
@@ -15,16 +15,20 @@ _DELTA_SECONDS = 0.05
 
 class Run:
     def __init__(
-        self, desk: Desk, key: str, ticket: Ticket, tell: Callable[[Desk, Told], None]
+        self,
+        writer: StoreWriter,
+        key: str,
+        request: RunRequest,
+        tell: Callable[[StoreWriter, Broadcast], None],
     ) -> None:
-        self.desk, self.key, self.ticket = desk, key, ticket
-        self.id = ticket.run_id
-        self.ended: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+        self.writer, self.key, self.request = writer, key, request
+        self.id = request.run_id
+        self.ended: asyncio.Future[RunResult] = asyncio.get_running_loop().create_future()
         self.starter: object = None  # the client that may abort it
         self.waiters: list[Callable[[], bool]] = []  # each says whether its request is still there
         self.on_text: Callable[[str], None] | None = None
         self.is_aborted = False
-        self.is_disowned = False  # its parent has stopped it
+        self.is_stopped_by_parent = False  # its parent has stopped it
         self.is_collected = False  # a tool call takes its answer
         self.task: asyncio.Task[None] | None = None  # while it can be cancelled
         self.texts: list[str] = []
@@ -41,8 +45,8 @@ class Run:
     def _event(self, name: str, **fields: Any) -> None:
         self._seq += 1
         self._tell(
-            self.desk,
-            Told(name, {"runId": self.id, "sessionKey": self.key, "seq": self._seq, **fields}),
+            self.writer,
+            Broadcast(name, {"runId": self.id, "sessionKey": self.key, "seq": self._seq, **fields}),
         )
 
     def tell_phase(self, phase: str, **data: Any) -> None:
@@ -72,16 +76,16 @@ class Run:
             pause = _DELTA_SECONDS * (1 + len(text) / 20_000)
             self._pause = asyncio.get_running_loop().call_later(pause, self._tell_text)
 
-    def end(self, ending: Ending) -> None:
+    def end(self, result: RunResult) -> None:
         if self._pause:
             self._pause.cancel()
         self._tell_text(is_last=True)
-        if ending.status == "error":
-            self.tell_phase("error", error=ending.error)
-            self._event("chat", state="error", errorMessage=ending.error)
+        if result.status == "error":
+            self.tell_phase("error", error=result.error)
+            self._event("chat", state="error", errorMessage=result.error)
         else:
-            self.tell_phase("end", aborted=ending.status == "aborted")
-            message = {"message": ending.message} if ending.message else {}
-            self._event("chat", state="final" if ending.status == "ok" else "aborted", **message)
+            self.tell_phase("end", aborted=result.status == "aborted")
+            message = {"message": result.message} if result.message else {}
+            self._event("chat", state="final" if result.status == "ok" else "aborted", **message)
         self.texts, self.waiters, self.on_text = [], [], None
-        self.ended.set_result(ending)
+        self.ended.set_result(result)

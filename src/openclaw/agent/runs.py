@@ -9,18 +9,25 @@ from functools import partial
 
 from openclaw import clock, limits
 from openclaw.agent.audit import Audit
-from openclaw.agent.conclusion import CUT_SHORT, conclude
-from openclaw.agent.model.errors import OverflowModelError
+from openclaw.agent.conclusion import CUT_SHORT, finish_run
+from openclaw.agent.model.errors import ContextOverflowError
 from openclaw.agent.model.provider import Provider
 from openclaw.agent.run import Run
 from openclaw.agent.tools.context import Host
 from openclaw.agent.tools.sending import report_back
 from openclaw.agent.turn import Turn
 from openclaw.engine import messages
-from openclaw.engine.batch import Work
-from openclaw.engine.notifications import Disowned, Due, Ended, Halted, RunNews, Told
-from openclaw.engine.run_requests import Ending
-from openclaw.engine.writer import Desk
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.notifications import (
+    Broadcast,
+    RunEnded,
+    RunNotification,
+    RunReady,
+    StopChildren,
+    StopRun,
+)
+from openclaw.engine.run_requests import RunResult
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, OpenClawError
 from openclaw.faults import log_unexpected
 
@@ -32,7 +39,7 @@ _TRACE_AFTER_SECONDS = 0.5
 
 
 class Runs:
-    def __init__(self, host: Host, tell: Callable[[Desk, Told], None]) -> None:
+    def __init__(self, host: Host, tell: Callable[[StoreWriter, Broadcast], None]) -> None:
         self._host, self._tell = host, tell
         self._provider = Provider()
         self._audit = Audit(host.rules.config.paths.state)
@@ -41,7 +48,7 @@ class Runs:
         self._latest: dict[str, Run] = {}  # by id alone, which two sessions may both use
         self._finished: deque[tuple[int, Run]] = deque()
         self._waiting: set[Run] = set()
-        self.active: dict[tuple[Desk, str], Run] = {}
+        self.active: dict[tuple[StoreWriter, str], Run] = {}
         self.tasks: set[asyncio.Task[None]] = set()
         self.is_closing = False
 
@@ -54,51 +61,51 @@ class Runs:
     def is_waiting(self, key: str, run_id: str) -> bool:
         return self.get(key, run_id) in self._waiting
 
-    def waiting(self, desk: Desk) -> list[Run]:
+    def waiting(self, writer: StoreWriter) -> list[Run]:
         """Those whose turn has not come."""
-        return [run for run in self._waiting if run.desk is desk]
+        return [run for run in self._waiting if run.writer is writer]
 
-    def hear(self, desk: Desk, news: RunNews) -> None:
-        if isinstance(news, Halted):
-            run = self.active.get((desk, news.key))
-            if run and news.run_id in (None, run.id):
+    def handle(self, writer: StoreWriter, notifications: RunNotification) -> None:
+        if isinstance(notifications, StopRun):
+            run = self.active.get((writer, notifications.key))
+            if run and notifications.run_id in (None, run.id):
                 run.abort()
-        elif isinstance(news, Disowned):
-            self._stop_children(news.key)
-        elif isinstance(news, Ended):
-            if run := self.get(news.key, news.run_id):
-                self._end(run, news.ending)
-        elif news.ticket.home == desk.home:
-            run = self.get(news.key, news.ticket.run_id)
+        elif isinstance(notifications, StopChildren):
+            self._stop_children(notifications.key)
+        elif isinstance(notifications, RunEnded):
+            if run := self.get(notifications.key, notifications.run_id):
+                self._end(run, notifications.result)
+        elif notifications.request.gateway_id == writer.gateway_id:
+            run = self.get(notifications.key, notifications.request.run_id)
             if run is None or run.ended.done():
-                run = Run(desk, news.key, news.ticket, self._tell)
-                self._known[news.key, run.id] = self._latest[run.id] = run
+                run = Run(writer, notifications.key, notifications.request, self._tell)
+                self._known[notifications.key, run.id] = self._latest[run.id] = run
                 self._waiting.add(run)
-            if isinstance(news, Due):
+            if isinstance(notifications, RunReady):
                 self._waiting.discard(run)
-                self.active[desk, news.key] = run
-                task = asyncio.create_task(self._carry_out(run, news))
+                self.active[writer, notifications.key] = run
+                task = asyncio.create_task(self._execute(run, notifications))
                 self.tasks.add(task)
                 task.add_done_callback(self.tasks.discard)
 
     def _stop_children(self, key: str) -> None:
         for run in self.active.values():
-            if (origin := run.ticket.origin) and origin.is_parent and origin.key == key:
-                run.is_disowned = True
+            if (origin := run.request.origin) and origin.is_parent and origin.key == key:
+                run.is_stopped_by_parent = True
                 run.abort()
                 self._stop_children(run.key)
 
-    def _end(self, run: Run, ending: Ending) -> None:
+    def _end(self, run: Run, result: RunResult) -> None:
         if run.ended.done():
             return
         self._waiting.discard(run)
-        if self.active.get((run.desk, run.key)) is run:
-            del self.active[run.desk, run.key]
-        run.end(ending)
-        self._finished.append((ending.ended_at, run))
+        if self.active.get((run.writer, run.key)) is run:
+            del self.active[run.writer, run.key]
+        run.end(result)
+        self._finished.append((result.ended_at, run))
         finished = self._finished
         while (
-            finished[0][0] < ending.ended_at - _REMEMBERED_MS
+            finished[0][0] < result.ended_at - _REMEMBERED_MS
             or len(finished) > limits.FINISHED_RUNS_MAX
         ):
             old = finished.popleft()[1]
@@ -110,13 +117,13 @@ class Runs:
     def end_those_of_no_session(self) -> None:
         """After a purge, which takes a session's inbox with it."""
         for run in [*self._waiting, *self.active.values()]:
-            store = run.desk.reader()
+            store = run.writer.reader()
             if store and store.get(run.key):
                 continue
-            if self.active.get((run.desk, run.key)) is run:
+            if self.active.get((run.writer, run.key)) is run:
                 run.abort()
             else:
-                self._end(run, Ending(status="aborted", ended_at=clock.now_ms()))
+                self._end(run, RunResult(status="aborted", ended_at=clock.now_ms()))
 
     async def close(self) -> None:
         """Stop every run. What each has so far is stored, and so are the messages that wait."""
@@ -129,54 +136,58 @@ class Runs:
                     await asyncio.wait(self.tasks)
         await self._provider.close()
 
-    async def _carry_out(self, run: Run, due: Due) -> None:
+    async def _execute(self, run: Run, due: RunReady) -> None:
         began, turn = clock.now_ms(), Turn(run, self._host, self._provider, due.session_id)
         run.tell_phase("start")
-        tracing = asyncio.get_running_loop().call_later(_TRACE_AFTER_SECONDS, _store_trace, turn)
-        ending = await self._attempt(run, turn, due)
+        tracing = asyncio.get_running_loop().call_later(
+            _TRACE_AFTER_SECONDS, _store_trajectory, turn
+        )
+        result = await self._attempt(run, turn, due)
         tracing.cancel()
-        if ending.status == "aborted" and self.is_closing:
-            ending.error, ending.is_for_anyone = CUT_SHORT, True
-        ending.session_id, ending.duration_ms = due.session_id, clock.now_ms() - began
-        if ending.status != "ok" and (partial_text := "".join(run.texts[turn.texts_stored :])):
+        if result.status == "aborted" and self.is_closing:
+            result.error, result.is_for_anyone = CUT_SHORT, True
+        result.session_id, result.duration_ms = due.session_id, clock.now_ms() - began
+        if result.status != "ok" and (partial_text := "".join(run.texts[turn.texts_stored :])):
             turn.added.append(
                 messages.assistant(
-                    partial_text, clock.now_ms(), turn.model, stop_reason=ending.status
+                    partial_text, clock.now_ms(), turn.model, stop_reason=result.status
                 )
             )
-            ending.text, ending.message = partial_text, turn.added[-1]
-        if run.ticket.kind == "turn":
-            if ending.status != "ok":
-                turn.trace.note(
-                    "model.completed", aborted=ending.status == "aborted", promptError=ending.error
+            result.text, result.message = partial_text, turn.added[-1]
+        if run.request.kind == "turn":
+            if result.status != "ok":
+                turn.trajectory.note(
+                    "model.completed", aborted=result.status == "aborted", promptError=result.error
                 )
-            status = {"ok": "success"}.get(ending.status, ending.status)
-            turn.trace.note("trace.artifacts", finalStatus=status, assistantTexts=[ending.text])
-            turn.trace.note("session.ended", status=status)
-        job = partial(conclude, self._host.rules, turn, due, ending, turn.trace.take())
+            status = {"ok": "success"}.get(result.status, result.status)
+            turn.trajectory.note(
+                "trace.artifacts", finalStatus=status, assistantTexts=[result.text]
+            )
+            turn.trajectory.note("session.ended", status=status)
+        job = partial(finish_run, self._host.rules, turn, due, result, turn.trajectory.take())
         while True:
             try:
-                await run.desk.write(job, run.key)
+                await run.writer.write(job, run.key)
                 break
             except (OpenClawError, OSError) as error:
                 # The session stays busy until this is stored: a full disk, most likely.
                 _log.error("a turn's end cannot be stored yet: %s", error)
                 await asyncio.sleep(1)
-        if run.ticket.origin:
+        if run.request.origin:
             try:
                 await report_back(self._host, run, run.ended.result())
             except (OpenClawError, OSError) as error:
                 _log.error("an answer stays in the session that gave it: %s", error)
-        if run.desk.is_incognito:
-            await self._audit.record("incognito.turn", run.key, ending.status)
+        if run.writer.is_incognito:
+            await self._audit.record("incognito.turn", run.key, result.status)
 
-    async def _attempt(self, run: Run, turn: Turn, due: Due) -> Ending:
-        ticket = run.ticket
-        timeout_ms = ticket.timeout_ms
+    async def _attempt(self, run: Run, turn: Turn, due: RunReady) -> RunResult:
+        request = run.request
+        timeout_ms = request.timeout_ms
         if timeout_ms is None:
             timeout_ms = 1000 * self._host.rules.turns.agents.defaults.timeout_seconds
         if run.is_aborted or self.is_closing:
-            return Ending(status="aborted")
+            return RunResult(status="aborted")
         run.task = asyncio.current_task()
         try:
             async with asyncio.timeout(timeout_ms / 1000 or None), self._places:
@@ -184,47 +195,47 @@ class Runs:
         except asyncio.CancelledError:
             if not run.is_aborted:
                 raise
-            return Ending(status="aborted")
+            return RunResult(status="aborted")
         except TimeoutError:
-            return Ending(status="error", error="the run took longer than its timeout")
+            return RunResult(status="error", error="the run took longer than its timeout")
         except (OpenClawError, OSError) as error:
-            _log.warning("a run of agent %s failed (%s)", ticket.agent_id, type(error).__name__)
-            return Ending(
+            _log.warning("a run of agent %s failed (%s)", request.agent_id, type(error).__name__)
+            return RunResult(
                 status="error",
                 error=str(error),
-                is_for_anyone=isinstance(error, ConfigError | OverflowModelError),
+                is_for_anyone=isinstance(error, ConfigError | ContextOverflowError),
             )
         except Exception as error:
             log_unexpected(_log, error)
-            return Ending(status="error", error="the gateway failed on this run: see its log")
+            return RunResult(status="error", error="the gateway failed on this run: see its log")
         finally:
             run.task = None
 
-    async def _perform(self, run: Run, turn: Turn, due: Due) -> Ending:
-        if run.ticket.kind == "turn":
+    async def _perform(self, run: Run, turn: Turn, due: RunReady) -> RunResult:
+        if run.request.kind == "turn":
             await turn.answer(due.notices)
             text = "\n".join(block["text"] for block in turn.added[-1]["content"])
-            return Ending(status="ok", text=text, message=turn.added[-1])
+            return RunResult(status="ok", text=text, message=turn.added[-1])
         result = None
-        if run.ticket.kind == "compact":
+        if run.request.kind == "compact":
             result = await turn.compact_all()
             text = "There is nothing to compact."
             if result:
                 text = f"Compacted: {result['tokensBefore']:,} -> {result['tokensAfter']:,} tokens."
         else:
             text = f"Exported to {await self._host.export(run, turn.workspace.path)}"
-        return Ending(
+        return RunResult(
             status="ok", text=text, result=result, message=messages.assistant(text, clock.now_ms())
         )
 
 
-def _store_trace(turn: Turn) -> None:
-    traces = turn.trace.take()
+def _store_trajectory(turn: Turn) -> None:
+    chunks = turn.trajectory.take()
 
-    def job(work: Work) -> None:
-        if draft := turn.own_draft(work):
-            draft.traces += traces
+    def job(batch: WriteBatch) -> None:
+        if draft := turn.own_draft(batch):
+            draft.trajectories += chunks
 
-    if traces:
+    if chunks:
         # A diagnostic that cannot be stored is no reason to fail the turn.
-        turn.run.desk.write(job).add_done_callback(lambda done: done.exception())
+        turn.run.writer.write(job).add_done_callback(lambda done: done.exception())

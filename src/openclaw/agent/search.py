@@ -5,43 +5,47 @@ from contextlib import suppress
 from functools import partial
 
 from openclaw import limits
-from openclaw.engine.writer import Desk, result_of
+from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.errors import StoreError
 from openclaw.store.search import indexing
-from openclaw.store.search.searching import Found, Search, search
+from openclaw.store.search.searching import SearchRequest, SearchResults, search
 
 _STEPS_MAX = 4
 
 
-async def index_a_little(desk: Desk) -> bool:
+async def index_a_little(writer: StoreWriter) -> bool:
     """Whether that was enough."""
-    store = desk.reader()
+    store = writer.reader()
     for _ in range(_STEPS_MAX):
         if store is None or not store.search.is_behind():
             return True
-        if desk.location.url:  # there the index has transactions of its own
-            await desk.read_aside(indexing.small_step)
+        if writer.location.url:  # there the index has transactions of its own
+            await writer.read_in_thread(indexing.small_step)
         else:
-            await desk.write(lambda work: indexing.small_step(work.store))
+            await writer.write(lambda batch: indexing.small_step(batch.store))
     return store is None or not store.search.is_behind()
 
 
-def look(
-    desk: Desk, asked: Search, seconds: float = limits.READ_SECONDS_MAX
-) -> "Found | asyncio.Future[Found]":
-    store = desk.reader()
+def start_search(
+    writer: StoreWriter, asked: SearchRequest, seconds: float = limits.READ_SECONDS_MAX
+) -> "SearchResults | asyncio.Future[SearchResults]":
+    store = writer.reader()
     if store is None:
-        return Found([])
-    if desk.is_being_indexed or not store.search.is_behind():
-        return desk.read(partial(search, asked=asked), seconds)
-    return asyncio.ensure_future(_after_indexing(desk, asked, seconds))
+        return SearchResults([])
+    if writer.is_being_indexed or not store.search.is_behind():
+        return writer.read(partial(search, asked=asked), seconds)
+    return asyncio.ensure_future(_after_indexing(writer, asked, seconds))
 
 
-async def find(desk: Desk, asked: Search, seconds: float = limits.READ_SECONDS_MAX) -> Found:
-    return await result_of(look(desk, asked, seconds))
+async def search_store(
+    writer: StoreWriter, asked: SearchRequest, seconds: float = limits.READ_SECONDS_MAX
+) -> SearchResults:
+    return await result_of(start_search(writer, asked, seconds))
 
 
-async def _after_indexing(desk: Desk, asked: Search, seconds: float) -> Found:
+async def _after_indexing(
+    writer: StoreWriter, asked: SearchRequest, seconds: float
+) -> SearchResults:
     with suppress(StoreError):  # a full disk is no reason not to search
-        await index_a_little(desk)
-    return await result_of(desk.read(partial(search, asked=asked), seconds))
+        await index_a_little(writer)
+    return await result_of(writer.read(partial(search, asked=asked), seconds))

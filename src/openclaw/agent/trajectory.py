@@ -8,7 +8,7 @@ from openclaw import clock, limits
 from openclaw.store.chunks import Chunk, compress
 
 
-class Trace:
+class Trajectory:
     def __init__(self, about: dict[str, Any], *, is_kept: bool) -> None:
         self.about = {
             "traceSchema": "openclaw-trajectory",

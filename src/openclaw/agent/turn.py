@@ -10,18 +10,18 @@ from msgspec.structs import replace
 from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.agent.context import compaction, prompt
-from openclaw.agent.context.reading import REASONING, Context, item_of, read_context
+from openclaw.agent.context.reading import REASONING, ModelContext, item_of, read_context
 from openclaw.agent.context.recall import recalled
 from openclaw.agent.model.completion import Completion
-from openclaw.agent.model.errors import ModelError, OverflowModelError
+from openclaw.agent.model.errors import ContextOverflowError, ModelError
 from openclaw.agent.model.provider import Endpoint, Provider
 from openclaw.agent.run import Run
 from openclaw.agent.tools import calling
-from openclaw.agent.tools.context import Caller, Host
-from openclaw.agent.trajectory import Trace
+from openclaw.agent.tools.context import Host, ToolContext
+from openclaw.agent.trajectory import Trajectory
 from openclaw.engine import messages
-from openclaw.engine.batch import Work
-from openclaw.engine.draft import Draft
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.draft import SessionDraft
 from openclaw.errors import NotFoundError
 from openclaw.sessions.entry import ActiveRun, parse_entry
 
@@ -40,28 +40,28 @@ class Turn:
         self.model = ("", "")
         self.tokens = (0, 0)
         self.window = 0
-        self.workspace = rules.workspace(run.ticket.agent_id)
+        self.workspace = rules.workspace(run.request.agent_id)
         about = {
             "traceId": session_id,
             "sessionId": session_id,
             "sessionKey": run.key,
             "runId": run.id,
         }
-        is_kept = rules.keeps_trajectories and not run.desk.is_incognito
-        self.trace = Trace(about | {"workspaceDir": self.workspace.path}, is_kept=is_kept)
-        self._rules, self._provider, self._ticket = rules, provider, run.ticket
+        is_kept = rules.keeps_trajectories and not run.writer.is_incognito
+        self.trajectory = Trajectory(about | {"workspaceDir": self.workspace.path}, is_kept=is_kept)
+        self._rules, self._provider, self._request = rules, provider, run.request
         self._settings = rules.turns.agents.defaults
 
-    def own_draft(self, work: Work) -> Draft | None:
+    def own_draft(self, batch: WriteBatch) -> SessionDraft | None:
         """None once the session has been reset or deleted, or another gateway has freed it."""
-        draft = work.find(self.run.key)
+        draft = batch.find(self.run.key)
         if not (draft and draft.entry.session_id == self.session_id):
             return None
-        own = ActiveRun(work.home, self.run.id) if work.home else None
+        own = ActiveRun(batch.gateway_id, self.run.id) if batch.gateway_id else None
         return draft if draft.flags & flags.RUNNING and draft.entry.active_run == own else None
 
     def _load(self) -> None:
-        store, ticket, models = self.run.desk.reader(), self._ticket, self._rules.models
+        store, request, models = self.run.writer.reader(), self._request, self._rules.models
         assert store
         with store.snapshot():
             head = store.head(self.run.key)
@@ -69,20 +69,20 @@ class Turn:
                 raise NotFoundError("the session has ended")
             self._row, self._entry = head, entry
             self.model = (
-                models.choose(ticket.model)
-                if ticket.model
-                else models.selected(ticket.agent_id, entry)
+                models.choose(request.model)
+                if request.model
+                else models.selected(request.agent_id, entry)
             )
             self.window = models.window(self.model)
-            if ticket.is_isolated:
-                self._context = Context(
-                    "", [item_of({"role": "user", "content": ticket.text} | ticket.fields)]
+            if request.is_isolated:
+                self._context = ModelContext(
+                    "", [item_of({"role": "user", "content": request.text} | request.fields)]
                 )
             else:
                 self._context = read_context(head.events, _WINDOWS_READ_MAX * self.window)
-        system = self.workspace.system_prompt(is_private=ticket.is_private)
-        self._system = f"{system}\n\n{ticket.instructions}".strip()
-        self.trace.about |= {
+        system = self.workspace.system_prompt(is_private=request.is_private)
+        self._system = f"{system}\n\n{request.instructions}".strip()
+        self.trajectory.about |= {
             "provider": self.model[0],
             "modelId": self.model[1],
             "modelApi": "openai-completions",
@@ -95,32 +95,36 @@ class Turn:
 
     async def answer(self, notices: tuple[str, ...]) -> None:
         self._load()
-        endpoint, trace, settings = self._endpoint(), self.trace, self._settings.compaction
-        trace.note(
-            "session.started", trigger="background" if self._ticket.is_background else "user"
+        endpoint, trajectory, settings = (
+            self._endpoint(),
+            self.trajectory,
+            self._settings.compaction,
         )
-        trace.note("trace.metadata", model="/".join(self.model), contextWindow=self.window)
+        trajectory.note(
+            "session.started", trigger="background" if self._request.is_background else "user"
+        )
+        trajectory.note("trace.metadata", model="/".join(self.model), contextWindow=self.window)
         keep = min(settings.keep_recent_tokens, compaction.threshold(settings, self.window) // 2)
         if settings.enabled and self._context.tokens(self._system) >= compaction.threshold(
             settings, self.window
         ):
             await self._flush_memory()
             with suppress(ModelError, TimeoutError):  # the turn may fit all the same
-                await self._compact(compaction.cut(self._context.items, keep))
-        ticket, row = self._ticket, self._row
+                await self._compact(compaction.first_kept(self._context.items, keep))
+        request, row = self._request, self._row
         names = self._rules.permissions.offered(
-            ticket.agent_id, row.key, row.flags, self._entry, self.model
+            request.agent_id, row.key, row.flags, self._entry, self.model
         )
-        trace.note("context.compiled", systemPrompt=self._system, tools=names)
-        trace.note("prompt.submitted", prompt=ticket.text)
+        trajectory.note("context.compiled", systemPrompt=self._system, tools=names)
+        trajectory.note("prompt.submitted", prompt=request.text)
         lines = (f"System: {line}\n" for notice in notices for line in notice.splitlines())
-        preface = await recalled(self._rules, self.run.desk, row, ticket) + "".join(lines)
+        preface = await recalled(self._rules, self.run.writer, row, request) + "".join(lines)
         await self._converse(endpoint, preface, keep, names)
 
     async def _converse(
         self, endpoint: Endpoint, preface: str, keep: int, names: tuple[str, ...]
     ) -> None:
-        caller = None
+        context = None
         for rounds_left in reversed(range(limits.TOOL_ROUNDS_MAX)):
             tools: dict[str, Any] = {"tools": calling.schemas(names)} if names else {}
             is_last = names and not rounds_left
@@ -132,57 +136,59 @@ class Turn:
             if not completion.calls:
                 self.is_answered = True
                 return
-            caller = caller or self._caller()
+            context = context or self._tool_context()
             for number, call in enumerate(completion.calls if rounds_left else ()):
-                await self._call(caller, call, names if number < limits.TOOL_CALLS_MAX else ())
+                await self._call(context, call, names if number < limits.TOOL_CALLS_MAX else ())
         raise ModelError("the model kept calling tools")
 
-    def _caller(self) -> Caller:
-        viewer = self._rules.permissions.viewer(self._ticket.agent_id, self.run.key)
+    def _tool_context(self) -> ToolContext:
+        viewer = self._rules.permissions.viewer(self._request.agent_id, self.run.key)
         # A byte for each token: about a quarter of the window.
         room = max(self.window, 4 * limits.KIB)
-        return Caller(self._host, self._rules, self.run, self._entry, viewer, room)
+        return ToolContext(self._host, self._rules, self.run, self._entry, viewer, room)
 
-    async def _call(self, caller: Caller, call: dict[str, Any], offered: tuple[str, ...]) -> None:
+    async def _call(
+        self, context: ToolContext, call: dict[str, Any], offered: tuple[str, ...]
+    ) -> None:
         name = call["name"]
-        self.trace.note("tool.call", name=name)
+        self.trajectory.note("tool.call", name=name)
         result = {"status": "forbidden", "error": "this tool is not on offer now"}
         if "partialArgs" in call:
             result = {"status": "error", "error": "the arguments are not a whole JSON object"}
         elif name in offered:
-            result = await calling.call(caller, name, call["arguments"])
+            result = await calling.call(context, name, call["arguments"])
         content = [{"type": "text", "text": msgspec.json.encode(result).decode()}]
         about = {"role": "toolResult", "toolCallId": call["id"], "toolName": name}
         outcome = {"content": content, "isError": "error" in result, "timestamp": clock.now_ms()}
         self.added.append(about | outcome)
-        self.trace.note("tool.result", name=name, success="error" not in result)
+        self.trajectory.note("tool.result", name=name, success="error" not in result)
 
     async def _ask(
         self, endpoint: Endpoint, preface: str, keep: int, tools: dict[str, Any]
     ) -> Completion:
-        thinking = self._ticket.thinking or self._entry.thinking_level or ""
+        thinking = self._request.thinking or self._entry.thinking_level or ""
         for attempt in range(1, _OVERFLOW_COMPACTIONS_MAX + 2):
             try:
                 return await self._provider.complete(
-                    endpoint, self._request(preface), self.run.add_text, thinking, tools
+                    endpoint, self._messages(preface), self.run.add_text, thinking, tools
                 )
-            except OverflowModelError:
+            except ContextOverflowError:
                 size = sum(item.tokens for item in self._context.items)
-                start = compaction.cut(self._context.items, min(keep, size) // 4**attempt)
+                start = compaction.first_kept(self._context.items, min(keep, size) // 4**attempt)
                 if attempt > _OVERFLOW_COMPACTIONS_MAX or not start:
                     break
                 await self._compact(start)
-        raise OverflowModelError(
+        raise ContextOverflowError(
             "the conversation does not fit the model's context: shorten the message, or send /new"
         )
 
-    def _request(self, preface: str) -> list[dict[str, Any]]:
+    def _messages(self, preface: str) -> list[dict[str, Any]]:
         context = prompt.pruned(
             self._context, self._settings.context_pruning, self.window, clock.now_ms()
         )
         request = prompt.request_messages(
             self._system,
-            Context(context.summary, context.items + list(map(item_of, self.added))),
+            ModelContext(context.summary, context.items + list(map(item_of, self.added))),
             self.model,
         )
         if preface and (asked := next((m for m in reversed(request) if m["role"] == "user"), None)):
@@ -205,32 +211,36 @@ class Turn:
             )
         message["content"] += completion.calls
         self.added.append(message)
-        self.trace.note("model.completed", usage=message["usage"], assistantTexts=[completion.text])
+        self.trajectory.note(
+            "model.completed", usage=message["usage"], assistantTexts=[completion.text]
+        )
         if completion.calls and completion.text:
             self.run.add_text("\n\n")
         self.texts_stored = len(self.run.texts)
 
     async def compact_all(self) -> dict[str, Any]:
         self._load()
-        return await self._compact(len(self._context.items), self._ticket.text)
+        return await self._compact(len(self._context.items), self._request.text)
 
-    async def _compact(self, start: int, wishes: str = "") -> dict[str, Any]:
+    async def _compact(self, start: int, instructions: str = "") -> dict[str, Any]:
         context, settings = self._context, self._settings.compaction
         if not start:
             return {}
         endpoint, before = self._endpoint(settings.model), context.tokens(self._system)
         older, window = (
-            Context(context.summary, context.items[:start]),
+            ModelContext(context.summary, context.items[:start]),
             self._rules.models.window(endpoint.model),
         )
         async with asyncio.timeout(settings.timeout_seconds):
-            summary = await compaction.summarise(self._provider, endpoint, older, window, wishes)
+            summary = await compaction.summarise(
+                self._provider, endpoint, older, window, instructions
+            )
         kept = [replace(item, reported_tokens=0) for item in context.items[start:]]
-        self._context = Context(summary, kept)
+        self._context = ModelContext(summary, kept)
         after, last_id = self._context.tokens(self._system), context.items[-1].id
 
-        def store(work: Work) -> None:
-            if draft := self.own_draft(work):
+        def store(batch: WriteBatch) -> None:
+            if draft := self.own_draft(batch):
                 first = kept[0].id if kept else draft.id_after(last_id)
                 draft.add_event(
                     "compaction", summary=summary, firstKeptEntryId=first, tokensBefore=before
@@ -238,27 +248,27 @@ class Turn:
                 count = draft.entry.compaction_count + 1
                 draft.touch(compactionCount=count, totalTokens=after, totalTokensFresh=True)
 
-        await self.run.desk.write(store)
+        await self.run.writer.write(store)
         return {"summary": summary, "tokensBefore": before, "tokensAfter": after}
 
     async def _flush_memory(self) -> None:
         """Once for each compaction, the model may save notes that outlast the summary."""
         flush, cycle = self._settings.compaction.memory_flush, self._entry.compaction_count
-        may_write = self._ticket.is_private and not (
-            self._ticket.is_background or self.run.desk.is_incognito
+        may_write = self._request.is_private and not (
+            self._request.is_background or self.run.writer.is_incognito
         )
         if not (flush.enabled and may_write) or self._entry.memory_flush_compaction_count == cycle:
             return
         asking = item_of({"role": "user", "content": compaction.FLUSH_REQUEST})
-        context = Context(self._context.summary, [*self._context.items[:-1], asking])
+        context = ModelContext(self._context.summary, [*self._context.items[:-1], asking])
         with suppress(ModelError, OSError):  # a read-only workspace, for one
             request = prompt.request_messages(self._system, context, self.model)
             notes = (await self._provider.complete(self._endpoint(flush.model), request)).text
             if notes := messages.to_deliver(notes):
                 await asyncio.to_thread(self.workspace.add_notes, notes)
 
-        def mark(work: Work) -> None:
-            if draft := self.own_draft(work):
-                draft.touch(memoryFlushAt=work.now, memoryFlushCompactionCount=cycle)
+        def mark(batch: WriteBatch) -> None:
+            if draft := self.own_draft(batch):
+                draft.touch(memoryFlushAt=batch.now, memoryFlushCompactionCount=cycle)
 
-        await self.run.desk.write(mark)
+        await self.run.writer.write(mark)

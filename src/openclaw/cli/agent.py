@@ -11,7 +11,7 @@ from openclaw import limits
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import json_option, load_config
 from openclaw.client import discovery, temporary_gateway
-from openclaw.client.discovery import Wish
+from openclaw.client.discovery import ConnectionOptions
 from openclaw.errors import InvalidInputError, OpenClawError
 from openclaw.sessions.lifecycle import new_id
 
@@ -62,9 +62,9 @@ def agent(
     params |= {"message": text, "timeout": timeout, "idempotencyKey": new_id()}
     config = load_config()
     source = (
-        temporary_gateway.gateway(config.paths)
+        temporary_gateway.started(config.paths)
         if local
-        else nullcontext(discovery.usual(config, Wish()))
+        else nullcontext(discovery.configured_gateway(config, ConnectionOptions()))
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (

@@ -7,7 +7,7 @@ import click
 from openclaw import clock, files
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import json_option, load_config
-from openclaw.cli.progress import Progress
+from openclaw.cli.progress import ProgressBar
 from openclaw.config.loading import read_document
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance import backup as backups
@@ -41,7 +41,7 @@ def create(output: str | None, verifies: bool, as_json: bool) -> None:
     path = config.paths.expand(output)
     if output.endswith("/") or os.path.isdir(path):
         path = f"{path}/{backups.default_name(clock.now_ms())}"
-    with Progress() as bar:
+    with ProgressBar() as bar:
         if bar.is_seen and os.path.isdir(config.paths.state):  # the total takes a walk of its own
             bar.start("Backing up", files.tree_size(config.paths.state))
         document = read_document(config.paths, os.environ)
@@ -85,7 +85,7 @@ def restore(context: click.Context, archive: str, target: str | None, as_json: b
             f"{directory} is not an empty directory, and a restore overwrites nothing: give "
             "--target DIR, or stop the gateway and move that directory away"
         )
-    with Progress() as bar:
+    with ProgressBar() as bar:
         bar.start("Restoring", os.path.getsize(path))
         manifest = backups.restore(path, directory, bar.advance)
     done = f"Restored to OPENCLAW_STATE_DIR={directory}"
@@ -93,7 +93,7 @@ def restore(context: click.Context, archive: str, target: str | None, as_json: b
 
 
 def _verified(path: str) -> backups.Manifest:
-    with Progress() as bar:
+    with ProgressBar() as bar:
         bar.start("Verifying", os.path.getsize(path))
         return backups.verify(path, advance=bar.advance)
 

@@ -8,16 +8,17 @@ from openclaw import clock
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import Count, json_option, load_config
 from openclaw.client import discovery
-from openclaw.client.discovery import Wish
+from openclaw.client.discovery import ConnectionOptions
 from openclaw.config.quantities import parse_duration
 from openclaw.errors import OpenClawError
 
 _CALL_TIMEOUT_MS = 30_000
 
 
-def _call(wish: Wish, method: str, **params: Any) -> Any:
+def _call(gateway_options: ConnectionOptions, method: str, **params: Any) -> Any:
     with remote.connect(
-        discovery.usual(load_config(), wish), wish.timeout_ms or _CALL_TIMEOUT_MS
+        discovery.configured_gateway(load_config(), gateway_options),
+        gateway_options.timeout_ms or _CALL_TIMEOUT_MS,
     ) as gateway:
         return gateway.call(
             method, {name: value for name, value in params.items() if value is not None}
@@ -69,7 +70,7 @@ def cron() -> None:
 @click.option("--no-deliver", is_flag=True, help="Send the reply nowhere.")
 @remote.connection_options
 @json_option
-def add(wish: Wish, as_json: bool, **given: Any) -> None:
+def add(gateway_options: ConnectionOptions, as_json: bool, **given: Any) -> None:
     """Add a job.
 
     \b
@@ -80,7 +81,7 @@ def add(wish: Wish, as_json: bool, **given: Any) -> None:
     if (message is None) == (notice is None):
         raise click.UsageError("give one of --message and --system-event")
     job = _call(
-        wish,
+        gateway_options,
         "cron.add",
         name=given["name"],
         agentId=given["agent"],
@@ -121,14 +122,14 @@ def _schedule(
 @cron.command("list")
 @remote.connection_options
 @json_option
-def list_jobs(wish: Wish, as_json: bool) -> None:
+def list_jobs(gateway_options: ConnectionOptions, as_json: bool) -> None:
     """List the jobs.
 
     \b
     Example:
       openclaw cron list
     """
-    found = _call(wish, "cron.list")
+    found = _call(gateway_options, "cron.list")
     _show(found, list(map(_job_line, found["jobs"])) or ["No cron jobs."], as_json=as_json)
 
 
@@ -137,14 +138,14 @@ def list_jobs(wish: Wish, as_json: bool) -> None:
 @click.option("--due", is_flag=True, help="Only if it is due.")
 @remote.connection_options
 @json_option
-def run(job: str, due: bool, wish: Wish, as_json: bool) -> None:
+def run(job: str, due: bool, gateway_options: ConnectionOptions, as_json: bool) -> None:
     """Start a job now.
 
     \b
     Example:
       openclaw cron run JOB
     """
-    started = _call(wish, "cron.run", id=job, mode="due" if due else "force")
+    started = _call(gateway_options, "cron.run", id=job, mode="due" if due else "force")
     if not started.get("enqueued"):
         raise OpenClawError(f"the job was not started: {started.get('reason')}")
     _show(started, [f"Started run {started['runId']}"], as_json=as_json)
@@ -156,7 +157,13 @@ def run(job: str, due: bool, wish: Wish, as_json: bool) -> None:
 @click.option("--limit", type=Count(), help="This many [50].")
 @remote.connection_options
 @json_option
-def runs(job: str | None, named: str | None, limit: int | None, wish: Wish, as_json: bool) -> None:
+def runs(
+    job: str | None,
+    named: str | None,
+    limit: int | None,
+    gateway_options: ConnectionOptions,
+    as_json: bool,
+) -> None:
     """Show a job's runs, newest first.
 
     \b
@@ -165,7 +172,7 @@ def runs(job: str | None, named: str | None, limit: int | None, wish: Wish, as_j
     """
     if not (job or named):
         raise click.UsageError("name a job")
-    found = _call(wish, "cron.runs", id=job or named, limit=limit)
+    found = _call(gateway_options, "cron.runs", id=job or named, limit=limit)
     _show(found, list(map(_run_line, found["entries"])) or ["No runs yet."], as_json=as_json)
 
 
@@ -173,14 +180,14 @@ def runs(job: str | None, named: str | None, limit: int | None, wish: Wish, as_j
 @click.argument("job")
 @remote.connection_options
 @json_option
-def remove(job: str, wish: Wish, as_json: bool) -> None:
+def remove(job: str, gateway_options: ConnectionOptions, as_json: bool) -> None:
     """Remove a job and its log. The sessions of its runs stay.
 
     \b
     Example:
       openclaw cron remove JOB
     """
-    _show(_call(wish, "cron.remove", id=job), [f"Removed {job}"], as_json=as_json)
+    _show(_call(gateway_options, "cron.remove", id=job), [f"Removed {job}"], as_json=as_json)
 
 
 cron.add_command(remove, "rm")

@@ -8,7 +8,7 @@ import click
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import load_config
 from openclaw.client import discovery
-from openclaw.client.discovery import Wish
+from openclaw.client.discovery import ConnectionOptions
 
 _TIMEOUT_MS = 10_000
 
@@ -16,7 +16,7 @@ _TIMEOUT_MS = 10_000
 @click.command()
 @click.option("--no-open", is_flag=True, help="Print the link, and open no browser.")
 @remote.connection_options
-def dashboard(no_open: bool, wish: Wish) -> None:
+def dashboard(no_open: bool, gateway_options: ConnectionOptions) -> None:
     """Open the gateway's page in a browser, signed in.
 
     The link holds no credential. It works once, within two minutes.
@@ -26,8 +26,8 @@ def dashboard(no_open: bool, wish: Wish) -> None:
       openclaw dashboard
       openclaw dashboard --no-open
     """
-    address = discovery.usual(load_config(), wish)
-    with remote.connect(address, wish.timeout_ms or _TIMEOUT_MS) as gateway:
+    address = discovery.configured_gateway(load_config(), gateway_options)
+    with remote.connect(address, gateway_options.timeout_ms or _TIMEOUT_MS) as gateway:
         code = gateway.call("dashboard.link", {})["code"]
     url = urlsplit(address.shown)
     page = f"{url.scheme.replace('ws', 'http')}://{url.netloc}{url.path.rstrip('/')}/"

@@ -9,7 +9,7 @@ import msgspec
 
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import json_option, load_config
-from openclaw.cli.progress import Progress
+from openclaw.cli.progress import ProgressBar
 from openclaw.client import gateway_lock
 from openclaw.config import ids
 from openclaw.config.gateway import ignored_settings
@@ -17,7 +17,7 @@ from openclaw.config.loading import Config
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance import doctor as checks
 from openclaw.migrate import node_state
-from openclaw.migrate.report import Report
+from openclaw.migrate.report import StoreReport
 
 _MISUSED = 2
 _IGNORED_NAMED_MAX = 30
@@ -73,7 +73,7 @@ def doctor(
         for state in {config.paths.state, *(target.state for _, target in pairs if target.state)}:
             gateway_lock.refuse_while_gateway_runs(state)
     if mode == "import":
-        with Progress() as bar:
+        with ProgressBar() as bar:
             outcome = checks.import_all(
                 config,
                 pairs,
@@ -130,10 +130,10 @@ def _pairs(
     return pairs
 
 
-def _document(mode: str, outcome: checks.Outcome) -> dict[str, Any]:
+def _document(mode: str, outcome: checks.DoctorResult) -> dict[str, Any]:
     targets: list[dict[str, Any]] = msgspec.to_builtins(outcome.reports)
     totals: dict[str, int] = {"targets": len(targets)}
-    for name, blank in msgspec.to_builtins(Report("", "", "")).items():
+    for name, blank in msgspec.to_builtins(StoreReport("", "", "")).items():
         if type(blank) is int:
             totals[name] = sum(target[name] for target in targets)
         elif isinstance(blank, list):
@@ -159,7 +159,7 @@ def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> I
         yield f"  without effect here: {', '.join(ignored[:_IGNORED_NAMED_MAX])}{rest}"
 
 
-def _lines(mode: str, reports: list[Report], config: Config) -> Iterator[str]:
+def _lines(mode: str, reports: list[StoreReport], config: Config) -> Iterator[str]:
     issues = sum(len(report.issues) for report in reports)
     yield f"{mode}: {cells.counted(len(reports), 'store')}, {cells.counted(issues, 'issue')}"
     for report in reports:
@@ -171,7 +171,7 @@ def _lines(mode: str, reports: list[Report], config: Config) -> Iterator[str]:
         yield "Nothing was changed. To import: openclaw doctor --fix"
 
 
-def _counts(mode: str, report: Report) -> str:
+def _counts(mode: str, report: StoreReport) -> str:
     found = cells.counted(report.legacy_entries, "session")
     if mode == "import":
         events = cells.counted(report.imported_transcript_events, "event")
@@ -186,7 +186,7 @@ def _counts(mode: str, report: Report) -> str:
     return f"moved back {cells.counted(report.restored_files, 'file')}"
 
 
-def _notes(report: Report, config: Config) -> Iterator[str]:
+def _notes(report: StoreReport, config: Config) -> Iterator[str]:
     if stats := report.db_stats:
         sizes = f"{cells.size(stats.db_size_bytes)}, WAL {cells.size(stats.wal_size_bytes)}"
         yield f"database {sizes}, integrity {stats.integrity_check}"

@@ -10,7 +10,7 @@ from openclaw.cli import remote, terminal
 from openclaw.cli.options import json_option, load_config
 from openclaw.client import discovery
 from openclaw.client.credentials import Secret
-from openclaw.client.discovery import Wish
+from openclaw.client.discovery import ConnectionOptions
 from openclaw.config.gateway import gateway_settings, port_of
 
 _CALL_TIMEOUT_MS = 10_000
@@ -73,7 +73,9 @@ def gateway(context: click.Context, /, **values: Any) -> None:
 @remote.connection_options
 @click.option("--expect-final", is_flag=True, help="Wait past an answer of `accepted`.")
 @json_option
-def call(method: str, params: str, wish: Wish, expect_final: bool, as_json: bool) -> None:
+def call(
+    method: str, params: str, gateway_options: ConnectionOptions, expect_final: bool, as_json: bool
+) -> None:
     """Call one method, and print its answer.
 
     \b
@@ -85,7 +87,8 @@ def call(method: str, params: str, wish: Wish, expect_final: bool, as_json: bool
     except (ValueError, RecursionError) as error:
         raise click.UsageError(f"--params is not JSON: {error}") from None
     with remote.connect(
-        discovery.usual(load_config(), wish), wish.timeout_ms or _CALL_TIMEOUT_MS
+        discovery.configured_gateway(load_config(), gateway_options),
+        gateway_options.timeout_ms or _CALL_TIMEOUT_MS,
     ) as connection:
         payload = connection.call(method, parsed, expect_final=expect_final)
     terminal.print_lines([] if as_json else [f"Gateway call: {method}"])

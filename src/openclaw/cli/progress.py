@@ -7,7 +7,7 @@ import click
 _STEPS = 1000
 
 
-class Progress(ExitStack):
+class ProgressBar(ExitStack):
     """One bar at a time on stderr, when that is a terminal."""
 
     def __init__(self) -> None:

@@ -10,14 +10,14 @@ import msgspec
 
 from openclaw.cli import terminal
 from openclaw.cli.options import Command, Count
-from openclaw.cli.progress import Progress
+from openclaw.cli.progress import ProgressBar
 from openclaw.client import discovery
 from openclaw.client.credentials import Secret
-from openclaw.client.discovery import Address, Wish
+from openclaw.client.discovery import ConnectionOptions, GatewayAddress
 from openclaw.client.protocol import ProtocolError
 from openclaw.config.loading import Config
 from openclaw.maintenance import cleanup
-from openclaw.maintenance.jobs import Cleanup, Context, Purge, Restore
+from openclaw.maintenance.jobs import CleanupJob, JobContext, PurgeJob, RestoreJob
 
 if TYPE_CHECKING:
     from openclaw.client.connection import Connection
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 def connection_options(command: Command) -> Command:
-    """Gives the command a `wish` in place of the four flags."""
+    """Gives the command a `gateway_options` in place of the four flags."""
 
     @click.option("--url", metavar="URL", help="The gateway's address, such as ws://host:18789.")
     @click.option("--token", default="", metavar="SECRET", help="Its token.")
@@ -36,13 +36,15 @@ def connection_options(command: Command) -> Command:
     def wrapper(
         *args: Any, url: str | None, token: str, password: str, timeout: int | None, **rest: Any
     ) -> Any:
-        return command(*args, wish=Wish(url, Secret(token, password), timeout), **rest)
+        return command(
+            *args, gateway_options=ConnectionOptions(url, Secret(token, password), timeout), **rest
+        )
 
     return wrapper
 
 
 def connect(
-    address: Address, timeout_ms: int | None = None
+    address: GatewayAddress, timeout_ms: int | None = None
 ) -> AbstractContextManager["Connection"]:
     from openclaw.client.connection import connected  # only once a gateway is there
 
@@ -55,37 +57,37 @@ def _job_steps(gateway: "Connection") -> tuple[int, int]:
 
 
 def hand_over(
-    address: Address,
+    address: GatewayAddress,
     operation: object,
     result: type[T],
     label: str,
     steps: Callable[["Connection"], tuple[int, int]] = _job_steps,
 ) -> T:
     """`steps` says how many are done, and of how many."""
-    with connect(address) as gateway, Progress() as bar:
+    with connect(address) as gateway, ProgressBar() as bar:
         bar.start_watching(label)
 
-        def look() -> None:
+        def poll() -> None:
             # A gateway of 0.1.0 has no such method, and one that is stopping refuses it.
             with suppress(ProtocolError):
                 if bar.is_seen:
                     bar.reach(*steps(gateway))
 
-        return msgspec.convert(gateway.call_watching("sessions.maintain", operation, look), result)
+        return msgspec.convert(gateway.call_watching("sessions.maintain", operation, poll), result)
 
 
 def perform_here(
-    config: Config, operation: Cleanup | Restore | Purge, result: type[T], label: str
+    config: Config, operation: CleanupJob | RestoreJob | PurgeJob, result: type[T], label: str
 ) -> T:
-    with Progress() as bar:
-        progress = cleanup.Progress(partial(bar.start, label), bar.advance)
-        done = operation.perform(Context(config.settings, terminal.warn, progress))
+    with ProgressBar() as bar:
+        progress = cleanup.ProgressCallbacks(partial(bar.start, label), bar.advance)
+        done = operation.perform(JobContext(config.settings, terminal.warn, progress))
     assert isinstance(done, result)
     return done
 
 
-def perform(config: Config, operation: Restore | Purge, result: type[T], label: str) -> T:
+def perform(config: Config, operation: RestoreJob | PurgeJob, result: type[T], label: str) -> T:
     """In the gateway that serves the stores, or else here."""
-    if address := discovery.taking_jobs(config, operation.locations()):
+    if address := discovery.local_gateway_serving(config, operation.locations()):
         return hand_over(address, operation, result, label)
     return perform_here(config, operation, result, label)

@@ -7,7 +7,7 @@ import click
 from openclaw.cli import terminal
 from openclaw.cli.options import json_option, load_config
 from openclaw.gateway.security.permissions import Fixed
-from openclaw.gateway.security.report import Report, make_report
+from openclaw.gateway.security.report import AuditReport, make_report
 
 
 @click.group()
@@ -40,7 +40,7 @@ def audit(fix: bool, as_json: bool) -> None:
         terminal.print_lines(_lines(report))
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: AuditReport) -> Iterator[str]:
     if report.fix is not None:
         yield from _fix_lines(report.fix)
     yield "Findings: " + ", ".join(f"{count} {level}" for level, count in report.summary.items())

@@ -56,7 +56,7 @@ def _probe(config: Config) -> dict[str, Any]:
     found: dict[str, Any] = {"mode": "local", "url": None, "reachable": False, "error": None}
     try:
         found["mode"] = gateway_settings(config).mode
-        address = discovery.usual(config, discovery.Wish())
+        address = discovery.configured_gateway(config, discovery.ConnectionOptions())
         found["url"], url = address.shown, urlsplit(address.url)
         # A plain look first: with nothing there, the WebSocket library need not be loaded.
         port = url.port or (443 if url.scheme == "wss" else 80)

@@ -13,13 +13,13 @@ from websockets.sync.client import ClientConnection, connect
 
 from openclaw import __version__, limits
 from openclaw.client import protocol
-from openclaw.client.discovery import Address
+from openclaw.client.discovery import GatewayAddress
 from openclaw.client.protocol import Failure, ProtocolError
 from openclaw.errors import OpenClawError
 from openclaw.sessions import jsontext
 
 _CONNECT_SECONDS = 10
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _FRAME = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -42,14 +42,14 @@ class Connection:
                 return payload
             self.accepted = payload
 
-    def call_watching(self, method: str, params: Any, look: Callable[[], None]) -> Any:
-        """Waits without limit, and runs `look`, which may make calls, several times a second."""
+    def call_watching(self, method: str, params: Any, poll: Callable[[], None]) -> Any:
+        """Waits without limit, and runs `poll`, which may make calls, several times a second."""
         request_id = self._send(method, params)
         while True:
             try:
-                return self._answer(request_id, time.monotonic() + _LOOK_SECONDS)
+                return self._answer(request_id, time.monotonic() + _POLL_SECONDS)
             except TimeoutError:
-                look()
+                poll()
 
     def _send(self, method: str, params: Any) -> str:
         request_id = next(self._ids)
@@ -72,7 +72,7 @@ class Connection:
 
 
 @contextmanager
-def connected(address: Address, timeout_ms: int | None = None) -> Iterator[Connection]:
+def connected(address: GatewayAddress, timeout_ms: int | None = None) -> Iterator[Connection]:
     seconds = timeout_ms / 1000 if timeout_ms else _CONNECT_SECONDS
     options: dict[str, Any] = {
         "max_size": 2 * limits.FRAME_BYTES_MAX,

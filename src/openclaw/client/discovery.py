@@ -16,7 +16,7 @@ from openclaw.migrate import node_state
 from openclaw.store.locating import locate
 
 
-class Address(Struct, frozen=True):
+class GatewayAddress(Struct, frozen=True):
     url: str
     secret: Secret
     is_ours_and_local: bool = False
@@ -27,7 +27,7 @@ class Address(Struct, frozen=True):
         return re.sub(r"(?<=//)[^/]*@|\?.*", "", self.url)
 
 
-class Wish(Struct, frozen=True):
+class ConnectionOptions(Struct, frozen=True):
     """What the command line says."""
 
     url: str | None = None
@@ -41,62 +41,66 @@ def _named_url(config: Config) -> str | None:
     return config.variables.get("OPENCLAW_GATEWAY_URL") or remote
 
 
-def _at(config: Config, url: str, wish: Wish) -> Address:
+def _at(config: Config, url: str, options: ConnectionOptions) -> GatewayAddress:
     if not url.startswith(("ws://", "wss://")):
         raise InvalidInputError("a gateway's address (--url) starts with ws:// or wss://")
-    settings, secret = gateway_settings(config), wish.secret
+    settings, secret = gateway_settings(config), options.secret
     if not secret and settings.mode == "remote":
         secret = Secret(
             reveal(settings.remote.token, config), reveal(settings.remote.password, config)
         )
-    return Address(url, secret or configured_secret(config, settings))
+    return GatewayAddress(url, secret or configured_secret(config, settings))
 
 
-def _local(state: str, wish: Wish) -> Address | None:
+def _local(state: str, options: ConnectionOptions) -> GatewayAddress | None:
     presence = gateway_lock.find(state)
     if presence is None:
         return None
     if not presence.url:
         raise StoreError(f"the gateway on {state} is still starting: try again in a moment")
-    return Address(presence.url, wish.secret or Secret(presence.secret), True)
+    return GatewayAddress(presence.url, options.secret or Secret(presence.secret), True)
 
 
-def usual(config: Config, wish: Wish) -> Address:
+def configured_gateway(config: Config, options: ConnectionOptions) -> GatewayAddress:
     """For a command that is about a gateway, whichever store it serves."""
-    url = wish.url or _named_url(config)
-    local = None if url and not wish.url else _local(config.paths.state, wish)
+    url = options.url or _named_url(config)
+    local = None if url and not options.url else _local(config.paths.state, options)
     if local and url in (None, local.url):
         return local
     port = port_of(config, gateway_settings(config))
-    return _at(config, url or f"ws://127.0.0.1:{port}", wish)
+    return _at(config, url or f"ws://127.0.0.1:{port}", options)
 
 
-def serving(config: Config, locations: Sequence[Location], wish: Wish) -> Address | None:
+def gateway_serving(
+    config: Config, locations: Sequence[Location], options: ConnectionOptions
+) -> GatewayAddress | None:
     """The gateway that serves these very stores, if one does.
 
     Never one that merely has the configured port and token: it may serve the original of a copy.
     """
-    if wish.url:
-        return usual(config, wish)
+    if options.url:
+        return configured_gateway(config, options)
     location = locations[0]
     is_configured = location in config.configured_locations()
-    if is_configured and (ours := _local(config.paths.state, wish)):
+    if is_configured and (ours := _local(config.paths.state, options)):
         return ours
     if location.url or config.location(location.agent_id).url:
         return None  # a gateway on this directory serves the configured store, and no other
-    if location.state and (ours := _local(location.state, wish)):
+    if location.state and (ours := _local(location.state, options)):
         return ours
     if not is_configured or locate(location).exists:
         return None
     if node := node_state.running_gateway(config.paths):
         return _at(
-            config, f"ws://127.0.0.1:{node.port or port_of(config, gateway_settings(config))}", wish
+            config,
+            f"ws://127.0.0.1:{node.port or port_of(config, gateway_settings(config))}",
+            options,
         )
     is_only_a_client = _named_url(config) and all(map(opening.is_blank, locations))
-    return usual(config, wish) if is_only_a_client else None
+    return configured_gateway(config, options) if is_only_a_client else None
 
 
-def taking_jobs(config: Config, locations: Sequence[Location]) -> Address | None:
+def local_gateway_serving(config: Config, locations: Sequence[Location]) -> GatewayAddress | None:
     """The one that serves them, if it is ours and on this machine."""
-    address = serving(config, locations, Wish())
+    address = gateway_serving(config, locations, ConnectionOptions())
     return address if address and address.is_ours_and_local else None

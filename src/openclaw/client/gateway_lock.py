@@ -12,7 +12,7 @@ from openclaw import files
 from openclaw.errors import OpenClawError, StoreError
 
 
-class Presence(Struct, rename="camel"):
+class GatewayRecord(Struct, rename="camel"):
     """In a file that only the owner of the state directory can read."""
 
     pid: int
@@ -30,17 +30,17 @@ def _state_id(state: str) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-class Ownership:
+class GatewayLock:
     def __init__(self, state: str, descriptor: int) -> None:
         self._state, self._descriptor = state, descriptor
 
     def announce(self, url: str = "", secret: str = "") -> None:
-        data = msgspec.json.encode(Presence(os.getpid(), _state_id(self._state), url, secret))
+        data = msgspec.json.encode(GatewayRecord(os.getpid(), _state_id(self._state), url, secret))
         os.pwrite(self._descriptor, data.ljust(512), 0)
 
 
 @contextmanager
-def own(state: str) -> Iterator[Ownership]:
+def acquire(state: str) -> Iterator[GatewayLock]:
     files.make_directory(f"{state}/tmp")
     with (
         open(f"{state}/tmp/gateway.claim", "ab", opener=files.private) as claim,
@@ -48,7 +48,7 @@ def own(state: str) -> Iterator[Ownership]:
     ):
         if not _try_lock(claim.fileno(), fcntl.LOCK_EX):
             raise OpenClawError(f"another gateway runs on {state}: stop it, or use --profile")
-        ownership = Ownership(state, lock.fileno())
+        ownership = GatewayLock(state, lock.fileno())
         ownership.announce()
         # Only now, or a looker could take a dead gateway's address for ours.
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -67,17 +67,17 @@ def _try_lock(descriptor: int, kind: int) -> bool:
     return True
 
 
-def find(state: str) -> Presence | None:
+def find(state: str) -> GatewayRecord | None:
     """The gateway that runs on this very directory."""
     try:
         with open(_lock_path(state), "rb") as file:
             if _try_lock(file.fileno(), fcntl.LOCK_SH):
                 return None
-            presence = msgspec.json.decode(file.read(), type=Presence)
+            presence = msgspec.json.decode(file.read(), type=GatewayRecord)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValueError:
-        return Presence(0, _state_id(state))  # it is being rewritten
+        return GatewayRecord(0, _state_id(state))  # it is being rewritten
     return presence if presence.state_id == _state_id(state) else None
 
 

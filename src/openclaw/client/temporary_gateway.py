@@ -10,13 +10,13 @@ from tempfile import TemporaryFile
 
 from openclaw.client import gateway_lock
 from openclaw.client.credentials import Secret
-from openclaw.client.discovery import Address
+from openclaw.client.discovery import GatewayAddress
 from openclaw.config.paths import Paths
 from openclaw.errors import OpenClawError
 
 
 @contextmanager
-def gateway(paths: Paths) -> Iterator[Address]:
+def started(paths: Paths) -> Iterator[GatewayAddress]:
     if gateway_lock.find(paths.state):
         raise OpenClawError(f"a gateway serves {paths.state}: leave out --local")
     command = [
@@ -43,6 +43,6 @@ def gateway(paths: Paths) -> Iterator[Address]:
                     log.seek(0)
                     raise OpenClawError(f"the gateway did not start: {log.read()[-1000:].strip()}")
                 time.sleep(0.02)
-            yield Address(presence.url, Secret(presence.secret), True)
+            yield GatewayAddress(presence.url, Secret(presence.secret), True)
         finally:
             process.terminate()

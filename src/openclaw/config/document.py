@@ -13,7 +13,7 @@ from openclaw.errors import ConfigError
 INCLUDE = "$include"
 
 
-class Source(Struct, frozen=True):
+class ConfigFile(Struct, frozen=True):
     """One file of the config, and the keys under which it is included."""
 
     path: str
@@ -58,7 +58,7 @@ class Document:
     """A config file with its includes merged in."""
 
     def __init__(self, path: str, include_roots: Sequence[str] = ()) -> None:
-        self.sources: list[Source] = []
+        self.sources: list[ConfigFile] = []
         self._roots = [os.path.dirname(path), os.path.dirname(os.path.realpath(path))]
         self._roots += include_roots
         self.data = self._load(path, (), ())
@@ -66,7 +66,7 @@ class Document:
             raise ConfigError(f"{path} must hold one object: {{ ... }}")
 
     def _load(self, path: str, mount: tuple[str, ...], chain: tuple[str, ...]) -> Any:
-        self.sources.append(Source(path, mount))
+        self.sources.append(ConfigFile(path, mount))
         return self._resolve(read_file(path), mount, (*chain, path))
 
     def _resolve(self, value: Any, mount: tuple[str, ...], chain: tuple[str, ...]) -> Any:

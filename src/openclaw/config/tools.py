@@ -11,16 +11,16 @@ from openclaw.config.section import Section
 Reach = Literal["self", "tree", "agent", "all"]
 
 
-class Policy(Section, frozen=True):
+class ToolPolicy(Section, frozen=True):
     profile: Literal["minimal", "coding", "messaging", "full"] | None = None
     allow: tuple[str, ...] = ()
     also_allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
 
 
-class Policies(Policy, frozen=True):
-    by_provider: dict[str, Policy] = field(default_factory=dict)
-    tools_by_sender: dict[str, Policy] = field(default_factory=dict)
+class ToolPolicies(ToolPolicy, frozen=True):
+    by_provider: dict[str, ToolPolicy] = field(default_factory=dict)
+    tools_by_sender: dict[str, ToolPolicy] = field(default_factory=dict)
 
 
 class SessionTools(Section, frozen=True):
@@ -33,10 +33,10 @@ class AgentToAgent(Section, frozen=True):
 
 
 class SubagentTools(Section, frozen=True):
-    tools: Policy = field(default_factory=Policy)
+    tools: ToolPolicy = field(default_factory=ToolPolicy)
 
 
-class Tools(Policies, frozen=True):
+class Tools(ToolPolicies, frozen=True):
     sessions: SessionTools = field(default_factory=SessionTools)
     agent_to_agent: AgentToAgent = field(default_factory=AgentToAgent)
     subagents: SubagentTools = field(default_factory=SubagentTools)
@@ -66,7 +66,7 @@ class Sandbox(Section, frozen=True):
 
 class AgentTools(Section, frozen=True):
     id: str = ""
-    tools: Policies = field(default_factory=Policies)
+    tools: ToolPolicies = field(default_factory=ToolPolicies)
     memory: Memory = field(default_factory=Memory)
     subagents: Subagents = field(default_factory=Subagents)
     sandbox: Sandbox = field(default_factory=Sandbox)
@@ -84,8 +84,8 @@ class AgentsTools(Section, frozen=True):
 
 
 class GroupTools(Section, frozen=True):
-    tools: Policy = field(default_factory=Policy)
-    tools_by_sender: dict[str, Policy] = field(default_factory=dict)
+    tools: ToolPolicy = field(default_factory=ToolPolicy)
+    tools_by_sender: dict[str, ToolPolicy] = field(default_factory=dict)
 
 
 class AccountTools(Section, frozen=True):

@@ -23,7 +23,7 @@ class ModelLimits(Section, frozen=True):
     compat: Compatibility = field(default_factory=Compatibility)
 
 
-class Provider(Section, frozen=True):
+class ProviderEndpoint(Section, frozen=True):
     base_url: str = ""
     # Read for a turn: a missing key must stop that provider's turns, and nothing else.
     api_key: object = None
@@ -34,7 +34,7 @@ class Provider(Section, frozen=True):
 
 
 class Providers(Section, frozen=True):
-    providers: dict[str, Provider] = field(default_factory=dict)
+    providers: dict[str, ProviderEndpoint] = field(default_factory=dict)
 
 
 class MemoryFlush(Section, frozen=True):
@@ -83,13 +83,13 @@ class Heartbeat(Section, frozen=True):
         parse_duration(self.every, "m")
 
 
-class AgentWork(Section, frozen=True):
+class AgentTurnSettings(Section, frozen=True):
     id: str = ""
     workspace: str = ""
     heartbeat: Heartbeat | None = None
 
 
-class WorkDefaults(AgentWork, frozen=True):
+class TurnDefaults(AgentTurnSettings, frozen=True):
     timeout_seconds: Count = 600
     max_concurrent: Positive = 4096
     bootstrap_max_chars: Positive = 20_000
@@ -97,20 +97,20 @@ class WorkDefaults(AgentWork, frozen=True):
     context_pruning: Pruning = field(default_factory=Pruning)
 
 
-class AgentsWork(Section, frozen=True):
-    defaults: WorkDefaults = field(default_factory=WorkDefaults)
-    entries: dict[str, AgentWork] = field(default_factory=dict)
-    list: tuple[AgentWork, ...] = ()
+class AgentsTurnSettings(Section, frozen=True):
+    defaults: TurnDefaults = field(default_factory=TurnDefaults)
+    entries: dict[str, AgentTurnSettings] = field(default_factory=dict)
+    list: tuple[AgentTurnSettings, ...] = ()
 
 
-class Queue(Section, frozen=True):
+class QueueSettings(Section, frozen=True):
     mode: QueueMode = "followup"
     by_channel: dict[str, QueueMode] = field(default_factory=dict)
     cap: Positive = 20
 
 
 class Messages(Section, frozen=True):
-    queue: Queue = field(default_factory=Queue)
+    queue: QueueSettings = field(default_factory=QueueSettings)
 
 
 class Hooks(Section, frozen=True):
@@ -127,13 +127,13 @@ class Hooks(Section, frozen=True):
             raise ValueError("hooks.enabled needs hooks.token")
 
 
-class Cron(Section, frozen=True):
+class CronSettings(Section, frozen=True):
     enabled: bool = True
 
 
 class TurnSettings(Section, frozen=True):
     models: Providers = field(default_factory=Providers)
-    agents: AgentsWork = field(default_factory=AgentsWork)
+    agents: AgentsTurnSettings = field(default_factory=AgentsTurnSettings)
     messages: Messages = field(default_factory=Messages)
     hooks: Hooks = field(default_factory=Hooks)
-    cron: Cron = field(default_factory=Cron)
+    cron: CronSettings = field(default_factory=CronSettings)

@@ -9,43 +9,43 @@ from msgspec.structs import replace
 
 from _fastcore import flags
 from _fastcore.keys import classify
-from openclaw.engine.draft import Draft
-from openclaw.engine.notifications import News, Posted
-from openclaw.engine.run_requests import Ticket, decode_ticket
+from openclaw.engine.draft import SessionDraft
+from openclaw.engine.notifications import Notification, OutboxChanged
+from openclaw.engine.run_requests import RunRequest, decode_request
 from openclaw.errors import ContendedError, InvalidInputError
 from openclaw.maintenance.restoring import revive
 from openclaw.store.entries import StoredEntry
-from openclaw.store.packs.pack_store import Shelf
-from openclaw.store.types import Head, Letter, Query, Session, Transcript
+from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.types import Head, OutboxItem, Query, Session, Transcript
 
 T = TypeVar("T")
 
 
-class Work:
-    def __init__(self, shelf: Shelf, now: int, home: int = 0) -> None:
+class WriteBatch:
+    def __init__(self, shelf: PackStore, now: int, gateway_id: int = 0) -> None:
         self.store = shelf.store
         self.now = now
-        self.home = home  # of this gateway, if others write to the store too
-        self.news: list[News] = []
-        self.drafts: dict[str, Draft] = {}
+        self.gateway_id = gateway_id  # of this gateway, if others write to the store too
+        self.notifications: list[Notification] = []
+        self.drafts: dict[str, SessionDraft] = {}
         self._shelf = shelf
-        self._own: dict[str, Draft] = {}
-        self._inboxes: dict[str, list[tuple[int, Ticket]]] = {}  # as they are stored
-        self._letters: list[Letter] = []
-        self._receipts: dict[bytes, Letter] = {}
-        self._own_receipts: dict[bytes, Letter] = {}
+        self._own: dict[str, SessionDraft] = {}
+        self._inboxes: dict[str, list[tuple[int, RunRequest]]] = {}  # as they are stored
+        self._outbox: list[OutboxItem] = []
+        self._receipts: dict[bytes, OutboxItem] = {}
+        self._own_receipts: dict[bytes, OutboxItem] = {}
         self._is_ours: dict[str, bool] = {}
         self._is_shared = bool(shelf.location.url)
 
-    def run(self, job: Callable[["Work"], T]) -> T:
-        news, letters = len(self.news), len(self._letters)
+    def run(self, job: Callable[["WriteBatch"], T]) -> T:
+        notifications, items = len(self.notifications), len(self._outbox)
         self._own, self._own_receipts = {}, {}
         try:
             result = job(self)
         except BaseException as error:
             if isinstance(error, ContendedError):  # no later job may overtake it in a session
                 self._is_ours |= dict.fromkeys(self._own, False)
-            del self.news[news:], self._letters[letters:]
+            del self.notifications[notifications:], self._outbox[items:]
             self._own, self._own_receipts = {}, {}
             raise
         self.drafts.update(self._own)
@@ -66,7 +66,7 @@ class Work:
             if not self._is_ours[name]:
                 raise ContendedError("another gateway is busy with this: try again")
 
-    def find(self, key: str) -> Draft | None:
+    def find(self, key: str) -> SessionDraft | None:
         """A session that only age or the cap removed comes back first."""
         if key in self._own:
             return self._own[key]
@@ -74,9 +74,9 @@ class Work:
         if earlier := self.drafts.get(key):
             draft = replace(earlier)
         elif head := self.store.head(key):
-            draft = Draft.of(head, self.now)
+            draft = SessionDraft.of(head, self.now)
         elif head := self._revived(key):
-            draft = Draft.of(head, self.now)
+            draft = SessionDraft.of(head, self.now)
             if label := draft.entry.label:
                 self.give_label(draft, label)
         else:
@@ -85,22 +85,22 @@ class Work:
         return draft
 
     def _revived(self, key: str) -> Head | None:
-        if self._shelf.dormant(key) is None:
+        if self._shelf.evicted(key) is None:
             return None
         self.claim("packs")  # each has a count
         with self._shelf:
             revive(self._shelf, key)
         return self.store.head(key)
 
-    def waiting(self, draft: Draft) -> tuple[Ticket, ...]:
+    def waiting(self, draft: SessionDraft) -> tuple[RunRequest, ...]:
         """A session's inbox, which is changed by setting `draft.waiting`."""
         if draft.waiting is None:
-            stored = self.store.mail.inbox(draft.key)
-            self._inboxes[draft.key] = [(number, decode_ticket(body)) for number, body in stored]
-            draft.waiting = tuple(ticket for _, ticket in self._inboxes[draft.key])
+            stored = self.store.queues.inbox(draft.key)
+            self._inboxes[draft.key] = [(number, decode_request(body)) for number, body in stored]
+            draft.waiting = tuple(request for _, request in self._inboxes[draft.key])
         return draft.waiting
 
-    def create(self, key: str, *, is_incognito: bool = False) -> Draft:
+    def create(self, key: str, *, is_incognito: bool = False) -> SessionDraft:
         bits = classify(key)
         if bits & flags.INCOGNITO and not is_incognito:
             raise InvalidInputError(
@@ -108,22 +108,22 @@ class Work:
             )
         if not bits & (flags.AGENT_KEYED | flags.GLOBAL | flags.UNKNOWN):
             raise InvalidInputError(f"{key!r} is no session key: write agent:<id>:<name>")
-        draft = self._own[key] = Draft.new(key, self.now)
+        draft = self._own[key] = SessionDraft.new(key, self.now)
         return draft
 
-    def erase(self, draft: Draft) -> None:
+    def erase(self, draft: SessionDraft) -> None:
         """Remove a session with no pack, as befits an incognito one. A job's last step."""
         with self.store.transaction():
             self.store.remove([draft.head.id] if draft.head else [], None)
-            self.store.mail.erase([draft.key])
+            self.store.queues.erase([draft.key])
         self.drafts.pop(draft.key, None)
         del self._own[draft.key]
 
-    def require_free_label(self, draft: Draft, label: str) -> None:
+    def require_free_label(self, draft: SessionDraft, label: str) -> None:
         if label != draft.entry.label and self._has_label(label, besides=draft.key):
             raise InvalidInputError("another session has this label: choose another")
 
-    def give_label(self, draft: Draft, label: str) -> None:
+    def give_label(self, draft: SessionDraft, label: str) -> None:
         """Or one like it, if it is taken."""
         is_taken = self._has_label(label, besides=draft.key)
         draft.change(label=f"{label} ({draft.entry.session_id[:8]})" if is_taken else label)
@@ -137,17 +137,17 @@ class Work:
 
     def post(self, key: str, body: bytes) -> None:
         self.claim("outbox")  # or a bridge might see a letter before one with a lower id is there
-        self._letters.append(Letter(key, self.now, body))
-        self.news.append(Posted())
+        self._outbox.append(OutboxItem(key, self.now, body))
+        self.notifications.append(OutboxChanged())
 
     def receipt(self, digest: bytes, key: str) -> bytes | None:
         """`key` is that of the session, or any name that a repeat would give too."""
         self.claim(key)
-        letter = self._receipts.get(digest)
-        return letter.body if letter else self.store.mail.receipt(digest)
+        item = self._receipts.get(digest)
+        return item.body if item else self.store.queues.receipt(digest)
 
     def add_receipt(self, digest: bytes, key: str, body: bytes) -> None:
-        self._own_receipts[digest] = Letter(key, self.now, body)
+        self._own_receipts[digest] = OutboxItem(key, self.now, body)
 
     def flush(self) -> None:
         """Store it all, in few statements."""
@@ -156,44 +156,51 @@ class Work:
             draft = self.drafts.get(key)
             if draft and draft.waiting is not None:
                 self._store_inbox(key, stored, draft.waiting)
-        if self._letters:
-            self.store.mail.post(self._letters)
+        if self._outbox:
+            self.store.queues.post(self._outbox)
         if self._receipts:
-            self.store.mail.add_receipts(self._receipts)
+            self.store.queues.add_receipts(self._receipts)
 
     def _store_inbox(
-        self, key: str, stored: list[tuple[int, Ticket]], waiting: tuple[Ticket, ...]
+        self, key: str, stored: list[tuple[int, RunRequest]], waiting: tuple[RunRequest, ...]
     ) -> None:
         """Tickets leave at the front and join at the back, so those in between stay as they are."""
         first = waiting[0] if waiting else None
-        start = next((n for n, (_, ticket) in enumerate(stored) if ticket is first), len(stored))
+        start = next((n for n, (_, request) in enumerate(stored) if request is first), len(stored))
         pairs = zip(stored[start:], waiting, strict=False)
         same = sum(1 for _ in takewhile(lambda pair: pair[0][1] is pair[1], pairs))
         taken = [number for number, _ in stored[:start] + stored[start + same :]]
         if taken or waiting[same:]:
-            self.store.mail.change_inbox(key, taken, list(map(msgspec.json.encode, waiting[same:])))
+            self.store.queues.change_inbox(
+                key, taken, list(map(msgspec.json.encode, waiting[same:]))
+            )
 
-    def _store(self, drafts: list[Draft]) -> None:
+    def _store(self, drafts: list[SessionDraft]) -> None:
         store = self.store
         if ended := [(draft.key, *draft.ended) for draft in drafts if draft.ended]:
             self._store([before for _, before, _ in ended])
             for key, _, changes in ended:
                 store.patch(key, changes)
         if new := [draft for draft in drafts if draft.head is None and not draft.ended]:
-            store.adopt(list(map(_as_session, new)))
+            store.put_sessions(list(map(_as_session, new)))
         updates = []
         for draft in drafts:
             head = draft.head
-            if draft.lines or draft.ended or draft.traces or (head and head.entry != draft.narrow):
+            if (
+                draft.lines
+                or draft.ended
+                or draft.trajectories
+                or (head and head.entry != draft.narrow)
+            ):
                 head = head or store.head(draft.key)
                 assert head is not None
                 updates.append(draft.as_update(head))
-                for chunk in draft.traces:
-                    store.traces.add(head.ref, chunk)
+                for chunk in draft.trajectories:
+                    store.trajectories.add(head.ref, chunk)
         if updates:
             store.update(updates)
 
 
-def _as_session(draft: Draft) -> Session:
+def _as_session(draft: SessionDraft) -> Session:
     transcript = Transcript(draft.entry.session_id)
     return Session(draft.key, draft.updated_at, draft.flags, StoredEntry(draft.narrow), transcript)

@@ -5,34 +5,34 @@ from msgspec.structs import replace
 from _fastcore import flags
 from openclaw import limits
 from openclaw.engine import queue
-from openclaw.engine.batch import Work
-from openclaw.engine.draft import Draft
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.draft import SessionDraft
 from openclaw.engine.inbound import reports
-from openclaw.engine.notifications import Changed, Disowned
+from openclaw.engine.notifications import SessionChanged, StopChildren
 from openclaw.engine.rules import Rules
-from openclaw.engine.run_requests import Ticket
+from openclaw.engine.run_requests import RunRequest
 from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.sessions import freshness
 from openclaw.sessions.entry import Entry, Route
 from openclaw.sessions.send_policy import may_send
-from openclaw.sessions.slash_commands import Ask, Reset, Send
+from openclaw.sessions.slash_commands import NamedCommand, ResetCommand, SendCommand
 from openclaw.store import history
 from openclaw.store.types import Query
 
 _SEND_SETTINGS = {"on": "allow", "off": "deny", "inherit": None}
 
 
-def refuse_if_archived(draft: Draft) -> None:
+def refuse_if_archived(draft: SessionDraft) -> None:
     if draft.is_archived:
         raise InvalidInputError(f"{draft.key} is archived: unarchive it first")
 
 
-def may_reply(rules: Rules, draft: Draft, channel: str | None) -> bool:
+def may_reply(rules: Rules, draft: SessionDraft, channel: str | None) -> bool:
     policy, entry = rules.settings.session.send_policy, draft.entry
     return may_send(policy, draft.key, entry.send_policy, channel, entry.chat_type)
 
 
-def last_route(draft: Draft | None) -> Route | None:
+def last_route(draft: SessionDraft | None) -> Route | None:
     """Where a reply goes that answers no message."""
     route = next(iter(own_routes(draft.entry)), None) if draft else None
     return route if route and route.channel and route.to else None
@@ -44,47 +44,49 @@ def own_routes(entry: Entry) -> list[Route]:
     ]
 
 
-def open_as_is(work: Work, key: str) -> tuple[Draft, bool]:
+def open_as_is(batch: WriteBatch, key: str) -> tuple[SessionDraft, bool]:
     """The session for a message, and whether it is made for it."""
-    draft = work.find(key)
+    draft = batch.find(key)
     if draft is None:
-        draft = work.create(key)
-        work.news.append(Changed(draft.row(), "create"))
+        draft = batch.create(key)
+        batch.notifications.append(SessionChanged(draft.row(), "create"))
         return draft, True
     refuse_if_archived(draft)
     return draft, False
 
 
-def open_fresh(work: Work, rules: Rules, key: str, kind: str, channel: str) -> tuple[Draft, bool]:
+def open_fresh(
+    batch: WriteBatch, rules: Rules, key: str, kind: str, channel: str
+) -> tuple[SessionDraft, bool]:
     """The same for a person's message, which starts a session anew that is over."""
-    draft, is_new = open_as_is(work, key)
+    draft, is_new = open_as_is(batch, key)
     if is_new or draft.flags & (flags.LOCKED | flags.RUNNING | flags.INCOGNITO):
         return draft, is_new
     policy = rules.reset_policy(kind, channel)
-    if freshness.judge(policy, draft.entry, draft.updated_at, work.now).fresh:
+    if freshness.judge(policy, draft.entry, draft.updated_at, batch.now).fresh:
         return draft, False
-    restart(work, draft, "reset")
+    restart(batch, draft, "reset")
     return draft, True
 
 
-def restart(work: Work, draft: Draft, reason: str) -> None:
-    queue.abandon(work, draft)
-    work.news.append(Disowned(draft.key))
+def restart(batch: WriteBatch, draft: SessionDraft, reason: str) -> None:
+    queue.kill_run(batch, draft)
+    batch.notifications.append(StopChildren(draft.key))
     draft.restart()
-    work.news.append(Changed(draft.row(), reason))
+    batch.notifications.append(SessionChanged(draft.row(), reason))
 
 
-def end_incognito(work: Work, key: str) -> bool:
+def end_incognito(batch: WriteBatch, key: str) -> bool:
     """Whether there was such a session."""
-    if draft := work.find(key):
-        queue.abandon(work, draft)
-        work.news += (Disowned(key), Changed(draft.row(), "delete"))
-        work.erase(draft)
+    if draft := batch.find(key):
+        queue.kill_run(batch, draft)
+        batch.notifications += (StopChildren(key), SessionChanged(draft.row(), "delete"))
+        batch.erase(draft)
     return bool(draft)
 
 
-def fork(work: Work, parent_key: str, draft: Draft) -> None:
-    parent = work.find(parent_key)
+def fork(batch: WriteBatch, parent_key: str, draft: SessionDraft) -> None:
+    parent = batch.find(parent_key)
     if parent is None:
         raise NotFoundError(f"there is no session {parent_key} to fork")
     page = history.page(parent.events(), limits.HISTORY_MESSAGES_MAX * 100)
@@ -97,35 +99,43 @@ def fork(work: Work, parent_key: str, draft: Draft) -> None:
 
 
 def take(
-    work: Work, rules: Rules, draft: Draft, ticket: Ticket, command: Reset | Send | Ask | None
+    batch: WriteBatch,
+    rules: Rules,
+    draft: SessionDraft,
+    request: RunRequest,
+    command: ResetCommand | SendCommand | NamedCommand | None,
 ) -> str | None:
     """Obey a message's command, or queue it. Gives the answer, if that takes no run."""
-    if isinstance(command, Ask) and command.is_bare and not queue.is_busy(draft):
+    if isinstance(command, NamedCommand) and command.is_bare and not queue.is_running(draft):
         command = None
-    if isinstance(command, Reset) and command.first_message and not draft.flags & flags.LOCKED:
-        _obey_reset(work, draft, command)
-        ticket, command = replace(ticket, text=command.first_message, is_new=True), None
+    if (
+        isinstance(command, ResetCommand)
+        and command.first_message
+        and not draft.flags & flags.LOCKED
+    ):
+        _obey_reset(batch, draft, command)
+        request, command = replace(request, text=command.first_message, is_new=True), None
     if command is None:
-        queue.submit(work, draft, ticket, rules.turns.messages.queue)
+        queue.submit(batch, draft, request, rules.turns.messages.queue)
         return None
-    note_command(draft, ticket.text)
-    if isinstance(command, Reset):
-        return _obey_reset(work, draft, command)
-    if isinstance(command, Send):
+    note_command(draft, request.text)
+    if isinstance(command, ResetCommand):
+        return _obey_reset(batch, draft, command)
+    if isinstance(command, SendCommand):
         return _obey_send(draft, command)
-    return _answer(work, rules, draft, ticket, command)
+    return _answer(batch, rules, draft, request, command)
 
 
-def note_command(draft: Draft, text: str) -> None:
+def note_command(draft: SessionDraft, text: str) -> None:
     """A command is kept like any message, but as an event that no model sees."""
     draft.add_event("custom", customType="command", data={"text": text})
 
 
-def _obey_reset(work: Work, draft: Draft, command: Reset) -> str:
+def _obey_reset(batch: WriteBatch, draft: SessionDraft, command: ResetCommand) -> str:
     if draft.flags & flags.LOCKED:
         return "This session's model is locked, so it cannot be reset."
     if draft.head or draft.messages:  # one that has only just begun needs no second start
-        restart(work, draft, "reset" if command.trigger == "/reset" else "new")
+        restart(batch, draft, "reset" if command.trigger == "/reset" else "new")
     if command.model:
         draft.touch(providerOverride=command.model[0], modelOverride=command.model[1])
     if command.trigger == "/reset":
@@ -135,35 +145,37 @@ def _obey_reset(work: Work, draft: Draft, command: Reset) -> str:
     )
 
 
-def _obey_send(draft: Draft, command: Send) -> str:
+def _obey_send(draft: SessionDraft, command: SendCommand) -> str:
     if command.setting not in _SEND_SETTINGS:
         return "Write /send on, /send off or /send inherit."
     draft.touch(sendPolicy=_SEND_SETTINGS[command.setting])
     return f"Send policy set to {command.setting}."
 
 
-def _answer(work: Work, rules: Rules, draft: Draft, ticket: Ticket, command: Ask) -> str | None:
+def _answer(
+    batch: WriteBatch, rules: Rules, draft: SessionDraft, request: RunRequest, command: NamedCommand
+) -> str | None:
     if command.name == "status":
-        return reports.status(rules, draft, ticket.agent_id, len(work.waiting(draft)))
+        return reports.status(rules, draft, request.agent_id, len(batch.waiting(draft)))
     if command.name == "context":
-        return reports.context(rules, draft, ticket)
+        return reports.context(rules, draft, request)
     if command.name == "export-trajectory":
         if draft.flags & (flags.INCOGNITO | flags.GROUP_KIND):
             return "A trajectory is not exported from a group or an incognito session."
-        order = replace(ticket, kind="export", text=command.argument)
+        order = replace(request, kind="export", text=command.argument)
     else:
-        queue.halt(work, draft)
+        queue.stop(batch, draft)
         if command.name == "stop":
-            work.news.append(Disowned(draft.key))
+            batch.notifications.append(StopChildren(draft.key))
             children = Query(parent=draft.key, with_flags=flags.RUNNING | flags.SPAWNED)
-            has_stopped = queue.is_busy(draft) or work.store.count(children)
+            has_stopped = queue.is_running(draft) or batch.store.count(children)
             return "Stopped." if has_stopped else "Nothing is running."
-        order = replace(ticket, kind="compact", text=command.argument)
-    queue.submit(work, draft, order, rules.turns.messages.queue)
+        order = replace(request, kind="compact", text=command.argument)
+    queue.submit(batch, draft, order, rules.turns.messages.queue)
     return None
 
 
-def queue_notice(draft: Draft, text: str) -> None:
+def queue_notice(draft: SessionDraft, text: str) -> None:
     """For the next turn. It is no interaction, so it keeps no session fresh."""
     refuse_if_archived(draft)
     notices = draft.entry.pending_notices

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from _fastcore import flags
 from openclaw import clock
-from openclaw.engine.run_requests import Ticket
+from openclaw.engine.run_requests import RunRequest
 from openclaw.sessions import jsontext, lifecycle
 from openclaw.sessions.entry import Entry, Row, parse_entry, row_flags
 from openclaw.sessions.events import active_path
@@ -29,7 +29,7 @@ class _MessageEvent(Struct, tag="message", rename="camel", gc=False):
     message: dict[str, Any] | msgspec.Raw
 
 
-class Draft(Struct, gc=False):
+class SessionDraft(Struct, gc=False):
     key: str
     head: Head | None  # None until it is stored
     narrow: bytes
@@ -39,19 +39,19 @@ class Draft(Struct, gc=False):
     lines: tuple[bytes, ...] = ()
     messages: int = 0
     leaf: str | None = None
-    traces: tuple[Chunk, ...] = ()
-    waiting: tuple[Ticket, ...] | None = None  # its inbox, once that has been read
+    trajectories: tuple[Chunk, ...] = ()
+    waiting: tuple[RunRequest, ...] | None = None  # its inbox, once that has been read
     # A reset in this batch: the session as it ended, and the changes that made this one.
-    ended: "tuple[Draft, dict[str, Any]] | None" = None
+    ended: "tuple[SessionDraft, dict[str, Any]] | None" = None
 
     @classmethod
-    def of(cls, head: Head, now: int) -> "Draft":
+    def of(cls, head: Head, now: int) -> "SessionDraft":
         return cls(
             head.key, head, head.entry, parse_entry(head.entry), head.flags, now, leaf=head.leaf
         )
 
     @classmethod
-    def new(cls, key: str, now: int) -> "Draft":
+    def new(cls, key: str, now: int) -> "SessionDraft":
         narrow = _ENCODER.encode(lifecycle.started(now))
         entry = parse_entry(narrow)
         return cls(key, None, narrow, entry, row_flags(key, entry), now)
@@ -86,7 +86,7 @@ class Draft(Struct, gc=False):
         changes = lifecycle.restarted(self.entry, self.now)
         self.ended = replace(self), changes
         self.head, self.lines, self.messages, self.leaf = None, (), 0, None
-        self.traces = ()
+        self.trajectories = ()
         self.touch(**changes)
         self.flags |= flags.HAS_LINEAGE
 

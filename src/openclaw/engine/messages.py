@@ -43,5 +43,5 @@ def reply(text: str, route: Route) -> dict[str, Any]:
     return {"text": text, **msgspec.to_builtins(route)}
 
 
-def letter(key: str, text: str, route: Route) -> bytes:
+def outbox_body(key: str, text: str, route: Route) -> bytes:
     return msgspec.json.encode({"sessionKey": key, **reply(text, route)})

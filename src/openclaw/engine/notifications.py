@@ -2,69 +2,71 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from openclaw.engine.run_requests import Ending, Ticket
+from openclaw.engine.run_requests import RunRequest, RunResult
 from openclaw.sessions.entry import Row
 
 
-class Changed(Struct, tag=True, gc=False):
+class SessionChanged(Struct, tag="Changed", gc=False):
     row: Row
     reason: str
     run_id: str | None = None  # with it, the reason is the run's phase
 
 
-class Told(Struct, tag=True, gc=False):
+class Broadcast(Struct, tag="Told", gc=False):
     """An event for everyone who may read the session."""
 
     name: str
     payload: dict[str, Any]
 
 
-class Posted(Struct, tag=True, gc=False):
+class OutboxChanged(Struct, tag="Posted", gc=False):
     """The outbox has a new letter."""
 
 
-class Queued(Struct, tag=True, gc=False):
+class RunQueued(Struct, tag="Queued", gc=False):
     key: str
-    ticket: Ticket
+    request: RunRequest = field(name="ticket")
 
 
-class Due(Struct, tag=True, gc=False):
+class RunReady(Struct, tag="Due", gc=False):
     """The message is in the transcript, and the session is this ticket's until it ends."""
 
     key: str
-    ticket: Ticket
+    request: RunRequest = field(name="ticket")
     session_id: str
     notices: tuple[str, ...]
-    riders: tuple[tuple[str, bytes], ...] = ()  # id and receipt of the runs that it answers too
+    merged_runs: tuple[tuple[str, bytes], ...] = field(
+        default=(), name="riders"
+    )  # id and receipt of the runs that it answers too
 
 
-class Halted(Struct, tag=True, gc=False):
+class StopRun(Struct, tag="Halted", gc=False):
     """The session's running turn is to stop; with an id, only if it is that one."""
 
     key: str
     run_id: str | None = None
 
 
-class Disowned(Struct, tag=True, gc=False):
+class StopChildren(Struct, tag="Disowned", gc=False):
     """The session's sub-agents are to stop."""
 
     key: str
 
 
-class Ended(Struct, tag=True, gc=False):
+class RunEnded(Struct, tag="Ended", gc=False):
     key: str
     run_id: str
-    ending: Ending
+    result: RunResult = field(name="ending")
 
 
-RunNews = Queued | Due | Halted | Disowned | Ended
-News = Changed | Told | Posted | RunNews
+RunNotification = RunQueued | RunReady | StopRun | StopChildren | RunEnded
+Notification = SessionChanged | Broadcast | OutboxChanged | RunNotification
 
 
-def said(key: str, run_id: str, message: dict[str, Any]) -> Told:
+def chat_message(key: str, run_id: str, message: dict[str, Any]) -> Broadcast:
     """Words that took no turn."""
-    return Told(
+    return Broadcast(
         "chat", {"runId": run_id, "sessionKey": key, "seq": 0, "state": "final", "message": message}
     )

@@ -14,18 +14,18 @@ from openclaw.errors import StoreError
 from openclaw.migrate.findings import Findings
 from openclaw.store.contract import Store
 from openclaw.store.locating import Databases, in_files, locate
-from openclaw.store.opening import locked, make_sure_of, open_at
+from openclaw.store.opening import ensure_store, locked, open_at
 from openclaw.store.types import Pace, Session
 
 if TYPE_CHECKING:
-    from openclaw.store.packs.pack_store import Shelf
+    from openclaw.store.packs.pack_store import PackStore
 
 # The readers of Node's formats and of packs are imported on use: a list needs neither.
 
 Warn = Callable[[str], None]
 
 
-class Opened(Struct):
+class OpenedStore(Struct):
     store: Store
     exists: bool  # as a database of ours
     awaits_import: bool  # Node's sessions are there, and not all in ours
@@ -38,14 +38,14 @@ def import_command(location: Location) -> str:
     return f"openclaw doctor --session-sqlite import --session-sqlite-store {store}"
 
 
-def is_behind(location: Location, warn: Warn) -> bool:
+def warn_if_not_imported(location: Location, warn: Warn) -> bool:
     found = os.path.exists(location.index)
     if found:
         warn(f"{location.index} is not imported; to add it, run `{import_command(location)}`")
     return found
 
 
-def loss(location: Location) -> str | None:
+def lost_store_problem(location: Location) -> str | None:
     """For a store with no database of ours: whether it once had one."""
     if location.url and in_files(location).exists:
         return (
@@ -64,7 +64,7 @@ def loss(location: Location) -> str | None:
     )
 
 
-def _pass_on(findings: Findings, warn: Warn) -> None:
+def _warn_of(findings: Findings, warn: Warn) -> None:
     for issue in findings.issues:
         warn(issue.line())
 
@@ -72,20 +72,20 @@ def _pass_on(findings: Findings, warn: Warn) -> None:
 @contextmanager
 def for_reading(
     location: Location, warn: Warn, *, probe_messages: bool = False
-) -> Iterator[Opened]:
+) -> Iterator[OpenedStore]:
     databases = locate(location)
     if databases.exists:
         with open_at(location) as store:
-            yield Opened(store, True, is_behind(location, warn))
+            yield OpenedStore(store, True, warn_if_not_imported(location, warn))
         return
     from openclaw.migrate import in_place
 
-    if problem := loss(location):
+    if problem := lost_store_problem(location):
         warn(problem)
     findings = Findings()
     with in_place.view(location, databases, findings, probe_messages=probe_messages) as seen:
-        _pass_on(findings, warn)
-        yield Opened(seen[0], False, seen[1])
+        _warn_of(findings, warn)
+        yield OpenedStore(seen[0], False, seen[1])
 
 
 @contextmanager
@@ -101,14 +101,14 @@ def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
     """Whichever release wrote the store."""
     databases, findings = locate(location), Findings()
     if databases.exists:
-        is_behind(location, warn)
+        warn_if_not_imported(location, warn)
         with open_at(location) as store:
             yield store
         return
     from openclaw.migrate import in_place
 
     with in_place.whole_view(location, databases, findings) as view:
-        _pass_on(findings, warn)
+        _warn_of(findings, warn)
         yield view
 
 
@@ -117,10 +117,10 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
     """The session of the first of the keys that has one, be it live or dormant."""
     databases = locate(location)
     if databases.exists:
-        from openclaw.store.packs.pack_store import Shelf
+        from openclaw.store.packs.pack_store import PackStore
 
-        is_behind(location, warn)
-        with open_at(location) as store, store.snapshot(), Shelf(store, location) as shelf:
+        warn_if_not_imported(location, warn)
+        with open_at(location) as store, store.snapshot(), PackStore(store, location) as shelf:
             yield next(filter(None, map(shelf.find, keys)), None)
         return
     from openclaw.migrate import in_place
@@ -128,20 +128,20 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
     findings = Findings()
     with in_place.find(location, databases, findings, keys) as session:
         yield session
-    _pass_on(findings, warn)
+    _warn_of(findings, warn)
 
 
 @contextmanager
-def for_writing(location: Location, warn: Warn, pace: Pace | None = None) -> Iterator["Shelf"]:
+def for_writing(location: Location, warn: Warn, pace: Pace | None = None) -> Iterator["PackStore"]:
     """Our store with its packs, under the lock that keeps other maintenance out."""
-    from openclaw.store.packs.pack_store import Shelf
+    from openclaw.store.packs.pack_store import PackStore
 
     refuse_unless_imported(location, locate(location))
     place = location.shown if location.url else location.directory
     waiting = f"waiting for another openclaw process to finish with {place}"
     with locked(location, lambda: warn(waiting), is_patient=pace is None):
-        make_sure_of(location)
-        with open_at(location) as store, Shelf(store, location) as shelf:
+        ensure_store(location)
+        with open_at(location) as store, PackStore(store, location) as shelf:
             store.pace = pace or store.pace
             if location.url:
                 store.update([])  # what gateways have written so far is now in the past

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache, partial
 from openclaw.config import ids
 from openclaw.config.loading import Config
 from openclaw.config.tools import ToolSettings
-from openclaw.config.turns import AgentWork, Heartbeat, TurnSettings
+from openclaw.config.turns import AgentTurnSettings, Heartbeat, TurnSettings
 from openclaw.engine.workspace import Workspace
 from openclaw.sessions.admission import Admission
 from openclaw.sessions.freshness import policy_for
@@ -36,7 +36,7 @@ class Rules:
 
     def _workspace(self, agent_id: str) -> Workspace:
         defaults, paths = self.turns.agents.defaults, self.config.paths
-        path = self._agents.get(agent_id, AgentWork()).workspace
+        path = self._agents.get(agent_id, AgentTurnSettings()).workspace
         if agent_id == self.settings.default_agent:
             path = path or defaults.workspace or f"{paths.state}/workspace"
         elif defaults.workspace:
@@ -51,5 +51,5 @@ class Rules:
         return (own or [self.settings.default_agent]) if self.turns.models.providers else []
 
     def heartbeat(self, agent_id: str) -> Heartbeat:
-        own = self._agents.get(agent_id, AgentWork()).heartbeat
+        own = self._agents.get(agent_id, AgentTurnSettings()).heartbeat
         return own or self.turns.agents.defaults.heartbeat or Heartbeat()

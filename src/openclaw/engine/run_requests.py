@@ -3,14 +3,14 @@
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from openclaw.sessions.entry import Route
 
 CLIENT_CHANNEL = "webchat"  # of a message that came through no bridge
 
 
-class Origin(Struct, omit_defaults=True, kw_only=True):
+class Requester(Struct, omit_defaults=True, kw_only=True):
     """The turn that has sent a message to another session, and is to get the answer."""
 
     key: str
@@ -21,10 +21,10 @@ class Origin(Struct, omit_defaults=True, kw_only=True):
     is_isolated: bool = False
     is_parent: bool = False
     discards: bool = False  # the child is deleted once it has answered
-    onward: "Origin | None" = None  # its own parent, if that turn is a sub-agent's
+    onward: "Requester | None" = None  # its own parent, if that turn is a sub-agent's
 
 
-class Ticket(Struct, omit_defaults=True, kw_only=True):
+class RunRequest(Struct, omit_defaults=True, kw_only=True):
     """It waits in the inbox while the session is busy."""
 
     run_id: str
@@ -44,8 +44,10 @@ class Ticket(Struct, omit_defaults=True, kw_only=True):
     receipt: bytes = b""
     is_new: bool = False
     watched: str = ""  # the key whose notices it is told, if not its own session's
-    home: int = 0  # among several gateways, the one that took it and is to run it
-    origin: Origin | None = None
+    gateway_id: int = field(
+        default=0, name="home"
+    )  # among several gateways, the one that took it and is to run it
+    origin: Requester | None = None
     cause: str = ""  # the first of the messages that have led to this one, if another has
 
     @property
@@ -53,10 +55,10 @@ class Ticket(Struct, omit_defaults=True, kw_only=True):
         return self.kind != "note" and not self.is_background
 
 
-decode_ticket = msgspec.json.Decoder(Ticket).decode
+decode_request = msgspec.json.Decoder(RunRequest).decode
 
 
-class Ending(Struct, omit_defaults=True, kw_only=True):
+class RunResult(Struct, omit_defaults=True, kw_only=True):
     status: Literal["ok", "error", "aborted"]
     text: str = ""
     error: str | None = None
@@ -76,4 +78,4 @@ class Ending(Struct, omit_defaults=True, kw_only=True):
         return self.error or "the run was aborted"
 
 
-decode_ending = msgspec.json.Decoder(Ending).decode
+decode_result = msgspec.json.Decoder(RunResult).decode

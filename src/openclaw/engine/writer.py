@@ -13,20 +13,20 @@ from typing import Any, TypeVar
 from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.config.paths import Location
-from openclaw.engine.batch import Work
+from openclaw.engine.batch import WriteBatch
 from openclaw.engine.committer import Committer
 from openclaw.errors import ContendedError, SlowError, StoreError
 from openclaw.sessions.entry import Row
 from openclaw.sessions.visibility import Operator, may_see
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
-from openclaw.store.opening import make_sure_of, open_at
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.opening import ensure_store, open_at
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Head
 
 T = TypeVar("T")
-Job = tuple[Callable[[Work], Any], "asyncio.Future[Any]", str]
-Outcome = tuple["asyncio.Future[Any]", Any, Exception | None]
+_Pending = tuple[Callable[[WriteBatch], Any], "asyncio.Future[Any]", str]
+_Answer = tuple["asyncio.Future[Any]", Any, Exception | None]
 
 _RETRY_SECONDS = 0.002
 _GATHER_SECONDS = 0.001
@@ -35,7 +35,7 @@ _QUICK_READ_SECONDS, READS_IN_A_ROW_MAX = 0.002, 32
 _LONG_READS = ThreadPoolExecutor(4, "read")
 
 
-class Desk:
+class StoreWriter:
     """Statements run on the event loop, and only the commit in a thread.
 
     apsw lets go of the GIL at every step, so a writer thread beside a busy loop would crawl.
@@ -45,10 +45,13 @@ class Desk:
     is_being_indexed = False  # by a helper process
 
     def __init__(
-        self, location: Location, committed: Callable[["Desk", Work], None], home: int = 0
+        self,
+        location: Location,
+        committed: Callable[["StoreWriter", WriteBatch], None],
+        gateway_id: int = 0,
     ) -> None:
         self.location = location
-        self.agent_id, self.home = location.agent_id, home
+        self.agent_id, self.gateway_id = location.agent_id, gateway_id
         self.problem: str | None = None  # why it must not be used
         self.failure: str | None = None  # of the latest commit
         self.commits = 0
@@ -57,10 +60,10 @@ class Desk:
         self._loop = asyncio.get_running_loop()
         self._resources = ExitStack()
         self._reader: Store | None = None
-        self._shelf: Shelf | None = None
-        self._jobs: deque[Job] = deque()
+        self._shelf: PackStore | None = None
+        self._jobs: deque[_Pending] = deque()
         self._alone = 0  # this many jobs each get a commit of their own
-        self._visitors: deque[asyncio.Future[None]] = deque()
+        self._lease_waiters: deque[asyncio.Future[None]] = deque()
         self._is_busy = False
         self._gathering: asyncio.TimerHandle | None = None
         self._expected = 0
@@ -92,8 +95,8 @@ class Desk:
             if head := store.head(key):
                 yield head
                 return
-            with Shelf(store, self.location) as shelf:
-                yield shelf.dormant_head(key)
+            with PackStore(store, self.location) as shelf:
+                yield shelf.evicted_head(key)
 
     def read(
         self, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
@@ -103,9 +106,9 @@ class Desk:
         assert store
         with suppress(SlowError), store.within(_QUICK_READ_SECONDS):
             return job(store)
-        return self.read_aside(job, seconds)
+        return self.read_in_thread(job, seconds)
 
-    def read_aside(
+    def read_in_thread(
         self, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
     ) -> "asyncio.Future[T]":
         deadline = monotonic() + seconds
@@ -116,18 +119,18 @@ class Desk:
 
         return self._loop.run_in_executor(_LONG_READS, run)
 
-    def _open_writer(self) -> Shelf:
+    def _open_writer(self) -> PackStore:
         if self.reader() is None:
-            make_sure_of(self.location)
+            ensure_store(self.location)
         store = self._resources.enter_context(open_at(self.location))
-        store.serve()
+        store.tune_for_small_commits()
         self._committer = self._resources.enter_context(closing(Committer()))
-        return Shelf(store, self.location)
+        return PackStore(store, self.location)
 
     def _commit(self, store: Store, then: Callable[[Exception | None], None]) -> None:
         self._committer.submit(store.commit, then)
 
-    def write(self, job: Callable[[Work], T], key: str = "") -> "asyncio.Future[T]":
+    def write(self, job: Callable[[WriteBatch], T], key: str = "") -> "asyncio.Future[T]":
         """A job may run more than once, and is not given up when its future is cancelled.
 
         Naming the `key` that it will look at saves a trip to a database server.
@@ -148,31 +151,31 @@ class Desk:
     async def probe(self) -> None:
         """Try a write of no consequence, which sets or clears `failure`."""
         with suppress(StoreError, OSError):
-            await self.write(lambda work: work.store.update([]))
+            await self.write(lambda batch: batch.store.update([]))
 
     @asynccontextmanager
-    async def lent(self) -> AsyncIterator[None]:
+    async def lease(self) -> AsyncIterator[None]:
         """Lets another connection write, between two of our commits."""
-        turn = self._loop.create_future()
-        self._visitors.append(turn)
+        lease = self._loop.create_future()
+        self._lease_waiters.append(lease)
         self._wake()
         try:
-            await turn
+            await lease
             yield
         finally:
-            if not turn.cancelled():
-                self._next(visitors_first=False)
+            if not lease.cancelled():
+                self._next(leases_first=False)
 
     def _wake(self) -> None:
         if not self._is_busy:
             self._is_busy = True
             self._loop.call_soon(self._next)
 
-    def _next(self, *, visitors_first: bool = True) -> None:
-        while self._visitors and self._visitors[0].cancelled():
-            self._visitors.popleft()
-        if self._visitors and (visitors_first or not self._jobs):
-            self._visitors.popleft().set_result(None)
+    def _next(self, *, leases_first: bool = True) -> None:
+        while self._lease_waiters and self._lease_waiters[0].cancelled():
+            self._lease_waiters.popleft()
+        if self._lease_waiters and (leases_first or not self._jobs):
+            self._lease_waiters.popleft().set_result(None)
         elif self._jobs:
             self._start()
         else:
@@ -191,27 +194,27 @@ class Desk:
             return
         self._alone = max(0, self._alone - 1)
         jobs = [self._jobs.popleft() for _ in range(count)]
-        work = Work(shelf, clock.now_ms(), self.home)
+        batch = WriteBatch(shelf, clock.now_ms(), self.gateway_id)
         try:
-            if self.home:
-                work.try_to_claim({key for _, _, key in jobs if key})
-            outcomes = [_attempt(work, job) for job in jobs]
-            work.flush()
+            if self.gateway_id:
+                batch.try_to_claim({key for _, _, key in jobs if key})
+            outcomes = [_attempt(batch, job) for job in jobs]
+            batch.flush()
         except Exception as error:
-            self._roll_back(work.store)
+            self._roll_back(batch.store)
             if count > 1:  # one of them may be to blame, and must take no other with it
                 self._jobs.extendleft(reversed(jobs))
                 self._alone = count
             self._finish([(future, None, error) for _, future, _ in jobs] if count == 1 else [])
             return
-        if self.home and not (outcomes := self._put_back_contended(jobs, outcomes)):
-            self._roll_back(work.store)
-            self._wait_for_lock(work.store)
+        if self.gateway_id and not (outcomes := self._put_back_contended(jobs, outcomes)):
+            self._roll_back(batch.store)
+            self._wait_for_lock(batch.store)
             return
         self._locked_since = None
-        self._commit(work.store, partial(self._after_commit, work, outcomes))
+        self._commit(batch.store, partial(self._after_commit, batch, outcomes))
 
-    def _put_back_contended(self, jobs: list[Job], outcomes: list[Outcome]) -> list[Outcome]:
+    def _put_back_contended(self, jobs: list[_Pending], outcomes: list[_Answer]) -> list[_Answer]:
         """Gives the outcomes of the others."""
         waits = [isinstance(error, ContendedError) for _, _, error in outcomes]
         self._jobs.extendleft(reversed(list(compress(jobs, waits))))
@@ -234,19 +237,21 @@ class Desk:
         with suppress(StoreError):
             store.roll_back()
 
-    def _after_commit(self, work: Work, outcomes: list[Outcome], error: Exception | None) -> None:
+    def _after_commit(
+        self, batch: WriteBatch, outcomes: list[_Answer], error: Exception | None
+    ) -> None:
         self.failure = str(error) if error else None
         if error:
-            self._roll_back(work.store)
+            self._roll_back(batch.store)
             self._finish([(future, None, own or error) for future, _, own in outcomes])
             return
         self.commits += 1
         try:
-            self._committed(self, work)
+            self._committed(self, batch)
         finally:
             self._finish(outcomes)
 
-    def _finish(self, outcomes: list[Outcome]) -> None:
+    def _finish(self, outcomes: list[_Answer]) -> None:
         for future, result, error in outcomes:
             if future.done():
                 continue
@@ -255,7 +260,7 @@ class Desk:
             else:
                 future.set_result(result)
         self._expected = min(len(self._jobs) + len(outcomes), _SMALL_COMMIT_JOBS)
-        if self._visitors or self._expected <= max(1, len(self._jobs)):
+        if self._lease_waiters or self._expected <= max(1, len(self._jobs)):
             # After the replies, so that clients are at work while the next commit is prepared.
             self._loop.call_soon(self._next)
             return
@@ -270,17 +275,17 @@ class Desk:
 
 
 def read_each(
-    desks: Sequence[Desk], job: Callable[[Desk, Store], T]
+    writers: Sequence[StoreWriter], job: Callable[[StoreWriter, Store], T]
 ) -> "list[T] | asyncio.Future[list[T]]":
     """In any order. Hundreds of quick reads make a long one, so others get in between."""
-    reads = [desk.read(partial(job, desk)) for desk in desks[:READS_IN_A_ROW_MAX]]
+    reads = [writer.read(partial(job, writer)) for writer in writers[:READS_IN_A_ROW_MAX]]
     ready = [each for each in reads if not isinstance(each, asyncio.Future)]
-    if len(ready) == len(desks):
+    if len(ready) == len(writers):
         return ready
 
     async def later() -> list[T]:
         slow = await asyncio.gather(*(each for each in reads if isinstance(each, asyncio.Future)))
-        return [*ready, *slow, *await result_of(read_each(desks[len(reads) :], job))]
+        return [*ready, *slow, *await result_of(read_each(writers[len(reads) :], job))]
 
     return asyncio.ensure_future(later())
 
@@ -289,10 +294,10 @@ async def result_of(read: "T | asyncio.Future[T]") -> T:
     return await read if isinstance(read, asyncio.Future) else read
 
 
-def _attempt(work: Work, job: Job) -> Outcome:
+def _attempt(batch: WriteBatch, job: _Pending) -> _Answer:
     try:
-        return job[1], work.run(job[0]), None
+        return job[1], batch.run(job[0]), None
     except Exception as error:
-        if not work.store.is_writing():
+        if not batch.store.is_writing():
             raise
         return job[1], None, error

@@ -11,12 +11,12 @@ import msgspec
 
 from openclaw import clock
 from openclaw.agent import heartbeat
-from openclaw.agent.cron.jobs import AgentTurn, Job
+from openclaw.agent.cron.jobs import AgentTurn, CronJob
 from openclaw.engine import conversation, privacy, queue
-from openclaw.engine.batch import Work
-from openclaw.engine.draft import Draft
-from openclaw.engine.run_requests import Ending, Ticket
-from openclaw.engine.writer import Desk
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.draft import SessionDraft
+from openclaw.engine.run_requests import RunRequest, RunResult
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import (
     ContendedError,
     InvalidInputError,
@@ -34,61 +34,61 @@ if TYPE_CHECKING:
 _log = logging.getLogger("openclaw.gateway")
 _SUMMARY_CHARS_MAX = 2000
 _PAUSE_AFTER_FAILURE_SECONDS = 3
-_JOB = msgspec.json.Decoder(Job)
+_JOB = msgspec.json.Decoder(CronJob)
 T = TypeVar("T")
 
 
-class Cron:
+class CronScheduler:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, CronJob] = {}
         self.running: dict[str, asyncio.Task[None]] = {}
 
     def load(self) -> None:
-        for desk in self._gateway.stores:
+        for writer in self._gateway.stores:
             with suppress(OpenClawError):  # that agent's own requests say what is wrong with it
-                store = desk.reader()
-                stored = list(map(_JOB.decode, store.timetable.jobs() if store else ()))
-                others = (job for job in self.jobs.values() if self._desk(job) is not desk)
+                store = writer.reader()
+                stored = list(map(_JOB.decode, store.cron.jobs() if store else ()))
+                others = (job for job in self.jobs.values() if self._writer(job) is not writer)
                 self.jobs = {job.id: job for job in (*others, *stored)}
 
-    def reload(self, desk: Desk, job_id: str) -> None:
-        store = desk.reader()
-        if body := store and store.timetable.job(job_id):
+    def reload(self, writer: StoreWriter, job_id: str) -> None:
+        store = writer.reader()
+        if body := store and store.cron.job(job_id):
             self.jobs[job_id] = _JOB.decode(body)
         else:
             self.jobs.pop(job_id, None)
 
-    def _desk(self, job: Job) -> Desk | None:
+    def _writer(self, job: CronJob) -> StoreWriter | None:
         with suppress(InvalidInputError):  # its agent may be gone from the config
-            return self._gateway.desk(job.agent_id or "")
+            return self._gateway.writer(job.agent_id or "")
         return None
 
-    async def _change(self, job: Job, change: Callable[[Work], T]) -> T:
+    async def _change(self, job: CronJob, change: Callable[[WriteBatch], T]) -> T:
         """The store has the truth about a job, since other gateways may change it too."""
-        desk = self._gateway.desk(job.agent_id or "")
-        result = await desk.write(change)
+        writer = self._gateway.writer(job.agent_id or "")
+        result = await writer.write(change)
         if self._gateway.cluster:
-            self._gateway.cluster.reschedule(desk, job.id)
-        self.reload(desk, job.id)
+            self._gateway.cluster.reschedule(writer, job.id)
+        self.reload(writer, job.id)
         return result
 
-    def get(self, job_id: str) -> Job:
+    def get(self, job_id: str) -> CronJob:
         if job_id not in self.jobs:
             raise NotFoundError(f"there is no cron job {job_id[:80]!r}: see `openclaw cron list`")
         return self.jobs[job_id]
 
-    async def add(self, job: Job) -> None:
-        await self._change(job, lambda work: _save(work, job))
+    async def add(self, job: CronJob) -> None:
+        await self._change(job, lambda batch: _save(batch, job))
 
-    async def remove(self, job: Job) -> None:
-        def remove(work: Work) -> None:
-            work.claim(f"cron {job.id}")
-            work.store.timetable.remove(job.id)
+    async def remove(self, job: CronJob) -> None:
+        def remove(batch: WriteBatch) -> None:
+            batch.claim(f"cron {job.id}")
+            batch.store.cron.remove(job.id)
 
         await self._change(job, remove)
 
-    def is_due(self, job: Job) -> bool:
+    def is_due(self, job: CronJob) -> bool:
         due_at = job.state.next_run_at_ms
         return job.enabled and due_at is not None and due_at <= clock.now_ms()
 
@@ -100,22 +100,22 @@ class Cron:
                 if job.id not in self.running:
                     self.start(job)
 
-    def start(self, job: Job) -> str:
+    def start(self, job: CronJob) -> str:
         run_id, due_at = new_id(), job.state.next_run_at_ms if self.is_due(job) else None
         self.running[job.id] = asyncio.create_task(self._run(job, run_id, due_at))
         return run_id
 
-    async def _run(self, job: Job, run_id: str, due_at: int | None) -> None:
+    async def _run(self, job: CronJob, run_id: str, due_at: int | None) -> None:
         began = clock.now_ms()
         try:
             begun = await self._change(job, partial(self._begin, job, run_id, due_at))
             if begun is None:
                 return
-            key, ending = begun
+            key, result = begun
             if run := self._gateway.runs.get(key, run_id):
-                ending = await asyncio.shield(run.ended)
+                result = await asyncio.shield(run.ended)
             entry = {"runId": run_id, "sessionKey": key, "runAtMs": began}
-            await self._change(job, lambda work: _finish(work, job, entry, ending))
+            await self._change(job, lambda batch: _finish(batch, job, entry, result))
         except (OpenClawError, OSError) as error:
             _log.error("a run of cron job %s cannot be recorded: %s", job.id, error)
             await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
@@ -123,34 +123,34 @@ class Cron:
             del self.running[job.id]
 
     def _begin(
-        self, job: Job, run_id: str, due_at: int | None, work: Work
-    ) -> tuple[str, Ending] | None:
+        self, job: CronJob, run_id: str, due_at: int | None, batch: WriteBatch
+    ) -> tuple[str, RunResult] | None:
         """None if the job is gone, or another gateway has made this run."""
-        stored = _stored(work, job)
+        stored = _stored(batch, job)
         if stored is None or due_at not in (None, stored.state.next_run_at_ms):
             return None
         try:
-            begun = work.run(lambda _: self._submit(work, job, run_id)), Ending(status="ok")
+            begun = batch.run(lambda _: self._submit(batch, job, run_id)), RunResult(status="ok")
         except (ContendedError, StoreError):
             raise
         except OpenClawError as error:
-            begun = "", Ending(status="error", error=str(error))
+            begun = "", RunResult(status="error", error=str(error))
         if due_at is not None:  # in the same commit, so that a crash does not repeat this run
-            stored.state.next_run_at_ms = job.schedule.first_after(work.now)
-            _save(work, stored)
+            stored.state.next_run_at_ms = job.schedule.first_after(batch.now)
+            _save(batch, stored)
         return begun
 
-    def _submit(self, work: Work, job: Job, run_id: str) -> str:
+    def _submit(self, batch: WriteBatch, job: CronJob, run_id: str) -> str:
         rules, agent, payload = self._gateway.rules, job.agent_id or "", job.payload
         main = stored_key(rules.settings, "main", agent)
         if not isinstance(payload, AgentTurn):
-            conversation.queue_notice(conversation.open_as_is(work, main)[0], payload.text)
+            conversation.queue_notice(conversation.open_as_is(batch, main)[0], payload.text)
             if job.wake_mode == "now":
-                heartbeat.beat(work, rules, main, agent)
+                heartbeat.submit_heartbeat(batch, rules, main, agent)
             return main
-        draft = self._session(work, job)
-        route = _route(job, draft if job.session_target != "isolated" else work.find(main))
-        ticket = Ticket(
+        draft = self._session(batch, job)
+        route = _route(job, draft if job.session_target != "isolated" else batch.find(main))
+        request = RunRequest(
             run_id=run_id,
             agent_id=agent,
             text=payload.message,
@@ -161,45 +161,45 @@ class Cron:
             timeout_ms=payload.timeout_seconds and payload.timeout_seconds * 1000,
             route=route,
         )
-        queue.submit(work, draft, ticket, rules.turns.messages.queue)
+        queue.submit(batch, draft, request, rules.turns.messages.queue)
         return draft.key
 
-    def _session(self, work: Work, job: Job) -> Draft:
+    def _session(self, batch: WriteBatch, job: CronJob) -> SessionDraft:
         if job.session_target != "isolated":
-            return conversation.open_as_is(work, job.session_target.removeprefix("session:"))[0]
-        listed = conversation.open_as_is(work, f"agent:{job.agent_id}:cron:{job.id}")[0]
+            return conversation.open_as_is(batch, job.session_target.removeprefix("session:"))[0]
+        listed = conversation.open_as_is(batch, f"agent:{job.agent_id}:cron:{job.id}")[0]
         listed.touch(displayName=f"Cron: {job.name}")
         session_id = new_id()
-        draft = work.create(f"{listed.key}:run:{session_id}")
+        draft = batch.create(f"{listed.key}:run:{session_id}")
         draft.change(sessionId=session_id)
         return draft
 
 
-def _stored(work: Work, job: Job) -> Job | None:
-    work.claim(f"cron {job.id}")
-    body = work.store.timetable.job(job.id)
+def _stored(batch: WriteBatch, job: CronJob) -> CronJob | None:
+    batch.claim(f"cron {job.id}")
+    body = batch.store.cron.job(job.id)
     return _JOB.decode(body) if body else None
 
 
-def _finish(work: Work, job: Job, entry: dict[str, Any], ending: Ending) -> None:
-    if (stored := _stored(work, job)) is None:
+def _finish(batch: WriteBatch, job: CronJob, entry: dict[str, Any], result: RunResult) -> None:
+    if (stored := _stored(batch, job)) is None:
         return
     stored.state.last_run_at_ms = entry["runAtMs"]
-    status = stored.state.last_status = "ok" if ending.status == "ok" else "error"
-    about = {"ts": work.now, "jobId": job.id, "action": "finished", "status": status}
-    outcome = {"summary": ending.text[:_SUMMARY_CHARS_MAX], "delivered": ending.is_delivered}
-    if ending.status != "ok":
-        outcome["error"] = ending.cause
+    status = stored.state.last_status = "ok" if result.status == "ok" else "error"
+    about = {"ts": batch.now, "jobId": job.id, "action": "finished", "status": status}
+    outcome = {"summary": result.text[:_SUMMARY_CHARS_MAX], "delivered": result.is_delivered}
+    if result.status != "ok":
+        outcome["error"] = result.cause
     body = msgspec.json.encode(about | entry | outcome)
-    work.store.timetable.add_run(job.id, entry["sessionKey"], body)
-    _save(work, stored)
+    batch.store.cron.add_run(job.id, entry["sessionKey"], body)
+    _save(batch, stored)
 
 
-def _save(work: Work, job: Job) -> None:
-    work.store.timetable.save(job.id, msgspec.json.encode(job))
+def _save(batch: WriteBatch, job: CronJob) -> None:
+    batch.store.cron.save(job.id, msgspec.json.encode(job))
 
 
-def _route(job: Job, session: Draft | None) -> Route | None:
+def _route(job: CronJob, session: SessionDraft | None) -> Route | None:
     delivery = job.delivery
     if delivery.mode == "none":
         return None

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from openclaw import limits
 from openclaw.client import protocol
 from openclaw.client.credentials import Secret
-from openclaw.gateway.auth.passes import Links
+from openclaw.gateway.auth.passes import SignInLinks
 
 _log = logging.getLogger("openclaw.gateway")
 _WRITES_IN_A_ROW_MAX = 64
@@ -73,7 +73,7 @@ class Client:
         """No frame may follow a close frame, which aiohttp sends by itself."""
         return self._socket.closed or self._transport.is_closing()
 
-    def turn_out(self) -> None:
+    def disconnect(self) -> None:
         self._hub.remove(self)
         if not self._is_closing():
             self._transport.write(_CLOSE_FOR_POLICY)
@@ -96,7 +96,7 @@ class Hub:
         self.clients: set[Client] = set()
         self.readers: set[Client] = set()
         self.subscribers: set[Client] = set()
-        self.links = Links()  # for browsers that are about to connect
+        self.links = SignInLinks()  # for browsers that are about to connect
         self.dropped = 0
         self._loop = asyncio.get_running_loop()
         self._with_replies: list[Client] = []

@@ -30,7 +30,7 @@ _POLICY = (
 )
 
 
-class File(Struct, frozen=True):
+class StaticFile(Struct, frozen=True):
     body: bytes
     headers: dict[str, str]
 
@@ -38,13 +38,13 @@ class File(Struct, frozen=True):
         return web.Response(body=self.body, headers=self.headers)
 
 
-def find(path: str) -> File | None:
+def find(path: str) -> StaticFile | None:
     """Looked up among the known files, so that no request names a path on disk."""
     return _files().get(path) if path == "/" or path.startswith("/ui/") else None
 
 
 @cache
-def _files() -> dict[str, File]:
+def _files() -> dict[str, StaticFile]:
     found = (path for path in _DIRECTORY.rglob("*") if path.suffix in _TYPES and path.is_file())
     assets = {path: path.read_bytes() for path in found}
     # Under a name that changes with them, a browser can keep them and never mixes two releases.
@@ -60,8 +60,8 @@ def _files() -> dict[str, File]:
         "X-DNS-Prefetch-Control": "off",
     }
 
-    def file(body: bytes, kind: str, caching: str) -> File:
-        return File(body, confining | {"Content-Type": kind, "Cache-Control": caching})
+    def file(body: bytes, kind: str, caching: str) -> StaticFile:
+        return StaticFile(body, confining | {"Content-Type": kind, "Cache-Control": caching})
 
     return {"/": file(index, "text/html; charset=utf-8", "no-store")} | {
         f"/ui/{version}/{path.relative_to(_DIRECTORY)}": file(

@@ -18,7 +18,7 @@ _CACHED_ROWS_MAX = 4096
 _SETTLED_MS = 1000
 
 
-class Rows:
+class RowEncoder:
     def __init__(self, settings: Settings, models: Models) -> None:
         self._settings, self._models = settings, models
         self._cache: dict[Hashable, tuple[bytes, Raw]] = {}

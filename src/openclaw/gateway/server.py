@@ -18,7 +18,7 @@ from openclaw.client.credentials import Secret
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
 from openclaw.engine import opening
-from openclaw.engine.writer import Desk
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, OpenClawError
 from openclaw.gateway import background
 from openclaw.gateway.auth.credentials import token_path
@@ -47,7 +47,7 @@ def run(config: Config, port: int, bind: str | None, given: Secret) -> None:
     if config.store_url:
         postgres()  # says so if the driver is missing
     _allow_many_files()
-    with gateway_lock.own(config.paths.state) as owned:
+    with gateway_lock.acquire(config.paths.state) as owned:
         uvloop.run(_serve(config, host, port, given, owned))
 
 
@@ -59,7 +59,7 @@ def _allow_many_files() -> None:
 
 
 async def _serve(
-    config: Config, host: str, port: int, given: Secret, owned: gateway_lock.Ownership
+    config: Config, host: str, port: int, given: Secret, owned: gateway_lock.GatewayLock
 ) -> None:
     loop = asyncio.get_running_loop()
     gateway = Gateway(config, given)
@@ -91,7 +91,7 @@ async def _serve(
             await gateway.cluster.start()
         else:
             await background.end_lost_runs(gateway)
-        gateway.upkeeper.forget_writes()
+        gateway.maintenance.forget_writes()
         gateway.indexer.note(gateway.stores)
         gateway.cron.load()
         stop = asyncio.Event()
@@ -104,20 +104,20 @@ async def _serve(
             _log.info("no credential is configured, so the token is in %s", token_path(config))
         _log.info("listening on ws://%s:%d", host, port)
         gc.freeze()
-        chores = [
+        tasks = [
             asyncio.create_task(each)
             for each in (
-                gateway.upkeeper.run(),
+                gateway.maintenance.run(),
                 gateway.indexer.run(),
                 _tick(gateway),
                 _watch(gateway),
-                background.keep_time(gateway),
+                background.run_schedules(gateway),
             )
         ]
         await stop.wait()
         _log.info("shutting down")
         listener.close()
-        await _drain(gateway, chores)
+        await _drain(gateway, tasks)
         if gateway.cluster:
             await gateway.cluster.close()
         await routes.sockets.close_all("gateway stopping")
@@ -130,7 +130,7 @@ async def _serve(
 def _import_stores(gateway: Gateway) -> None:
     """Nothing is pruned here: that takes a write, or a command."""
     config = gateway.config
-    pairs = [(desk.location, desk.location) for desk in gateway.stores]
+    pairs = [(writer.location, writer.location) for writer in gateway.stores]
     outcome = doctor.import_all(
         config,
         pairs,
@@ -151,24 +151,26 @@ def _import_stores(gateway: Gateway) -> None:
                 agent,
                 report.due_for_packs,
             )
-        desk = gateway.desk(agent)
+        writer = gateway.writer(agent)
         with suppress(OpenClawError):
-            if report.issues and not (report.sqlite_entries or _has_sessions(desk)):
+            if report.issues and not (report.sqlite_entries or _has_sessions(writer)):
                 # Starting it empty would look as if its history were lost.
-                desk.problem = f"{report.issues[0].message}; then restart the gateway"
-    for desk in gateway.stores:
+                writer.problem = f"{report.issues[0].message}; then restart the gateway"
+    for writer in gateway.stores:
         with suppress(OpenClawError):
-            if not locate(desk.location).exists and (problem := opening.loss(desk.location)):
-                _log.error("agent %s: %s", desk.agent_id, problem)
-                desk.problem = f"{problem}; then restart the gateway"
+            if not locate(writer.location).exists and (
+                problem := opening.lost_store_problem(writer.location)
+            ):
+                _log.error("agent %s: %s", writer.agent_id, problem)
+                writer.problem = f"{problem}; then restart the gateway"
     for what in node_state.not_imported(config.paths.state) if outcome.reports else ():
         _log.warning("not imported: %s", what)
 
 
-def _has_sessions(desk: Desk) -> bool:
+def _has_sessions(writer: StoreWriter) -> bool:
     """A file appears only with a finished import; a database's tables are there before."""
-    store = desk.reader()
-    return bool(store and (not desk.location.url or store.count(Query())))
+    store = writer.reader()
+    return bool(store and (not writer.location.url or store.count(Query())))
 
 
 async def _tick(gateway: Gateway) -> None:
@@ -195,17 +197,17 @@ async def _watch(gateway: Gateway) -> None:
                 gateway.reload()
 
 
-async def _drain(gateway: Gateway, chores: list["asyncio.Task[None]"]) -> None:
+async def _drain(gateway: Gateway, tasks: list["asyncio.Task[None]"]) -> None:
     gateway.is_draining = True
-    for chore in chores:
-        chore.cancel()
+    for task in tasks:
+        task.cancel()
     await _settle(gateway, _DRAIN_SECONDS)
     await gateway.runs.close()
-    await gateway.helper.close()
-    await gateway.indexer.helper.close()
+    await gateway.job_process.close()
+    await gateway.indexer.job_process.close()
     await _settle(gateway, 1)
-    for desk in gateway.stores:
-        desk.refuse_waiting(protocol.shutting_down())
+    for writer in gateway.stores:
+        writer.refuse_waiting(protocol.shutting_down())
     await _settle(gateway, 1)
 
 

@@ -20,7 +20,7 @@ except ImportError as error:
         "its extra `agents`, as in pip install '.[agents]'"
     ) from error
 
-from openclaw.engine.batch import Work
+from openclaw.engine.batch import WriteBatch
 from openclaw.errors import InvalidInputError
 from openclaw.library import writing
 from openclaw.library.checking import check_text
@@ -76,8 +76,8 @@ class OpenClawSession:
         """They are on disk when this returns, all or none."""
         if encoded := encode_items(list(items)):
             await self._write(
-                lambda work: writing.add(
-                    work, self.address, encoded, is_interaction=True, rules=None
+                lambda batch: writing.add(
+                    batch, self.address, encoded, is_interaction=True, rules=None
                 )
             )
 
@@ -90,8 +90,8 @@ class OpenClawSession:
         """A reset: the items stay as an earlier generation."""
         await self._write(partial(_clear, self.address.key))
 
-    async def _write(self, job: Callable[[Work], T]) -> T:
-        return await await_session_mutation(self._store.write_aside(job))
+    async def _write(self, job: Callable[[WriteBatch], T]) -> T:
+        return await await_session_mutation(self._store.write_in_thread(job))
 
 
 def _key_of(session_id: str) -> str:
@@ -120,8 +120,8 @@ def _newest_items(limit: int | None, head: Head | None) -> list[Item]:
         window *= 2  # some of them are no items
 
 
-def _pop(key: str, work: Work) -> Item | None:
-    if (draft := work.find(key)) is None:
+def _pop(key: str, batch: WriteBatch) -> Item | None:
+    if (draft := batch.find(key)) is None:
         return None
     writing.refuse_unless_free(draft)
     path = (event for _, event in active_path(draft.events().lines_backwards))
@@ -138,6 +138,6 @@ def _pop(key: str, work: Work) -> Item | None:
     return None
 
 
-def _clear(key: str, work: Work) -> None:
-    if (draft := work.find(key)) and draft.head and draft.head.messages:
-        writing.restart(work, draft)
+def _clear(key: str, batch: WriteBatch) -> None:
+    if (draft := batch.find(key)) and draft.head and draft.head.messages:
+        writing.restart(batch, draft)

@@ -12,12 +12,12 @@ from typing import TypeVar
 from openclaw import clock, limits
 from openclaw.config.paths import Location
 from openclaw.engine import opening
-from openclaw.engine.batch import Work
+from openclaw.engine.batch import WriteBatch
 from openclaw.errors import BusyError, ContendedError, InvalidInputError, NotFoundError, StoreError
 from openclaw.library.worker import Worker
 from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Head, Session
 
 T = TypeVar("T")
@@ -45,11 +45,11 @@ class _Kept:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.shelf: Shelf | None = None
+        self.shelf: PackStore | None = None
         self._resources = ExitStack()
 
-    def open(self, location: Location) -> Shelf:
-        self.shelf = Shelf(self._resources.enter_context(open_at(location)), location)
+    def open(self, location: Location) -> PackStore:
+        self.shelf = PackStore(self._resources.enter_context(open_at(location)), location)
         return self.shelf
 
     def close(self, error: BaseException | None = None) -> None:
@@ -88,7 +88,7 @@ class Connections:
                     if head := shelf.store.head(key):
                         return job(head)
                     with shelf:
-                        return job(shelf.dormant_head(key))
+                        return job(shelf.evicted_head(key))
         return self.read_whole(key, lambda session: job(_head_of(session) if session else None))
 
     def read_at_once(self, key: str, job: Callable[[Head], T]) -> T | None:
@@ -110,7 +110,7 @@ class Connections:
         with as_store_error(), opening.one_session(self.location, [key], warn) as session:
             return job(session)
 
-    def write(self, job: Callable[[Work], T]) -> T:
+    def write(self, job: Callable[[WriteBatch], T]) -> T:
         """All that the job changes is on disk when this returns, and none of it if it raises."""
         writer = self._writer
         with writer.lock, as_store_error(), writer:
@@ -122,37 +122,37 @@ class Connections:
                 time.sleep(_RETRY_SECONDS)
             raise BusyError(f"{shelf.store.path} is locked by another program: try again later")
 
-    def write_aside(self, job: Callable[[Work], T]) -> "asyncio.Future[T]":
+    def write_in_thread(self, job: Callable[[WriteBatch], T]) -> "asyncio.Future[T]":
         """The same for an event loop."""
         refuse_if_closed(self._is_closed)
         worker = self._worker = self._worker or Worker()
         return worker.submit(partial(self.write, job))
 
-    def _open_writer(self) -> Shelf:
+    def _open_writer(self) -> PackStore:
         if not self._exists():
             with opening.for_writing(self.location, warn):
                 pass  # that has made it, unless Node's sessions are still to be imported
         shelf = self._writer.open(self.location)
-        shelf.store.serve()
+        shelf.store.tune_for_small_commits()
         return shelf
 
     def _exists(self) -> bool:
         refuse_if_closed(self._is_closed)
         if locate(self.location).exists:
-            opening.is_behind(self.location, warn)
+            opening.warn_if_not_imported(self.location, warn)
             return True
-        if problem := opening.loss(self.location):
+        if problem := opening.lost_store_problem(self.location):
             warn(problem)
         return False
 
 
-def _commit(shelf: Shelf, job: Callable[[Work], T]) -> T:
+def _commit(shelf: PackStore, job: Callable[[WriteBatch], T]) -> T:
     if not shelf.store.begin():
         raise ContendedError
     try:
-        work = Work(shelf, clock.now_ms())
-        result = work.run(job)
-        work.flush()
+        batch = WriteBatch(shelf, clock.now_ms())
+        result = batch.run(job)
+        batch.flush()
         shelf.store.commit()
     except BaseException:
         with suppress(StoreError):

@@ -15,9 +15,9 @@ from openclaw.config import loading
 from openclaw.config.loading import Config
 from openclaw.config.paths import Paths
 from openclaw.engine import opening
-from openclaw.engine.batch import Work
+from openclaw.engine.batch import WriteBatch
 from openclaw.engine.inbound import bridge
-from openclaw.engine.inbound.senders import provenance_of
+from openclaw.engine.inbound.senders import route_sender
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import CLIENT_CHANNEL
 from openclaw.errors import InvalidInputError, NotFoundError
@@ -35,7 +35,7 @@ from openclaw.sessions.queries import phrases_of
 from openclaw.store.matching import KeyPattern
 from openclaw.store.packs import reasons
 from openclaw.store.search import indexing, searching
-from openclaw.store.types import Query, Session, Sought
+from openclaw.store.types import Query, SearchTerms, Session
 
 
 def open(state_dir: str | os.PathLike[str] | None = None) -> "Sessions":
@@ -113,8 +113,8 @@ class Sessions:
         for name, value in {"peer": peer, "sender": sender, "thread": thread}.items():
             check_whole(name, value)
         try:
-            message = msgspec.convert(fields, bridge.Message)
-            found = provenance_of(self._rules, message, message.sender_id)
+            message = msgspec.convert(fields, bridge.InboundMessage)
+            found = route_sender(self._rules, message, message.sender_id)
         except ValueError as error:
             raise InvalidInputError(f"cannot route this: {error}") from None
         routed = found.routed
@@ -158,8 +158,8 @@ class Sessions:
         is_interaction = any(message["role"] == "user" for message in messages)
         rules = self._rules if is_interaction else None
         return self._store(address.agent_id).write(
-            lambda work: writing.add(
-                work, address, encoded, is_interaction=is_interaction, rules=rules
+            lambda batch: writing.add(
+                batch, address, encoded, is_interaction=is_interaction, rules=rules
             )
         )
 
@@ -227,8 +227,8 @@ class Sessions:
             raise InvalidInputError("give a session or an agent, not both")
         address = None if session is None else self.address(session)
         keys = [address.key] if address else None
-        sought = Sought(phrases_of(query))
-        asked = searching.Search(sought, limit, lambda row: not keys or row.key in keys, keys)
+        terms = SearchTerms(phrases_of(query))
+        asked = searching.SearchRequest(terms, limit, lambda row: not keys or row.key in keys, keys)
         location = self._store(address.agent_id if address else agent).location
         with as_store_error(), opening.with_transcripts(location, warn) as store:
             if store.search.is_behind() and not index_in_gateway(self._config, location):
@@ -239,10 +239,10 @@ class Sessions:
         """Start a conversation anew, and give its new id. The old one stays as a generation."""
         address = self.address(session)
 
-        def job(work: Work) -> str:
-            if (draft := work.find(address.key)) is None:
+        def job(batch: WriteBatch) -> str:
+            if (draft := batch.find(address.key)) is None:
                 raise NotFoundError(f"there is no session {address.key}")
-            writing.restart(work, draft)
+            writing.restart(batch, draft)
             return draft.entry.session_id
 
         return self._store(address.agent_id).write(job)
@@ -269,7 +269,7 @@ class Sessions:
         location = self._store(agent).location
         options = cleanup.Options(clock.now_ms(), bool(enforce))
         if not dry_run:
-            return perform(self._config, jobs.Cleanup(location, options), cleanup.Summary)
+            return perform(self._config, jobs.CleanupJob(location, options), cleanup.Summary)
         with (
             as_store_error(),
             cleanup.preview(location, self._config.settings, options, warn) as seen,
@@ -280,7 +280,7 @@ class Sessions:
         """Bring a session back from its pack. If its key is live, it becomes a generation there."""
         address = self.address(session)
         named = self._store(address.agent_id).location, {address.key: [address.key]}
-        restored = perform(self._config, jobs.Restore([named], [], "*", False), Restored)
+        restored = perform(self._config, jobs.RestoreJob([named], [], "*", False), Restored)
         if restored.not_found:
             raise NotFoundError(f"no pack holds {address.key}")
         return restored
@@ -290,6 +290,6 @@ class Sessions:
         location = self._store(agent).location
         # Asked here, since a gateway's refusal would not say which kind of error it is.
         with as_store_error(), opening.for_reading(location, warn) as opened:
-            if not opened.store.removed.latest(reasons.BY_CLEANUP):
+            if not opened.store.pack_index.latest(reasons.BY_CLEANUP):
                 raise NotFoundError("there is no cleanup to undo")
-        return perform(self._config, jobs.Restore([], [location], "*", True), Restored)
+        return perform(self._config, jobs.RestoreJob([], [location], "*", True), Restored)

@@ -13,16 +13,16 @@ from openclaw.config.settings import Settings
 from openclaw.engine import opening
 from openclaw.engine.opening import Warn
 from openclaw.maintenance import directory, expiry
-from openclaw.maintenance.directory import File
-from openclaw.maintenance.plan import KEEP, Plan, Request, make_plan
+from openclaw.maintenance.directory import StoreFile
+from openclaw.maintenance.plan import KEEP, Plan, PlanRequest, make_plan
 from openclaw.sessions.keys import stored_key
 from openclaw.store.contract import Store
 from openclaw.store.packs import reasons
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Query
 
 
-class Progress(Struct, frozen=True):
+class ProgressCallbacks(Struct, frozen=True):
     start: Callable[[int], None] = lambda _total: None
     advance: Callable[[int], None] = lambda _steps: None
 
@@ -69,8 +69,10 @@ def preview(
 ) -> Iterator[tuple[Summary, Plan, Store]]:
     """The store is held in the state that the plan was made for."""
     with opening.for_reading(location, warn, probe_messages=options.fix_missing) as opened:
-        with opened.store.snapshot(), Shelf(opened.store, location) as shelf:
-            run = _Run(shelf, settings, options, prunes=True, sweeps=not opened.awaits_import)
+        with opened.store.snapshot(), PackStore(opened.store, location) as shelf:
+            run = _CleanupRun(
+                shelf, settings, options, prunes=True, sweeps=not opened.awaits_import
+            )
             run.expire(dry_run=True)
             budget = run.budget() if opened.exists else None
             summary = run.summary(budget, dry_run=True)
@@ -86,55 +88,60 @@ def as_document(summaries: Sequence[object], mode: str, *, dry_run: bool, stores
     return {"allAgents": True, "mode": mode, "dryRun": dry_run, "stores": summaries}
 
 
-def of_nothing(location: Location, settings: Settings, options: Options) -> Summary:
+def empty_summary(location: Location, settings: Settings, options: Options) -> Summary:
     """A real run where there is no store, and so no call to create one."""
     with preview(location, settings, options, lambda _: None) as (summary, _, _):
         summary.dry_run, summary.applied, summary.applied_count = False, True, 0
         return summary
 
 
-class Upkept(Struct):
+class BackgroundResult(Struct):
     removed: int = 0
     warnings: list[str] = []
 
 
-def keep_up(
-    shelf: Shelf, settings: Settings, now: int, active_keys: tuple[str, ...], is_thorough: bool
-) -> Upkept:
+def apply_in_background(
+    shelf: PackStore, settings: Settings, now: int, active_keys: tuple[str, ...], is_thorough: bool
+) -> BackgroundResult:
     """Maintenance at run time: no repairs and no files, and the cap only in batches."""
     retention = settings.session.maintenance.retention
     if retention.mode != "enforce":
-        return Upkept()
-    request = Request(shelf.location.agent_id, now, active_keys, after_write=True)
+        return BackgroundResult()
+    request = PlanRequest(shelf.location.agent_id, now, active_keys, after_write=True)
     plan = make_plan(shelf.store, settings, request)
     ids = plan.removed_ids()
-    shelf.store.expect(len(ids))
-    stayed = shelf.put_away(ids, plan.action, revision=plan.revision, now=now)
+    shelf.store.size_cache_for(len(ids))
+    stayed = shelf.move_to_pack(ids, plan.action, revision=plan.revision, now=now)
     if is_thorough and retention.archive_retention_ms:
         found = directory.scan(shelf.location)
         expiry.expire_archives(shelf, found, now - retention.archive_retention_ms, dry_run=False)
     if ids or is_thorough:
-        shelf.tidy()
+        shelf.compact()
         shelf.store.release_space()
     budget = expiry.Budget(shelf, retention) if is_thorough and retention.max_disk_bytes else None
     if budget:
         budget.enforce()
     places = plan.places_used if plan.places_used >= retention.cap_trigger else 0
     warnings = _warnings(retention, places, budget.result if budget else None)
-    return Upkept(len(ids) - len(stayed), list(warnings))
+    return BackgroundResult(len(ids) - len(stayed), list(warnings))
 
 
 def apply(
-    shelf: Shelf, settings: Settings, options: Options, progress: Progress, *, sweeps: bool
+    shelf: PackStore,
+    settings: Settings,
+    options: Options,
+    progress: ProgressCallbacks,
+    *,
+    sweeps: bool,
 ) -> Summary:
     enforces = options.enforce or settings.session.maintenance.mode == "enforce"
-    run = _Run(shelf, settings, options, prunes=enforces, sweeps=sweeps and enforces)
-    run.put_away(progress)
+    run = _CleanupRun(shelf, settings, options, prunes=enforces, sweeps=sweeps and enforces)
+    run.move_to_pack(progress)
     if enforces:
         run.expire(dry_run=False)
-        shelf.store.traces.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
+        shelf.store.trajectories.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
     shelf.store.search.shrink()
-    shelf.tidy()
+    shelf.compact()
     shelf.store.release_space()
     budget = run.budget()
     if budget and enforces:
@@ -144,16 +151,16 @@ def apply(
     return summary
 
 
-class _Run:
+class _CleanupRun:
     def __init__(
-        self, shelf: Shelf, settings: Settings, options: Options, *, prunes: bool, sweeps: bool
+        self, shelf: PackStore, settings: Settings, options: Options, *, prunes: bool, sweeps: bool
     ) -> None:
         self._shelf, self._now, self._prunes = shelf, options.now, prunes
         self._retention = settings.session.maintenance.retention
         self.mode: Mode = "enforce" if options.enforce else self._retention.mode
         location, typed = shelf.location, options.active_key
         active = (normalize(typed), stored_key(settings, typed, location.agent_id)) if typed else ()
-        request = Request(
+        request = PlanRequest(
             location.agent_id,
             options.now,
             active,
@@ -167,15 +174,15 @@ class _Run:
         # Files of a store that awaits its import look unreferenced, and are not.
         self._found = directory.scan(location) if sweeps else []
         age = self._retention.prune_after_ms
-        self._swept: list[File] = directory.unreferenced(
+        self._swept: list[StoreFile] = directory.unreferenced(
             self._found, location, shelf.store, self.plan.keeps, options.now, age
         )
 
-    def put_away(self, progress: Progress) -> None:
+    def move_to_pack(self, progress: ProgressCallbacks) -> None:
         shelf, ids = self._shelf, self.plan.removed_ids()
-        shelf.store.expect(self.plan.rows_before)
+        shelf.store.size_cache_for(self.plan.rows_before)
         progress.start(2 * len(ids))
-        stayed = shelf.put_away(
+        stayed = shelf.move_to_pack(
             ids,
             self.plan.action,
             revision=self.plan.revision,

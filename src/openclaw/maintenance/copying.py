@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from openclaw.batching import batched
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.store.contract import Store
-from openclaw.store.merging import Arrival, Intake, covers
+from openclaw.store.merging import IncomingSession, SessionMerger, covers
 from openclaw.store.packs.format import Packed
-from openclaw.store.packs.pack_store import Shelf
-from openclaw.store.types import Ledger, Query, Removed, Session
+from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.types import PackRecord, Query, Session, SideTable
 
 Advance = Callable[[int], None]
 
@@ -32,16 +32,16 @@ class Copied(Struct, rename="camel"):
 
 
 def steps(store: Store) -> int:
-    return store.count(Query()) + sum(pack.live for pack in store.removed.packs())
+    return store.count(Query()) + sum(pack.live for pack in store.pack_index.packs())
 
 
-def copy(source: Shelf, target: Shelf, advance: Advance) -> Copied:
+def copy(source: PackStore, target: PackStore, advance: Advance) -> Copied:
     """The caller holds the maintenance locks of both."""
     result = Copied(source.location.agent_id, source.store.path, target.store.path)
     run = _begin(source, target)
-    target.tidy()  # drops a pack that an interrupted run has left
+    target.compact()  # drops a pack that an interrupted run has left
     ids = source.store.columns().ids
-    target.store.expect(len(ids))
+    target.store.size_cache_for(len(ids))
     for batch in batched(ids):
         with source.store.snapshot():
             sessions = list(source.store.sessions(batch))
@@ -49,11 +49,11 @@ def copy(source: Shelf, target: Shelf, advance: Advance) -> Copied:
             _verify_sessions(sessions, target)
         result.sessions += len(sessions)
         advance(len(batch))
-    for pack in source.store.removed.packs():
+    for pack in source.store.pack_index.packs():
         _copy_pack(source, pack.id, target, advance)
         result.packed_sessions += pack.live
-    for name in get_args(Ledger):
-        _copy_ledger(name, source.store, target)
+    for name in get_args(SideTable):
+        _copy_side_table(name, source.store, target)
     if run:
         _drop_removed(source, target)
     if target.location.url:
@@ -74,17 +74,17 @@ def _outline(session: Session) -> object:
     return session.entry.narrow, digests, parts
 
 
-def _copy_sessions(sessions: Sequence[Session], target: Shelf) -> int:
+def _copy_sessions(sessions: Sequence[Session], target: PackStore) -> int:
     with target.store.snapshot():
         outlines = {key: _outline(twin) for key, twin in _twins(target.store, sessions).items()}
-    intake = Intake(target.store)
+    merger = SessionMerger(target.store)
     for session in sessions:
         if outlines.get(session.key) != _outline(session):
             *earlier, current = (replace(each, ref=None) for each in session.transcripts)
-            arriving = replace(session, current=current, earlier=earlier)
-            intake.add(Arrival(arriving, partial(_is_no_newer, session)))
-    intake.flush()
-    return intake.entries
+            copied = replace(session, current=current, earlier=earlier)
+            merger.add(IncomingSession(copied, partial(_is_no_newer, session)))
+    merger.flush()
+    return merger.entries
 
 
 def _is_no_newer(session: Session, stored: Session) -> bool:
@@ -106,7 +106,7 @@ def _contents(session: Session) -> object:
     return session.entry.whole(), streams
 
 
-def _verify_sessions(sessions: Sequence[Session], target: Shelf) -> None:
+def _verify_sessions(sessions: Sequence[Session], target: PackStore) -> None:
     """Byte for byte; one that two runs have woven together must have every event."""
     with target.store.snapshot():
         twins = _twins(target.store, sessions)
@@ -123,16 +123,16 @@ def _verify_sessions(sessions: Sequence[Session], target: Shelf) -> None:
                 raise _mismatch(session.key, target)
 
 
-def _mismatch(what: str, target: Shelf) -> StoreError:
+def _mismatch(what: str, target: PackStore) -> StoreError:
     return StoreError(
         f"{what} does not read back from {target.store.path} as it was sent: keep using the "
         "source, which is unchanged, and copy it to an empty store"
     )
 
 
-def _copy_pack(source: Shelf, pack: int, target: Shelf, advance: Advance) -> None:
-    def twin_of(record: Removed) -> Removed | None:
-        same = target.store.removed.of_key(record.key)
+def _copy_pack(source: PackStore, pack: int, target: PackStore, advance: Advance) -> None:
+    def twin_of(record: PackRecord) -> PackRecord | None:
+        same = target.store.pack_index.of_key(record.key)
         return next((each for each in same if _identity(each) == _identity(record)), None)
 
     def missing() -> Iterator[Packed]:
@@ -152,15 +152,15 @@ def _copy_pack(source: Shelf, pack: int, target: Shelf, advance: Advance) -> Non
     target.close_packs()
 
 
-def _identity(record: Removed) -> object:
+def _identity(record: PackRecord) -> object:
     return record.session_id, record.reason, record.removed_at, record.updated_at, record.events
 
 
-def _copy_ledger(name: Ledger, source: Store, target: Shelf) -> None:
+def _copy_side_table(name: SideTable, source: Store, target: PackStore) -> None:
     with source.snapshot():
-        target.store.set_ledger(name, source.ledger(name))
-        if name != "marks" and _digest_of(source.ledger(name)) != _digest_of(
-            target.store.ledger(name)
+        target.store.set_side_table(name, source.side_table(name))
+        if name != "marks" and _digest_of(source.side_table(name)) != _digest_of(
+            target.store.side_table(name)
         ):
             raise _mismatch(f"the {name.replace('_', ' ')}", target)
 
@@ -173,16 +173,18 @@ def _state(store: Store) -> bytes:
     """It changes with any use of the store."""
     with store.snapshot():
         columns = store.columns()
-        ledgers = [_digest_of(store.ledger(name)) for name in get_args(Ledger) if name != "marks"]
-        packed = sum(pack.live for pack in store.removed.packs())
-    return _digest([bytes(columns.updated_at), bytes(columns.flags), *ledgers, b"%d" % packed])
+        side_tables = [
+            _digest_of(store.side_table(name)) for name in get_args(SideTable) if name != "marks"
+        ]
+        packed = sum(pack.live for pack in store.pack_index.packs())
+    return _digest([bytes(columns.updated_at), bytes(columns.flags), *side_tables, b"%d" % packed])
 
 
-def _mark(source: Shelf, run: int, state: bytes) -> bytes:
+def _mark(source: PackStore, run: int, state: bytes) -> bytes:
     return _digest([f"copy {run} of {source.store.path} ".encode(), state])[:16]
 
 
-def _begin(source: Shelf, target: Shelf) -> int:
+def _begin(source: PackStore, target: PackStore) -> int:
     """Gives the number of this run. What a used store has removed would come back, or be lost."""
     store = target.store
     run = next(run for run in count() if not store.has_mark(_mark(source, run, b"begun")))
@@ -190,7 +192,7 @@ def _begin(source: Shelf, target: Shelf) -> int:
         is_unfinished = not store.has_mark(_mark(source, run - 1, b"done"))
         is_free = is_unfinished or store.has_mark(_mark(source, run - 1, _state(store)))
     else:
-        has_mail = any(next(store.ledger(name), None) for name in ("outbox", "cron_jobs"))
+        has_mail = any(next(store.side_table(name), None) for name in ("outbox", "cron_jobs"))
         is_free = not (steps(store) or has_mail)
     if not is_free:
         raise InvalidInputError(
@@ -201,7 +203,7 @@ def _begin(source: Shelf, target: Shelf) -> int:
     return run
 
 
-def _drop_removed(source: Shelf, target: Shelf) -> None:
+def _drop_removed(source: PackStore, target: PackStore) -> None:
     """What the source has moved into a pack since an earlier run."""
     for ids, keys in list(target.store.key_batches()):
         live = source.store.known(keys, [], packed=False)

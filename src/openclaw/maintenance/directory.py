@@ -30,13 +30,13 @@ _SETTLED_MS = 5 * MINUTE_MS
 _PROMPT = file_names.PROMPTS_DIRECTORY + r"/sha256/[0-9a-f]{2}/([0-9a-f]{64})\.txt"
 
 
-class File(Struct, gc=False):
+class StoreFile(Struct, gc=False):
     name: str  # below the sessions directory
     size: int
     modified_at: int
 
 
-def scan(location: Location) -> list[File]:
+def scan(location: Location) -> list[StoreFile]:
     """The regular files that count toward a store's size, apart from its database."""
     if location.url:
         return _packs_in_database(location)
@@ -56,29 +56,30 @@ def scan(location: Location) -> list[File]:
                 status = entry.stat()
             except FileNotFoundError:
                 continue
-            found.append(File(name, status.st_size, status.st_mtime_ns // 1_000_000))
+            found.append(StoreFile(name, status.st_size, status.st_mtime_ns // 1_000_000))
     return found
 
 
-def _packs_in_database(location: Location) -> list[File]:
+def _packs_in_database(location: Location) -> list[StoreFile]:
     """The files of one machine are no part of such a store."""
     if not locate(location).exists:
         return []
     with open_at(location) as store:
-        rack = store.rack(location)
+        storage = store.storage(location)
         return [
-            File(pack.name, rack.size(pack.name), pack.newest) for pack in store.removed.packs()
+            StoreFile(pack.name, storage.size(pack.name), pack.newest)
+            for pack in store.pack_index.packs()
         ]
 
 
 def unreferenced(
-    found: list[File],
+    found: list[StoreFile],
     location: Location,
     store: Store,
     keeps: Callable[[int], bool],
     now: int,
     older_than_ms: int,
-) -> list[File]:
+) -> list[StoreFile]:
     """Old transcripts, sidecars and prompts that none of the rows kept refers to."""
     index_name = os.path.basename(location.index)
     leftovers, transcripts, prompts = [], {}, {}
@@ -125,14 +126,14 @@ class _FileBytes(Stream):
                 yield Chunk(compress(data), 0, 0, len(data))
 
 
-def as_packed(location: Location, file: File, now: int) -> Packed:
+def as_packed(location: Location, file: StoreFile, now: int) -> Packed:
     session_id = file_names.session_id_of(os.path.basename(file.name))
     content = Transcript(session_id, _FileBytes(f"{location.directory}/{file.name}"))
     entry = StoredEntry(jsontext.patch(b"{}", {"file": file.name, "bytes": file.size}))
     return Packed(Session(file.name, file.modified_at, 0, entry, content), reasons.FILE, now)
 
 
-def remove_if_unchanged(location: Location, file: File) -> bool:
+def remove_if_unchanged(location: Location, file: StoreFile) -> bool:
     path = f"{location.directory}/{file.name}"
     status = os.stat(path)
     if (status.st_size, status.st_mtime_ns // 1_000_000) != (file.size, file.modified_at):

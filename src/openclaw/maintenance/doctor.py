@@ -14,10 +14,10 @@ from openclaw.config.paths import Location, Paths
 from openclaw.config.rewriting import rewrite
 from openclaw.config.upgrades import upgrade, upgrade_part
 from openclaw.errors import InvalidInputError
-from openclaw.maintenance.plan import KEEP, Request, make_plan
+from openclaw.maintenance.plan import KEEP, PlanRequest, make_plan
 from openclaw.migrate import inspection, node_state, old_state, repair
 from openclaw.migrate.importing import ImportRun, import_store
-from openclaw.migrate.report import Report
+from openclaw.migrate.report import StoreReport
 from openclaw.migrate.source import Advance
 from openclaw.store.opening import open_at
 
@@ -44,8 +44,8 @@ class MigrationRun(Struct, rename="camel"):
     manifest_path: str
 
 
-class Outcome(Struct):
-    reports: list[Report]
+class DoctorResult(Struct):
+    reports: list[StoreReport]
     run: MigrationRun | None = None
 
 
@@ -80,7 +80,7 @@ def origins(config: Config, old: str, env: Mapping[str, str]) -> list[Pair]:
     return pairs
 
 
-def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> Outcome:
+def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> DoctorResult:
     """Any mode but import."""
     if mode in _READERS:
         reports = [old_state.refusal(*pair) or _READERS[mode](*pair) for pair in pairs]
@@ -92,7 +92,7 @@ def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> Outcome:
             )
         node_state.refuse_while_gateway_runs(config.paths)
         reports = [_REPAIRS[mode](target) for _, target in pairs]
-    return Outcome([report for report in reports if report.is_target])
+    return DoctorResult([report for report in reports if report.is_target])
 
 
 def import_all(
@@ -102,10 +102,10 @@ def import_all(
     advance: Advance,
     *,
     lists_files: bool,
-) -> Outcome:
+) -> DoctorResult:
     if any(origin == target for origin, target in pairs):
         node_state.refuse_while_gateway_runs(config.paths)
-    now, outcome = clock.now_ms(), Outcome([])
+    now, outcome = clock.now_ms(), DoctorResult([])
     run_id = f"{clock.file_stamp(now)}-{os.urandom(3).hex()}"
 
     def record_run() -> None:
@@ -118,7 +118,7 @@ def import_all(
             outcome.reports.append(report)
         if report.imported_entries and report.sqlite_entries:
             with open_at(target) as store:
-                plan = make_plan(store, config.settings, Request(target.agent_id, now))
+                plan = make_plan(store, config.settings, PlanRequest(target.agent_id, now))
             report.due_for_packs = plan.rows_before - plan.counts[KEEP]
     return outcome
 

@@ -11,12 +11,12 @@ from openclaw.errors import InvalidInputError
 from openclaw.maintenance.restoring import revive
 from openclaw.sessions.keys import is_main
 from openclaw.store.packs import reasons
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 
 Operation = Literal["archive", "unarchive", "delete"]
 
 
-class Outcome(Struct, omit_defaults=True):
+class EditResult(Struct, omit_defaults=True):
     key: str
     ok: bool
     status: str
@@ -24,8 +24,8 @@ class Outcome(Struct, omit_defaults=True):
     archived: list[str] | None = None  # where a deleted session is now
 
 
-def not_found(key: str) -> Outcome:
-    return Outcome(key, False, "not_found", "no session has this key")
+def not_found(key: str) -> EditResult:
+    return EditResult(key, False, "not_found", "no session has this key")
 
 
 def check_expected(session_id: str | None, expected: str | None) -> None:
@@ -43,14 +43,14 @@ def archiving(archived: bool, now: int) -> dict[str, int | None]:
 
 
 def edit(
-    shelf: Shelf,
+    shelf: PackStore,
     settings: Settings,
     operation: Operation,
     keys: Sequence[str],
     now: int,
     *,
     dry_run: bool,
-) -> list[Outcome]:
+) -> list[EditResult]:
     """One outcome a key, in order. A key that fails does not stop the rest."""
     outcomes = [_judge(shelf, settings, operation, key) for key in keys]
     todo = [outcome for outcome in outcomes if outcome.status == f"would_{operation}"]
@@ -66,42 +66,46 @@ def edit(
                     outcome.key, {**archiving(operation == "archive", now), "updatedAt": now}
                 )
             outcome.status = f"{operation}d"
-    shelf.tidy()
+    shelf.compact()
     if operation == "delete":
         _delete(shelf, todo, now)
     return outcomes
 
 
-def _judge(shelf: Shelf, settings: Settings, operation: Operation, key: str) -> Outcome:
+def _judge(shelf: PackStore, settings: Settings, operation: Operation, key: str) -> EditResult:
     row = shelf.store.get(key)
-    if row is None and shelf.dormant(key) is None:
+    if row is None and shelf.evicted(key) is None:
         return not_found(key)
-    if shelf.store.mail.inbox(key):
-        return Outcome(key, False, "failed", "messages wait in its inbox: start the gateway once")
-    return foresee(settings, operation, key, is_archived=bool(row and row.flags & flags.ARCHIVED))
+    if shelf.store.queues.inbox(key):
+        return EditResult(
+            key, False, "failed", "messages wait in its inbox: start the gateway once"
+        )
+    return predict(settings, operation, key, is_archived=bool(row and row.flags & flags.ARCHIVED))
 
 
-def foresee(settings: Settings, operation: Operation, key: str, *, is_archived: bool) -> Outcome:
+def predict(settings: Settings, operation: Operation, key: str, *, is_archived: bool) -> EditResult:
     """What an operation would do to a session that exists."""
     if operation != "unarchive" and is_main(settings, key):
-        return Outcome(key, False, "failed", f"a main session cannot be {operation}d")
+        return EditResult(key, False, "failed", f"a main session cannot be {operation}d")
     if operation == "archive" and is_archived:
-        return Outcome(key, True, "already_archived")
+        return EditResult(key, True, "already_archived")
     if operation == "unarchive" and not is_archived:
-        return Outcome(key, True, "not_archived")
-    return Outcome(key, True, f"would_{operation}")
+        return EditResult(key, True, "not_archived")
+    return EditResult(key, True, f"would_{operation}")
 
 
-def _delete(shelf: Shelf, outcomes: Sequence[Outcome], now: int) -> None:
+def _delete(shelf: PackStore, outcomes: Sequence[EditResult], now: int) -> None:
     store = shelf.store
     revision = store.revision()
     ids = sorted({row.id for outcome in outcomes if (row := store.get(outcome.key))})
-    shelf.put_away(ids, lambda _: reasons.DELETED, revision=revision, now=now)
+    shelf.move_to_pack(ids, lambda _: reasons.DELETED, revision=revision, now=now)
     store.release_space()
-    names = {pack.id: pack.name for pack in store.removed.packs()}
+    names = {pack.id: pack.name for pack in store.pack_index.packs()}
     for outcome in outcomes:
         if store.get(outcome.key):
             outcome.ok, outcome.status = False, "failed"
             outcome.error = "it was written to meanwhile; try again"
         else:
-            outcome.archived = [shelf.rack.path(names[store.removed.of_key(outcome.key)[0].pack])]
+            outcome.archived = [
+                shelf.storage.path(names[store.pack_index.of_key(outcome.key)[0].pack])
+            ]

@@ -12,12 +12,12 @@ from openclaw import files
 from openclaw.batching import batched
 from openclaw.config.retention import Retention
 from openclaw.maintenance import directory
-from openclaw.maintenance.directory import File
+from openclaw.maintenance.directory import StoreFile
 from openclaw.migrate.legacy import file_names
 from openclaw.sessions.entry import parse_lineage
 from openclaw.store.contract import Store
-from openclaw.store.packs.pack_store import Shelf
-from openclaw.store.types import Generation, PackInfo, Removed
+from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.types import Generation, PackInfo, PackRecord
 
 
 class Expired(Struct, rename="camel"):
@@ -36,7 +36,9 @@ class DiskBudget(Struct, rename="camel"):
     over_budget: bool
 
 
-def _old_archives(store: Store, found: list[File]) -> Iterator[tuple[File, file_names.Archive]]:
+def _old_archives(
+    store: Store, found: list[StoreFile]
+) -> Iterator[tuple[StoreFile, file_names.Archive]]:
     for file in found:
         archive = file.name.isprintable() and file_names.parse_archive(file.name)
         if archive:
@@ -50,7 +52,7 @@ def _is_archived(store: Store, key: str) -> bool:
     return bool(row and row.flags & flags.ARCHIVED)
 
 
-def _is_expendable(store: Store, record: Removed) -> bool:
+def _is_expendable(store: Store, record: PackRecord) -> bool:
     return not record.archived and not _is_archived(store, record.key)
 
 
@@ -69,23 +71,25 @@ def _loose_generations(
                 yield generation
 
 
-def forget_packed(shelf: Shelf, before: int, *, dry_run: bool) -> int:
+def forget_packed(shelf: PackStore, before: int, *, dry_run: bool) -> int:
     """Destroy what went into packs before a time, and count it."""
     store, count = shelf.store, 0
-    if next(store.removed.newest_first(before), None) is None:
+    if next(store.pack_index.newest_first(before), None) is None:
         return 0
-    for pack in store.removed.packs():
+    for pack in store.pack_index.packs():
         old = (record for record in shelf.records(pack.id) if record.removed_at < before)
         for batch in batched(record for record in old if _is_expendable(store, record)):
             count += len(batch)
             if not dry_run:
-                store.removed.forget(batch)
+                store.pack_index.forget(batch)
     if not dry_run:
-        shelf.tidy(thoroughly=True)
+        shelf.compact(thoroughly=True)
     return count
 
 
-def expire_archives(shelf: Shelf, found: list[File], before: int, *, dry_run: bool) -> Expired:
+def expire_archives(
+    shelf: PackStore, found: list[StoreFile], before: int, *, dry_run: bool
+) -> Expired:
     store = shelf.store
     old_files = [file for file, archive in _old_archives(store, found) if archive.at < before]
     ended = [each for each in store.generations() if each.is_archive and each.ended_at < before]
@@ -100,7 +104,7 @@ def expire_archives(shelf: Shelf, found: list[File], before: int, *, dry_run: bo
 
 
 class Budget:
-    def __init__(self, shelf: Shelf, retention: Retention) -> None:
+    def __init__(self, shelf: PackStore, retention: Retention) -> None:
         assert retention.max_disk_bytes and retention.high_water_bytes
         self._shelf, self._store = shelf, shelf.store
         self._may_destroy = retention.budget_is_set
@@ -146,23 +150,23 @@ class Budget:
         self.result.total_bytes_after = self._used()
         self.result.freed_bytes = max(0, self.result.total_bytes_before - self._used())
 
-    def _archives_and_packs(self) -> list[tuple[File, PackInfo | None]]:
+    def _archives_and_packs(self) -> list[tuple[StoreFile, PackInfo | None]]:
         """Oldest first."""
         by_name = {file.name: file for file in self._found}
         archives = _old_archives(self._store, self._found)
-        dated: list[tuple[int, File, PackInfo | None]] = [
+        dated: list[tuple[int, StoreFile, PackInfo | None]] = [
             (file.modified_at, file, None) for file, archive in archives if archive.reason != "bak"
         ]
-        for pack in self._store.removed.packs():
+        for pack in self._store.pack_index.packs():
             records = self._shelf.records(pack.id)
             if pack.name in by_name and any(_is_expendable(self._store, each) for each in records):
                 dated.append((pack.newest, by_name[pack.name], pack))
         return [(file, pack) for _, file, pack in sorted(dated, key=lambda each: each[0])]
 
-    def _destroy_pack(self, file: File, pack: PackInfo) -> None:
+    def _destroy_pack(self, file: StoreFile, pack: PackInfo) -> None:
         records = self._shelf.records(pack.id)
         for batch in batched(each for each in records if _is_expendable(self._store, each)):
-            self._store.removed.forget(batch)
+            self._store.pack_index.forget(batch)
         self._file_bytes += self._shelf.rewrite([pack]) - file.size
         self._store.release_space()
         self.result.removed_files += 1

@@ -21,61 +21,63 @@ from openclaw.maintenance.export.trajectory_export import Exported, export_traje
 from openclaw.maintenance.truncation import Truncated, truncate
 from openclaw.store.matching import KeyPattern
 from openclaw.store.opening import open_at
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.search import indexing
-from openclaw.store.types import Pace, Removed
+from openclaw.store.types import Pace, PackRecord
 
 # For one store: each key as it was typed, with the keys that it may stand for.
-Named = tuple[Location, dict[str, list[str]]]
+NamedKeys = tuple[Location, dict[str, list[str]]]
 _RECORDS_A_REPORT = 64
 
 
-class Context(Struct):
+class JobContext(Struct):
     settings: Settings
     warn: opening.Warn
-    progress: cleanup.Progress = field(default_factory=cleanup.Progress)
+    progress: cleanup.ProgressCallbacks = field(default_factory=cleanup.ProgressCallbacks)
     pace: Callable[[Location], Pace | None] = lambda _: None
 
     @contextmanager
-    def open(self, location: Location) -> Iterator[Shelf]:
+    def open(self, location: Location) -> Iterator[PackStore]:
         with opening.for_writing(location, self.warn, self.pace(location)) as shelf:
             yield shelf
 
 
-class Cleanup(Struct, tag=True):
+class CleanupJob(Struct, tag="Cleanup"):
     location: Location
     options: cleanup.Options
 
     def locations(self) -> list[Location]:
         return [self.location]
 
-    def perform(self, context: Context) -> cleanup.Summary:
+    def perform(self, context: JobContext) -> cleanup.Summary:
         if opening.is_blank(self.location):
-            return cleanup.of_nothing(self.location, context.settings, self.options)
+            return cleanup.empty_summary(self.location, context.settings, self.options)
         with context.open(self.location) as shelf:
-            sweeps = not opening.is_behind(self.location, context.warn)
+            sweeps = not opening.warn_if_not_imported(self.location, context.warn)
             return cleanup.apply(
                 shelf, context.settings, self.options, context.progress, sweeps=sweeps
             )
 
 
-class Upkeep(Struct, tag=True):
+class BackgroundCleanupJob(Struct, tag=True):
     """What a running gateway does after writes."""
 
     location: Location
     active_keys: tuple[str, ...]
     is_thorough: bool  # with the jobs that are due only now and then
 
-    def perform(self, context: Context) -> cleanup.Upkept:
+    def perform(self, context: JobContext) -> cleanup.BackgroundResult:
         now = clock.now_ms()
         with context.open(self.location) as shelf:
             if self.is_thorough:
-                shelf.store.mail.expire_receipts(now - limits.RECEIPT_DAYS * clock.DAY_MS)
-                shelf.store.traces.expire(now - limits.TRACE_DAYS * clock.DAY_MS)
-            return cleanup.keep_up(shelf, context.settings, now, self.active_keys, self.is_thorough)
+                shelf.store.queues.expire_receipts(now - limits.RECEIPT_DAYS * clock.DAY_MS)
+                shelf.store.trajectories.expire(now - limits.TRACE_DAYS * clock.DAY_MS)
+            return cleanup.apply_in_background(
+                shelf, context.settings, now, self.active_keys, self.is_thorough
+            )
 
 
-class Index(Struct, tag=True):
+class IndexJob(Struct, tag="Index"):
     """It touches no pack, and so takes no maintenance lock."""
 
     location: Location
@@ -83,7 +85,7 @@ class Index(Struct, tag=True):
     def locations(self) -> list[Location]:
         return [self.location]
 
-    def perform(self, context: Context) -> None:
+    def perform(self, context: JobContext) -> None:
         with open_at(self.location) as store:
             store.pace = context.pace(self.location) or store.pace
             indexing.catch_up(store)
@@ -91,13 +93,13 @@ class Index(Struct, tag=True):
             store.release_space(only_if_much=True)
 
 
-class Delete(Struct, tag=True):
+class DeleteJob(Struct, tag="Delete"):
     location: Location
     key: str
     expected_session_id: str | None
     archived_only: bool
 
-    def perform(self, context: Context) -> editing.Outcome:
+    def perform(self, context: JobContext) -> editing.EditResult:
         if opening.is_blank(self.location):
             return editing.not_found(self.key)
         with context.open(self.location) as shelf, _undisturbed(shelf):
@@ -112,7 +114,7 @@ class Delete(Struct, tag=True):
 
 
 @contextmanager
-def _undisturbed(shelf: Shelf) -> Iterator[None]:
+def _undisturbed(shelf: PackStore) -> Iterator[None]:
     """No gateway's write comes between a check and a removal."""
     store = shelf.store
     if shelf.location.url:
@@ -120,24 +122,24 @@ def _undisturbed(shelf: Shelf) -> Iterator[None]:
             store.update([])  # all that they have written is now before the store's revision
             yield
     else:
-        with store.pace.turn() if store.pace else nullcontext():
+        with store.pace.write_lease() if store.pace else nullcontext():
             yield
 
 
-class Truncate(Struct, tag=True):
+class TruncateJob(Struct, tag=True):
     location: Location
     key: str
     max_lines: int
 
-    def perform(self, context: Context) -> Truncated:
+    def perform(self, context: JobContext) -> Truncated:
         if opening.is_blank(self.location):
             return Truncated(True, self.key, False, reason="no session has this key")
         with context.open(self.location) as shelf:
             return truncate(shelf, self.key, self.max_lines, clock.now_ms())
 
 
-class Restore(Struct, tag=True):
-    named: list[Named]
+class RestoreJob(Struct, tag="Restore"):
+    named: list[NamedKeys]
     stores: list[Location]  # to search by `match`
     match: str
     last: bool
@@ -145,7 +147,7 @@ class Restore(Struct, tag=True):
     def locations(self) -> list[Location]:
         return [*self.stores, *(location for location, _ in self.named)]
 
-    def perform(self, context: Context) -> restoring.Restored:
+    def perform(self, context: JobContext) -> restoring.Restored:
         result, pattern = restoring.Restored(), KeyPattern(self.match)
         for location, spellings in self.named:
             if opening.is_blank(location):
@@ -161,7 +163,7 @@ class Restore(Struct, tag=True):
                 records = (
                     restoring.removed_at(shelf, latest) if latest else restoring.everything(shelf)
                 )
-                packs = shelf.store.removed.packs()
+                packs = shelf.store.pack_index.packs()
                 at_most = sum(pack.live for pack in packs if pack.newest >= (latest or 0))
                 records = _counted(records, at_most, context.progress)
                 restoring.restore(shelf, (r for r in records if pattern.matches(r.key)), result)
@@ -169,8 +171,8 @@ class Restore(Struct, tag=True):
 
 
 def _counted(
-    records: Iterable[Removed], total: int, progress: cleanup.Progress
-) -> Iterator[Removed]:
+    records: Iterable[PackRecord], total: int, progress: cleanup.ProgressCallbacks
+) -> Iterator[PackRecord]:
     progress.start(total)
     for number, record in enumerate(records, 1):
         yield record
@@ -179,10 +181,10 @@ def _counted(
 
 
 def _named_records(
-    shelf: Shelf, spellings: dict[str, list[str]], result: restoring.Restored
-) -> list[Removed]:
-    index = shelf.store.removed
-    records: dict[tuple[int, int], Removed] = {}
+    shelf: PackStore, spellings: dict[str, list[str]], result: restoring.Restored
+) -> list[PackRecord]:
+    index = shelf.store.pack_index
+    records: dict[tuple[int, int], PackRecord] = {}
     for typed, keys in spellings.items():
         found = next(filter(None, map(index.of_key, [*keys, typed])), None)
         found = found or index.of_session_ids([typed])
@@ -191,7 +193,7 @@ def _named_records(
     return restoring.best_first(records.values())
 
 
-def _latest_cleanup(stores: list[Location], context: Context) -> int:
+def _latest_cleanup(stores: list[Location], context: JobContext) -> int:
     """One cleanup may have spanned the stores, and left some of them alone."""
     latest = 0
     for location in stores:
@@ -202,8 +204,8 @@ def _latest_cleanup(stores: list[Location], context: Context) -> int:
     return latest
 
 
-class Purge(Struct, tag=True):
-    named: list[Named]
+class PurgeJob(Struct, tag="Purge"):
+    named: list[NamedKeys]
     stores: list[Location]  # whose packs or import archive to erase
     older_than_ms: int | None
     import_archive: bool
@@ -212,7 +214,7 @@ class Purge(Struct, tag=True):
     def locations(self) -> list[Location]:
         return [*self.stores, *(location for location, _ in self.named)]
 
-    def perform(self, context: Context) -> purging.Purged:
+    def perform(self, context: JobContext) -> purging.Purged:
         result, dry_run = purging.Purged(), self.dry_run
         progress = context.progress
         for location, spellings in self.named:
@@ -242,14 +244,14 @@ class Purge(Struct, tag=True):
         return result
 
 
-class ExportTrajectory(Struct, tag=True):
+class ExportTrajectoryJob(Struct, tag=True):
     location: Location
     key: str
     workspace: str
     name: str | None
     paths: Paths
 
-    def perform(self, context: Context) -> Exported:
+    def perform(self, context: JobContext) -> Exported:
         with opening.one_session(self.location, [self.key], context.warn) as session:
             if session is None:
                 raise NotFoundError(f"there is no session {self.key}")
@@ -257,4 +259,13 @@ class ExportTrajectory(Struct, tag=True):
             return export_trajectory(session, self.workspace, self.name, self.paths)
 
 
-Operation = ExportTrajectory | Cleanup | Upkeep | Index | Delete | Truncate | Restore | Purge
+Job = (
+    ExportTrajectoryJob
+    | CleanupJob
+    | BackgroundCleanupJob
+    | IndexJob
+    | DeleteJob
+    | TruncateJob
+    | RestoreJob
+    | PurgeJob
+)

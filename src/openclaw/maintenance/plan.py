@@ -34,7 +34,7 @@ _ACTIONS = {
 }
 
 
-class Request(Struct, frozen=True):
+class PlanRequest(Struct, frozen=True):
     agent_id: str
     now: int
     active_keys: tuple[str, ...] = ()
@@ -66,22 +66,22 @@ class Plan:
         return self._selection.removed()
 
 
-class Tally(Struct):
+class LabelCount(Struct):
     label: str | None  # None for all sessions that have none
     kept: int
     removed: int
 
 
-def by_label(store: Store, plan: Plan) -> list[Tally]:
+def by_label(store: Store, plan: Plan) -> list[LabelCount]:
     """In the order of the labels, and then the sessions without one."""
     counts: Counter[tuple[str, bool]] = Counter()
     for row in store.rows(Query(with_flags=flags.LABELLED)):
         counts[(parse_entry(row.entry).label or "").strip(), plan.keeps(row.id)] += 1
     labels = sorted({label for label, _ in counts} - {""})
-    tallies = [Tally(label, counts[label, True], counts[label, False]) for label in labels]
+    tallies = [LabelCount(label, counts[label, True], counts[label, False]) for label in labels]
     kept = plan.counts[KEEP] - sum(each.kept for each in tallies)
     removed = plan.rows_before - plan.counts[KEEP] - sum(each.removed for each in tallies)
-    return tallies + [Tally(None, kept, removed)] * bool(kept or removed)
+    return tallies + [LabelCount(None, kept, removed)] * bool(kept or removed)
 
 
 def is_due(store: Store, retention: Retention, now: int) -> bool:
@@ -97,7 +97,7 @@ def is_due(store: Store, retention: Retention, now: int) -> bool:
     return any(at is not None and at < cutoff for at in oldest)
 
 
-def make_plan(store: Store, settings: Settings, request: Request) -> Plan:
+def make_plan(store: Store, settings: Settings, request: PlanRequest) -> Plan:
     retention = settings.session.maintenance.retention
     with store.snapshot():
         columns = store.columns()
@@ -116,7 +116,7 @@ def make_plan(store: Store, settings: Settings, request: Request) -> Plan:
 
 
 def _prune(
-    store: Store, selection: prune.Selection, retention: Retention, request: Request
+    store: Store, selection: prune.Selection, retention: Retention, request: PlanRequest
 ) -> None:
     too_many = retention.cap_trigger if request.after_write else retention.max_entries + 1
     rules = _match_rules(store, selection, retention) if retention.rules else None

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from openclaw.config.paths import Location
 from openclaw.maintenance import cleanup
-from openclaw.maintenance.jobs import Context
-from openclaw.maintenance.plan import Tally, by_label
+from openclaw.maintenance.jobs import JobContext
+from openclaw.maintenance.plan import LabelCount, by_label
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.types import Query
 
@@ -22,21 +22,21 @@ class Example(Struct, rename="camel"):
     updated_at: int
 
 
-class Outlook(Struct, rename="camel"):
+class CleanupPreview(Struct, rename="camel"):
     summary: cleanup.Summary
     actions: dict[str, int]
-    labels: list[Tally]  # those that lose the most
+    labels: list[LabelCount]  # those that lose the most
     labels_left_out: int
     examples: list[Example]  # the newest that would go
 
 
-class Foresee(Struct, tag=True):
+class PreviewCleanup(Struct, tag=True):
     """A job for the gateway's helper process. It writes nothing."""
 
     location: Location
     options: cleanup.Options
 
-    def perform(self, context: Context) -> Outlook:
+    def perform(self, context: JobContext) -> CleanupPreview:
         previewed = cleanup.preview(self.location, context.settings, self.options, context.warn)
         with previewed as (summary, plan, store):
             tallies = by_label(store, plan)
@@ -46,4 +46,4 @@ class Foresee(Struct, tag=True):
                 Example(row.key, parse_entry(row.entry).label, plan.action(row.id), row.updated_at)
                 for row in (store.rows(Query(ids=going), _EXAMPLES_MAX) if going else ())
             ]
-        return Outlook(summary, plan.counts, shown, len(tallies) - len(shown), examples)
+        return CleanupPreview(summary, plan.counts, shown, len(tallies) - len(shown), examples)

@@ -9,15 +9,15 @@ from openclaw import files
 from openclaw.errors import StoreError
 from openclaw.maintenance import expiry
 from openclaw.migrate.legacy import file_names, import_archive
-from openclaw.migrate.legacy.erasure import Traces
+from openclaw.migrate.legacy.erasure import LegacyCopies
 from openclaw.migrate.losses import unknown_runs
 from openclaw.sessions.entry import Entry, parse_entry
 from openclaw.store.locating import in_files, locate
 from openclaw.store.packs import reasons
 from openclaw.store.packs.damage import DAMAGED_SUFFIX, pack_problems
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.packs.storage import pack_names
-from openclaw.store.types import Query, Removed
+from openclaw.store.types import PackRecord, Query
 
 KEY_STEPS = 5  # that `purge_keys` reports
 
@@ -31,7 +31,7 @@ class Purged(Struct, rename="camel"):
 
 
 def purge_keys(
-    shelf: Shelf,
+    shelf: PackStore,
     keys: Sequence[str],
     result: Purged,
     advance: Callable[[int], None] = lambda _: None,
@@ -40,52 +40,52 @@ def purge_keys(
 ) -> None:
     """Run again after an interruption, it finishes the job."""
     store = shelf.store
-    traces = Traces(shelf.location, set(keys))
+    copies = LegacyCopies(shelf.location, set(keys))
     live = list(filter(None, map(store.session, keys)))
-    records = [record for key in keys for record in store.removed.of_key(key)]
-    found = traces.keys | {each.key for each in live} | {each.key for each in records}
+    records = [record for key in keys for record in store.pack_index.of_key(key)]
+    found = copies.keys | {each.key for each in live} | {each.key for each in records}
     result.purged += [key for key in keys if key in found]
     result.not_found += [key for key in keys if key not in found]
     session_ids = {each.session_id for session in live for each in session.transcripts}
     session_ids.update(record.session_id for record in records)
-    stems = {stem: session_id for session_id, each in traces.stems.items() for stem in each}
+    stems = {stem: session_id for session_id, each in copies.stems.items() for stem in each}
     stems.update(_file_of(parse_entry(session.entry.narrow)) for session in live)
     for _, packed in shelf.readable(records):
         session_ids.update(each.session_id for each in packed.session.transcripts)
         stems.update([_file_of(parse_entry(packed.session.entry.narrow))])
         shelf.close_packs()
-    session_ids.update(traces.stems)
+    session_ids.update(copies.stems)
     advance(1)
     strays, sharers = _namesakes(shelf, session_ids, set(keys))
     users, children = _relatives(shelf, stems, set(keys))
     sharers |= users
     result.may_still_hold += [f"the session {key}, a sub-agent or fork of it" for key in children]
     result.may_still_hold += [f"the session {key}, which shares a transcript" for key in sharers]
-    result.may_still_hold += [f"{path}, which is damaged" for path in traces.damaged]
+    result.may_still_hold += [f"{path}, which is damaged" for path in copies.damaged]
     result.may_still_hold += _other_copies(shelf)
     advance(1)
     if dry_run:
         return
     # The files first: the store is what tells a second run which of them to look for.
-    traces.erase(session_ids - set(sharers.values()))
+    copies.erase(session_ids - set(sharers.values()))
     result.may_still_hold += [
-        f"{path}, which a link or pointer names" for path in dict.fromkeys(traces.outside)
+        f"{path}, which a link or pointer names" for path in dict.fromkeys(copies.outside)
     ]
     advance(1)
     with store.transaction():
         ids = store.live_ids(keys)  # a gateway may have written or revived one meanwhile
         store.remove(ids, None)
-        store.mail.erase(keys)
-        store.removed.forget(records + strays)
-        store.removed.release_keys(ids)
-    shelf.tidy(thoroughly=True)
+        store.queues.erase(keys)
+        store.pack_index.forget(records + strays)
+        store.pack_index.release_keys(ids)
+    shelf.compact(thoroughly=True)
     result.may_still_hold += _not_rewritten(shelf)
     advance(1)
     result.may_still_hold += _compact(shelf)
     advance(1)
 
 
-def _compact(shelf: Shelf) -> list[str]:
+def _compact(shelf: PackStore) -> list[str]:
     """The database's pages may still hold what was deleted from them."""
     if shelf.store.compact():
         return []
@@ -94,20 +94,20 @@ def _compact(shelf: Shelf) -> list[str]:
     return [f"{shelf.store.path}, which a program is reading: purge again when that has ended"]
 
 
-def _not_rewritten(shelf: Shelf) -> list[str]:
-    packs = (pack for pack in shelf.store.removed.packs() if pack.live < pack.records)
-    return [f"{shelf.rack.path(pack.name)}, which is damaged" for pack in packs]
+def _not_rewritten(shelf: PackStore) -> list[str]:
+    packs = (pack for pack in shelf.store.pack_index.packs() if pack.live < pack.records)
+    return [f"{shelf.storage.path(pack.name)}, which is damaged" for pack in packs]
 
 
 def _namesakes(
-    shelf: Shelf, session_ids: set[str], keys: set[str]
-) -> tuple[list[Removed], dict[str, str]]:
+    shelf: PackStore, session_ids: set[str], keys: set[str]
+) -> tuple[list[PackRecord], dict[str, str]]:
     """Packed copies of these ids that have no key of their own, and other keys that use one."""
     store, strays = shelf.store, []
     sharers: dict[str, str] = {}
     for session_id in session_ids:
         sharers |= {key: session_id for key in store.keys_using(session_id) if key not in keys}
-    for record in store.removed.of_session_ids(list(session_ids)):
+    for record in store.pack_index.of_session_ids(list(session_ids)):
         if record.key in keys:
             continue
         if record.reason == reasons.FILE or ":recovered:" in record.key:
@@ -124,7 +124,7 @@ def _file_of(entry: Entry) -> tuple[str, str]:
 
 
 def _relatives(
-    shelf: Shelf, stems: dict[str, str], keys: set[str]
+    shelf: PackStore, stems: dict[str, str], keys: set[str]
 ) -> tuple[dict[str, str], list[str]]:
     """Other keys that read one of these files, with the id that `stems` gives; and children."""
     users: dict[str, str] = {}
@@ -141,15 +141,15 @@ def _relatives(
     return users, list(children)
 
 
-def _entries(shelf: Shelf) -> Iterator[tuple[str, bytes]]:
+def _entries(shelf: PackStore) -> Iterator[tuple[str, bytes]]:
     yield from ((row.key, row.entry) for row in shelf.store.rows(Query()))
-    for pack in shelf.store.removed.packs():
+    for pack in shelf.store.pack_index.packs():
         records = (each for each in shelf.records(pack.id) if each.reason != reasons.FILE)
         yield from ((each.key, got.session.entry.narrow) for each, got in shelf.readable(records))
         shelf.close_packs()
 
 
-def _other_copies(shelf: Shelf) -> Iterator[str]:
+def _other_copies(shelf: PackStore) -> Iterator[str]:
     location = shelf.location
     if foreign := locate(location).foreign:
         yield f"Node's database {foreign} and its cold archives, which are never written to"
@@ -162,13 +162,13 @@ def _other_copies(shelf: Shelf) -> Iterator[str]:
         if (copied := in_files(location)).exists:
             yield f"the SQLite store {copied.ours}, and its packs"
         return
-    known = {pack.name for pack in shelf.store.removed.packs()}
+    known = {pack.name for pack in shelf.store.pack_index.packs()}
     names = [name for name in pack_names(location) if name not in known]
     names += [name + DAMAGED_SUFFIX for name in pack_names(location, DAMAGED_SUFFIX)]
     yield from (f"{shelf.path(name)}, which is damaged" for name in names)
 
 
-def purge_packs(shelf: Shelf, before: int, result: Purged, *, dry_run: bool) -> None:
+def purge_packs(shelf: PackStore, before: int, result: Purged, *, dry_run: bool) -> None:
     size = shelf.size_bytes()
     count = expiry.forget_packed(shelf, before, dry_run=dry_run)
     if count and not dry_run:
@@ -177,7 +177,7 @@ def purge_packs(shelf: Shelf, before: int, result: Purged, *, dry_run: bool) -> 
     result.freed_bytes += size - shelf.size_bytes()
 
 
-def purge_import_archive(shelf: Shelf, result: Purged, *, dry_run: bool) -> None:
+def purge_import_archive(shelf: PackStore, result: Purged, *, dry_run: bool) -> None:
     store, runs = shelf.store, import_archive.runs(shelf.location)
     if runs and (unknown_runs(shelf.location, store) or store.check() != "ok"):
         raise StoreError(

@@ -6,10 +6,10 @@ from typing import Any
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
 from openclaw.store.packs import reasons
-from openclaw.store.types import Removed
+from openclaw.store.types import PackRecord
 
 
-def describe(agent_id: str, record: Removed) -> dict[str, Any]:
+def describe(agent_id: str, record: PackRecord) -> dict[str, Any]:
     return {
         "key": record.key,
         "agentId": agent_id,
@@ -25,7 +25,7 @@ def newest(agent_id: str, pattern: KeyPattern, count: int, store: Store) -> list
     with store.snapshot():
         records = (
             each
-            for each in store.removed.newest_first()
+            for each in store.pack_index.newest_first()
             if each.reason != reasons.FILE and pattern.matches(each.key)
         )
         return [describe(agent_id, each) for each in islice(records, count)]

@@ -8,11 +8,11 @@ from _fastcore import jsonl
 from openclaw import limits
 from openclaw.errors import CorruptStoreError
 from openclaw.maintenance import directory
-from openclaw.store.merging import Arrival, Intake
+from openclaw.store.merging import IncomingSession, SessionMerger
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed
-from openclaw.store.packs.pack_store import Shelf
-from openclaw.store.types import Query, Removed
+from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.types import PackRecord, Query
 
 
 class Restored(Struct, rename="camel"):
@@ -23,22 +23,22 @@ class Restored(Struct, rename="camel"):
     not_found: list[str] = []
 
 
-def latest_cleanup(shelf: Shelf) -> int | None:
-    return shelf.store.removed.latest(reasons.BY_CLEANUP)
+def latest_cleanup(shelf: PackStore) -> int | None:
+    return shelf.store.pack_index.latest(reasons.BY_CLEANUP)
 
 
-def removed_at(shelf: Shelf, at: int) -> Iterator[Removed]:
+def removed_at(shelf: PackStore, at: int) -> Iterator[PackRecord]:
     """What one cleanup removed."""
-    for pack in shelf.store.removed.packs():
+    for pack in shelf.store.pack_index.packs():
         if pack.newest >= at:
             for record in shelf.records(pack.id):
                 if record.removed_at == at and record.reason in reasons.BY_CLEANUP:
                     yield record
 
 
-def everything(shelf: Shelf) -> Iterator[Removed]:
+def everything(shelf: PackStore) -> Iterator[PackRecord]:
     """In an order that keeps to the rule of `best_first`, without holding all in memory."""
-    index, seen = shelf.store.removed, jsonl.Seen()
+    index, seen = shelf.store.pack_index, jsonl.Seen()
     packs = index.packs()[::-1]
     keys = (record.key for pack in packs for record in shelf.records(pack.id))
     repeated = dict.fromkeys(key for key in keys if not seen.add(key))
@@ -48,20 +48,20 @@ def everything(shelf: Shelf) -> Iterator[Removed]:
         yield from best_first(index.of_key(key))
 
 
-def best_first(records: Iterable[Removed]) -> list[Removed]:
+def best_first(records: Iterable[PackRecord]) -> list[PackRecord]:
     """The first of a key becomes live, and old archives have the least claim to that."""
     return sorted(
         records, key=lambda r: (r.reason in reasons.LEFTOVERS, -r.updated_at, -r.removed_at)
     )
 
 
-def restore(shelf: Shelf, records: Iterable[Removed], result: Restored) -> None:
-    shelf.store.expect(sum(pack.live for pack in shelf.store.removed.packs()))
+def restore(shelf: PackStore, records: Iterable[PackRecord], result: Restored) -> None:
+    shelf.store.size_cache_for(sum(pack.live for pack in shelf.store.pack_index.packs()))
     lost: list[str] = []
     source = shelf.readable(records, lost.append)
     while _restore_some(shelf, source, result):
         shelf.close_packs()
-    shelf.tidy()
+    shelf.compact()
     shelf.store.release_space()
     if lost:
         raise CorruptStoreError(
@@ -70,12 +70,12 @@ def restore(shelf: Shelf, records: Iterable[Removed], result: Restored) -> None:
 
 
 def _restore_some(
-    shelf: Shelf, records: Iterator[tuple[Removed, Packed]], result: Restored
+    shelf: PackStore, records: Iterator[tuple[PackRecord, Packed]], result: Restored
 ) -> bool:
     """One transaction's worth. True if there may be more."""
     store = shelf.store
-    intake = Intake(store, restoring=True)
-    done: list[Removed] = []
+    merger = SessionMerger(store, restoring=True)
+    done: list[PackRecord] = []
     arrived = 0
     has_more = False
     rows_max = store.pace.rows if store.pace else limits.REMOVAL_ROWS_MIN
@@ -84,7 +84,7 @@ def _restore_some(
         for record, packed in records:
             session = packed.session
             if record.reason != reasons.FILE:
-                intake.add(Arrival(session))
+                merger.add(IncomingSession(session))
                 arrived += 1
             elif directory.put_back(shelf.location, session):
                 result.files += 1
@@ -94,17 +94,17 @@ def _restore_some(
             done.append(record)
             if has_more := len(done) >= rows_max or shelf.many_open:
                 break
-        intake.flush()
-        store.removed.forget(done)
+        merger.flush()
+        store.pack_index.forget(done)
         revived = store.count(Query()) - live_before
     result.sessions += revived
     result.earlier_generations += arrived - revived
     return has_more
 
 
-def revive(shelf: Shelf, key: str) -> bool:
+def revive(shelf: PackStore, key: str) -> bool:
     """Before a write: bring back a session that only age or the cap removed."""
-    record = shelf.dormant(key)
+    record = shelf.evicted(key)
     if record is None or shelf.store.get(key):
         return False
     _restore_some(shelf, iter([(record, shelf.read(record))]), Restored())

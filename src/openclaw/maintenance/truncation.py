@@ -12,7 +12,7 @@ from openclaw.sessions import jsontext
 from openclaw.sessions.events import parse_event
 from openclaw.store.chunks import Generated, Stream
 from openclaw.store.entries import StoredEntry
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Transcript
 
 _STALE_COUNTS = dict.fromkeys(("inputTokens", "outputTokens", "totalTokens", "totalTokensFresh"))
@@ -27,7 +27,7 @@ class Truncated(Struct, omit_defaults=True):
     reason: str | None = None
 
 
-def truncate(shelf: Shelf, key: str, max_lines: int, now: int) -> Truncated:
+def truncate(shelf: PackStore, key: str, max_lines: int, now: int) -> Truncated:
     """The header counts as a line. The uncut transcript stays as an earlier generation too."""
     store = shelf.store
     revive(shelf, key)
@@ -52,11 +52,13 @@ def truncate(shelf: Shelf, key: str, max_lines: int, now: int) -> Truncated:
         cut = replace(latest.current, events=events, ref=None)
         entry = StoredEntry(narrow, latest.entry.bulky)
         earlier = [*latest.earlier, whole]
-        store.adopt([replace(latest, updated_at=now, entry=entry, current=cut, earlier=earlier)])
+        store.put_sessions(
+            [replace(latest, updated_at=now, entry=entry, current=cut, earlier=earlier)]
+        )
     return Truncated(True, key, True, len(lines), path)
 
 
-def _archive(shelf: Shelf, transcript: Transcript, now: int) -> str:
+def _archive(shelf: PackStore, transcript: Transcript, now: int) -> str:
     stem = file_names.safe(transcript.session_id)
     path = shelf.path(f"{stem}.jsonl.bak.{clock.file_stamp(now)}.zst")
     with files.publish(path) as file:

@@ -54,7 +54,7 @@ class StoreUsage(Struct, rename="camel"):
 
 def measure(store: Store, location: Location) -> StoreUsage:
     with store.snapshot():
-        inside, space, packs = store.usage(_LARGEST), store.space(), store.removed.packs()
+        inside, space, packs = store.usage(_LARGEST), store.space(), store.pack_index.packs()
         sessions = store.count(Query())
     found = directory.scan(location)
     pack_bytes = sum(file.size for file in found if is_pack_name(location, file.name))

@@ -19,16 +19,16 @@ from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import file_names, import_archive
 from openclaw.migrate.legacy.leftovers import copy_prompts
 from openclaw.migrate.legacy.source import LegacySource
-from openclaw.migrate.report import Report, reporting
-from openclaw.migrate.source import Advance, Source
+from openclaw.migrate.report import StoreReport, reporting
+from openclaw.migrate.source import Advance, ImportSource
 from openclaw.migrate.sources import open_sources
 from openclaw.migrate.verification import Verifier
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
-from openclaw.store.merging import Arrival, Intake, covers
+from openclaw.store.merging import IncomingSession, SessionMerger, covers
 from openclaw.store.opening import create_at, locked, open_at
 from openclaw.store.packs.format import Packed
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Query, Session
 
 # Stores shrink to about a third. Running out later is safe too, only slower to find out.
@@ -46,7 +46,7 @@ class ImportRun(Struct):
     lists_files: bool = False  # name every moved file in the report
 
 
-def import_store(origin: Location, target: Location, run: ImportRun) -> Report:
+def import_store(origin: Location, target: Location, run: ImportRun) -> StoreReport:
     """With two locations this is a copy, and the origin stays untouched."""
     with reporting(target) as (report, findings), ExitStack() as stack:
         report.store_path = origin.index
@@ -67,7 +67,12 @@ def import_store(origin: Location, target: Location, run: ImportRun) -> Report:
 
 class _Import:
     def __init__(
-        self, origin: Location, target: Location, run: ImportRun, report: Report, findings: Findings
+        self,
+        origin: Location,
+        target: Location,
+        run: ImportRun,
+        report: StoreReport,
+        findings: Findings,
     ) -> None:
         self._origin, self._target, self._run = origin, target, run
         self._report, self._findings = report, findings
@@ -81,7 +86,7 @@ class _Import:
             self._report.is_target = True
             self._move(run, None)
 
-    def take(self, sources: Sequence[Source]) -> None:
+    def take(self, sources: Sequence[ImportSource]) -> None:
         databases = locate(self._target)
         if databases.exists:
             with open_at(self._target) as store:
@@ -95,15 +100,15 @@ class _Import:
         # A transcript file can change while its index does not, so only a database has a state.
         states = [self._state_of(each) for each in sources if not isinstance(each, LegacySource)]
         with (open_at if databases.exists else create_at)(self._target) as store:
-            store.expect(size // _LEAN_SESSION_BYTES)
-            with Shelf(store, self._target) as shelf:
+            store.size_cache_for(size // _LEAN_SESSION_BYTES)
+            with PackStore(store, self._target) as shelf:
                 self._store_sessions(sources, shelf)
-        with open_at(self._target) as store, Shelf(store, self._target) as shelf:
+        with open_at(self._target) as store, PackStore(store, self._target) as shelf:
             self._verifier.verify(store, self._findings)
             for problem in shelf.reconcile():
                 self._findings.add("pack_unreadable", problem)
             shelf.add(self._new_leftovers(sources, shelf))
-            shelf.tidy()
+            shelf.compact()
             self._report.sqlite_entries = store.count(Query())
             if not self._findings.issues:
                 self._marks += b"".join(states)
@@ -126,15 +131,15 @@ class _Import:
                 f"{free >> 20} MiB are free: free some space, or import elsewhere with --from"
             )
 
-    def _stays(self, source: Source) -> bool:
+    def _stays(self, source: ImportSource) -> bool:
         """A source that will be met again must not bring back what was since deleted here."""
         return self._is_copy or not isinstance(source, LegacySource)
 
-    def _state_of(self, source: Source) -> bytes:
+    def _state_of(self, source: ImportSource) -> bytes:
         paths = filter(files.size_of, (source.path, source.path + "-wal"))
         return _mark(*((each.st_size, each.st_mtime_ns) for each in map(os.stat, paths)))
 
-    def _is_news(self, source: Source, session: Session, store: Store) -> bool:
+    def _is_new(self, source: ImportSource, session: Session, store: Store) -> bool:
         if not self._stays(source):
             return True
         sizes = [(each.session_id, each.events.count()) for each in session.transcripts]
@@ -145,34 +150,34 @@ class _Import:
             return True
         return store.has_mark(_mark(_INCOMPLETE, session.key)) and bool(store.get(session.key))
 
-    def _store_sessions(self, sources: Sequence[Source], shelf: Shelf) -> None:
-        intake = Intake(shelf.store, is_packed=shelf.holds, on_stored=self._verifier.expect)
-        reserved: list[Arrival] = []
+    def _store_sessions(self, sources: Sequence[ImportSource], shelf: PackStore) -> None:
+        merger = SessionMerger(shelf.store, is_packed=shelf.holds, on_stored=self._verifier.expect)
+        reserved: list[IncomingSession] = []
         for source in sources:
-            for arrival in source.entries():
+            for incoming in source.entries():
                 self._report.legacy_entries += 1
-                source.attach(arrival.session)
-                if not self._is_news(source, arrival.session, shelf.store):
+                source.attach(incoming.session)
+                if not self._is_new(source, incoming.session, shelf.store):
                     continue
-                if arrival.session.flags & flags.INCOGNITO:
-                    reserved.append(arrival)
+                if incoming.session.flags & flags.INCOGNITO:
+                    reserved.append(incoming)
                 else:
-                    intake.add(arrival)
-        intake.flush()
+                    merger.add(incoming)
+        merger.flush()
         reserved_keys.rename([each.session for each in reserved], shelf.store, self._findings)
-        for arrival in reserved:
-            intake.add(arrival)
-        intake.flush()
-        self._report.imported_entries = intake.entries
-        self._report.imported_transcript_events = intake.events
+        for incoming in reserved:
+            merger.add(incoming)
+        merger.flush()
+        self._report.imported_entries = merger.entries
+        self._report.imported_transcript_events = merger.events
 
-    def _new_leftovers(self, sources: Sequence[Source], shelf: Shelf) -> Iterator[Packed]:
+    def _new_leftovers(self, sources: Sequence[ImportSource], shelf: PackStore) -> Iterator[Packed]:
         for source in sources:
             for packed in source.leftovers():
                 session = packed.session
                 live = shelf.store.session(session.key)
                 is_there = (live and covers(live, session)) or shelf.holds(session)
-                if self._is_news(source, session, shelf.store) and not is_there:
+                if self._is_new(source, session, shelf.store) and not is_there:
                     self._report.packed_transcripts += 1
                     yield packed
 

@@ -10,7 +10,7 @@ from openclaw.store.chunks import Sealed, Stream
 from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
 from openclaw.store.locating import Databases
-from openclaw.store.merging import Intake
+from openclaw.store.merging import SessionMerger
 from openclaw.store.sqlite.store import scratch_store
 from openclaw.store.types import Session, Transcript
 
@@ -25,17 +25,17 @@ def view(
     """
     with open_sources(location, databases, findings) as sources:
         with scratch_store(sources[-1].path if sources else databases.ours) as store:
-            intake = Intake(store)
+            merger = SessionMerger(store)
             for source in sources:
-                for arrival in source.entries():
-                    session = arrival.session
+                for incoming in source.entries():
+                    session = incoming.session
                     if probe_messages:
                         source.attach(session)
                         opening = _up_to_a_message(session.current.events)
                         session.current = Transcript(session.current.session_id, opening)
                     session.entry, session.earlier = StoredEntry(session.entry.narrow), ()
-                    intake.add(arrival)
-            intake.flush()
+                    merger.add(incoming)
+            merger.flush()
             yield store, bool(sources)
 
 
@@ -48,12 +48,12 @@ def whole_view(location: Location, databases: Databases, findings: Findings) -> 
     """All its sessions in a scratch store, as an import would leave them."""
     with open_sources(location, databases, findings, lambda _: None) as sources:
         with scratch_store(databases.ours) as store:
-            intake = Intake(store)
+            merger = SessionMerger(store)
             for source in sources:
-                for arrival in source.entries():
-                    source.attach(arrival.session)
-                    intake.add(arrival)
-            intake.flush()
+                for incoming in source.entries():
+                    source.attach(incoming.session)
+                    merger.add(incoming)
+            merger.flush()
             yield store
 
 
@@ -65,9 +65,9 @@ def find(
     with open_sources(location, databases, findings) as sources:
         found: dict[str, Session] = {}
         for source in sources:
-            for arrival in source.entries():
-                key = arrival.session.key
-                if key in keys and (key not in found or arrival.takes_over(found[key])):
-                    found[key] = arrival.session
-                    source.attach(arrival.session)
+            for incoming in source.entries():
+                key = incoming.session.key
+                if key in keys and (key not in found or incoming.takes_over(found[key])):
+                    found[key] = incoming.session
+                    source.attach(incoming.session)
         yield next((found[key] for key in keys if key in found), None)

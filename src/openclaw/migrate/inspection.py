@@ -10,14 +10,14 @@ from openclaw.config.paths import Location
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy.source import LegacySource
 from openclaw.migrate.losses import lost_database
-from openclaw.migrate.report import DbStats, LargeSession, Report, reporting
-from openclaw.migrate.source import Source
+from openclaw.migrate.report import DbStats, LargeSession, StoreReport, reporting
+from openclaw.migrate.source import ImportSource
 from openclaw.migrate.sources import open_sources
 from openclaw.store.locating import locate
 from openclaw.store.merging import covers
 from openclaw.store.opening import open_at
 from openclaw.store.packs.damage import pack_problems
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Query, Session
 
 _LARGEST = 5
@@ -26,15 +26,15 @@ _RECOVER = "run `openclaw doctor --session-sqlite recover`"
 
 @contextmanager
 def _both_sides(
-    origin: Location, target: Location, report: Report, findings: Findings, *, thoroughly: bool
-) -> Iterator[tuple[list[Source], Shelf | None]]:
+    origin: Location, target: Location, report: StoreReport, findings: Findings, *, thoroughly: bool
+) -> Iterator[tuple[list[ImportSource], PackStore | None]]:
     with ExitStack() as stack:
         _check_for_losses(target, findings, thoroughly=thoroughly)
         databases, shelf = locate(target), None
         report.store_path, report.sqlite_path = origin.index, databases.ours
         if databases.exists:
             store = stack.enter_context(open_at(target))
-            shelf = stack.enter_context(Shelf(store, target))
+            shelf = stack.enter_context(PackStore(store, target))
             report.sqlite_entries = store.count(Query())
         opened = open_sources(origin, locate(origin), findings, lambda _: None)
         sources = stack.enter_context(opened)
@@ -48,12 +48,12 @@ def _check_for_losses(location: Location, findings: Findings, *, thoroughly: boo
         if problem := lost_database(location):
             findings.add("sqlite_lost", f"{problem}: restore a backup, or {_RECOVER}")
         if locate(location).exists:
-            with open_at(location) as store, Shelf(store, location) as shelf:
+            with open_at(location) as store, PackStore(store, location) as shelf:
                 for problem in pack_problems(shelf, thoroughly=thoroughly):
                     findings.add("pack_unreadable", f"{problem}: put a copy there, or {_RECOVER}")
 
 
-def inspect(origin: Location, target: Location) -> Report:
+def inspect(origin: Location, target: Location) -> StoreReport:
     with reporting(target) as (report, findings):
         with _both_sides(origin, target, report, findings, thoroughly=True) as (sources, shelf):
             report.legacy_entries = sum(1 for source in sources for _ in source.entries())
@@ -63,7 +63,7 @@ def inspect(origin: Location, target: Location) -> Report:
     return report
 
 
-def _stats(shelf: Shelf, findings: Findings) -> DbStats:
+def _stats(shelf: PackStore, findings: Findings) -> DbStats:
     store = shelf.store
     space, verdict = store.space(), store.check()
     if verdict != "ok":
@@ -73,20 +73,20 @@ def _stats(shelf: Shelf, findings: Findings) -> DbStats:
     return DbStats(space.database_bytes, space.wal_bytes, verdict, largest)
 
 
-def dry_run(origin: Location, target: Location) -> Report:
+def dry_run(origin: Location, target: Location) -> StoreReport:
     return _read_all(origin, target, compare=False)
 
 
-def validate(origin: Location, target: Location) -> Report:
+def validate(origin: Location, target: Location) -> StoreReport:
     return _read_all(origin, target, compare=True)
 
 
-def _read_all(origin: Location, target: Location, *, compare: bool) -> Report:
+def _read_all(origin: Location, target: Location, *, compare: bool) -> StoreReport:
     with reporting(target) as (report, findings):
         with _both_sides(origin, target, report, findings, thoroughly=compare) as (sources, shelf):
             for source in sources:
-                for arrival in source.entries():
-                    session = arrival.session
+                for incoming in source.entries():
+                    session = incoming.session
                     source.attach(session)
                     report.legacy_entries += 1
                     events = sum(each.events.count() for each in session.transcripts)
@@ -99,7 +99,7 @@ def _read_all(origin: Location, target: Location, *, compare: bool) -> Report:
     return report
 
 
-def _is_stored(session: Session, shelf: Shelf | None, findings: Findings) -> bool:
+def _is_stored(session: Session, shelf: PackStore | None, findings: Findings) -> bool:
     key, session_id = session.key, session.current.session_id
     if shelf and session.flags & flags.INCOGNITO:
         key = next(iter(shelf.store.keys_using(session_id)), key)  # it was renamed

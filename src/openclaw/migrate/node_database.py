@@ -30,7 +30,7 @@ from openclaw.sessions import jsontext
 from openclaw.sessions.entry import Entry, parse_entry
 from openclaw.store.chunks import Stream, reblock, zstd
 from openclaw.store.entries import EntrySplitter
-from openclaw.store.merging import Arrival
+from openclaw.store.merging import IncomingSession
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed
 from openclaw.store.sqlite.connection import connect_untouched
@@ -115,7 +115,7 @@ class NodeDatabase:
             if table in self._tables:
                 yield from self._db.execute(query.replace("{}", table), arguments)
 
-    def entries(self) -> Iterator[Arrival]:
+    def entries(self) -> Iterator[IncomingSession]:
         splitter = EntrySplitter()
         query = (
             "SELECT session_key, current_session_id, CAST(entry_json AS BLOB), updated_at FROM {}"
@@ -137,7 +137,7 @@ class NodeDatabase:
             self._listed.add(spelling)
             if key != spelling:
                 self._spellings[key] = spelling
-            yield Arrival(to_session(key, stored, entry, self.now, self.findings))
+            yield IncomingSession(to_session(key, stored, entry, self.now, self.findings))
 
     def attach(self, session: Session) -> None:
         key, current = session.key, session.current.session_id

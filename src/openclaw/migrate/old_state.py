@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 
 from openclaw.config.paths import Location
 from openclaw.engine.opening import is_blank
-from openclaw.migrate.report import Report, reporting
+from openclaw.migrate.report import StoreReport, reporting
 
 _IN_A_STATE_DIRECTORY = r".*/\.openclaw(?:-[^/]+)?(/.+)"
 
@@ -37,7 +37,7 @@ def _find(state: str, location: Location) -> Location | None:
     return _Outside(*astuple(location))
 
 
-def refusal(origin: Location, target: Location) -> Report | None:
+def refusal(origin: Location, target: Location) -> StoreReport | None:
     """The report on a store that `--from` does not reach."""
     if not isinstance(origin, _Outside):
         return None

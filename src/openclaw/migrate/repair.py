@@ -10,18 +10,18 @@ from openclaw.errors import CorruptStoreError
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import import_archive
 from openclaw.migrate.losses import lost_database
-from openclaw.migrate.report import Report, reporting
+from openclaw.migrate.report import StoreReport, reporting
 from openclaw.store.locating import locate
-from openclaw.store.merging import Arrival, Intake
+from openclaw.store.merging import IncomingSession, SessionMerger
 from openclaw.store.opening import locked, open_at
 from openclaw.store.packs import damage
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.sqlite.recovery import Losses, readable_sessions
 from openclaw.store.sqlite.store import create_store, move_database, open_store
 from openclaw.store.types import Query
 
 
-def compact(location: Location) -> Report:
+def compact(location: Location) -> StoreReport:
     with reporting(location) as (report, _):
         databases = locate(location)
         if databases.exists:
@@ -36,7 +36,7 @@ def compact(location: Location) -> Report:
     return report
 
 
-def roll_back(location: Location) -> Report:
+def roll_back(location: Location) -> StoreReport:
     """Put the legacy files back, and leave the usual database name to Node."""
     with reporting(location) as (report, findings):
         databases = locate(location)
@@ -54,7 +54,7 @@ def roll_back(location: Location) -> Report:
     return report
 
 
-def recover(location: Location) -> Report:
+def recover(location: Location) -> StoreReport:
     """Undo the moves of an interrupted import, and replace what is corrupt or lost."""
     with reporting(location) as (report, findings):
         homes = (location.directory, location.database, location.side_database)
@@ -66,7 +66,7 @@ def recover(location: Location) -> Report:
             elif problem := lost_database(location):
                 _start_anew(location, problem, findings)
             if (databases := locate(location)).exists:
-                with open_store(databases.ours) as store, Shelf(store, location) as shelf:
+                with open_store(databases.ours) as store, PackStore(store, location) as shelf:
                     _mend_packs(shelf, findings)
                     report.sqlite_entries = store.count(Query())
             needs_originals = corrupt or findings.issues
@@ -111,12 +111,12 @@ def _set_aside(path: str) -> str:
 def _rebuild(path: str, findings: Findings) -> None:
     aside, losses = _set_aside(path), Losses()
     with create_store(path) as store:
-        intake = Intake(store)
+        merger = SessionMerger(store)
         for session, is_whole in readable_sessions(aside, losses):
-            intake.add(Arrival(session))
+            merger.add(IncomingSession(session))
             if not is_whole:
                 findings.add("transcript_malformed", "part of it could not be read", session.key)
-        intake.flush()
+        merger.flush()
     if losses.count != 0:
         count = losses.count or "an unknown number of"
         findings.add("sqlite_lost", f"{count} sessions could not be read from {aside}")
@@ -124,7 +124,7 @@ def _rebuild(path: str, findings: Findings) -> None:
         findings.add("sqlite_lost", "could not be read", key)
     findings.add(
         "sqlite_recovered",
-        f"the corrupt database is now {aside}. A new one has the {intake.entries} sessions that "
+        f"the corrupt database is now {aside}. A new one has the {merger.entries} sessions that "
         "could be read from it, and all packs",
     )
 
@@ -139,10 +139,10 @@ def _start_anew(location: Location, problem: str, findings: Findings) -> None:
     findings.add("sqlite_lost", f"{problem}. What was only in the lost database needs a backup")
 
 
-def _mend_packs(shelf: Shelf, findings: Findings) -> None:
+def _mend_packs(shelf: PackStore, findings: Findings) -> None:
     lost = partial(findings.add, "pack_unreadable")
     for name in damage.gone_packs(shelf):
-        damage.write_off(shelf, name, lost)
+        damage.forget_lost(shelf, name, lost)
     for name in damage.damaged_packs(shelf, thoroughly=True):
         aside = damage.salvage(shelf, name, lost)
         findings.add("sqlite_recovered", f"what is intact in {aside} is in a new pack")

@@ -24,7 +24,7 @@ class DbStats(Struct, rename="camel"):
     largest_sessions: list[LargeSession]
 
 
-class Report(Struct, rename="camel"):
+class StoreReport(Struct, rename="camel"):
     agent_id: str
     store_path: str
     sqlite_path: str
@@ -51,9 +51,9 @@ class Report(Struct, rename="camel"):
 
 
 @contextmanager
-def reporting(location: Location) -> Iterator[tuple[Report, Findings]]:
+def reporting(location: Location) -> Iterator[tuple[StoreReport, Findings]]:
     """A failure ends the work on this store alone, and becomes one of its issues."""
-    report = Report(location.agent_id, location.index, location.shown)
+    report = StoreReport(location.agent_id, location.index, location.shown)
     if os.path.exists(location.side_database):
         report.sqlite_path = location.side_database
     findings = Findings()

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from openclaw.migrate.findings import Findings
-from openclaw.store.merging import Arrival
+from openclaw.store.merging import IncomingSession
 from openclaw.store.packs.format import Packed
 from openclaw.store.types import Session
 
 Advance = Callable[[int], None]
 
 
-class Source(Protocol):
+class ImportSource(Protocol):
     """Never changes a byte of what it reads."""
 
     path: str
@@ -19,7 +19,7 @@ class Source(Protocol):
     now: int  # the time of entries that have none
 
     def size_bytes(self) -> int: ...
-    def entries(self) -> Iterator[Arrival]:
+    def entries(self) -> Iterator[IncomingSession]:
         """Every session, with empty transcripts."""
 
     def attach(self, session: Session) -> None:

@@ -10,17 +10,17 @@ from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import file_names
 from openclaw.migrate.legacy.source import LegacySource, index_copies
 from openclaw.migrate.node_database import open_node_database
-from openclaw.migrate.source import Advance, Source
+from openclaw.migrate.source import Advance, ImportSource
 from openclaw.store.locating import Databases
 
 
 @contextmanager
 def open_sources(
     location: Location, databases: Databases, findings: Findings, advance: Advance | None = None
-) -> Iterator[list[Source]]:
+) -> Iterator[list[ImportSource]]:
     """Node's database, then a legacy store. `advance` is for a caller that will read everything."""
     with ExitStack() as stack:
-        sources: list[Source] = []
+        sources: list[ImportSource] = []
         if databases.foreign:
             opened = open_node_database(databases.foreign, location, findings, advance)
             if database := stack.enter_context(opened):

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from _fastcore import flags, keys
 from openclaw.sessions import jsontext
@@ -33,7 +33,7 @@ class Delivery(Struct, gc=False):
 class ActiveRun(Struct, frozen=True, gc=False):
     """Among several gateways, the one that runs a session's turn."""
 
-    home: int
+    gateway_id: int = field(name="home")
     id: str
 
 

@@ -12,14 +12,14 @@ from openclaw.sessions.entry import Entry, Number
 _DEFAULT_HOUR = 4
 
 
-class Policy(Struct, frozen=True):
+class ResetPolicy(Struct, frozen=True):
     mode: str
     at_hour: int
     idle_minutes: int | None
     configured: bool
 
 
-class Verdict(Struct, frozen=True):
+class Freshness(Struct, frozen=True):
     fresh: bool
     reason: str | None = None
     daily_reset_at: int | None = None
@@ -32,19 +32,19 @@ def reset_type(key: str, *, is_group: bool = False, is_thread: bool = False) -> 
     return "group" if is_group or ":group:" in key or ":channel:" in key else "direct"
 
 
-def policy_for(session: SessionSettings, kind: str, channel: str) -> Policy:
+def policy_for(session: SessionSettings, kind: str, channel: str) -> ResetPolicy:
     by_channel = {fold(name): block for name, block in session.reset_by_channel.items()}
     own = by_channel.get(fold(channel))
     base = own or session.reset
     typed: ResetSettings | None = None if own else getattr(session.reset_by_type, kind)
     if base is None and typed is None:
-        return Policy("none", _DEFAULT_HOUR, None, False)
+        return ResetPolicy("none", _DEFAULT_HOUR, None, False)
     base, over = base or ResetSettings(), typed or ResetSettings()
     inherited = base.mode if typed is None or base.mode == "idle" else None
     mode = over.mode or inherited or "daily"
     hour = next(each for each in (over.at_hour, base.at_hour, _DEFAULT_HOUR) if each is not None)
     minutes = over.idle_minutes or base.idle_minutes or (0 if mode == "idle" else None)
-    return Policy(mode, hour, minutes, True)
+    return ResetPolicy(mode, hour, minutes, True)
 
 
 def daily_boundary(now: int, at_hour: int, zone: tzinfo | None = None) -> int:
@@ -59,10 +59,10 @@ def daily_boundary(now: int, at_hour: int, zone: tzinfo | None = None) -> int:
 
 
 def judge(
-    policy: Policy, entry: Entry, updated_at: int, now: int, zone: tzinfo | None = None
-) -> Verdict:
+    policy: ResetPolicy, entry: Entry, updated_at: int, now: int, zone: tzinfo | None = None
+) -> Freshness:
     if updated_at == 0 or policy.mode == "none":
-        return Verdict(updated_at != 0)
+        return Freshness(updated_at != 0)
 
     def first_sound(*times: Number | None) -> Number:
         return next((at for at in times if at is not None and 0 <= at <= now), 0)
@@ -76,4 +76,4 @@ def judge(
         passed.append((daily, "daily"))
     if idle is not None and now > idle:
         passed.append((idle, "idle"))
-    return Verdict(not passed, min(passed)[1] if passed else None, daily, idle)
+    return Freshness(not passed, min(passed)[1] if passed else None, daily, idle)

@@ -10,36 +10,36 @@ from openclaw.sessions import jsontext
 from openclaw.sessions.events import Event
 
 
-class Speech(Struct, gc=False):
+class MessageText(Struct, gc=False):
     role: str
     text: str
     at: int  # 0 if unknown
 
 
-class _Message(Struct, gc=False):
+class _StoredMessage(Struct, gc=False):
     role: Any = None
     content: Any = None
     timestamp: Any = None
 
 
-_MESSAGE = msgspec.json.Decoder(_Message)
+_MESSAGE = msgspec.json.Decoder(_StoredMessage)
 
 
-def speech_of(event: Event) -> Speech | None:
+def message_text(event: Event) -> MessageText | None:
     """No tool call or result, reasoning or image."""
     if event.type != "message" and not event.is_message:
         return None
     try:
         message = _MESSAGE.decode(event.message)
     except jsontext.UNREADABLE:
-        message = _Message(event.role, event.content)
+        message = _StoredMessage(event.role, event.content)
     if message.role not in ("user", "assistant"):
         return None
     text = message.content
     if type(text) is not str:
         text = "\n".join(map(_text_of, text if type(text) is list else [text]))
     at = read_time(message.timestamp) or read_time(event.timestamp) or 0
-    return Speech(message.role, text, at)
+    return MessageText(message.role, text, at)
 
 
 def _text_of(block: Any) -> str:

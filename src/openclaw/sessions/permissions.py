@@ -8,10 +8,10 @@ from _fastcore.glob import Globs
 from _fastcore.keys import fold
 from openclaw.config import ids
 from openclaw.config.settings import Settings
-from openclaw.config.tools import Policy, ToolSettings
+from openclaw.config.tools import ToolPolicy, ToolSettings
 from openclaw.sessions.entry import Entry
 from openclaw.sessions.keys import is_main, subagent_depth
-from openclaw.sessions.visibility import Tools
+from openclaw.sessions.visibility import ToolViewer
 
 TOOL_NAMES = (
     "sessions_list",
@@ -52,8 +52,8 @@ class Permissions:
         general, own = self._tools.tools, self._tools.of_agent(agent_id).tools
         also = (*general.also_allow, *own.also_allow)
         policies = [
-            Policy(own.profile or general.profile, (), also),
-            *(Policy(None, each.allow, each.also_allow, each.deny) for each in (general, own)),
+            ToolPolicy(own.profile or general.profile, (), also),
+            *(ToolPolicy(None, each.allow, each.also_allow, each.deny) for each in (general, own)),
         ]
         for each in (general, own):
             policies += filter(None, map(each.by_provider.get, (model[0], "/".join(model))))
@@ -63,13 +63,13 @@ class Permissions:
         policies += self._of_groups() if is_group else ()
         return tuple(name for name in TOOL_NAMES if all(_allows(each, name) for each in policies))
 
-    def _of_groups(self) -> Iterator[Policy]:
+    def _of_groups(self) -> Iterator[ToolPolicy]:
         for channel in self._tools.channels.values():
             for account in (channel, *channel.accounts.values()):
                 for group in account.groups.values():
                     yield from (group.tools, *group.tools_by_sender.values())
 
-    def viewer(self, agent_id: str, key: str) -> Tools:
+    def viewer(self, agent_id: str, key: str) -> ToolViewer:
         settings, reach = self._settings, self._tools.tools.sessions.visibility
         is_own_main = is_main(settings, key)
         is_held = self._is_sandboxed(agent_id, is_own_main=is_own_main)
@@ -77,7 +77,7 @@ class Permissions:
             reach = "tree"
         reads_groups = is_own_main and not is_held and settings.session.dm_scope in (None, "main")
         others = self._partners(agent_id) if reach == "all" else frozenset()
-        return Tools(key, agent_id, reach, reads_groups, others)
+        return ToolViewer(key, agent_id, reach, reads_groups, others)
 
     def _is_sandboxed(self, agent_id: str, *, is_own_main: bool) -> bool:
         own, usual = self._tools.of_agent(agent_id).sandbox, self._tools.agents.defaults.sandbox
@@ -100,7 +100,7 @@ class Permissions:
         return other == agent_id or (is_listed and other in self._settings.roster)
 
 
-def _allows(policy: Policy, name: str) -> bool:
+def _allows(policy: ToolPolicy, name: str) -> bool:
     if _fits(policy.deny, name, *_GROUPS):
         return False
     if _fits(policy.also_allow, name, *_GROUPS):

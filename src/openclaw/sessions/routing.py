@@ -33,7 +33,7 @@ class Chat(Struct):
             raise ValueError("kind must be direct, group or channel")
 
 
-class Source(Struct, rename="camel", frozen=True, kw_only=True):
+class MessageSource(Struct, rename="camel", frozen=True, kw_only=True):
     """Where a message comes from."""
 
     channel: str = ""
@@ -73,7 +73,7 @@ class Router:
             if binding.type != "acp" and fold(binding.match.channel):
                 self._bindings.setdefault(fold(binding.match.channel), []).append(binding)
 
-    def route(self, source: Source) -> Routed:
+    def route(self, source: MessageSource) -> Routed:
         settings = self._settings
         channel, account = fold(source.channel), ids.account_id(source.account_id)
         fitting = [
@@ -113,7 +113,7 @@ class Router:
         )
 
 
-def _in_thread(key: str, source: Source, channel: str) -> str:
+def _in_thread(key: str, source: MessageSource, channel: str) -> str:
     thread = _text(source.thread_id)
     if not thread:
         return key
@@ -124,7 +124,7 @@ def _in_thread(key: str, source: Source, channel: str) -> str:
     return thread_key(key, thread)
 
 
-def _tier(binding: Binding, source: Source, account: str) -> str | None:
+def _tier(binding: Binding, source: MessageSource, account: str) -> str | None:
     """A binding's most specific field, if every field that it states fits."""
     match = binding.match
     any_account = trim(match.account_id) == "*"
@@ -146,7 +146,7 @@ def _tier(binding: Binding, source: Source, account: str) -> str | None:
     return "binding.channel" if any_account else "binding.account"
 
 
-def _peer_tier(wanted: Peer, source: Source) -> str | None:
+def _peer_tier(wanted: Peer, source: MessageSource) -> str | None:
     def fits(peer: Chat | None, wanted_id: str) -> bool:
         if peer is None or is_direct(peer) != is_direct(wanted):
             return False

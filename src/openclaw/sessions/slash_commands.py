@@ -16,27 +16,27 @@ _STOP_WORDS = frozenset(
 )
 
 
-class Reset(Struct, frozen=True):
+class ResetCommand(Struct, frozen=True):
     trigger: str
     model: tuple[str, str] | None
     first_message: str
 
 
-class Dock(Struct, frozen=True):
+class DockCommand(Struct, frozen=True):
     channel: str
 
 
-class Send(Struct, frozen=True):
+class SendCommand(Struct, frozen=True):
     setting: str
 
 
-class Ask(Struct, frozen=True):
+class NamedCommand(Struct, frozen=True):
     name: str  # status, context, compact, stop or export-trajectory
     argument: str = ""
     is_bare: bool = False  # a word without the slash, which is a command only during a turn
 
 
-Command = Reset | Dock | Send | Ask
+Command = ResetCommand | DockCommand | SendCommand | NamedCommand
 
 
 class CommandParser:
@@ -51,20 +51,24 @@ class CommandParser:
 
     def parse(self, text: str) -> Command | None:
         if found := self._trigger.match(text):
-            return Reset(found[1].lower(), *self._model_and_rest(trim(text[found.end() :])))
+            return ResetCommand(found[1].lower(), *self._model_and_rest(trim(text[found.end() :])))
         if len(text) > _COMMAND_CHARS_MAX:
             return None
         if "/" not in text:
             return (
-                Ask("stop", is_bare=True) if fold(text).rstrip(".!?。！") in _STOP_WORDS else None
+                NamedCommand("stop", is_bare=True)
+                if fold(text).rstrip(".!?。！") in _STOP_WORDS
+                else None
             )
         if found := re.fullmatch(_ASKED, trim(text), re.IGNORECASE | re.DOTALL):
             name = found[1].lower()
-            return Ask("export-trajectory" if name == "trajectory" else name, trim(found[2] or ""))
+            return NamedCommand(
+                "export-trajectory" if name == "trajectory" else name, trim(found[2] or "")
+            )
         if found := re.fullmatch(r"/dock[-_]([\w-]+)", fold(text)):
-            return Dock(found[1])
+            return DockCommand(found[1])
         if found := re.fullmatch(r"/send(?:\s+(\S+))?", fold(text)):
-            return Send(found[1] or "")
+            return SendCommand(found[1] or "")
         return None
 
     def _model_and_rest(self, text: str) -> tuple[tuple[str, str] | None, str]:

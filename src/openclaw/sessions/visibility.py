@@ -29,7 +29,7 @@ class Operator(Struct, frozen=True):
     is_admin: bool
 
 
-class Tools(Struct, frozen=True):
+class ToolViewer(Struct, frozen=True):
     """The model, in one session."""
 
     key: str
@@ -39,7 +39,7 @@ class Tools(Struct, frozen=True):
     other_agents: frozenset[str]  # that `all` takes in
 
 
-class Recall(Struct, frozen=True):
+class RecallViewer(Struct, frozen=True):
     """A private conversation, looking for what its person has said elsewhere."""
 
     key: str
@@ -49,7 +49,7 @@ class Recall(Struct, frozen=True):
     main_key: str
 
 
-Viewer = Operator | Tools | Recall
+Viewer = Operator | ToolViewer | RecallViewer
 
 
 def may_see(viewer: Viewer, row: Row, store_agent: str = "") -> bool:
@@ -60,7 +60,7 @@ def may_see(viewer: Viewer, row: Row, store_agent: str = "") -> bool:
         return False
     agent = split(row.key)[0] or store_agent
     is_own_agent = agent == viewer.agent_id
-    if isinstance(viewer, Recall):
+    if isinstance(viewer, RecallViewer):
         is_other = is_own_agent and row.key != viewer.key
         return is_other and person_of(row, viewer.people, viewer.main_key) == viewer.person
     if is_own_agent and (row.key == viewer.key or viewer.reach in ("agent", "all")):

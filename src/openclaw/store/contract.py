@@ -8,24 +8,24 @@ from typing import Any, Protocol
 from openclaw.config.paths import Location
 from openclaw.sessions.entry import Row
 from openclaw.store.chunks import Chunk
-from openclaw.store.packs.storage import Rack
+from openclaw.store.packs.storage import PackStorage
 from openclaw.store.types import (
     Columns,
     Generation,
     Head,
-    Holder,
     Indexed,
-    Ledger,
-    Letter,
     Match,
+    OutboxItem,
     Pace,
     PackInfo,
+    PackRecord,
     Query,
-    Removed,
+    SearchTerms,
     Session,
-    Sought,
+    SideTable,
     Space,
     Transcript,
+    TranscriptOwner,
     Unindexed,
     Update,
     Usage,
@@ -41,42 +41,42 @@ class PackIndex(Protocol):
         """Forget all that a pack holds."""
 
     def drop_pack(self, pack: int) -> None: ...
-    def add(self, records: Sequence[Removed]) -> None: ...
-    def forget(self, records: Sequence[Removed]) -> None: ...
+    def add(self, records: Sequence[PackRecord]) -> None: ...
+    def forget(self, records: Sequence[PackRecord]) -> None: ...
     def release_keys(self, row_ids: Sequence[int]) -> None:
         """Erase those of the keys that are neither live nor in a pack."""
 
-    def of_key(self, key: str) -> list[Removed]:
+    def of_key(self, key: str) -> list[PackRecord]:
         """Newest first."""
 
-    def of_session_ids(self, session_ids: Sequence[str]) -> list[Removed]: ...
-    def in_pack(self, pack: int, start: int, limit: int) -> list[Removed]:
+    def of_session_ids(self, session_ids: Sequence[str]) -> list[PackRecord]: ...
+    def in_pack(self, pack: int, start: int, limit: int) -> list[PackRecord]:
         """Records from a position on, in the pack's order."""
 
-    def newest_first(self, before: int | None = None) -> Iterator[Removed]: ...
+    def newest_first(self, before: int | None = None) -> Iterator[PackRecord]: ...
     def latest(self, reasons: Collection[str]) -> int | None:
         """When something was last removed for one of these reasons."""
 
 
-class Mail(Protocol):
+class MessageQueues(Protocol):
     """The inbox, the outbox, and the receipts that keep a message from being stored twice."""
 
     def inbox(self, key: str) -> list[tuple[int, bytes]]:
         """What waits for a session's turn to end, oldest first."""
 
     def change_inbox(self, key: str, taken: Sequence[int], added: Sequence[bytes]) -> None: ...
-    def post(self, letters: Sequence[Letter]) -> list[int]:
+    def post(self, items: Sequence[OutboxItem]) -> list[int]:
         """Ids rise, and are never given out again."""
 
     def waiting(self, after: int, limit: int) -> list[tuple[int, bytes]]: ...
     def acknowledge(self, ids: Sequence[int]) -> int: ...
     def receipt(self, digest: bytes) -> bytes | None: ...
-    def add_receipts(self, receipts: Mapping[bytes, Letter]) -> None: ...
+    def add_receipts(self, receipts: Mapping[bytes, OutboxItem]) -> None: ...
     def expire_receipts(self, before: int) -> None: ...
     def erase(self, keys: Sequence[str]) -> None: ...
 
 
-class Timetable(Protocol):
+class CronStore(Protocol):
     """Cron jobs, and the newest runs of each."""
 
     def jobs(self) -> list[bytes]: ...
@@ -88,7 +88,7 @@ class Timetable(Protocol):
         """How many there are, and the newest."""
 
 
-class Traces(Protocol):
+class TrajectoryStore(Protocol):
     """Trajectories are diagnostics: the oldest go by themselves."""
 
     def add(self, ref: int, chunk: Chunk) -> None: ...
@@ -98,10 +98,10 @@ class Traces(Protocol):
 class SearchIndex(Protocol):
     """The words of each message. Writes only note what is due, and `indexing.py` does the rest."""
 
-    def alone(self) -> AbstractContextManager[None]:
+    def lock(self) -> AbstractContextManager[None]:
         """Held around a long run of steps, which no other process should then repeat."""
 
-    def try_alone(self) -> AbstractContextManager[bool]:
+    def try_lock(self) -> AbstractContextManager[bool]:
         """The same for one step. It gives False if someone else is at it."""
 
     def is_behind(self) -> bool: ...
@@ -132,10 +132,10 @@ class SearchIndex(Protocol):
     def transcripts_of(self, keys: Sequence[str]) -> list[int]:
         """Of all their generations."""
 
-    def ranked(self, sought: Sought, refs: Sequence[int] | None) -> Generator[Match]:
+    def ranked(self, terms: SearchTerms, refs: Sequence[int] | None) -> Generator[Match]:
         """By BM25, then the newest first, and none of an abandoned branch."""
 
-    def holders(self, ref: int) -> list[Holder]:
+    def owners(self, ref: int) -> list[TranscriptOwner]:
         """In their `order`."""
 
 
@@ -145,16 +145,16 @@ class Store(Protocol):
     @property
     def search(self) -> SearchIndex: ...
     @property
-    def timetable(self) -> Timetable: ...
+    def cron(self) -> CronStore: ...
     @property
-    def traces(self) -> Traces: ...
+    def trajectories(self) -> TrajectoryStore: ...
     @property
-    def mail(self) -> Mail: ...
+    def queues(self) -> MessageQueues: ...
     @property
     def path(self) -> str: ...
     @property
-    def removed(self) -> PackIndex: ...
-    def rack(self, location: Location) -> Rack: ...
+    def pack_index(self) -> PackIndex: ...
+    def storage(self, location: Location) -> PackStorage: ...
     def snapshot(self) -> AbstractContextManager[None]:
         """All reads inside see one state. Streams must be read before it ends."""
 
@@ -167,7 +167,7 @@ class Store(Protocol):
         Each write method is a transaction by itself too.
         """
 
-    def serve(self) -> None:
+    def tune_for_small_commits(self) -> None:
         """Get ready for many small transactions on an event loop, where nothing may wait."""
 
     def begin(self) -> bool:
@@ -235,7 +235,7 @@ class Store(Protocol):
     def update(self, updates: Sequence[Update]) -> None:
         """The heads were read in this transaction, and no two share a transcript."""
 
-    def adopt(self, sessions: Sequence[Session]) -> list[int]:
+    def put_sessions(self, sessions: Sequence[Session]) -> list[int]:
         """Make each key hold exactly this, and give the row ids. The keys are distinct."""
 
     def remove(self, ids: Sequence[int], unchanged_since: int | None) -> list[int]:
@@ -247,10 +247,10 @@ class Store(Protocol):
 
     def add_marks(self, marks: Iterable[bytes]) -> None: ...
 
-    def ledger(self, name: Ledger) -> Iterator[tuple[Any, ...]]:
+    def side_table(self, name: SideTable) -> Iterator[tuple[Any, ...]]:
         """What a store keeps beside its sessions, for another store's `set_ledger`."""
 
-    def set_ledger(self, name: Ledger, rows: Iterable[tuple[Any, ...]]) -> None:
+    def set_side_table(self, name: SideTable, rows: Iterable[tuple[Any, ...]]) -> None:
         """Marks are only added to."""
 
     # Space
@@ -260,7 +260,7 @@ class Store(Protocol):
         """It falls with what is removed, once `release_space` has run."""
 
     def usage(self, largest: int) -> Usage: ...
-    def expect(self, rows: int) -> None:
+    def size_cache_for(self, rows: int) -> None:
         """Get ready for a job that touches this many rows."""
 
     def release_space(self, *, only_if_much: bool = False) -> None:

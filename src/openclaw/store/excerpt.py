@@ -12,7 +12,7 @@ from openclaw import limits
 from openclaw.clock import read_time
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.events import Event, active_path, parse_event
-from openclaw.sessions.message_text import speech_of
+from openclaw.sessions.message_text import message_text
 from openclaw.sessions.passages import passage_of, texts_of
 from openclaw.store.chunks import Stream
 
@@ -23,7 +23,7 @@ _TITLE_CHARS, _TITLE_EVENTS_MAX = 60, 10
 _SHORT_FIELDS = ("role", "toolCallId", "toolName", "isError", "idempotencyKey")
 
 
-class Item(Struct, omit_defaults=True):
+class ExcerptItem(Struct, omit_defaults=True):
     position: int
     type: str
     timestamp: int | None = None
@@ -33,7 +33,7 @@ class Item(Struct, omit_defaults=True):
 
 
 class Excerpt(Struct):
-    items: list[Item]  # oldest first
+    items: list[ExcerptItem]  # oldest first
     has_older: bool
     has_newer: bool
 
@@ -41,7 +41,7 @@ class Excerpt(Struct):
 def derived_title(key: str, events: Stream) -> dict[str, str]:
     """A field for a dashboard thread, whose key says nothing: how its conversation begins."""
     lines = islice(events.lines_from(0), _TITLE_EVENTS_MAX) if ":dashboard:" in key else ()
-    for speech in filter(None, map(speech_of, map(parse_event, lines))):
+    for speech in filter(None, map(message_text, map(parse_event, lines))):
         if words := " ".join(speech.text[: 4 * _TITLE_CHARS].split()):
             is_long = len(words) > _TITLE_CHARS
             return {"derivedTitle": words[: _TITLE_CHARS - 1] + "…" if is_long else words}
@@ -95,14 +95,14 @@ def _shown_before(events: Stream, stop: int, leaf: str = "") -> Iterator[tuple[i
             yield stop - 1 - distance, event
 
 
-def _take(found: Iterator[tuple[int, Event]], limit: int) -> tuple[list[Item], bool]:
+def _take(found: Iterator[tuple[int, Event]], limit: int) -> tuple[list[ExcerptItem], bool]:
     """With whether there are more."""
     items = [_item(*each) for each in islice(found, limit)]
     return items, next(found, None) is not None
 
 
-def _item(position: int, event: Event) -> Item:
-    item = Item(position, event.type or "message", read_time(event.timestamp))
+def _item(position: int, event: Event) -> ExcerptItem:
+    item = ExcerptItem(position, event.type or "message", read_time(event.timestamp))
     if not event.is_message:
         passage = passage_of(event)
         assert passage

@@ -13,7 +13,7 @@ from openclaw.store.chunks import Stream
 _TOO_LARGE = [{"type": "text", "text": "[This message is too large to send: export the session.]"}]
 
 
-class Page(Struct):
+class HistoryPage(Struct):
     messages: list[Raw]  # oldest first
     has_more: bool
     has_stand_in: bool
@@ -28,7 +28,7 @@ def conversation(events: Stream) -> Iterator[Event]:
             yield event
 
 
-def page(events: Stream, limit: int, offset: int = 0) -> Page:
+def page(events: Stream, limit: int, offset: int = 0) -> HistoryPage:
     messages: list[Raw] = []
     room, has_stand_in = limits.HISTORY_BYTES_MAX, False
     for event in islice(conversation(events), offset, None):
@@ -38,6 +38,6 @@ def page(events: Stream, limit: int, offset: int = 0) -> Page:
             message, has_stand_in = Raw(msgspec.json.encode(stand_in)), True
         room -= len(message)
         if len(messages) == limit or (room < 0 and messages):
-            return Page(messages[::-1], True, has_stand_in)
+            return HistoryPage(messages[::-1], True, has_stand_in)
         messages.append(message)
-    return Page(messages[::-1], False, has_stand_in)
+    return HistoryPage(messages[::-1], False, has_stand_in)

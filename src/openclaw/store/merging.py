@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from openclaw import limits
 from openclaw.store.contract import Store
-from openclaw.store.transcript_merge import Weave
+from openclaw.store.transcript_merge import TranscriptMerge
 from openclaw.store.types import Session, Transcript
 
 
-class Arrival(Struct, gc=False):
+class IncomingSession(Struct, gc=False):
     session: Session
     supersedes: Callable[[Session], bool] | None = None  # which newer sessions give way to it
 
@@ -21,29 +21,29 @@ class Arrival(Struct, gc=False):
         return is_newer or bool(self.supersedes and self.supersedes(stored))
 
 
-def _weaves(
+def _merges(
     transcript: Transcript, known: Sequence[Transcript], *, leads: bool = False
-) -> tuple[Weave, Weave]:
+) -> tuple[TranscriptMerge, TranscriptMerge]:
     return (
-        Weave(transcript.events, [each.events for each in known], leads=leads),
-        Weave(transcript.trajectory, [each.trajectory for each in known], leads=leads),
+        TranscriptMerge(transcript.events, [each.events for each in known], leads=leads),
+        TranscriptMerge(transcript.trajectory, [each.trajectory for each in known], leads=leads),
     )
 
 
-def _has_news(transcript: Transcript, known: Sequence[Transcript]) -> bool:
-    return any(weave.has_news for weave in _weaves(transcript, known))
+def _adds_events(transcript: Transcript, known: Sequence[Transcript]) -> bool:
+    return any(merge.adds_events for merge in _merges(transcript, known))
 
 
 def covers(holder: Session, session: Session) -> bool:
     """Whether a session has every event of another."""
     for transcript in session.transcripts:
         same = [each for each in holder.transcripts if each.session_id == transcript.session_id]
-        if not same or _has_news(transcript, same):
+        if not same or _adds_events(transcript, same):
             return False
     return True
 
 
-class _Merger:
+class _KeyMerge:
     """What one key should hold. An arrival costs its own size, however much the key has."""
 
     def __init__(self, session: Session, *, restoring: bool) -> None:
@@ -59,7 +59,7 @@ class _Merger:
         for place in range(start, len(self._kept)):
             self._places.setdefault(self._kept[place].session_id, []).insert(0, place)
 
-    def add(self, arrival: Arrival) -> None:
+    def add(self, arrival: IncomingSession) -> None:
         kept, incoming, before = self._kept, arrival.session, len(self._kept)
         *_, place = [self._take(each, incoming.updated_at) for each in incoming.transcripts]
         self._index(before)
@@ -72,9 +72,9 @@ class _Merger:
         kept = self._kept
         if same := self._places.get(transcript.session_id):
             leads = not self._restoring and updated_at >= self._session.updated_at
-            events, trajectory = _weaves(transcript, [kept[each] for each in same], leads=leads)
+            events, trajectory = _merges(transcript, [kept[each] for each in same], leads=leads)
             place = same[0]
-            if not (events.has_news or trajectory.has_news):
+            if not (events.adds_events or trajectory.adds_events):
                 return place
             if not self._restoring:
                 kept[place] = replace(
@@ -95,7 +95,7 @@ class _Merger:
         return replace(self._session, current=current, earlier=earlier)
 
 
-class Intake:
+class SessionMerger:
     """Takes sessions into a store, in batches.
 
     An import lets the newer entry win and adds new events to a transcript of the same id.
@@ -114,11 +114,11 @@ class Intake:
         self._restoring = restoring
         self._is_packed = is_packed
         self._on_stored = on_stored
-        self._waiting: list[Arrival] = []
+        self._waiting: list[IncomingSession] = []
         self._waiting_bytes = 0
         self.entries = self.events = 0  # newly stored
 
-    def add(self, arrival: Arrival) -> None:
+    def add(self, arrival: IncomingSession) -> None:
         session = arrival.session
         self._waiting.append(arrival)
         self._waiting_bytes += len(session.entry.narrow) + session.current.events.held_bytes()
@@ -139,33 +139,33 @@ class Intake:
         with self._store.transaction():
             known = self._store.known(keys, list(chain(*ids)), packed=self._is_packed is not None)
             new = []
-            met: dict[str, list[Arrival]] = {}
+            met: dict[str, list[IncomingSession]] = {}
             for arrival, key, session_ids in zip(arrivals, keys, ids, strict=True):
                 if key in known or not known.isdisjoint(session_ids):
                     met.setdefault(key, []).append(arrival)
                 else:
                     new.append(arrival.session)
                 known.update((key,), session_ids)
-            self._adopt(new)
+            self._put(new)
             for session in new:
                 self.events += sum([each.events.count() for each in session.transcripts])
             for key, of_key in met.items():
                 self._reconcile(key, of_key)
 
-    def _reconcile(self, key: str, arrivals: Sequence[Arrival]) -> None:
+    def _reconcile(self, key: str, arrivals: Sequence[IncomingSession]) -> None:
         stored = self._store.session(key)
-        merger = _Merger(stored, restoring=self._restoring) if stored else None
+        merger = _KeyMerge(stored, restoring=self._restoring) if stored else None
         for arrival in arrivals:
             session = arrival.session
             if merger:
                 merger.add(arrival)
             elif not (self._is_packed and self._is_packed(session)):
-                merger = _Merger(session, restoring=self._restoring)
+                merger = _KeyMerge(session, restoring=self._restoring)
                 self.events += sum(each.events.count() for each in session.transcripts)
         if merger and (merger.is_changed or not stored):
             session = merger.result()
             *earlier, current = map(self._shared, session.transcripts)
-            self._adopt([replace(session, current=current, earlier=earlier)])
+            self._put([replace(session, current=current, earlier=earlier)])
             self.events += merger.added
 
     def _shared(self, transcript: Transcript) -> Transcript:
@@ -175,14 +175,14 @@ class Intake:
             for twin in self._store.transcripts(transcript.session_id):
                 # While one key was in a pack, the other may have gone on.
                 grown = self._restoring and twin.events.count() > count
-                if (grown or twin.events.count() == count) and not _has_news(transcript, [twin]):
+                if (grown or twin.events.count() == count) and not _adds_events(transcript, [twin]):
                     return replace(
                         twin, ended_at=transcript.ended_at, is_archive=transcript.is_archive
                     )
         return transcript
 
-    def _adopt(self, sessions: list[Session]) -> None:
-        ids = self._store.adopt(sessions)
+    def _put(self, sessions: list[Session]) -> None:
+        ids = self._store.put_sessions(sessions)
         self.entries += len(sessions)
         if self._on_stored:
             for row_id, session in zip(ids, sessions, strict=True):

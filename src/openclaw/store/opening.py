@@ -20,7 +20,7 @@ def create_at(location: Location) -> AbstractContextManager[Store]:
     return open_at(location) if location.url else create_store(locate(location).ours)
 
 
-def make_sure_of(location: Location) -> None:
+def ensure_store(location: Location) -> None:
     if not locate(location).exists:
         with create_at(location):
             pass

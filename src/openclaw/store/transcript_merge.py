@@ -32,7 +32,7 @@ def _names(line: bytes) -> tuple[int | None, int | None, int | None]:
     return hash((identity, content)), hash(content), hash(identity)
 
 
-class Weave:
+class TranscriptMerge:
     """Pairs each incoming event with at most one known event, so words said twice stay twice.
 
     If the incoming version `leads`, its form of an event replaces the known one of the same id.
@@ -80,13 +80,13 @@ class Weave:
             self._places.append(place)
 
     @property
-    def has_news(self) -> bool:
+    def adds_events(self) -> bool:
         return bool(self.added or self.replaced)
 
     def joined(self) -> Stream:
         """The first known stream with the news in it, in the incoming order."""
         first = self._known[0]
-        if not self.has_news:
+        if not self.adds_events:
             return first
         count = first.count()
         return Generated(

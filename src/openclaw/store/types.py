@@ -12,7 +12,7 @@ from openclaw.sessions.entry import Row
 from openclaw.store.chunks import EMPTY, Stream
 from openclaw.store.entries import StoredEntry
 
-Ledger = Literal["inbox", "outbox", "receipts", "cron_jobs", "cron_runs", "marks"]
+SideTable = Literal["inbox", "outbox", "receipts", "cron_jobs", "cron_runs", "marks"]
 
 
 class Query(Struct, frozen=True):
@@ -63,7 +63,7 @@ class Update(Struct, gc=False):
     leaf: str | None
 
 
-class Letter(Struct, gc=False):
+class OutboxItem(Struct, gc=False):
     """What the gateway keeps for a bridge: a reply to deliver, or its answer to a message."""
 
     key: str
@@ -109,7 +109,7 @@ class Generation(Struct, gc=False):
     stored_bytes: int
 
 
-class Removed(Struct, gc=False):
+class PackRecord(Struct, gc=False):
     """Where a pack holds something."""
 
     pack: int
@@ -155,7 +155,7 @@ class Indexed(Struct, gc=False):
     is_complete: bool = False  # as the transcript was when it was read
 
 
-class Sought(Struct, frozen=True):
+class SearchTerms(Struct, frozen=True):
     phrases: tuple[bytes, ...]  # each as `words_of` gives it
     since: int = 0
     until: int = limits.TIME_MS_MAX
@@ -168,7 +168,7 @@ class Match(Struct, gc=False):
     score: float
 
 
-class Holder(Struct, gc=False):
+class TranscriptOwner(Struct, gc=False):
     """A live session that has a transcript."""
 
     row: Row
@@ -186,7 +186,7 @@ class Space(Struct):
     free_bytes: int  # inside the database
 
 
-class Weight(Struct):
+class StoredSize(Struct):
     """Stored bytes of transcripts and trajectories, for a session or a class of them."""
 
     key: str
@@ -201,7 +201,7 @@ class Pace(Struct, frozen=True):
 
     rows: int  # in one transaction
     pages: int
-    turn: Callable[[], AbstractContextManager[None]]  # held around each transaction
+    write_lease: Callable[[], AbstractContextManager[None]]  # held around each transaction
 
 
 class Usage(Struct):
@@ -210,5 +210,5 @@ class Usage(Struct):
     transcript_bytes: int
     earlier_bytes: int
     trajectory_bytes: int
-    by_flags: list[Weight]
-    largest: list[Weight]
+    by_flags: list[StoredSize]
+    largest: list[StoredSize]

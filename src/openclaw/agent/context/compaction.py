@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from openclaw.agent.context.reading import Context, Item
-from openclaw.agent.model.errors import ModelError, OverflowModelError
+from openclaw.agent.context.reading import ContextItem, ModelContext
+from openclaw.agent.model.errors import ContextOverflowError, ModelError
 from openclaw.agent.model.provider import Endpoint, Provider
 from openclaw.config.turns import Compaction
 from openclaw.sessions.models import estimate_tokens
@@ -29,7 +29,7 @@ def threshold(settings: Compaction, window: int) -> int:
     return max(room - settings.memory_flush.soft_threshold_tokens, room // 2)
 
 
-def cut(items: Sequence[Item], keep_tokens: int) -> int:
+def first_kept(items: Sequence[ContextItem], keep_tokens: int) -> int:
     """Where the part that is kept begins. It has the last message, and starts on no tool result."""
     start, tokens = len(items), 0
     while start and (start == len(items) or tokens + items[start - 1].tokens <= keep_tokens):
@@ -41,7 +41,11 @@ def cut(items: Sequence[Item], keep_tokens: int) -> int:
 
 
 async def summarise(
-    provider: Provider, endpoint: Endpoint, context: Context, window: int, wishes: str = ""
+    provider: Provider,
+    endpoint: Endpoint,
+    context: ModelContext,
+    window: int,
+    instructions: str = "",
 ) -> str:
     """In as many requests as the window calls for, each with the summary so far."""
     chunk_tokens = window // 2
@@ -50,7 +54,9 @@ async def summarise(
             summary = context.summary
             for chunk in _chunks(context.items, chunk_tokens):
                 earlier = f"<earlier-summary>\n{summary}\n</earlier-summary>\n\n" if summary else ""
-                request = f"{earlier}<conversation>\n{chunk}\n</conversation>\n\n{wishes}".strip()
+                request = (
+                    f"{earlier}<conversation>\n{chunk}\n</conversation>\n\n{instructions}".strip()
+                )
                 messages = [
                     {"role": "system", "content": _INSTRUCTIONS},
                     {"role": "user", "content": request},
@@ -59,13 +65,13 @@ async def summarise(
                 if not summary:
                     raise ModelError("the model wrote an empty summary")
             return summary
-        except OverflowModelError:
+        except ContextOverflowError:
             chunk_tokens //= 4  # the window is smaller than the config says
             if chunk_tokens < _CHUNK_TOKENS_MIN:
                 raise
 
 
-def _chunks(items: Sequence[Item], tokens_max: int) -> Iterator[str]:
+def _chunks(items: Sequence[ContextItem], tokens_max: int) -> Iterator[str]:
     lines: list[str] = []
     tokens = 0
     for item in items:
@@ -83,7 +89,7 @@ def _chunks(items: Sequence[Item], tokens_max: int) -> Iterator[str]:
         yield "\n".join(lines)
 
 
-def _quoted(item: Item) -> str:
+def _quoted(item: ContextItem) -> str:
     if item.role == "toolResult":
         return f"result of {item.tool}: {item.text[:_TOOL_RESULT_CHARS]}"
     calls = (

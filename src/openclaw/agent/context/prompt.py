@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from _fastcore.glob import Globs
-from openclaw.agent.context.reading import REASONING, Context, Item
+from openclaw.agent.context.reading import REASONING, ContextItem, ModelContext
 from openclaw.config.quantities import parse_duration
 from openclaw.config.turns import Pruning
 from openclaw.sessions.models import estimate_tokens
@@ -17,7 +17,9 @@ _TRIM_OVER_CHARS, _TRIM_KEEPS_CHARS = 4000, 1500
 _CLEAR_FROM_CHARS = 50_000
 
 
-def request_messages(system: str, context: Context, model: tuple[str, str]) -> list[dict[str, Any]]:
+def request_messages(
+    system: str, context: ModelContext, model: tuple[str, str]
+) -> list[dict[str, Any]]:
     """Each tool call is followed by one result, and no result lacks its call."""
     if context.summary:
         system += f"\n\n## The conversation so far\n\n{context.summary}"
@@ -52,7 +54,7 @@ def _function_call(block: dict[str, Any], *, is_own: bool) -> dict[str, Any]:
     return {"id": str(block.get("id")), "type": "function", "function": function, **extra}
 
 
-def pruned(context: Context, settings: Pruning, window: int, now: int) -> Context:
+def pruned(context: ModelContext, settings: Pruning, window: int, now: int) -> ModelContext:
     """Shortens old tool results, once the provider's cache of the prompt has lapsed anyway."""
     if settings.mode == "off":
         return context
@@ -85,10 +87,10 @@ def pruned(context: Context, settings: Pruning, window: int, now: int) -> Contex
         for index in old:
             if tokens >= _CLEAR_FROM_SHARE * window:
                 rewrite(index, settings.hard_clear.placeholder)
-    return Context(context.summary, items)
+    return ModelContext(context.summary, items)
 
 
-def _is_prunable(item: Item, settings: Pruning) -> bool:
+def _is_prunable(item: ContextItem, settings: Pruning) -> bool:
     def is_in(patterns: tuple[str, ...]) -> bool:
         return Globs(map(str.lower, patterns)).first([item.tool.lower()])[0] >= 0
 

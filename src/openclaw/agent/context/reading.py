@@ -18,7 +18,7 @@ _IMAGE_TOKENS = 1200
 _MESSAGE_TOKENS = 4
 
 
-class Item(Struct, gc=False):
+class ContextItem(Struct, gc=False):
     id: str | None
     role: str  # user, assistant or toolResult
     text: str
@@ -32,9 +32,9 @@ class Item(Struct, gc=False):
     reported_tokens: int = 0  # what the provider counted, up to and with this message
 
 
-class Context(Struct):
+class ModelContext(Struct):
     summary: str = ""
-    items: list[Item] = []  # oldest first
+    items: list[ContextItem] = []  # oldest first
 
     def tokens(self, system: str) -> int:
         """The last count of the provider's, and an estimate for what has come since."""
@@ -46,7 +46,7 @@ class Context(Struct):
         return estimate_tokens(system) + estimate_tokens(self.summary) + since
 
 
-def item_of(message: dict[str, Any], event_id: str | None = None) -> Item:
+def item_of(message: dict[str, Any], event_id: str | None = None) -> ContextItem:
     role, content = message.get("role"), message.get("content")
     calls: list[dict[str, Any]] = []
     blocks: list[dict[str, Any]] = []
@@ -68,7 +68,7 @@ def item_of(message: dict[str, Any], event_id: str | None = None) -> Item:
         text = f"[{sender}] {text}"
     elif role == "user" and (source := _source_session(message.get("provenance"))):
         text = f"[From the session {source}, not from a person]\n{text}"
-    item = Item(event_id, "user", text, tokens + estimate_tokens(text))
+    item = ContextItem(event_id, "user", text, tokens + estimate_tokens(text))
     if role == "assistant":
         usage, at = message.get("usage"), message.get("timestamp")
         total = usage.get("totalTokens") if isinstance(usage, dict) else 0
@@ -89,9 +89,9 @@ def _source_session(provenance: Any) -> Any:
     return is_passed_on and provenance.get("sourceSessionKey")
 
 
-def read_context(events: Stream, tokens_max: int) -> Context:
+def read_context(events: Stream, tokens_max: int) -> ModelContext:
     """Reads back no further than the last compaction kept, nor past `tokens_max`."""
-    context, tokens = Context(), 0
+    context, tokens = ModelContext(), 0
     for event, is_before_summary in _live_events(events, context):
         if item := _item(event):
             if is_before_summary:
@@ -104,7 +104,7 @@ def read_context(events: Stream, tokens_max: int) -> Context:
     return context
 
 
-def _live_events(events: Stream, context: Context) -> Iterator[tuple[Event, bool]]:
+def _live_events(events: Stream, context: ModelContext) -> Iterator[tuple[Event, bool]]:
     compaction: Event | None = None
     for distance, event in active_path(events.lines_backwards):
         if event.type == "reset":
@@ -127,7 +127,7 @@ def _live_events(events: Stream, context: Context) -> Iterator[tuple[Event, bool
             return
 
 
-def _item(event: Event) -> Item | None:
+def _item(event: Event) -> ContextItem | None:
     if event.type == "message" or event.is_message:
         return item_of(event.parsed_message(), event.id)
     if event.type in ("custom_message", "branch_summary"):

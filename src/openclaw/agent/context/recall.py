@@ -8,18 +8,18 @@ import msgspec
 
 from _fastcore.words import words_of
 from openclaw import clock
-from openclaw.agent.search import find
+from openclaw.agent.search import search_store
 from openclaw.agent.tools.excerpts import redact
 from openclaw.engine import conversation
 from openclaw.engine.rules import Rules
-from openclaw.engine.run_requests import Ticket
-from openclaw.engine.writer import Desk
+from openclaw.engine.run_requests import RunRequest
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.keys import split_thread
-from openclaw.sessions.visibility import OWNER, STRANGER, Recall, may_see, person_of
-from openclaw.store.search.searching import Hit, Search
-from openclaw.store.types import Sought
+from openclaw.sessions.visibility import OWNER, STRANGER, RecallViewer, may_see, person_of
+from openclaw.store.search.searching import Hit, SearchRequest
+from openclaw.store.types import SearchTerms
 
 _log = logging.getLogger("openclaw.agent")
 _PASSAGES_MAX = 6
@@ -40,41 +40,43 @@ _FILLERS = words_of(
 )
 
 
-async def recalled(rules: Rules, desk: Desk, row: Row, ticket: Ticket) -> str:
+async def recalled(rules: Rules, writer: StoreWriter, row: Row, request: RunRequest) -> str:
     """Empty where there is nothing, and where the search fails."""
-    viewer = _viewer(rules, row, ticket)
+    viewer = _viewer(rules, row, request)
     if viewer is None:
         return ""
-    sought = Sought(_phrases(ticket.text), is_any_enough=True)
+    terms = SearchTerms(_phrases(request.text), is_any_enough=True)
     try:
-        keys = _keys_of(viewer, desk)
+        keys = _keys_of(viewer, writer)
         if keys == []:
             return ""
-        asked = Search(sought, _PASSAGES_MAX, partial(may_see, viewer), keys, clean=redact)
-        hits = (await find(desk, asked, _SECONDS_MAX)).results
+        asked = SearchRequest(terms, _PASSAGES_MAX, partial(may_see, viewer), keys, clean=redact)
+        hits = (await search_store(writer, asked, _SECONDS_MAX)).results
     except OpenClawError as error:
-        _log.warning("a turn of agent %s goes without recall: %s", ticket.agent_id, error)
+        _log.warning("a turn of agent %s goes without recall: %s", request.agent_id, error)
         return ""
     quoted = [_quoted(hit) for hit in hits if hit.score >= _SHARE_OF_BEST_MIN * hits[0].score]
     return "\n".join([_HEAD, *quoted, "</recalled>\n"]) if quoted else ""
 
 
-def _viewer(rules: Rules, row: Row, ticket: Ticket) -> Recall | None:
-    if ticket.is_background or not rules.tools.recalls(ticket.agent_id):
+def _viewer(rules: Rules, row: Row, request: RunRequest) -> RecallViewer | None:
+    if request.is_background or not rules.tools.recalls(request.agent_id):
         return None
     people, main_key = rules.router.people, rules.settings.main_key
     person = person_of(row, people, main_key)
     # Others may write in the owner's session, and an operator may send its reply anywhere.
-    is_intruded = person == OWNER and people.knows_owner and not ticket.is_private
-    stays = ticket.route is None or ticket.route in conversation.own_routes(parse_entry(row.entry))
-    if person is None or is_intruded or not (ticket.is_private or ticket.is_awaited or stays):
+    is_intruded = person == OWNER and people.knows_owner and not request.is_private
+    stays = request.route is None or request.route in conversation.own_routes(
+        parse_entry(row.entry)
+    )
+    if person is None or is_intruded or not (request.is_private or request.is_awaited or stays):
         return None
-    return Recall(row.key, ticket.agent_id, person, people, main_key)
+    return RecallViewer(row.key, request.agent_id, person, people, main_key)
 
 
-def _keys_of(viewer: Recall, desk: Desk) -> list[str] | None:
+def _keys_of(viewer: RecallViewer, writer: StoreWriter) -> list[str] | None:
     """Someone whom the config does not name has only one DM and its threads to search."""
-    store, parent = desk.reader(), split_thread(viewer.key)[0]
+    store, parent = writer.reader(), split_thread(viewer.key)[0]
     if store is None or not viewer.person.startswith(STRANGER):
         return None
     threads = [key for _, keys in store.key_batches(f"{parent}:thread:") for key in keys]

@@ -14,11 +14,11 @@ from openclaw.errors import InvalidInputError
 Text = Annotated[str, Meta(pattern=r"\S", max_length=limits.HOOK_BYTES_MAX)]
 
 
-class _Part(Struct, rename="camel", tag_field="kind", omit_defaults=True):
+class _Tagged(Struct, rename="camel", tag_field="kind", omit_defaults=True):
     pass
 
 
-class At(_Part, tag="at"):
+class At(_Tagged, tag="at"):
     at: str
 
     def first_after(self, now: int) -> int | None:
@@ -28,7 +28,7 @@ class At(_Part, tag="at"):
         return moment if moment > now else None
 
 
-class Every(_Part, tag="every"):
+class Every(_Tagged, tag="every"):
     every_ms: Annotated[int, Meta(ge=1000, le=3660 * clock.DAY_MS)]
     anchor_ms: Annotated[int, Meta(ge=0, le=limits.TIME_MS_MAX)] = 0
 
@@ -36,7 +36,7 @@ class Every(_Part, tag="every"):
         return max(self.anchor_ms, now + self.every_ms - (now - self.anchor_ms) % self.every_ms)
 
 
-class Expression(_Part, tag="cron"):
+class Expression(_Tagged, tag="cron"):
     expr: Annotated[str, Meta(max_length=limits.ID_CHARS_MAX)]
     tz: str = ""
 
@@ -56,31 +56,31 @@ class Expression(_Part, tag="cron"):
         return int(moment.timestamp()) * 1000 if moment else None
 
 
-class Notice(_Part, tag="systemEvent"):
+class SystemEvent(_Tagged, tag="systemEvent"):
     text: Annotated[str, Meta(pattern=r"\S", max_length=limits.NOTICE_CHARS_MAX)]
 
 
-class AgentTurn(_Part, tag="agentTurn"):
+class AgentTurn(_Tagged, tag="agentTurn"):
     message: Text
     model: str = ""
     thinking: str = ""
     timeout_seconds: Annotated[int, Meta(ge=0, le=2**31)] | None = None
 
 
-class Delivery(Struct, rename="camel", omit_defaults=True):
+class CronDelivery(Struct, rename="camel", omit_defaults=True):
     mode: Literal["announce", "none"]
     channel: str = "last"
     to: str = ""
     account_id: str | None = None
 
 
-class State(Struct, rename="camel", omit_defaults=True):
+class CronState(Struct, rename="camel", omit_defaults=True):
     next_run_at_ms: int | None = None
     last_run_at_ms: int | None = None
     last_status: str | None = None
 
 
-class Job(Struct, rename="camel", kw_only=True):
+class CronJob(Struct, rename="camel", kw_only=True):
     id: str = ""
     name: Annotated[str, Meta(pattern=r"\S", max_length=limits.LABEL_CHARS_MAX)]
     agent_id: str | None = None
@@ -90,13 +90,13 @@ class Job(Struct, rename="camel", kw_only=True):
         str, Meta(pattern=r"^(main$|isolated$|session:.)", max_length=limits.KEY_CHARS_MAX)
     ]
     wake_mode: Literal["now", "next-heartbeat"] = "now"
-    payload: Notice | AgentTurn
-    delivery: Delivery = field(default_factory=lambda: Delivery("announce"))
+    payload: SystemEvent | AgentTurn
+    delivery: CronDelivery = field(default_factory=lambda: CronDelivery("announce"))
     created_at_ms: int = 0
-    state: State = field(default_factory=State)
+    state: CronState = field(default_factory=CronState)
 
     def __post_init__(self) -> None:
-        if (self.session_target == "main") != isinstance(self.payload, Notice):
+        if (self.session_target == "main") != isinstance(self.payload, SystemEvent):
             raise ValueError("sessionTarget main takes a systemEvent, and the others an agentTurn")
         if (self.delivery.channel != "last") != bool(self.delivery.to):
             raise ValueError("delivery.channel and delivery.to go together")

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from openclaw import limits
-from openclaw.agent.model.errors import ModelError, in_mid_answer
+from openclaw.agent.model.errors import ModelError, error_in_stream
 from openclaw.sessions import jsontext
 
 
@@ -101,7 +101,7 @@ class StreamReader:
         except jsontext.UNREADABLE:
             raise ModelError("the provider sent something that is no chat completion") from None
         if chunk.error:
-            raise in_mid_answer(chunk.error)
+            raise error_in_stream(chunk.error)
         if chunk.usage:
             self._tokens = chunk.usage.prompt_tokens or 0, chunk.usage.completion_tokens or 0
         for choice in (chunk.choices or [])[:1]:

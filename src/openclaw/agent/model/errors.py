@@ -25,11 +25,11 @@ class ModelError(OpenClawError):
     pass
 
 
-class OverflowModelError(ModelError):
+class ContextOverflowError(ModelError):
     """The prompt does not fit the model's window."""
 
 
-class PassingError(ModelError):
+class TransientError(ModelError):
     def __init__(self, message: str, pause: float | None = None) -> None:
         super().__init__(message)
         self.pause = pause
@@ -43,10 +43,10 @@ class ToolsOrReasoningError(NoToolsError):
     """It takes tools only if it is told not to reason."""
 
 
-def refusal(name: str, status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
+def error_for_status(name: str, status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
     text = body.decode(errors="replace")
     if status == 413 or (status == 400 and re.search(_OVERFLOW, text)):
-        return OverflowModelError(f"{name} finds the conversation too long")
+        return ContextOverflowError(f"{name} finds the conversation too long")
     # The words for these two quote a part of the key.
     message = f"{name} answered {status}{'' if status in (401, 403) else _detail(body)}"
     if status in (400, 404, 422, 500) and re.search(_NO_TOOLS, text):
@@ -58,17 +58,17 @@ def refusal(name: str, status: int, headers: Mapping[str, str], body: bytes) -> 
         with suppress(ValueError, KeyError):
             pause = float(headers[header]) * scale
             is_bearable = 0 <= pause <= _ASKED_PAUSE_SECONDS_MAX
-            return PassingError(message, pause) if is_bearable else ModelError(message)
-    return PassingError(message)
+            return TransientError(message, pause) if is_bearable else ModelError(message)
+    return TransientError(message)
 
 
-def in_mid_answer(error: Any) -> ModelError:
+def error_in_stream(error: Any) -> ModelError:
     """A stream has begun with 200, so the status, if there is one, is inside."""
     body = msgspec.json.encode({"error": error})
     code = error.get("code") if isinstance(error, dict) else None
     is_overflow = re.search(_OVERFLOW, body.decode())
     status = 400 if is_overflow else code if isinstance(code, int) else 500
-    return refusal("the provider, in mid-answer,", status, {}, body)
+    return error_for_status("the provider, in mid-answer,", status, {}, body)
 
 
 def _detail(body: bytes) -> str:

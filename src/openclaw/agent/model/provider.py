@@ -21,9 +21,9 @@ from openclaw.agent.model.completion import Completion, StreamReader
 from openclaw.agent.model.errors import (
     ModelError,
     NoToolsError,
-    PassingError,
     ToolsOrReasoningError,
-    refusal,
+    TransientError,
+    error_for_status,
 )
 from openclaw.config.gateway import Secret, reveal
 from openclaw.config.turns import ModelLimits
@@ -128,7 +128,7 @@ class Provider:
             reader = StreamReader(on_text)
             try:
                 return await self._attempt(endpoint, body, reader)
-            except PassingError as error:
+            except TransientError as error:
                 if reader.has_text:  # clients have seen it, and would see it twice
                     raise
                 usual = _FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.75, 1)
@@ -156,7 +156,7 @@ class Provider:
                         text = await response.content.readexactly(_ERROR_BYTES_MAX)
                     except asyncio.IncompleteReadError as ended:
                         text = ended.partial
-                    raise refusal(name, response.status, response.headers, text)
+                    raise error_for_status(name, response.status, response.headers, text)
                 async for piece in response.content.iter_any():
                     reader.feed(piece)
         except aiohttp.SocketTimeoutError:
@@ -164,5 +164,5 @@ class Provider:
                 f"{name} fell silent (models.providers.<name>.timeoutSeconds)"
             ) from None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise PassingError(f"{name} could not be reached ({type(error).__name__})") from None
+            raise TransientError(f"{name} could not be reached ({type(error).__name__})") from None
         return reader.finish()

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from openclaw.agent.tools import listing, reading, sending
-from openclaw.agent.tools.context import TOOLS, Caller, Result
+from openclaw.agent.tools.context import TOOLS, Result, ToolContext
 from openclaw.errors import NotAllowedError, OpenClawError
 
 __all__ = ["call", "listing", "reading", "schemas", "sending"]
@@ -31,12 +31,12 @@ def _schema(name: str) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-async def call(caller: Caller, name: str, arguments: dict[str, Any]) -> Result:
+async def call(context: ToolContext, name: str, arguments: dict[str, Any]) -> Result:
     # Models write null or "" for what they mean to leave out, and numbers as text.
     given = {field: value for field, value in arguments.items() if value not in (None, "")}
     try:
         tool = TOOLS[name]
-        return await tool.run(caller, msgspec.convert(given, tool.arguments, strict=False))
+        return await tool.run(context, msgspec.convert(given, tool.arguments, strict=False))
     except (OpenClawError, msgspec.ValidationError) as error:
         status = "forbidden" if isinstance(error, NotAllowedError) else "error"
         return {"status": status, "error": str(error)[:500]}

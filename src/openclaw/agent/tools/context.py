@@ -12,11 +12,11 @@ from _fastcore.keys import classify, fold, split
 from openclaw import limits
 from openclaw.agent.run import Run
 from openclaw.engine.rules import Rules
-from openclaw.engine.writer import Desk
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import InvalidInputError, NotAllowedError, NotFoundError, StoreError
 from openclaw.sessions.entry import Entry, Row
 from openclaw.sessions.keys import stored_key
-from openclaw.sessions.visibility import Tools, may_see
+from openclaw.sessions.visibility import ToolViewer, may_see
 from openclaw.store.contract import Store
 
 Result = dict[str, Any]
@@ -27,78 +27,80 @@ class Host(Protocol):
     """The gateway, as a run needs it."""
 
     rules: Rules
-    stores: list[Desk]
-    incognito: dict[str, Desk]
+    stores: list[StoreWriter]
+    incognito: dict[str, StoreWriter]
 
-    def desk(self, agent_id: str) -> Desk: ...
-    def locate(self, typed: str, agent_id: str | None) -> tuple[Desk, str, str]: ...
+    def writer(self, agent_id: str) -> StoreWriter: ...
+    def locate(self, typed: str, agent_id: str | None) -> tuple[StoreWriter, str, str]: ...
     def run_of(self, key: str, run_id: str) -> Run | None: ...
     async def export(self, run: Run, workspace: str) -> str: ...
-    async def discard(self, desk: Desk, key: str) -> None: ...
+    async def discard(self, writer: StoreWriter, key: str) -> None: ...
 
 
 class Target(Struct):
-    desk: Desk
+    writer: StoreWriter
     key: str
     agent_id: str
 
 
-class Caller(Struct):
+class ToolContext(Struct):
     host: Host
     rules: Rules
     run: Run
     entry: Entry
-    viewer: Tools
+    viewer: ToolViewer
     result_bytes_max: int
 
     @property
     def own(self) -> Target:
-        return Target(self.run.desk, self.run.key, self.viewer.agent_id)
+        return Target(self.run.writer, self.run.key, self.viewer.agent_id)
 
     @property
-    def writer(self) -> Tools:
+    def writer(self) -> ToolViewer:
         """The viewer for a change: groups are only read."""
         return replace(self.viewer, reads_groups=False)
 
-    def stores(self) -> list[tuple[Desk, Store]]:
+    def stores(self) -> list[tuple[StoreWriter, Store]]:
         """Of all agents, since a child may be under any. One that cannot be read is left out."""
         found = []
-        for desk in self.host.stores:
+        for writer in self.host.stores:
             try:
-                found += [(desk, store)] if (store := desk.reader()) else []
+                found += [(writer, store)] if (store := writer.reader()) else []
             except StoreError:
                 continue
         return found
 
-    def sees(self, row: Row, desk: Desk, viewer: Tools | None = None) -> bool:
+    def sees(self, row: Row, writer: StoreWriter, viewer: ToolViewer | None = None) -> bool:
         own = self.viewer.agent_id
-        return may_see(viewer or self.viewer, row, own if desk is self.run.desk else desk.agent_id)
+        return may_see(
+            viewer or self.viewer, row, own if writer is self.run.writer else writer.agent_id
+        )
 
-    def target(self, typed: str, viewer: Tools | None = None) -> Target:
+    def target(self, typed: str, viewer: ToolViewer | None = None) -> Target:
         """By key or id. A hidden session and an absent one get the same answer."""
         typed = self.run.key if fold(typed) in ("", "current") else typed
         key = stored_key(self.rules.settings, typed, self.viewer.agent_id)
         absent = Row(0, key, 0, classify(key), b"{}")
-        desk = self._desk_for(absent)
-        if desk:
-            with desk.reading(key) as head:
-                if head and self.sees(head, desk, viewer):
-                    return Target(desk, key, split(key)[0] or self.viewer.agent_id)
+        writer = self._writer_for(absent)
+        if writer:
+            with writer.reading(key) as head:
+                if head and self.sees(head, writer, viewer):
+                    return Target(writer, key, split(key)[0] or self.viewer.agent_id)
         for other, store in self.stores():
             with store.snapshot():
                 for row in filter(None, map(store.get, store.keys_using(typed))):
                     if self.sees(row, other, viewer):
                         return Target(other, row.key, split(row.key)[0] or other.agent_id)
-        if desk and self.sees(absent, desk, viewer):
+        if writer and self.sees(absent, writer, viewer):
             raise NotFoundError("there is no such session")
         raise NotAllowedError("no such session is within reach (tools.sessions.visibility)")
 
-    def _desk_for(self, row: Row) -> Desk | None:
+    def _writer_for(self, row: Row) -> StoreWriter | None:
         try:
-            desk = self.host.desk(split(row.key)[0] or self.viewer.agent_id)
+            writer = self.host.writer(split(row.key)[0] or self.viewer.agent_id)
         except InvalidInputError:
             return None
-        return None if row.flags & flags.INCOGNITO else desk
+        return None if row.flags & flags.INCOGNITO else writer
 
     def fitting(self, items: list[Any], bytes_max: int = limits.TOOL_RESULT_BYTES_MAX) -> list[Any]:
         """As many of the first as a result has room for."""
@@ -115,7 +117,7 @@ class Arguments(Struct, rename="camel", kw_only=True):
 
 class Tool(Struct, frozen=True):
     arguments: type[Arguments]
-    run: Callable[[Caller, Any], Awaitable[Result]]
+    run: Callable[[ToolContext, Any], Awaitable[Result]]
 
 
 TOOLS: dict[str, Tool] = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from openclaw.sessions.events import Event
-from openclaw.sessions.message_text import speech_of
+from openclaw.sessions.message_text import message_text
 from openclaw.sessions.passages import passage_of
 from openclaw.sessions.redaction import Redactor
 
@@ -28,7 +28,7 @@ class Excerpts:
         for event in events:
             if self._with_tools and (passage := passage_of(event)):
                 role, text = passage.speaker, passage.text
-            elif (speech := speech_of(event)) and speech.text:
+            elif (speech := message_text(event)) and speech.text:
                 role, text = speech.role, speech.text
             else:
                 continue

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from _fastcore import flags
 from _fastcore.keys import fold, split
 from openclaw import clock
-from openclaw.agent.tools.context import Arguments, Caller, Result, tool
+from openclaw.agent.tools.context import Arguments, Result, ToolContext, tool
 from openclaw.agent.tools.excerpts import Excerpts, clean
 from openclaw.config import ids
-from openclaw.engine.writer import Desk, result_of
+from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.events import Event, parse_event
 from openclaw.sessions.keys import is_main
-from openclaw.sessions.message_text import speech_of
+from openclaw.sessions.message_text import message_text
 from openclaw.store import history
 from openclaw.store.contract import Store
 from openclaw.store.types import Query
@@ -28,7 +28,7 @@ _ROWS_MAX, _MESSAGES_MAX, _CHILDREN_MAX = 200, 20, 20
 _PREVIEW_CHARS, _TITLE_CHARS, _EVENTS_READ_MAX = 240, 60, 20
 
 
-class List(Arguments):
+class ListArguments(Arguments):
     """List the sessions that this one may see, newest first."""
 
     kinds: tuple[Kind, ...] = ()
@@ -43,10 +43,12 @@ class List(Arguments):
     message_limit: Annotated[int, Meta(ge=0)] = 0
 
 
-def candidates(caller: Caller, desk: Desk, store: Store, base: Query) -> Iterator[Iterator[Row]]:
+def candidates(
+    context: ToolContext, writer: StoreWriter, store: Store, base: Query
+) -> Iterator[Iterator[Row]]:
     """Runs of rows, each newest first, which together hold all that the caller may see."""
-    viewer, is_own = caller.viewer, desk is caller.host.desk(caller.viewer.agent_id)
-    is_partner = any(desk is caller.host.desk(agent) for agent in viewer.other_agents)
+    viewer, is_own = context.viewer, writer is context.host.writer(context.viewer.agent_id)
+    is_partner = any(writer is context.host.writer(agent) for agent in viewer.other_agents)
     if is_partner or (is_own and viewer.reach in ("agent", "all")):
         yield store.rows(base)
         return
@@ -60,52 +62,54 @@ def candidates(caller: Caller, desk: Desk, store: Store, base: Query) -> Iterato
 
 
 @tool
-async def sessions_list(caller: Caller, asked: List) -> Result:
+async def sessions_list(context: ToolContext, asked: ListArguments) -> Result:
     limit = min(asked.limit, _ROWS_MAX)
     since = asked.active_minutes and max(0, clock.now_ms() - asked.active_minutes * clock.MINUTE_MS)
 
-    def read(desk: Desk, store: Store) -> list[Row]:
+    def read(writer: StoreWriter, store: Store) -> list[Row]:
         base = Query(since=since, label=asked.label or None)
         with store.snapshot():
             found = {
                 row.key: row
-                for rows in candidates(caller, desk, store, base)
-                for row in islice(filter(partial(fits, desk), rows), limit)
+                for rows in candidates(context, writer, store, base)
+                for row in islice(filter(partial(fits, writer), rows), limit)
             }
         return list(found.values())
 
-    def fits(desk: Desk, row: Row) -> bool:
-        return row.updated_at >= since and caller.sees(row, desk) and _is_asked(caller, asked, row)
+    def fits(writer: StoreWriter, row: Row) -> bool:
+        return (
+            row.updated_at >= since and context.sees(row, writer) and _is_asked(context, asked, row)
+        )
 
     rows = [
-        (desk, row)
-        for desk, _ in caller.stores()
-        for row in await result_of(desk.read(partial(read, desk)))
+        (writer, row)
+        for writer, _ in context.stores()
+        for row in await result_of(writer.read(partial(read, writer)))
     ]
     rows.sort(key=lambda each: -each[1].updated_at)
-    sessions = caller.fitting([_described(caller, asked, *each) for each in rows[:limit]])
+    sessions = context.fitting([_described(context, asked, *each) for each in rows[:limit]])
     result: Result = {"count": len(sessions), "sessions": sessions}
-    if (reach := caller.viewer.reach) != "all":
+    if (reach := context.viewer.reach) != "all":
         warning = "Sessions beyond this reach are left out."
         result["visibility"] = {"mode": reach, "restricted": True, "warning": warning}
     return result
 
 
-def _is_asked(caller: Caller, asked: List, row: Row) -> bool:
-    entry, agent = parse_entry(row.entry), split(row.key)[0] or caller.viewer.agent_id
+def _is_asked(context: ToolContext, asked: ListArguments, row: Row) -> bool:
+    entry, agent = parse_entry(row.entry), split(row.key)[0] or context.viewer.agent_id
     names = f"{row.key}\n{entry.label or ''}\n{entry.display_name or ''}"
     return (
         bool(row.flags & flags.ARCHIVED) == asked.archived
         and not row.flags & flags.CRON_RUN
-        and (not asked.kinds or _kind(caller, row) in asked.kinds)
+        and (not asked.kinds or _kind(context, row) in asked.kinds)
         and asked.label in ("", entry.label)
         and (not asked.agent_id or ids.agent_id(asked.agent_id) == agent)
         and fold(asked.search) in names.lower()
     )
 
 
-def _kind(caller: Caller, row: Row) -> str:
-    if is_main(caller.rules.settings, row.key):
+def _kind(context: ToolContext, row: Row) -> str:
+    if is_main(context.rules.settings, row.key):
         return "main"
     first = split(row.key)[1].partition(":")[0]
     if row.flags & flags.SYNTHETIC and first in ("cron", "hook", "node"):
@@ -113,32 +117,40 @@ def _kind(caller: Caller, row: Row) -> str:
     return "group" if row.flags & flags.GROUP_KIND else "other"
 
 
-def _described(caller: Caller, asked: List, desk: Desk, row: Row) -> dict[str, Any]:
-    entry, agent, store = parse_entry(row.entry), split(row.key)[0] or desk.agent_id, desk.reader()
+def _described(
+    context: ToolContext, asked: ListArguments, writer: StoreWriter, row: Row
+) -> dict[str, Any]:
+    entry, agent, store = (
+        parse_entry(row.entry),
+        split(row.key)[0] or writer.agent_id,
+        writer.reader(),
+    )
     assert store
     parent = entry.spawned_by or entry.parent_session_key
     with store.snapshot():
         children = store.rows(Query(parent=row.key), _CHILDREN_MAX)
-        child_keys = [child.key for child in children if caller.sees(child, desk)]
+        child_keys = [child.key for child in children if context.sees(child, writer)]
         # A key can name a person.
         parent_row = store.get(parent) if parent else None
-        is_parent_seen = parent == caller.run.key or (parent_row and caller.sees(parent_row, desk))
+        is_parent_seen = parent == context.run.key or (
+            parent_row and context.sees(parent_row, writer)
+        )
     known = {
         "label": entry.label,
         "displayName": entry.display_name,
         "parentSessionKey": parent if is_parent_seen else None,
         "childSessions": child_keys or None,
-        "model": caller.rules.models.resolve(agent, entry)[1],
+        "model": context.rules.models.resolve(agent, entry)[1],
         "contextTokens": entry.context_tokens,
         "totalTokens": entry.total_tokens,
         "status": entry.status,
         "abortedLastRun": entry.aborted_last_run,
-        **_from_transcript(asked, desk, row.key),
+        **_from_transcript(asked, writer, row.key),
     }
     return {
         "key": row.key,
         "agentId": agent,
-        "kind": _kind(caller, row),
+        "kind": _kind(context, row),
         "channel": entry.channel or "unknown",
         "archived": bool(row.flags & flags.ARCHIVED),
         "pinned": bool(row.flags & flags.PINNED),
@@ -147,11 +159,11 @@ def _described(caller: Caller, asked: List, desk: Desk, row: Row) -> dict[str, A
     }
 
 
-def _from_transcript(asked: List, desk: Desk, key: str) -> dict[str, Any]:
+def _from_transcript(asked: ListArguments, writer: StoreWriter, key: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if not (asked.include_derived_titles or asked.include_last_message or asked.message_limit):
         return found
-    with desk.reading(key) as head:
+    with writer.reading(key) as head:
         if head and asked.include_derived_titles:
             found["derivedTitle"] = _first_text(map(parse_event, head.events.lines()), _TITLE_CHARS)
         if head and asked.include_last_message:
@@ -166,5 +178,5 @@ def _from_transcript(asked: List, desk: Desk, key: str) -> dict[str, Any]:
 
 
 def _first_text(events: Iterator[Event], chars: int) -> str | None:
-    spoken = filter(None, map(speech_of, islice(events, _EVENTS_READ_MAX)))
+    spoken = filter(None, map(message_text, islice(events, _EVENTS_READ_MAX)))
     return next((clean(each.text, chars) for each in spoken if each.text.strip()), None)

@@ -12,16 +12,16 @@ from msgspec import Meta
 from _fastcore import flags
 from _fastcore.keys import fold
 from openclaw import clock, limits
-from openclaw.agent.search import find
-from openclaw.agent.tools.context import Arguments, Caller, Result, Target, tool
+from openclaw.agent.search import search_store
+from openclaw.agent.tools.context import Arguments, Result, Target, ToolContext, tool
 from openclaw.agent.tools.excerpts import Excerpts, redact
 from openclaw.agent.tools.listing import candidates
 from openclaw.engine import conversation
-from openclaw.engine.batch import Work
-from openclaw.engine.draft import Draft
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.draft import SessionDraft
 from openclaw.engine.inbound import reports
-from openclaw.engine.notifications import Changed
-from openclaw.engine.writer import Desk, result_of
+from openclaw.engine.notifications import SessionChanged
+from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.sessions import lifecycle
 from openclaw.sessions.entry import Row
@@ -29,16 +29,16 @@ from openclaw.sessions.events import Event, active_path
 from openclaw.sessions.queries import phrases_of
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.packs.pack_store import Shelf
-from openclaw.store.search.searching import Search, best_of
-from openclaw.store.types import Query, Sought
+from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.search.searching import SearchRequest, merge_results
+from openclaw.store.types import Query, SearchTerms
 
 SessionKey = Annotated[str, Meta(description="A key, a session id, main or current")]
 _SNIPPET_CHARS_MAX, _HITS_BYTES_MAX = 300, 32 * limits.KIB
 _NAMED_KEYS_MAX = 1000
 
 
-class History(Arguments):
+class HistoryArguments(Arguments):
     """Read a session's newest messages, or those around one that sessions_search has found."""
 
     session_key: SessionKey
@@ -50,12 +50,12 @@ class History(Arguments):
 
 
 @tool
-async def sessions_history(caller: Caller, asked: History) -> Result:
-    target, limit = caller.target(asked.session_key), min(asked.limit, limits.HISTORY_MESSAGES_MAX)
+async def sessions_history(context: ToolContext, asked: HistoryArguments) -> Result:
+    target, limit = context.target(asked.session_key), min(asked.limit, limits.HISTORY_MESSAGES_MAX)
 
     def read(store: Store) -> Result:
         excerpts = Excerpts(with_tools=asked.include_tools)
-        with store.snapshot(), Shelf(store, target.desk.location) as shelf:
+        with store.snapshot(), PackStore(store, target.writer.location) as shelf:
             session = shelf.find(target.key)
             named = session.transcripts if session else []
             named = [each for each in named if asked.session_id in ("", each.session_id)]
@@ -66,7 +66,7 @@ async def sessions_history(caller: Caller, asked: History) -> Result:
                 events = _around(events, asked.message_id, limit // 2)
             newest = list(islice(excerpts.of(events), asked.offset, asked.offset + limit + 1))
             total = named[-1].events.messages()
-        kept = caller.fitting(newest[:limit])
+        kept = context.fitting(newest[:limit])
         has_more, dropped = len(newest) > len(kept), min(len(newest), limit) - len(kept)
         return {
             "sessionKey": target.key,
@@ -81,7 +81,7 @@ async def sessions_history(caller: Caller, asked: History) -> Result:
             **({"nextOffset": asked.offset + len(kept)} if has_more else {}),
         }
 
-    return await target.desk.read_aside(read)
+    return await target.writer.read_in_thread(read)
 
 
 def _messages(events: Stream, *, past_resets: bool) -> Iterator[Event]:
@@ -101,7 +101,7 @@ def _around(newest_first: Iterator[Event], message_id: str, later: int) -> Itera
     raise NotFoundError("no such message is in this transcript: give the hit's sessionId too")
 
 
-class Find(Arguments):
+class SearchArguments(Arguments):
     """Find past messages that have all the given words, in the sessions that this one may see."""
 
     query: str
@@ -110,35 +110,37 @@ class Find(Arguments):
 
 
 @tool
-async def sessions_search(caller: Caller, asked: Find) -> Result:
-    sought, limit = Sought(phrases_of(asked.query)), min(asked.limit, limits.HITS_MAX)
-    only = caller.target(asked.session_key) if asked.session_key else None
+async def sessions_search(context: ToolContext, asked: SearchArguments) -> Result:
+    terms, limit = SearchTerms(phrases_of(asked.query)), min(asked.limit, limits.HITS_MAX)
+    only = context.target(asked.session_key) if asked.session_key else None
 
-    def admits(desk: Desk, row: Row) -> bool:
-        return caller.sees(row, desk) and (only is None or row.key == only.key)
+    def admits(writer: StoreWriter, row: Row) -> bool:
+        return context.sees(row, writer) and (only is None or row.key == only.key)
 
     parts = []
-    for desk in [only.desk] if only else [desk for desk, _ in caller.stores()]:
-        listed = partial(_keys_if_few, caller, desk)
-        keys = [only.key] if only else await result_of(desk.read(listed))
+    for writer in [only.writer] if only else [writer for writer, _ in context.stores()]:
+        listed = partial(_keys_if_few, context, writer)
+        keys = [only.key] if only else await result_of(writer.read(listed))
         if keys != []:
-            search = Search(sought, limit, partial(admits, desk), keys, _SNIPPET_CHARS_MAX, redact)
-            parts.append(await find(desk, search))
-    found = msgspec.to_builtins(best_of(parts, limit))
+            search = SearchRequest(
+                terms, limit, partial(admits, writer), keys, _SNIPPET_CHARS_MAX, redact
+            )
+            parts.append(await search_store(writer, search))
+    found = msgspec.to_builtins(merge_results(parts, limit))
     for hit in found["results"]:
         del hit["highlights"], hit["generation"], hit["position"]
-    kept = caller.fitting(found["results"], _HITS_BYTES_MAX)
+    kept = context.fitting(found["results"], _HITS_BYTES_MAX)
     return {**found, "results": kept, **({"truncated": True} if kept != found["results"] else {})}
 
 
-def _keys_if_few(caller: Caller, desk: Desk, store: Store) -> list[str] | None:
+def _keys_if_few(context: ToolContext, writer: StoreWriter, store: Store) -> list[str] | None:
     with store.snapshot():
-        rows = chain.from_iterable(candidates(caller, desk, store, Query()))
+        rows = chain.from_iterable(candidates(context, writer, store, Query()))
         keys = [row.key for row in islice(rows, _NAMED_KEYS_MAX + 1)]
     return keys if len(keys) <= _NAMED_KEYS_MAX else None
 
 
-class Status(Arguments):
+class StatusArguments(Arguments):
     """Show the time, and a session's model, tokens and queue; or change its model."""
 
     session_key: SessionKey = ""
@@ -146,18 +148,18 @@ class Status(Arguments):
 
 
 @tool
-async def session_status(caller: Caller, asked: Status) -> Result:
-    is_own = fold(asked.session_key) in ("", "current", caller.run.key)
-    viewer = caller.writer if asked.model else None
-    target = caller.own if is_own else caller.target(asked.session_key, viewer)
+async def session_status(context: ToolContext, asked: StatusArguments) -> Result:
+    is_own = fold(asked.session_key) in ("", "current", context.run.key)
+    viewer = context.writer if asked.model else None
+    target = context.own if is_own else context.target(asked.session_key, viewer)
     if asked.model:
-        await target.desk.write(partial(_set_model, caller, target, asked.model))
-    with target.desk.reading(target.key) as head:
-        store = target.desk.reader()
+        await target.writer.write(partial(_set_model, context, target, asked.model))
+    with target.writer.reading(target.key) as head:
+        store = target.writer.reader()
         if head is None or store is None:
             raise NotFoundError("there is no such session")
-        draft, waiting = Draft.of(head, clock.now_ms()), len(store.mail.inbox(target.key))
-    text = reports.status(caller.rules, draft, target.agent_id, waiting)
+        draft, waiting = SessionDraft.of(head, clock.now_ms()), len(store.queues.inbox(target.key))
+    text = reports.status(context.rules, draft, target.agent_id, waiting)
     return {
         "ok": True,
         "sessionKey": target.key,
@@ -166,13 +168,13 @@ async def session_status(caller: Caller, asked: Status) -> Result:
     }
 
 
-def _set_model(caller: Caller, target: Target, name: str, work: Work) -> None:
-    model = caller.rules.models.find(name)
+def _set_model(context: ToolContext, target: Target, name: str, batch: WriteBatch) -> None:
+    model = context.rules.models.find(name)
     if model is None and fold(name) != "default":
         raise InvalidInputError("no such model is configured")
-    draft = work.find(target.key)
+    draft = batch.find(target.key)
     if draft is None or draft.flags & flags.LOCKED:
         raise InvalidInputError("this session's model cannot be changed")
     conversation.refuse_if_archived(draft)
     draft.touch(**lifecycle.with_model(model))
-    work.news.append(Changed(draft.row(), "patch"))
+    batch.notifications.append(SessionChanged(draft.row(), "patch"))

@@ -10,14 +10,14 @@ from _fastcore import flags
 from _fastcore.keys import split, trim
 from openclaw import limits
 from openclaw.agent.run import Run
-from openclaw.agent.tools.context import Arguments, Caller, Host, Result, Target, tool
+from openclaw.agent.tools.context import Arguments, Host, Result, Target, ToolContext, tool
 from openclaw.agent.tools.excerpts import clean
 from openclaw.agent.tools.reading import SessionKey
 from openclaw.config import ids
 from openclaw.engine import conversation, messages, privacy, queue
-from openclaw.engine.batch import Work
-from openclaw.engine.notifications import Changed
-from openclaw.engine.run_requests import Ending, Origin, Ticket
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.notifications import SessionChanged
+from openclaw.engine.run_requests import Requester, RunRequest, RunResult
 from openclaw.errors import BusyError, InvalidInputError, NotAllowedError, NotFoundError
 from openclaw.sessions import lifecycle
 from openclaw.sessions.keys import split_thread, stored_key
@@ -42,12 +42,12 @@ def _from(key: str, tool_name: str) -> dict[str, Any]:
     }
 
 
-def _ticket(caller: Caller, target: Target, text: str, tool_name: str) -> Ticket:
+def _run_request(context: ToolContext, target: Target, text: str, tool_name: str) -> RunRequest:
     """Counts the message, so that sessions cannot keep each other busy for ever."""
-    own = caller.run.ticket
+    own = context.run.request
     if not trim(text):
         raise InvalidInputError("the text cannot be blank")
-    cause = own.cause or f"{caller.run.key} {own.run_id}"
+    cause = own.cause or f"{context.run.key} {own.run_id}"
     sent = _sent_for[cause] = _sent_for.pop(cause, 0) + 1
     if len(_sent_for) > _CAUSES_MAX:
         del _sent_for[next(iter(_sent_for))]
@@ -55,20 +55,20 @@ def _ticket(caller: Caller, target: Target, text: str, tool_name: str) -> Ticket
         raise NotAllowedError(
             f"one message of a person's may lead to {limits.SENDS_MAX} sends and spawns at most"
         )
-    origin = Origin(
-        key=caller.run.key,
+    origin = Requester(
+        key=context.run.key,
         agent_id=own.agent_id,
-        session_id=caller.entry.session_id,
+        session_id=context.entry.session_id,
         route=own.route,
         is_private=own.is_private,
         is_isolated=own.is_isolated,
         onward=own.origin if own.origin and own.origin.is_parent else None,
     )
-    return Ticket(
+    return RunRequest(
         run_id=lifecycle.new_id(),
         agent_id=target.agent_id,
         text=text,
-        fields=_from(caller.run.key, tool_name),
+        fields=_from(context.run.key, tool_name),
         is_private=own.is_private and target.agent_id == own.agent_id,
         is_background=True,
         origin=origin,
@@ -76,7 +76,7 @@ def _ticket(caller: Caller, target: Target, text: str, tool_name: str) -> Ticket
     )
 
 
-class Send(Arguments):
+class SendArguments(Arguments):
     """Send a message to the assistant of another session, and get its answer. Name the session
     by sessionKey, by label, or by the agentId whose main session it is."""
 
@@ -88,35 +88,35 @@ class Send(Arguments):
 
 
 @tool
-async def sessions_send(caller: Caller, asked: Send) -> Result:
-    if caller.run.desk.is_incognito:
+async def sessions_send(context: ToolContext, asked: SendArguments) -> Result:
+    if context.run.writer.is_incognito:
         raise NotAllowedError("nothing of an incognito session may be written to another")
-    target = _addressee(caller, asked)
+    target = _recipient(context, asked)
     if split_thread(target.key)[1]:
         raise InvalidInputError("a thread takes no message from a session: write to its parent")
-    if target == caller.own and asked.timeout_seconds:
+    if target == context.own and asked.timeout_seconds:
         raise InvalidInputError("a session cannot wait for itself: set timeoutSeconds to 0")
-    ticket = _ticket(caller, target, asked.message, "sessions_send")
-    ticket.instructions, is_private = _FOR_A_PEER, ticket.is_private
+    request = _run_request(context, target, asked.message, "sessions_send")
+    request.instructions, is_private = _FOR_A_PEER, request.is_private
 
-    def job(work: Work) -> None:
-        draft = conversation.open_as_is(work, target.key)[0]
-        ticket.is_private = is_private and privacy.is_private(caller.rules, draft, None)
-        queue.submit(work, draft, ticket, caller.rules.turns.messages.queue)
+    def job(batch: WriteBatch) -> None:
+        draft = conversation.open_as_is(batch, target.key)[0]
+        request.is_private = is_private and privacy.is_private(context.rules, draft, None)
+        queue.submit(batch, draft, request, context.rules.turns.messages.queue)
 
-    await target.desk.write(job)
-    about = {"runId": ticket.run_id, "sessionKey": target.key}
-    run = caller.host.run_of(target.key, ticket.run_id)
-    ending = await _collect(run, min(asked.timeout_seconds, _WAIT_SECONDS_MAX))
-    if ending is None:
+    await target.writer.write(job)
+    about = {"runId": request.run_id, "sessionKey": target.key}
+    run = context.host.run_of(target.key, request.run_id)
+    result = await _collect(run, min(asked.timeout_seconds, _WAIT_SECONDS_MAX))
+    if result is None:
         return about | {"status": "accepted", "delivery": {"status": "pending"}}
-    if ending.status != "ok":
-        return about | {"status": "error", "error": _cause(ending, is_private=is_private)}
-    reply = clean(ending.text, min(_REPLY_CHARS_MAX, caller.result_bytes_max // 4))
+    if result.status != "ok":
+        return about | {"status": "error", "error": _cause(result, is_private=is_private)}
+    reply = clean(result.text, min(_REPLY_CHARS_MAX, context.result_bytes_max // 4))
     return about | {"status": "ok", "reply": reply, "delivery": {"status": "done"}}
 
 
-async def _collect(run: Run | None, seconds: int) -> Ending | None:
+async def _collect(run: Run | None, seconds: int) -> RunResult | None:
     if not (run and seconds):
         return None
     run.is_collected = True
@@ -127,30 +127,30 @@ async def _collect(run: Run | None, seconds: int) -> Ending | None:
     return run.ended.result() if run.is_collected else None
 
 
-def _addressee(caller: Caller, asked: Send) -> Target:
+def _recipient(context: ToolContext, asked: SendArguments) -> Target:
     if asked.session_key:
-        return caller.target(asked.session_key, caller.writer)
+        return context.target(asked.session_key, context.writer)
     agent = asked.agent_id and ids.agent_id(asked.agent_id)
     if asked.label:
         keys = [
             row.key
-            for desk, store in caller.stores()
+            for writer, store in context.stores()
             for row in store.rows(Query(label=asked.label))
-            if caller.sees(row, desk, caller.writer) and agent in ("", split(row.key)[0])
+            if context.sees(row, writer, context.writer) and agent in ("", split(row.key)[0])
         ]
         if len(keys) != 1:
             raise NotFoundError(f"{len(keys)} sessions within reach have this label: give a key")
-        return caller.target(keys[0], caller.writer)
+        return context.target(keys[0], context.writer)
     if not agent:
         raise InvalidInputError("give sessionKey, label or agentId")
-    key = stored_key(caller.rules.settings, "main", agent)
+    key = stored_key(context.rules.settings, "main", agent)
     try:
-        return caller.target(key, caller.writer)
+        return context.target(key, context.writer)
     except NotFoundError:  # within reach, and not begun yet
-        return Target(*caller.host.locate(key, agent))
+        return Target(*context.host.locate(key, agent))
 
 
-class Spawn(Arguments):
+class SpawnArguments(Arguments):
     """Start a sub-agent on a task, in a session of its own. This returns at once, and the result
     comes later as a message: do not poll for it."""
 
@@ -167,8 +167,8 @@ class Spawn(Arguments):
 
 
 @tool
-async def sessions_spawn(caller: Caller, asked: Spawn) -> Result:
-    own, rules = caller.own, caller.rules
+async def sessions_spawn(context: ToolContext, asked: SpawnArguments) -> Result:
+    own, rules = context.own, context.rules
     agent = ids.agent_id(asked.agent_id) if asked.agent_id else own.agent_id
     if not rules.permissions.may_spawn_under(own.agent_id, agent):
         raise NotAllowedError("agents.defaults.subagents.allowAgents does not have this agent")
@@ -177,73 +177,79 @@ async def sessions_spawn(caller: Caller, asked: Spawn) -> Result:
     model = rules.models.find(asked.model) if asked.model else None
     if asked.model and model is None:
         raise InvalidInputError("no such model is configured")
-    if _running_children(caller) >= rules.permissions.subagents.max_children_per_agent:
+    if _running_children(context) >= rules.permissions.subagents.max_children_per_agent:
         raise NotAllowedError("as many sub-agents run as maxChildrenPerAgent allows: wait for one")
-    name = f"subagent:{'incognito-' * own.desk.is_incognito}{lifecycle.new_id()}"
-    child = Target(*caller.host.locate(name, agent))
-    ticket = _ticket(caller, child, asked.task, "sessions_spawn")
-    assert ticket.origin
-    ticket.origin.is_parent, ticket.origin.discards = True, asked.cleanup == "delete"
-    ticket.instructions, ticket.thinking = _FOR_A_CHILD, asked.thinking
-    ticket.timeout_ms = asked.run_timeout_seconds * 1000 or None
+    name = f"subagent:{'incognito-' * own.writer.is_incognito}{lifecycle.new_id()}"
+    child = Target(*context.host.locate(name, agent))
+    request = _run_request(context, child, asked.task, "sessions_spawn")
+    assert request.origin
+    request.origin.is_parent, request.origin.discards = True, asked.cleanup == "delete"
+    request.instructions, request.thinking = _FOR_A_CHILD, asked.thinking
+    request.timeout_ms = asked.run_timeout_seconds * 1000 or None
 
-    def job(work: Work) -> None:
-        draft = work.create(child.key, is_incognito=child.desk.is_incognito)
+    def job(batch: WriteBatch) -> None:
+        draft = batch.create(child.key, is_incognito=child.writer.is_incognito)
         draft.touch(
             spawnedBy=own.key,
-            spawnDepth=depth_of(own.key, caller.entry) + 1,
-            incognito=child.desk.is_incognito or None,
+            spawnDepth=depth_of(own.key, context.entry) + 1,
+            incognito=child.writer.is_incognito or None,
             **lifecycle.with_model(model),
         )
         if label := trim(asked.label):
-            work.give_label(draft, label)
+            batch.give_label(draft, label)
         if asked.context == "fork":
-            conversation.fork(work, own.key, draft)
-        work.news.append(Changed(draft.row(), "create"))
-        queue.submit(work, draft, ticket, rules.turns.messages.queue)
+            conversation.fork(batch, own.key, draft)
+        batch.notifications.append(SessionChanged(draft.row(), "create"))
+        queue.submit(batch, draft, request, rules.turns.messages.queue)
 
-    await child.desk.write(job)
+    await child.writer.write(job)
     return {
         "status": "accepted",
         "childSessionKey": child.key,
-        "runId": ticket.run_id,
+        "runId": request.run_id,
         "mode": "run",
     }
 
 
-def _running_children(caller: Caller) -> int:
-    query = Query(parent=caller.run.key, with_flags=flags.RUNNING | flags.SPAWNED)
-    desks = caller.host.incognito.values() if caller.run.desk.is_incognito else None
-    stores = [desk.reader() for desk in desks] if desks else [each[1] for each in caller.stores()]
+def _running_children(context: ToolContext) -> int:
+    query = Query(parent=context.run.key, with_flags=flags.RUNNING | flags.SPAWNED)
+    writers = context.host.incognito.values() if context.run.writer.is_incognito else None
+    stores = (
+        [writer.reader() for writer in writers]
+        if writers
+        else [each[1] for each in context.stores()]
+    )
     return sum(store.count(query) for store in stores if store)
 
 
-def _cause(ending: Ending, *, is_private: bool) -> str:
+def _cause(result: RunResult, *, is_private: bool) -> str:
     return (
-        ending.cause if is_private or ending.is_for_anyone or not ending.error else "its run failed"
+        result.cause if is_private or result.is_for_anyone or not result.error else "its run failed"
     )
 
 
-async def report_back(host: Host, run: Run, ending: Ending) -> None:
+async def report_back(host: Host, run: Run, result: RunResult) -> None:
     """An answer that no tool call has waited for is a message to the session that asked."""
-    origin = run.ticket.origin
+    origin = run.request.origin
     assert origin
-    is_silent = ending.status == "ok" and not messages.to_deliver(ending.text)
-    if not (run.is_collected or is_silent or run.is_disowned):
-        desk = host.locate(origin.key, origin.agent_id)[0]
-        await desk.write(partial(_hand_in, host, run, origin, ending))
+    is_silent = result.status == "ok" and not messages.to_deliver(result.text)
+    if not (run.is_collected or is_silent or run.is_stopped_by_parent):
+        writer = host.locate(origin.key, origin.agent_id)[0]
+        await writer.write(partial(_submit_answer, host, run, origin, result))
     if origin.discards:
-        await host.discard(run.desk, run.key)
+        await host.discard(run.writer, run.key)
 
 
-def _hand_in(host: Host, run: Run, origin: Origin, ending: Ending, work: Work) -> None:
-    draft = work.find(origin.key)
+def _submit_answer(
+    host: Host, run: Run, origin: Requester, result: RunResult, batch: WriteBatch
+) -> None:
+    draft = batch.find(origin.key)
     if draft is None or draft.entry.session_id != origin.session_id or draft.is_archived:
         return  # nothing from before a reset reaches the model
-    text = f"Failed: {_cause(ending, is_private=origin.is_private)}"
-    if ending.status == "ok":
-        text = clean(ending.text, _REPLY_CHARS_MAX)
-    ticket = Ticket(
+    text = f"Failed: {_cause(result, is_private=origin.is_private)}"
+    if result.status == "ok":
+        text = clean(result.text, _REPLY_CHARS_MAX)
+    request = RunRequest(
         run_id=lifecycle.new_id(),
         agent_id=origin.agent_id,
         text=text,
@@ -254,10 +260,10 @@ def _hand_in(host: Host, run: Run, origin: Origin, ending: Ending, work: Work) -
         is_isolated=origin.is_isolated,
         is_background=True,
         origin=origin.onward,
-        cause=run.ticket.cause,
+        cause=run.request.cause,
     )
     try:
-        queue.submit(work, draft, ticket, host.rules.turns.messages.queue)
+        queue.submit(batch, draft, request, host.rules.turns.messages.queue)
     except BusyError:  # the next turn sees it all the same
-        ticket.kind = "note"
-        queue.submit(work, draft, ticket, host.rules.turns.messages.queue)
+        request.kind = "note"
+        queue.submit(batch, draft, request, host.rules.turns.messages.queue)

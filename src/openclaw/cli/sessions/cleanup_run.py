@@ -6,24 +6,26 @@ from openclaw.cli import remote, terminal
 from openclaw.cli.options import Selection
 from openclaw.cli.sessions.cleanup_preview import file_lines
 from openclaw.client import discovery
-from openclaw.client.discovery import Address
+from openclaw.client.discovery import GatewayAddress
 from openclaw.config.paths import Location
 from openclaw.maintenance import cleanup
-from openclaw.maintenance.jobs import Cleanup
+from openclaw.maintenance.jobs import CleanupJob
 
 
-def gateway_for(selection: Selection) -> Address | None:
-    return discovery.serving(selection.config, selection.locations(), discovery.Wish())
+def gateway_for(selection: Selection) -> GatewayAddress | None:
+    return discovery.gateway_serving(
+        selection.config, selection.locations(), discovery.ConnectionOptions()
+    )
 
 
 def apply(
-    address: Address | None,
+    address: GatewayAddress | None,
     selection: Selection,
     location: Location,
     options: cleanup.Options,
     as_json: bool,
 ) -> cleanup.Summary:
-    operation, label = Cleanup(location, options), f"Cleaning {location.agent_id}"
+    operation, label = CleanupJob(location, options), f"Cleaning {location.agent_id}"
     if address:
         summary = remote.hand_over(address, operation, cleanup.Summary, label)
     else:
@@ -34,7 +36,7 @@ def apply(
 
 
 def through_other_gateway(
-    address: Address, selection: Selection, options: cleanup.Options, as_json: bool
+    address: GatewayAddress, selection: Selection, options: cleanup.Options, as_json: bool
 ) -> None:
     """Node's, or one on another machine. It follows its own settings."""
     params = {

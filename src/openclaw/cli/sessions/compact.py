@@ -7,7 +7,7 @@ import click
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import Count, Selection, json_option, load_config
 from openclaw.client import discovery
-from openclaw.client.discovery import Wish
+from openclaw.client.discovery import ConnectionOptions
 from openclaw.engine import opening
 from openclaw.errors import OpenClawError
 
@@ -18,7 +18,13 @@ from openclaw.errors import OpenClawError
 @click.option("--agent", metavar="ID", help="The agent of a key that names none.")
 @remote.connection_options
 @json_option
-def compact(key: str, max_lines: int | None, agent: str | None, wish: Wish, as_json: bool) -> None:
+def compact(
+    key: str,
+    max_lines: int | None,
+    agent: str | None,
+    gateway_options: ConnectionOptions,
+    as_json: bool,
+) -> None:
     """Have the gateway shorten a transcript. All of it is kept beside the store.
 
     \b
@@ -26,7 +32,7 @@ def compact(key: str, max_lines: int | None, agent: str | None, wish: Wish, as_j
       openclaw sessions compact main --max-lines 200
     """
     try:
-        result = _call(key, max_lines, agent, wish)
+        result = _call(key, max_lines, agent, gateway_options)
     except OpenClawError as error:
         if as_json:
             terminal.print_json({"ok": False, "key": key, "error": str(error)})
@@ -39,16 +45,20 @@ def compact(key: str, max_lines: int | None, agent: str | None, wish: Wish, as_j
         terminal.print_lines(_lines(key, result))
 
 
-def _call(key: str, max_lines: int | None, agent: str | None, wish: Wish) -> dict[str, Any]:
+def _call(
+    key: str, max_lines: int | None, agent: str | None, gateway_options: ConnectionOptions
+) -> dict[str, Any]:
     config = load_config()
-    location, _ = Selection(config, None if wish.url else agent, False, None).locate(key)
-    address = discovery.serving(config, [location], wish)
+    location, _ = Selection(config, None if gateway_options.url else agent, False, None).locate(key)
+    address = discovery.gateway_serving(config, [location], gateway_options)
     if address is None and not opening.is_blank(location):
         raise OpenClawError(
             f"no gateway serves {location.directory}: start one with `openclaw gateway`"
         )
     params = {"key": key, "agentId": agent, "maxLines": max_lines}
-    with remote.connect(address or discovery.usual(config, wish), wish.timeout_ms) as gateway:
+    with remote.connect(
+        address or discovery.configured_gateway(config, gateway_options), gateway_options.timeout_ms
+    ) as gateway:
         result: dict[str, Any] = gateway.call(
             "sessions.compact", {k: v for k, v in params.items() if v}
         )

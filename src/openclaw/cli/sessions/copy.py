@@ -7,7 +7,7 @@ import click
 
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import Selection, json_option, selection_options
-from openclaw.cli.progress import Progress
+from openclaw.cli.progress import ProgressBar
 from openclaw.client import gateway_lock
 from openclaw.config.paths import Location
 from openclaw.engine import opening
@@ -35,7 +35,7 @@ def copy(selection: Selection, to: str, as_json: bool) -> None:
     pairs = [(each, config.location_at(to.strip(), each.agent_id)) for each in _sources(selection)]
     _check(pairs)
     results = []
-    with Progress() as bar:
+    with ProgressBar() as bar:
         for origin, target in pairs:
             with (
                 opening.for_writing(origin, terminal.warn) as source,

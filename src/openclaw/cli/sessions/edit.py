@@ -18,11 +18,11 @@ from openclaw.cli.options import (
 )
 from openclaw.cli.sessions.remote_editing import edit_remotely
 from openclaw.client import discovery
-from openclaw.client.discovery import Wish
+from openclaw.client.discovery import ConnectionOptions
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.errors import OpenClawError
-from openclaw.maintenance.editing import Operation, Outcome, edit, not_found
+from openclaw.maintenance.editing import EditResult, Operation, edit, not_found
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Query
 
@@ -82,7 +82,7 @@ def _run(
     keys: tuple[str, ...],
     match: str | None,
     dry_run: bool,
-    wish: Wish,
+    gateway_options: ConnectionOptions,
     as_json: bool,
     yes: bool = True,
 ) -> None:
@@ -91,7 +91,7 @@ def _run(
             raise click.UsageError("give keys, or --match")
         if not (yes or dry_run):
             confirm(terminal.plain(f"Delete {', '.join(keys) or f'all that matches {match}'}?"))
-        outcomes = _outcomes(operation, selection, keys, match, dry_run, wish)
+        outcomes = _outcomes(operation, selection, keys, match, dry_run, gateway_options)
     except (click.UsageError, OpenClawError, OSError) as error:
         if as_json:
             problem = {"type": "cli_error", "message": terminal.explain(error)}
@@ -118,22 +118,22 @@ def _outcomes(
     keys: tuple[str, ...],
     match: str | None,
     dry_run: bool,
-    wish: Wish,
-) -> list[Outcome]:
+    gateway_options: ConnectionOptions,
+) -> list[EditResult]:
     config, now = selection.config, clock.now_ms()
     stores = selection.by_store(keys) or {location: {} for location in selection.locations()}
-    if wish.url and match is not None:
+    if gateway_options.url and match is not None:
         raise click.UsageError(
             "--match reads the store on this machine, so it does not go with --url"
         )
-    found: dict[str, Outcome] = {}
+    found: dict[str, EditResult] = {}
     for location, spellings in stores.items():
         named = {typed: each[0] for typed, each in spellings.items()}
-        if not wish.url:
+        if not gateway_options.url:
             named = _stored_keys(location, spellings, match)
         distinct = list(dict.fromkeys(named.values()))
-        if address := discovery.serving(config, [location], wish):
-            with remote.connect(address, wish.timeout_ms) as gateway:
+        if address := discovery.gateway_serving(config, [location], gateway_options):
+            with remote.connect(address, gateway_options.timeout_ms) as gateway:
                 done = [
                     edit_remotely(
                         gateway, config.settings, operation, key, location.agent_id, dry_run

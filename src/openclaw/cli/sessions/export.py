@@ -8,7 +8,7 @@ import click
 
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import Selection, json_option, match_option, selection_options
-from openclaw.cli.progress import Progress
+from openclaw.cli.progress import ProgressBar
 from openclaw.cli.sessions.transcripts import generation_option, open_transcript
 from openclaw.config.paths import Location
 from openclaw.engine import opening
@@ -64,14 +64,14 @@ def export(
             terminal.write(_formatted(form, session.key, transcript.events))
     elif match is not None and session_key is None and not generation:
         for location in selection.locations():
-            with Progress() as bar:
+            with ProgressBar() as bar:
                 terminal.write(_all_matching(location, KeyPattern(match), form, bar))
     else:
         raise click.UsageError("give --session-key KEY, or --match GLOB without --generation")
 
 
 def _all_matching(
-    location: Location, pattern: KeyPattern, form: str, bar: Progress
+    location: Location, pattern: KeyPattern, form: str, bar: ProgressBar
 ) -> Iterator[bytes]:
     with opening.for_export(location, terminal.warn) as store, store.snapshot():
         query = Query(ids=pattern.live_ids(store))
@@ -97,7 +97,7 @@ def _export_legacy(selection: Selection, output: str, match: str | None, as_json
     is_selected = selection.agent is not None or selection.store is not None
     locations = selection.locations() if is_selected else selection.config.all_locations()
     is_wanted = KeyPattern("*" if match is None else match).matches
-    with Progress() as bar:
+    with ProgressBar() as bar:
         sessions, archives = export_state(
             selection.config,
             locations,

@@ -16,7 +16,7 @@ from openclaw.cli.options import (
 )
 from openclaw.config.quantities import parse_duration
 from openclaw.maintenance import purging
-from openclaw.maintenance.jobs import Purge
+from openclaw.maintenance.jobs import PurgeJob
 
 
 @click.command()
@@ -57,7 +57,7 @@ def purge(
     if not (yes or dry_run) and (keys or (sys.stdin.isatty() and sys.stderr.isatty())):
         confirm(terminal.plain(f"Erase {', '.join(keys) or 'these'} for good?"))
     named, stores = list(selection.by_store(keys).items()), [] if keys else selection.locations()
-    operation = Purge(named, stores, older_than, import_archive, dry_run)
+    operation = PurgeJob(named, stores, older_than, import_archive, dry_run)
     result = remote.perform(selection.config, operation, purging.Purged, "Erasing")
     if as_json:
         terminal.print_json({"ok": not result.not_found, "dryRun": dry_run, "result": result})

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from _fastcore.keys import split
 from openclaw.client.protocol import ProtocolError
 from openclaw.config.settings import Settings
-from openclaw.maintenance.editing import Operation, Outcome, foresee, not_found
+from openclaw.maintenance.editing import EditResult, Operation, not_found, predict
 
 if TYPE_CHECKING:
     from openclaw.client.connection import Connection
@@ -18,13 +18,13 @@ def edit_remotely(
     key: str,
     agent_id: str,
     dry_run: bool,
-) -> Outcome:
+) -> EditResult:
     agent = {} if split(key)[0] else {"agentId": agent_id}
     try:
         if not gateway.call("sessions.resolve", {"key": key, "allowMissing": True, **agent})["ok"]:
             return not_found(key)
         found = gateway.call("chat.history", {"sessionKey": key, "limit": 1, **agent})
-        outcome = foresee(
+        outcome = predict(
             settings, operation, key, is_archived=found["sessionInfo"].get("archived", False)
         )
         if dry_run or outcome.status != f"would_{operation}":
@@ -32,12 +32,12 @@ def edit_remotely(
         params = {"key": key, "expectedSessionId": found["sessionId"], **agent}
         if operation != "delete":
             gateway.call("sessions.patch", params | {"archived": operation == "archive"})
-            return Outcome(key, True, f"{operation}d")
+            return EditResult(key, True, f"{operation}d")
         result = gateway.call("sessions.delete", params | {"deleteTranscript": True})
     except ProtocolError as error:
-        return Outcome(key, False, "failed", str(error))
+        return EditResult(key, False, "failed", str(error))
     return (
-        Outcome(key, True, "deleted", archived=result["archived"])
+        EditResult(key, True, "deleted", archived=result["archived"])
         if result["deleted"]
         else not_found(key)
     )

@@ -11,10 +11,10 @@ from openclaw.cli.options import Selection, json_option, match_option, selection
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.maintenance import restoring
-from openclaw.maintenance.jobs import Restore
+from openclaw.maintenance.jobs import RestoreJob
 from openclaw.maintenance.removals import describe
 from openclaw.store.matching import KeyPattern
-from openclaw.store.types import Removed
+from openclaw.store.types import PackRecord
 
 
 @click.command()
@@ -49,7 +49,7 @@ def restore(
         _list(selection.locations(), KeyPattern(pattern), as_json)
         return
     named = list(selection.by_store(keys).items())
-    operation = Restore(named, [] if keys else selection.locations(), pattern, last)
+    operation = RestoreJob(named, [] if keys else selection.locations(), pattern, last)
     result = remote.perform(selection.config, operation, restoring.Restored, "Restoring")
     missing = result.not_found
     if as_json:
@@ -79,12 +79,12 @@ def _summary(result: restoring.Restored) -> Iterator[str]:
 
 
 def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None:
-    def found() -> Iterator[tuple[str, Removed]]:
+    def found() -> Iterator[tuple[str, PackRecord]]:
         for location in locations:
             with opening.for_reading(location, terminal.warn) as opened:
                 if opened.awaits_import and not opened.exists:
                     terminal.warn(f"old archives show after `{opening.import_command(location)}`")
-                for record in opened.store.removed.newest_first():
+                for record in opened.store.pack_index.newest_first():
                     if pattern.matches(record.key):
                         yield location.agent_id, record
 
@@ -96,7 +96,7 @@ def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None
         return
     now, layout = clock.now_ms(), "{:17} {:9} {:>7} {:36} {}".format
     terminal.print_lines(
-        [layout("Reason", "Removed", "Events", "Id", "Key") if first else "Nothing."]
+        [layout("Reason", "PackRecord", "Events", "Id", "Key") if first else "Nothing."]
     )
     terminal.print_lines(
         layout(

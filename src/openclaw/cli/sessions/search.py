@@ -9,7 +9,7 @@ import click
 from openclaw import clock, limits
 from openclaw.cli import terminal
 from openclaw.cli.options import Count, Selection, json_option, match_option, selection_options
-from openclaw.cli.progress import Progress
+from openclaw.cli.progress import ProgressBar
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.config.quantities import parse_duration
@@ -19,8 +19,8 @@ from openclaw.sessions.queries import phrases_of
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
 from openclaw.store.search import indexing
-from openclaw.store.search.searching import Found, Hit, Search, best_of, search
-from openclaw.store.types import Sought
+from openclaw.store.search.searching import Hit, SearchRequest, SearchResults, merge_results, search
+from openclaw.store.types import SearchTerms
 
 
 class Moment(click.ParamType[int]):
@@ -61,8 +61,8 @@ def search_sessions(
     """
     last = limits.TIME_MS_MAX if until is None else until - 1
     pattern = KeyPattern(match or "*")
-    sought = Sought(phrases_of(" ".join(query)), since or 0, last)
-    asked = Search(sought, limit, lambda row: pattern.matches(row.key))
+    terms = SearchTerms(phrases_of(" ".join(query)), since or 0, last)
+    asked = SearchRequest(terms, limit, lambda row: pattern.matches(row.key))
     locations, parts = selection.locations(), []
     for location in locations:
         try:
@@ -71,16 +71,16 @@ def search_sessions(
             if len(locations) == 1:
                 raise
             terminal.warn(f"agent {location.agent_id} is left out: {terminal.explain(error)}")
-    found = best_of(parts, limit)
+    found = merge_results(parts, limit)
     if as_json:
         terminal.print_json(found)
     else:
-        terminal.print_lines(_lines(found, sought, match))
+        terminal.print_lines(_lines(found, terms, match))
     if not parts:
         raise click.exceptions.Exit(1)
 
 
-def _search(config: Config, location: Location, asked: Search) -> Found:
+def _search(config: Config, location: Location, asked: SearchRequest) -> SearchResults:
     with opening.with_transcripts(location, terminal.warn) as store:
         try:
             if store.search.is_behind():
@@ -95,32 +95,32 @@ def _search(config: Config, location: Location, asked: Search) -> Found:
 def _catch_up(config: Config, location: Location, store: Store) -> None:
     from openclaw.cli import remote  # most searches have nothing to index
     from openclaw.client import discovery
-    from openclaw.maintenance.jobs import Index
+    from openclaw.maintenance.jobs import IndexJob
 
-    address = discovery.taking_jobs(config, [location])
+    address = discovery.local_gateway_serving(config, [location])
     label, due = f"Indexing {location.agent_id}", store.search.count_due()
     if address:
         remote.hand_over(
             address,
-            Index(location),
+            IndexJob(location),
             type(None),
             label,
             lambda _: (due - store.search.count_due(), due),
         )
         return
-    with Progress() as bar:
+    with ProgressBar() as bar:
         bar.start(label, due)
         indexing.catch_up(store, bar.advance)
 
 
-def _lines(found: Found, sought: Sought, match: str | None) -> Iterator[str]:
+def _lines(found: SearchResults, terms: SearchTerms, match: str | None) -> Iterator[str]:
     for hit in found.results:
         yield _heading(hit)
         yield f"  {hit.snippet}"
         yield ""
     if found.truncated:
         yield "There are more: see --limit"
-    if not sought.phrases:
+    if not terms.phrases:
         yield "The query has no word: punctuation is not searched."
     elif not found.results:
         yield "No message has all of that. Sessions in packs are not searched."

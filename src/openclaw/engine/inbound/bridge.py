@@ -10,39 +10,39 @@ from _fastcore.keys import fold, trim
 from openclaw import limits
 from openclaw.config.settings import SenderId
 from openclaw.engine import conversation, messages
-from openclaw.engine.batch import Work
-from openclaw.engine.draft import Draft
-from openclaw.engine.inbound.senders import provenance_of
-from openclaw.engine.notifications import Changed
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.draft import SessionDraft
+from openclaw.engine.inbound.senders import route_sender
+from openclaw.engine.notifications import SessionChanged
 from openclaw.engine.rules import Rules
-from openclaw.engine.run_requests import Ending, Ticket, decode_ending
+from openclaw.engine.run_requests import RunRequest, RunResult, decode_result
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.entry import Route
 from openclaw.sessions.lifecycle import new_id
-from openclaw.sessions.routing import Source
-from openclaw.sessions.slash_commands import Ask, Command, Dock, Send
+from openclaw.sessions.routing import MessageSource
+from openclaw.sessions.slash_commands import Command, DockCommand, NamedCommand, SendCommand
 
 
-class Message(Source, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class InboundMessage(MessageSource, frozen=True, kw_only=True, forbid_unknown_fields=True):
     text: str
     sender_id: SenderId = ""
     idempotency_key: Annotated[str, Meta(max_length=limits.ID_CHARS_MAX)] = ""
     reply: bool = True
 
 
-class Taken(Struct, gc=False):
+class StoredInbound(Struct, gc=False):
     key: str
     run_id: str  # of its turn, if it has one
-    so_far: Ending
+    so_far: RunResult
     is_repeat: bool = False
 
-    def answer(self, ending: Ending | None = None) -> dict[str, Any]:
-        ending = ending or self.so_far
+    def answer(self, result: RunResult | None = None) -> dict[str, Any]:
+        result = result or self.so_far
         return {
             "sessionKey": self.key,
-            "sessionId": ending.session_id,
+            "sessionId": result.session_id,
             "isNew": self.so_far.is_new,
-            "replies": ending.replies,
+            "replies": result.replies,
         }
 
 
@@ -51,51 +51,53 @@ class Inbound:
 
     __slots__ = ("_from", "_message", "_rules", "routed")
 
-    def __init__(self, rules: Rules, message: Message) -> None:
+    def __init__(self, rules: Rules, message: InboundMessage) -> None:
         if not trim(message.text):
             raise InvalidInputError("a message needs text that is not blank")
         self._rules, self._message = rules, message
-        self._from = provenance_of(rules, message, message.sender_id)
+        self._from = route_sender(rules, message, message.sender_id)
         self.routed = self._from.routed
 
-    def store(self, work: Work) -> Taken:
+    def store(self, batch: WriteBatch) -> StoredInbound:
         message, key, sender = self._message, self.routed.stored_key, self._from.sender
         digest = self._digest() if message.idempotency_key else b""
-        if digest and (stored := work.receipt(digest, key)):
-            return Taken(key, digest.hex(), decode_ending(stored), True)
+        if digest and (stored := batch.receipt(digest, key)):
+            return StoredInbound(key, digest.hex(), decode_result(stored), True)
         kind = self._from.reset_type
-        draft, is_new = conversation.open_fresh(work, self._rules, key, kind, sender.channel)
-        session_id, ticket = draft.entry.session_id, self._ticket(draft, digest, is_new=is_new)
+        draft, is_new = conversation.open_fresh(batch, self._rules, key, kind, sender.channel)
+        session_id, request = draft.entry.session_id, self._request(draft, digest, is_new=is_new)
         command = self._rules.commands.parse(message.text)
         if command and not self._may_give(command):
             # Someone else's command gets no answer, from the model either.
-            ticket.kind = ticket.kind if isinstance(command, Ask) and command.is_bare else "note"
+            request.kind = (
+                request.kind if isinstance(command, NamedCommand) and command.is_bare else "note"
+            )
             command = None
         reply: str | None
-        if isinstance(command, Dock):
+        if isinstance(command, DockCommand):
             conversation.note_command(draft, message.text)
             reply = self._dock(draft, command.channel)
         else:
-            reply = conversation.take(work, self._rules, draft, ticket, command)
-        in_place = isinstance(command, Dock | Send)
+            reply = conversation.take(batch, self._rules, draft, request, command)
+        in_place = isinstance(command, DockCommand | SendCommand)
         self._note_interaction(draft)
-        replies = self._deliver(work, draft, reply, in_place=in_place) if reply else []
-        if ticket.kind == "note" and not is_new:  # no turn will tell of it
-            work.news.append(Changed(draft.row(), "message"))
+        replies = self._deliver(batch, draft, reply, in_place=in_place) if reply else []
+        if request.kind == "note" and not is_new:  # no turn will tell of it
+            batch.notifications.append(SessionChanged(draft.row(), "message"))
         is_new = is_new or draft.entry.session_id != session_id
-        so_far = Ending(
+        so_far = RunResult(
             status="ok", session_id=draft.entry.session_id, is_new=is_new, replies=replies
         )
         if digest:
-            work.add_receipt(digest, key, msgspec.json.encode(so_far))
-        return Taken(key, ticket.run_id, so_far)
+            batch.add_receipt(digest, key, msgspec.json.encode(so_far))
+        return StoredInbound(key, request.run_id, so_far)
 
-    def _ticket(self, draft: Draft, digest: bytes, *, is_new: bool) -> Ticket:
+    def _request(self, draft: SessionDraft, digest: bytes, *, is_new: bool) -> RunRequest:
         message, route = self._message, self._reply_route(draft)
         fields = {"idempotencyKey": message.idempotency_key} if message.idempotency_key else {}
         if message.sender_id and self._from.kind != "direct":
             fields["senderId"] = str(message.sender_id)
-        return Ticket(
+        return RunRequest(
             run_id=digest.hex() or (new_id() if message.reply or "/" in message.text else ""),
             agent_id=self.routed.agent_id,
             text=message.text,
@@ -108,7 +110,7 @@ class Inbound:
             is_new=is_new,
         )
 
-    def _reply_route(self, draft: Draft) -> Route:
+    def _reply_route(self, draft: SessionDraft) -> Route:
         docked = self._docked(draft)
         return docked if docked and docked.channel != self._from.route.channel else self._from.route
 
@@ -124,7 +126,7 @@ class Inbound:
         )
         return blake2b(msgspec.json.encode(scope), digest_size=16).digest()
 
-    def _note_interaction(self, draft: Draft) -> None:
+    def _note_interaction(self, draft: SessionDraft) -> None:
         if draft.entry.chat_type != self._from.kind:  # the send policy goes by it
             draft.change(chatType=self._from.kind)
         delivery = draft.entry.delivery
@@ -139,8 +141,8 @@ class Inbound:
         draft.touch(lastInteractionAt=draft.now, delivery=moved)
 
     def _may_give(self, command: Command) -> bool:
-        if isinstance(command, Send) or (
-            isinstance(command, Ask) and command.name == "export-trajectory"
+        if isinstance(command, SendCommand) or (
+            isinstance(command, NamedCommand) and command.name == "export-trajectory"
         ):
             return self._from.is_owner and self._rules.admission.may_command(
                 self._from.sender, has_own_session=True
@@ -148,7 +150,7 @@ class Inbound:
         is_own = self._from.kind == "direct" and (not self._from.is_shared or self._from.is_owner)
         return self._rules.admission.may_command(self._from.sender, has_own_session=is_own)
 
-    def _dock(self, draft: Draft, channel: str) -> str:
+    def _dock(self, draft: SessionDraft, channel: str) -> str:
         sender, people = self._from.sender, self._rules.router.people
         if self._from.kind != "direct":
             return f"Cannot dock to {channel}: docking works only in a direct chat."
@@ -163,7 +165,7 @@ class Inbound:
         )
         return f"Docked replies to {channel}."
 
-    def _docked(self, draft: Draft) -> Route | None:
+    def _docked(self, draft: SessionDraft) -> Route | None:
         """In a session that several people share, a dock is for the one who made it."""
         route, people = draft.entry.docked_route, self._rules.router.people
         if route is None:
@@ -173,7 +175,7 @@ class Inbound:
         return route if is_own else None
 
     def _deliver(
-        self, work: Work, draft: Draft, text: str, *, in_place: bool
+        self, batch: WriteBatch, draft: SessionDraft, text: str, *, in_place: bool
     ) -> list[dict[str, Any]]:
         """The replies for the waiting request. One for another channel goes to the outbox.
 
@@ -184,5 +186,5 @@ class Inbound:
             return []
         if route is self._from.route:
             return [messages.reply(text, route)]
-        work.post(draft.key, messages.letter(draft.key, text, route))
+        batch.post(draft.key, messages.outbox_body(draft.key, text, route))
         return []

@@ -1,21 +1,21 @@
 """The answers to `/status` and `/context`."""
 
 from openclaw import __version__, clock
-from openclaw.engine.draft import Draft
+from openclaw.engine.draft import SessionDraft
 from openclaw.engine.rules import Rules
-from openclaw.engine.run_requests import Ticket
+from openclaw.engine.run_requests import RunRequest
 from openclaw.sessions.models import estimate_tokens
 
 _STARTED_AT = clock.now_ms()
 
 
-def _fill(rules: Rules, draft: Draft, agent_id: str) -> str:
+def _fill(rules: Rules, draft: SessionDraft, agent_id: str) -> str:
     window = rules.models.window(rules.models.selected(agent_id, draft.entry))
     used = int(draft.entry.total_tokens or 0)
     return f"Context: {used:,}/{window:,} ({round(100 * used / window)}%)"
 
 
-def status(rules: Rules, draft: Draft, agent_id: str, waiting: int) -> str:
+def status(rules: Rules, draft: SessionDraft, agent_id: str, waiting: int) -> str:
     entry = draft.entry
     age = draft.now - int(entry.session_started_at or draft.updated_at)
     running = "a turn is running, " * (entry.status == "running")
@@ -32,16 +32,16 @@ def status(rules: Rules, draft: Draft, agent_id: str, waiting: int) -> str:
     return "\n".join(lines)
 
 
-def context(rules: Rules, draft: Draft, ticket: Ticket) -> str:
-    workspace, private = rules.workspace(ticket.agent_id), ticket.is_private
+def context(rules: Rules, draft: SessionDraft, request: RunRequest) -> str:
+    workspace, private = rules.workspace(request.agent_id), request.is_private
     texts = {"System prompt": workspace.system_prompt(is_private=private)}
     texts |= {f"- {name}": text for name, text in workspace.texts(is_private=private).items()}
     sizes = (
         f"{name}: {len(text):,} characters, about {estimate_tokens(text):,} tokens"
         for name, text in texts.items()
     )
-    model = rules.models.selected(ticket.agent_id, draft.entry)
-    tools = rules.permissions.offered(ticket.agent_id, draft.key, draft.flags, draft.entry, model)
+    model = rules.models.selected(request.agent_id, draft.entry)
+    tools = rules.permissions.offered(request.agent_id, draft.key, draft.flags, draft.entry, model)
     return "\n".join(
-        [*sizes, f"Tools: {', '.join(tools) or 'none'}", _fill(rules, draft, ticket.agent_id)]
+        [*sizes, f"Tools: {', '.join(tools) or 'none'}", _fill(rules, draft, request.agent_id)]
     )

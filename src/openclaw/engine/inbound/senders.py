@@ -15,14 +15,14 @@ from openclaw.errors import InvalidInputError, NotAllowedError
 from openclaw.sessions.admission import Sender
 from openclaw.sessions.entry import Route
 from openclaw.sessions.freshness import reset_type
-from openclaw.sessions.routing import RESERVED_PARTS, Routed, Source, is_direct
+from openclaw.sessions.routing import RESERVED_PARTS, MessageSource, Routed, is_direct
 
 _CHANNEL = re.compile("[a-z0-9][a-z0-9_.-]{0,63}")
 _REMEMBERED_MAX, _REMEMBERED_BYTES_MAX = 4096, 512
-_source_fields = attrgetter(*Source.__struct_fields__)
+_source_fields = attrgetter(*MessageSource.__struct_fields__)
 
 
-class Provenance(Struct, frozen=True, gc=False):
+class RoutedSender(Struct, frozen=True, gc=False):
     routed: Routed
     kind: str
     route: Route
@@ -33,16 +33,16 @@ class Provenance(Struct, frozen=True, gc=False):
 
 
 @lru_cache(1)
-def _known(_rules: Rules) -> dict[bytes, Provenance]:
+def _known(_rules: Rules) -> dict[bytes, RoutedSender]:
     """Empty again for each version of the config."""
     return {}
 
 
-def provenance_of(rules: Rules, source: Source, sender_id: SenderId) -> Provenance:
+def route_sender(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSender:
     name, known = msgspec.json.encode((_source_fields(source), sender_id)), _known(rules)
     if found := known.get(name):
         return found
-    found = _provenance(rules, source, sender_id)
+    found = _route(rules, source, sender_id)
     if len(known) >= _REMEMBERED_MAX:
         known.clear()
     if len(name) <= _REMEMBERED_BYTES_MAX:
@@ -50,7 +50,7 @@ def provenance_of(rules: Rules, source: Source, sender_id: SenderId) -> Provenan
     return found
 
 
-def _provenance(rules: Rules, source: Source, sender_id: SenderId) -> Provenance:
+def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSender:
     channel, peer = fold(source.channel), source.peer
     if not _CHANNEL.fullmatch(channel):
         raise InvalidInputError("channel must be a name of letters, digits, - _ and .")
@@ -70,7 +70,7 @@ def _provenance(rules: Rules, source: Source, sender_id: SenderId) -> Provenance
         raise NotAllowedError(
             f"channels.{channel} does not admit this sender", code="SENDER_NOT_ALLOWED"
         )
-    return Provenance(
+    return RoutedSender(
         routed,
         "direct" if is_dm else peer.kind,
         Route(channel, peer_id, routed.account_id, source.thread_id or None),

@@ -28,7 +28,7 @@ class ClientInfo(Struct, rename="camel"):
     device_family: str = ""
 
 
-class Offer(Struct, rename="camel"):
+class OfferedAuth(Struct, rename="camel"):
     token: str = ""
     password: str = ""
     device_token: str = ""
@@ -43,17 +43,17 @@ class Device(Struct, rename="camel"):
     nonce: str = ""
 
 
-class Connect(Struct, rename="camel"):
+class ConnectParams(Struct, rename="camel"):
     min_protocol: int
     max_protocol: int
     client: ClientInfo
     role: str = "operator"
     scopes: list[str] | None = None
-    auth: Offer = field(default_factory=Offer)
+    auth: OfferedAuth = field(default_factory=OfferedAuth)
     device: Device | None = None
 
 
-class Caller(Struct, frozen=True):
+class RemotePeer(Struct, frozen=True):
     address: str
     headers: Mapping[str, str]
 
@@ -71,7 +71,7 @@ def _is_loopback(host: str) -> bool:
     return address is not None and address.is_loopback
 
 
-class Door:
+class Authenticator:
     def __init__(
         self, settings: GatewaySettings, credentials: Credentials, lockout: Lockout
     ) -> None:
@@ -85,15 +85,15 @@ class Door:
     def serves_page(self) -> bool:
         return self._settings.control_ui.enabled
 
-    def check_origin(self, caller: Caller) -> None:
-        origin = caller.headers.get("Origin")
-        if origin is not None and not self._allows(origin.strip().lower(), caller):
+    def check_origin(self, peer: RemotePeer) -> None:
+        origin = peer.headers.get("Origin")
+        if origin is not None and not self._allows(origin.strip().lower(), peer):
             raise InvalidInputError(
                 "this page may not use the gateway: add it to gateway.controlUi.allowedOrigins",
                 code="CONTROL_UI_ORIGIN_NOT_ALLOWED",
             )
 
-    def _allows(self, origin: str, caller: Caller) -> bool:
+    def _allows(self, origin: str, peer: RemotePeer) -> bool:
         listed = {
             each.strip().lower().rstrip("/") for each in self._settings.control_ui.allowed_origins
         }
@@ -107,17 +107,17 @@ class Door:
         address = _address(url.hostname or "")
         if address is None or url.scheme not in ("http", "https"):
             return False
-        is_own = address.is_private and url.netloc == caller.headers.get("Host", "").lower()
-        return is_own or (address.is_loopback and _is_loopback(caller.address))
+        is_own = address.is_private and url.netloc == peer.headers.get("Host", "").lower()
+        return is_own or (address.is_loopback and _is_loopback(peer.address))
 
     def prove(
         self,
         offered: Secret,
-        caller: Caller,
+        peer: RemotePeer,
         scopes_of: Callable[[Secret], frozenset[str] | None] | None = None,
     ) -> frozenset[str]:
         """The scopes that a credential allows, with those that they include."""
-        name, now = self._throttled_as(caller), clock.now_ms()
+        name, now = self._throttled_as(peer), clock.now_ms()
         if name and (wait := self._lockout.wait_ms(name, now)):
             details = {"code": "AUTH_RATE_LIMITED"}
             raise ProtocolError(
@@ -137,17 +137,17 @@ class Door:
         allowed = self._credentials.scopes_of(offered)
         return allowed is not None and scopes <= with_included(allowed)
 
-    def _throttled_as(self, caller: Caller) -> str | None:
-        forwarded = caller.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
-        address = _address(caller.address)
+    def _throttled_as(self, peer: RemotePeer) -> str | None:
+        forwarded = peer.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
+        address = _address(peer.address)
         if forwarded and address and any(address in each for each in self._proxies):
             return forwarded  # or one guesser would lock out all who come through the proxy
-        if not (_is_loopback(caller.address) and self._settings.auth.rate_limit.exempt_loopback):
-            return caller.address
+        if not (_is_loopback(peer.address) and self._settings.auth.rate_limit.exempt_loopback):
+            return peer.address
         # A page, or someone behind a proxy on this machine, is not this machine's user.
-        return forwarded or caller.headers.get("Origin")
+        return forwarded or peer.headers.get("Origin")
 
-    def admit(self, connect: Connect, nonce: str, caller: Caller) -> list[str]:
+    def admit(self, connect: ConnectParams, nonce: str, peer: RemotePeer) -> list[str]:
         """The scopes of a new connection: those asked for, as far as the credential allows."""
         if not connect.min_protocol <= VERSION <= connect.max_protocol:
             raise InvalidInputError(
@@ -155,7 +155,7 @@ class Door:
             )
         if connect.role not in ("operator", "node"):
             raise InvalidInputError("role must be operator or node")
-        self.check_origin(caller)
+        self.check_origin(peer)
         if connect.device:
             _check_device(connect, connect.device, nonce)
         offered = Secret(connect.auth.token, connect.auth.password)
@@ -163,7 +163,7 @@ class Door:
             code = "PAIRING_REQUIRED" if connect.device else "DEVICE_IDENTITY_REQUIRED"
             message = f"give the gateway {self._credentials.mode}; there is no pairing"
             raise ProtocolError(Failure("NOT_PAIRED", message, {"code": code}))
-        allowed = self.prove(offered, caller)
+        allowed = self.prove(offered, peer)
         if connect.role == "node":
             return []
         if connect.scopes is None:
@@ -175,7 +175,7 @@ class Door:
         return list(dict.fromkeys(scope for scopes in granted for scope in scopes))
 
 
-def _check_device(connect: Connect, device: Device, nonce: str) -> None:
+def _check_device(connect: ConnectParams, device: Device, nonce: str) -> None:
     if abs(clock.now_ms() - device.signed_at) > _SIGNATURE_SKEW_MS:
         problem = "the device's signature is not of now: check its clock"
         raise InvalidInputError(problem, code="DEVICE_AUTH_SIGNATURE_EXPIRED")

@@ -7,22 +7,22 @@ from openclaw.config.gateway import RateLimit
 _CALLERS_MAX = 10_000
 
 
-class _Record(Struct):
+class _Failures(Struct):
     failures: list[int]
     locked_until: int = 0
 
 
 class Lockout:
     def __init__(self) -> None:
-        self._callers: dict[str, _Record] = {}
+        self._callers: dict[str, _Failures] = {}
 
-    def wait_ms(self, caller: str, now: int) -> int:
-        record = self._callers.get(caller)
+    def wait_ms(self, peer: str, now: int) -> int:
+        record = self._callers.get(peer)
         return max(0, record.locked_until - now) if record else 0
 
-    def note_failure(self, caller: str, now: int, limit: RateLimit) -> None:
-        record = self._callers.pop(caller, _Record([]))
-        self._callers[caller] = record
+    def note_failure(self, peer: str, now: int, limit: RateLimit) -> None:
+        record = self._callers.pop(peer, _Failures([]))
+        self._callers[peer] = record
         record.failures = [at for at in record.failures if at > now - limit.window_ms] + [now]
         if len(record.failures) >= limit.max_attempts:
             record.failures, record.locked_until = [], now + limit.lockout_ms

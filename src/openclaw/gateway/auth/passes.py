@@ -25,7 +25,7 @@ def expiry_of(text: str) -> int:
     return int(found[1]) if found else 0
 
 
-class Links:
+class SignInLinks:
     """Other users can see a browser's command line, so a link works once, and not for long."""
 
     def __init__(self) -> None:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from _fastcore import flags
 from openclaw import clock
-from openclaw.agent.conclusion import CUT_SHORT, conclude_lost
-from openclaw.engine.batch import Work
-from openclaw.engine.notifications import Ended
-from openclaw.engine.run_requests import Ending
-from openclaw.engine.writer import Desk
+from openclaw.agent.conclusion import CUT_SHORT, end_lost_run
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.notifications import RunEnded
+from openclaw.engine.run_requests import RunResult
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
 from openclaw.gateway.cluster import remote_runs
 from openclaw.sessions.entry import ActiveRun, parse_entry
@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 # After the database has restarted, each gateway needs a moment to say that it lives.
 _GRACE_SECONDS = 3
 
-Suspect = tuple[Desk, str, ActiveRun | str | None]  # a running row, or the id of a waiting run
+Suspect = tuple[
+    StoreWriter, str, ActiveRun | str | None
+]  # a running row, or the id of a waiting run
 
 
-class Sweeper:
+class LostRunMonitor:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
         self._since: dict[Suspect, float] = {}
@@ -42,43 +44,48 @@ class Sweeper:
     async def _sweep(self, alive: Collection[int]) -> None:
         with suppress(OpenClawError):  # the cluster says what is wrong with the database
             suspects = [
-                each for desk in self._gateway.stores for each in await self._suspects(desk, alive)
+                each
+                for writer in self._gateway.stores
+                for each in await self._suspects(writer, alive)
             ]
             now = monotonic()
             self._since = {each: self._since.get(each, now) for each in suspects}
-            for (desk, key, run), since in self._since.items():
+            for (writer, key, run), since in self._since.items():
                 if now - since < _GRACE_SECONDS:
                     continue
                 if isinstance(run, str):
-                    lost = Ending(status="aborted", error=CUT_SHORT, ended_at=clock.now_ms())
-                    self._gateway.runs.hear(desk, Ended(key, run, lost))
+                    lost = RunResult(status="aborted", error=CUT_SHORT, ended_at=clock.now_ms())
+                    self._gateway.runs.handle(writer, RunEnded(key, run, lost))
                 else:
-                    await desk.write(partial(self._free, key, run, alive), key)
+                    await writer.write(partial(self._free, key, run, alive), key)
 
-    async def _suspects(self, desk: Desk, alive: Collection[int]) -> list[Suspect]:
+    async def _suspects(self, writer: StoreWriter, alive: Collection[int]) -> list[Suspect]:
         gateway = self._gateway
-        waiting = gateway.runs.waiting(desk)
-        if desk.problem or desk.reader() is None:
+        waiting = gateway.runs.waiting(writer)
+        if writer.problem or writer.reader() is None:
             return []
         reading = partial(_read, {run.key for run in waiting})
-        running, queued = await desk.read_aside(reading)
+        running, queued = await writer.read_in_thread(reading)
         lost: list[Suspect] = [
-            (desk, key, active)
+            (writer, key, active)
             for key, active in running.items()
-            if not (active and active.home in alive) or self._is_forgotten(desk, key, active)
+            if not (active and active.gateway_id in alive)
+            or self._is_forgotten(writer, key, active)
         ]
         return lost + [
-            (desk, run.key, run.id) for run in waiting if (run.key, run.id) not in queued
+            (writer, run.key, run.id) for run in waiting if (run.key, run.id) not in queued
         ]
 
-    def _is_forgotten(self, desk: Desk, key: str, active: ActiveRun) -> bool:
-        run = self._gateway.runs.active.get((desk, key))
-        return active.home == self._gateway.home and not (run and run.id == active.id)
+    def _is_forgotten(self, writer: StoreWriter, key: str, active: ActiveRun) -> bool:
+        run = self._gateway.runs.active.get((writer, key))
+        return active.gateway_id == self._gateway.gateway_id and not (run and run.id == active.id)
 
-    def _free(self, key: str, active: ActiveRun | None, alive: Collection[int], work: Work) -> None:
-        draft = work.find(key)
+    def _free(
+        self, key: str, active: ActiveRun | None, alive: Collection[int], batch: WriteBatch
+    ) -> None:
+        draft = batch.find(key)
         if draft and draft.flags & flags.RUNNING and draft.entry.active_run == active:
-            conclude_lost(self._gateway.rules, work, draft, alive)
+            end_lost_run(self._gateway.rules, batch, draft, alive)
 
 
 def _read(keys: set[str], store: Store) -> tuple[dict[str, ActiveRun | None], set[tuple[str, str]]]:

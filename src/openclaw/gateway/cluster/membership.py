@@ -11,32 +11,32 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from openclaw.engine.notifications import (
-    Changed,
-    Disowned,
-    Due,
-    Ended,
-    Halted,
-    News,
-    Posted,
-    Queued,
-    Told,
+    Broadcast,
+    Notification,
+    OutboxChanged,
+    RunEnded,
+    RunQueued,
+    RunReady,
+    SessionChanged,
+    StopChildren,
+    StopRun,
 )
 from openclaw.errors import OpenClawError
-from openclaw.gateway.cluster.lost_runs import Sweeper
+from openclaw.gateway.cluster.lost_runs import LostRunMonitor
 from openclaw.store.postgres import relay
 
 if TYPE_CHECKING:
-    from openclaw.engine.writer import Desk
+    from openclaw.engine.writer import StoreWriter
     from openclaw.gateway.state import Gateway
 
 _log = logging.getLogger("openclaw.gateway")
-_LOOK_SECONDS, _ANSWER_SECONDS_MAX = 1, 10
+_POLL_SECONDS, _ANSWER_SECONDS_MAX = 1, 10
 _GATHER_SECONDS, _REJOIN_SECONDS = 0.002, 0.3
-_LOOKS_BETWEEN_RELOADS = 10
+_POLLS_BETWEEN_RELOADS = 10
 _UNSENT_MAX = 100_000
 
 
-class Announced(Struct, tag=True):
+class SessionsChanged(Struct, tag="Announced"):
     """A `sessions.changed` that no commit of a desk stands behind."""
 
     key: str | None
@@ -44,17 +44,27 @@ class Announced(Struct, tag=True):
     fields: dict[str, Any]
 
 
-class Rescheduled(Struct, tag=True):
+class CronJobChanged(Struct, tag="Rescheduled"):
     """A cron job has changed."""
 
     job_id: str
 
 
-Passed = Changed | Told | Posted | Due | Halted | Disowned | Ended | Announced | Rescheduled
-_ITEMS = msgspec.msgpack.Decoder(list[tuple[str, Passed]])
+PeerMessage = (
+    SessionChanged
+    | Broadcast
+    | OutboxChanged
+    | RunReady
+    | StopRun
+    | StopChildren
+    | RunEnded
+    | SessionsChanged
+    | CronJobChanged
+)
+_ITEMS = msgspec.msgpack.Decoder(list[tuple[str, PeerMessage]])
 # The first byte of a message lets a gateway pass over what none of its clients is to hear.
 _FOR_READERS, _FOR_SUBSCRIBERS, _FOR_GATEWAYS = b"1", b"2", b"3"
-_AUDIENCES: dict[type, bytes] = {Told: _FOR_READERS, Changed: _FOR_SUBSCRIBERS}
+_AUDIENCES: dict[type, bytes] = {Broadcast: _FOR_READERS, SessionChanged: _FOR_SUBSCRIBERS}
 
 
 class Cluster:
@@ -62,7 +72,7 @@ class Cluster:
         self._gateway, self._url = gateway, url
         self.is_leader = False
         self._is_joined = False
-        self._unsent: dict[bytes, list[tuple[str, Passed]]] = {}
+        self._unsent: dict[bytes, list[tuple[str, PeerMessage]]] = {}
         self._has_unsent = asyncio.Event()
         self._has_tried = asyncio.Event()
 
@@ -79,25 +89,25 @@ class Cluster:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    def pass_on(self, desk: "Desk", item: News) -> None:
+    def publish(self, writer: "StoreWriter", item: Notification) -> None:
         """What a commit here has brought about, as far as it concerns others."""
         gateway = self._gateway
-        if isinstance(item, Due):
-            if item.ticket.home != gateway.home:  # which has the rest of the ticket
-                self._post(desk.agent_id, replace(item, ticket=replace(item.ticket, text="")))
-        elif isinstance(item, Ended):
+        if isinstance(item, RunReady):
+            if item.request.gateway_id != gateway.gateway_id:  # which has the rest of the ticket
+                self._post(writer.agent_id, replace(item, request=replace(item.request, text="")))
+        elif isinstance(item, RunEnded):
             if not gateway.runs.get(item.key, item.run_id):
-                self._post(desk.agent_id, item)
-        elif not isinstance(item, Queued):
-            self._post(desk.agent_id, item)
+                self._post(writer.agent_id, item)
+        elif not isinstance(item, RunQueued):
+            self._post(writer.agent_id, item)
 
     def announce(self, key: str | None, reason: str, fields: dict[str, Any]) -> None:
-        self._post("", Announced(key, reason, fields))
+        self._post("", SessionsChanged(key, reason, fields))
 
-    def reschedule(self, desk: "Desk", job_id: str) -> None:
-        self._post(desk.agent_id, Rescheduled(job_id))
+    def reschedule(self, writer: "StoreWriter", job_id: str) -> None:
+        self._post(writer.agent_id, CronJobChanged(job_id))
 
-    def _post(self, agent_id: str, item: Passed) -> None:
+    def _post(self, agent_id: str, item: PeerMessage) -> None:
         waiting = self._unsent.setdefault(_AUDIENCES.get(type(item), _FOR_GATEWAYS), [])
         if len(waiting) < _UNSENT_MAX:
             waiting.append((agent_id, item))
@@ -107,7 +117,7 @@ class Cluster:
         problem = ""
         while True:
             try:
-                async with relay.joined(self._url, self._gateway.home) as joined:
+                async with relay.joined(self._url, self._gateway.gateway_id) as joined:
                     if problem:
                         _log.info("the database is back")
                     problem = ""
@@ -117,8 +127,8 @@ class Cluster:
                     _log.error("%s", error)
                 problem = str(error)
             self._is_joined = self.is_leader = False
-            for desk in self._gateway.stores:
-                desk.failure = problem
+            for writer in self._gateway.stores:
+                writer.failure = problem
             self._has_tried.set()
             await asyncio.sleep(_REJOIN_SECONDS)
 
@@ -129,7 +139,10 @@ class Cluster:
             gateway.tell_subscribers(None, "reconnect", {})
         gateway.configured[0].failure = "no write has been tried yet"  # so /readyz tries one
         self._is_joined = True
-        tasks = [asyncio.create_task(job(joined)) for job in (self._speak, self._hear, self._look)]
+        tasks = [
+            asyncio.create_task(job(joined))
+            for job in (self._publish_all, self._receive_all, self._poll)
+        ]
         try:
             for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                 task.result()
@@ -138,20 +151,20 @@ class Cluster:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _speak(self, joined: relay.Relay) -> None:
+    async def _publish_all(self, joined: relay.Relay) -> None:
         while await self._has_unsent.wait():
             await asyncio.sleep(_GATHER_SECONDS)
             unsent, self._unsent = self._unsent, {}
             # A turn's last event comes before the next turn's first.
             for audience in sorted(unsent):
-                await joined.say(audience + msgspec.msgpack.encode(unsent[audience]))
+                await joined.send(audience + msgspec.msgpack.encode(unsent[audience]))
             if not self._unsent:
                 self._has_unsent.clear()
 
-    async def _hear(self, joined: relay.Relay) -> None:
+    async def _receive_all(self, joined: relay.Relay) -> None:
         hub = self._gateway.hub
         clients = {_FOR_READERS: hub.readers, _FOR_SUBSCRIBERS: hub.subscribers}
-        async for message in joined.heard():
+        async for message in joined.received():
             if not clients.get(message[:1], True):
                 continue
             # Another gateway may be of a newer release, or have an agent that this one has not.
@@ -160,28 +173,30 @@ class Cluster:
                     with suppress(OpenClawError):
                         self._take(agent_id, item)
 
-    def _take(self, agent_id: str, item: Passed) -> None:
+    def _take(self, agent_id: str, item: PeerMessage) -> None:
         gateway = self._gateway
-        if isinstance(item, Announced):
+        if isinstance(item, SessionsChanged):
             gateway.tell_subscribers(item.key, item.reason, item.fields)
-        elif isinstance(item, Rescheduled):
-            gateway.cron.reload(gateway.desk(agent_id), item.job_id)
-        elif not isinstance(item, Due) or gateway.runs.is_waiting(item.key, item.ticket.run_id):
-            gateway.act_on(gateway.desk(agent_id), [item])
+        elif isinstance(item, CronJobChanged):
+            gateway.cron.reload(gateway.writer(agent_id), item.job_id)
+        elif not isinstance(item, RunReady) or gateway.runs.is_waiting(
+            item.key, item.request.run_id
+        ):
+            gateway.handle(gateway.writer(agent_id), [item])
 
-    async def _look(self, joined: relay.Relay) -> None:
-        sweeper = Sweeper(self._gateway)
+    async def _poll(self, joined: relay.Relay) -> None:
+        monitor = LostRunMonitor(self._gateway)
         for number in count():
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS_MAX):
-                    alive, leads = await joined.look_around()
+                    alive, leads = await joined.live_gateways()
             except TimeoutError:
                 raise OpenClawError("the database does not answer") from None
             # A gateway may die between its commit and its news.
-            if number % _LOOKS_BETWEEN_RELOADS == 0 or (leads and not self.is_leader):
+            if number % _POLLS_BETWEEN_RELOADS == 0 or (leads and not self.is_leader):
                 self._gateway.cron.load()
-            self._gateway.courier.deliver()
+            self._gateway.outbox_sender.deliver()
             self.is_leader = leads
             self._has_tried.set()
-            sweeper.start(alive)
-            await asyncio.sleep(_LOOK_SECONDS)
+            monitor.start(alive)
+            await asyncio.sleep(_POLL_SECONDS)

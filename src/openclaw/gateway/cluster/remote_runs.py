@@ -2,12 +2,12 @@
 
 import asyncio
 
-from openclaw.engine.run_requests import Ending, decode_ending, decode_ticket
-from openclaw.engine.writer import Desk
+from openclaw.engine.run_requests import RunResult, decode_request, decode_result
+from openclaw.engine.writer import StoreWriter
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.contract import Store
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 def unfinished(store: Store, key: str) -> set[str]:
@@ -15,19 +15,19 @@ def unfinished(store: Store, key: str) -> set[str]:
     with store.snapshot():
         row = store.get(key)
         active = parse_entry(row.entry).active_run if row else None
-        tickets = (decode_ticket(body) for _, body in store.mail.inbox(key))
-        waiting = {ticket.run_id for ticket in tickets if ticket.kind != "note"}
+        requests = (decode_request(body) for _, body in store.queues.inbox(key))
+        waiting = {request.run_id for request in requests if request.kind != "note"}
     return waiting | {active.id} if active else waiting
 
 
-def is_unfinished(desk: Desk, key: str, run_id: str) -> bool:
-    store = desk.reader() if desk.home else None
+def is_unfinished(writer: StoreWriter, key: str, run_id: str) -> bool:
+    store = writer.reader() if writer.gateway_id else None
     return bool(store and run_id in unfinished(store, key))
 
 
-async def ending_of(desk: Desk, key: str, run_id: str, receipt: bytes) -> Ending:
-    while is_unfinished(desk, key, run_id):
-        await asyncio.sleep(_LOOK_SECONDS)
-    store = desk.reader()
-    stored = store.mail.receipt(receipt) if store else None
-    return decode_ending(stored) if stored else Ending(status="aborted")
+async def result_of_run(writer: StoreWriter, key: str, run_id: str, receipt: bytes) -> RunResult:
+    while is_unfinished(writer, key, run_id):
+        await asyncio.sleep(_POLL_SECONDS)
+    store = writer.reader()
+    stored = store.queues.receipt(receipt) if store else None
+    return decode_result(stored) if stored else RunResult(status="aborted")

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Iterable
 
 from openclaw.agent.search import index_a_little
-from openclaw.engine.writer import Desk
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
-from openclaw.gateway.jobs.process import Helper
-from openclaw.maintenance.jobs import Index
+from openclaw.gateway.jobs.process import JobProcess
+from openclaw.maintenance.jobs import IndexJob
 
 _log = logging.getLogger("openclaw.gateway")
 # Indexing many messages together costs less, and a search does not wait for this.
@@ -17,13 +17,13 @@ _PAUSE_AFTER_FAILURE_SECONDS = 60
 
 
 class Indexer:
-    def __init__(self, helper: Helper) -> None:
-        self.helper = helper  # its own, or a delete would wait for the whole of a backlog
-        self._due: dict[Desk, None] = {}
+    def __init__(self, job_process: JobProcess) -> None:
+        self.job_process = job_process  # its own, or a delete would wait for the whole of a backlog
+        self._due: dict[StoreWriter, None] = {}
         self._has_work = asyncio.Event()
 
-    def note(self, desks: Iterable[Desk]) -> None:
-        self._due.update(dict.fromkeys(desks))
+    def note(self, writers: Iterable[StoreWriter]) -> None:
+        self._due.update(dict.fromkeys(writers))
         self._has_work.set()
 
     async def run(self) -> None:
@@ -31,21 +31,21 @@ class Indexer:
             self._has_work.clear()
             due, self._due = self._due, {}
             pause = _PAUSE_SECONDS
-            for desk in due:
+            for writer in due:
                 try:
-                    await self.catch_up(desk)
+                    await self.catch_up(writer)
                 except (OpenClawError, OSError) as error:
-                    _log.error("indexing of agent %s failed: %s", desk.agent_id, error)
-                    self.note([desk] * (not desk.problem))
+                    _log.error("indexing of agent %s failed: %s", writer.agent_id, error)
+                    self.note([writer] * (not writer.problem))
                     pause = _PAUSE_AFTER_FAILURE_SECONDS
             await asyncio.sleep(pause)
 
-    async def catch_up(self, desk: Desk) -> None:
-        store = desk.reader()
-        if store is None or (await index_a_little(desk) and not store.search.has_stale()):
+    async def catch_up(self, writer: StoreWriter) -> None:
+        store = writer.reader()
+        if store is None or (await index_a_little(writer) and not store.search.has_stale()):
             return
-        desk.is_being_indexed = True
+        writer.is_being_indexed = True
         try:
-            await self.helper.perform(Index(desk.location))
+            await self.job_process.perform(IndexJob(writer.location))
         finally:
-            desk.is_being_indexed = False
+            writer.is_being_indexed = False

@@ -17,32 +17,42 @@ from openclaw import limits
 from openclaw.client.protocol import ProtocolError, shutting_down, unavailable
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.engine.writer import Desk
-from openclaw.gateway.jobs.process_main import Failed, Job, Note, Said, Steps, TurnOver, TurnWanted
+from openclaw.engine.writer import StoreWriter
+from openclaw.gateway.jobs.process_main import (
+    Failed,
+    JobWarning,
+    LeaseReturned,
+    LeaseWanted,
+    ProcessJob,
+    ProcessMessage,
+    Steps,
+)
 
 _log = logging.getLogger("openclaw.gateway")
 _IDLE_SECONDS = 30
-_SAID = msgspec.json.Decoder(Said)
+_MESSAGE = msgspec.json.Decoder(ProcessMessage)
 
 
-class Helper:
-    def __init__(self, config: Callable[[], Config], desk_at: Callable[[Location], Desk]) -> None:
-        self._config, self._desk_at = config, desk_at
+class JobProcess:
+    def __init__(
+        self, config: Callable[[], Config], writer_at: Callable[[Location], StoreWriter]
+    ) -> None:
+        self._config, self._writer_at = config, writer_at
         self.steps: Steps | None = None  # of the job at hand, if it counts them
         self._is_closed = False
         self._process: asyncio.subprocess.Process | None = None
         self._one_at_a_time = asyncio.Lock()
-        self._dismissal: asyncio.TimerHandle | None = None
+        self._idle_timer: asyncio.TimerHandle | None = None
 
-    async def perform(self, operation: Job) -> Any:
+    async def perform(self, operation: ProcessJob) -> Any:
         """Gives the result as plain data."""
         async with self._one_at_a_time:
             if self._is_closed:
                 raise shutting_down()
-            if self._dismissal:
-                self._dismissal.cancel()
+            if self._idle_timer:
+                self._idle_timer.cancel()
             try:
-                return await self._converse(operation)
+                return await self._exchange(operation)
             except ProtocolError:
                 raise
             except BaseException:
@@ -50,30 +60,30 @@ class Helper:
                 raise
             finally:
                 self.steps = None
-                self._dismissal = asyncio.get_running_loop().call_later(
-                    _IDLE_SECONDS, self._dismiss
+                self._idle_timer = asyncio.get_running_loop().call_later(
+                    _IDLE_SECONDS, self._end_idle_process
                 )
 
-    async def _converse(self, operation: Job) -> Any:
+    async def _exchange(self, operation: ProcessJob) -> Any:
         process = await self._started()
         assert process.stdin and process.stdout
         process.stdin.write(msgspec.json.encode([self._config().data, operation]) + b"\n")
-        async with AsyncExitStack() as turn:
+        async with AsyncExitStack() as lease:
             async for line in process.stdout:
-                said = _SAID.decode(line)
-                if isinstance(said, TurnWanted):
-                    await turn.enter_async_context(self._desk_at(said.location).lent())
+                message = _MESSAGE.decode(line)
+                if isinstance(message, LeaseWanted):
+                    await lease.enter_async_context(self._writer_at(message.location).lease())
                     process.stdin.write(b"\n")
-                elif isinstance(said, TurnOver):
-                    await turn.aclose()
-                elif isinstance(said, Note):
-                    _log.warning("%s", said.text)
-                elif isinstance(said, Steps):
-                    self.steps = said
-                elif isinstance(said, Failed):
-                    raise ProtocolError(said.failure)
+                elif isinstance(message, LeaseReturned):
+                    await lease.aclose()
+                elif isinstance(message, JobWarning):
+                    _log.warning("%s", message.text)
+                elif isinstance(message, Steps):
+                    self.steps = message
+                elif isinstance(message, Failed):
+                    raise ProtocolError(message.failure)
                 else:
-                    return said.result
+                    return message.result
         await self.stop()
         raise unavailable("the maintenance process ended early; nothing is lost")
 
@@ -91,7 +101,7 @@ class Helper:
             )
         return self._process
 
-    def _dismiss(self) -> None:
+    def _end_idle_process(self) -> None:
         if self._process and self._process.stdin:
             self._process.stdin.close()
         self._process = None

@@ -1,4 +1,4 @@
-"""The helper process. `helper.py` is the gateway's side of it."""
+"""The helper process. `job_process.py` is the gateway's side of it."""
 
 import os
 import signal
@@ -15,21 +15,21 @@ from openclaw import limits
 from openclaw.client.protocol import Failure, failure_of
 from openclaw.config import loading
 from openclaw.config.paths import Location, Paths
-from openclaw.maintenance.cleanup import Progress
-from openclaw.maintenance.jobs import Context, Operation
-from openclaw.maintenance.preview import Foresee
+from openclaw.maintenance.cleanup import ProgressCallbacks
+from openclaw.maintenance.jobs import Job, JobContext
+from openclaw.maintenance.preview import PreviewCleanup
 from openclaw.store.types import Pace
 
 
-class TurnWanted(Struct, tag=True):
+class LeaseWanted(Struct, tag=True):
     location: Location
 
 
-class TurnOver(Struct, tag=True):
+class LeaseReturned(Struct, tag=True):
     pass
 
 
-class Note(Struct, tag=True):
+class JobWarning(Struct, tag=True):
     text: str
 
 
@@ -46,19 +46,19 @@ class Done(Struct, tag=True):
     result: Any
 
 
-Job = Operation | Foresee
-Said = TurnWanted | TurnOver | Note | Steps | Failed | Done
+ProcessJob = Job | PreviewCleanup
+ProcessMessage = LeaseWanted | LeaseReturned | JobWarning | Steps | Failed | Done
 
 
-def _say(said: Said) -> None:
+def _send(message: ProcessMessage) -> None:
     try:
-        sys.stdout.buffer.write(msgspec.json.encode(said) + b"\n")
+        sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         os._exit(1)  # the gateway is gone
 
 
-class _Turns:
+class _Leases:
     def __init__(self) -> None:
         self._is_held = False
 
@@ -67,7 +67,7 @@ class _Turns:
         if self._is_held:
             yield
             return
-        _say(TurnWanted(location))
+        _send(LeaseWanted(location))
         if not sys.stdin.buffer.readline():
             os._exit(1)
         self._is_held = True
@@ -75,42 +75,44 @@ class _Turns:
             yield
         finally:
             self._is_held = False
-            _say(TurnOver())
+            _send(LeaseReturned())
 
     def pace(self, location: Location) -> Pace:
         # A database server has the writers take turns itself.
-        turn = nullcontext if location.url else partial(self.take, location)
-        return Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, turn)
+        lease = nullcontext if location.url else partial(self.take, location)
+        return Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, lease)
 
 
-def _progress() -> Progress:
+def _progress() -> ProgressCallbacks:
     steps = Steps()
 
     def start(total: int) -> None:
         steps.total, steps.done = total, 0
-        _say(steps)
+        _send(steps)
 
     def advance(count: int) -> None:
         steps.done += count
-        _say(steps)
+        _send(steps)
 
-    return Progress(start, advance)
+    return ProgressCallbacks(start, advance)
 
 
 def main() -> None:
     # Ctrl-C and service managers signal the whole group, and the gateway decides when this ends.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    paths, turns = msgspec.json.decode(sys.argv[1], type=Paths), _Turns()
-    operations = msgspec.json.Decoder(tuple[dict[str, Any], Job])
+    paths, leases = msgspec.json.decode(sys.argv[1], type=Paths), _Leases()
+    operations = msgspec.json.Decoder(tuple[dict[str, Any], ProcessJob])
     while line := sys.stdin.buffer.readline():
         try:
             config, operation = operations.decode(line)  # the config that the gateway accepted
             settings = loading.from_data(config, paths, os.environ).settings
-            context = Context(settings, lambda text: _say(Note(text)), _progress(), turns.pace)
-            _say(Done(operation.perform(context)))
+            context = JobContext(
+                settings, lambda text: _send(JobWarning(text)), _progress(), leases.pace
+            )
+            _send(Done(operation.perform(context)))
         except Exception as error:
-            _say(Failed(failure_of(error)))
+            _send(Failed(failure_of(error)))
 
 
 if __name__ == "__main__":

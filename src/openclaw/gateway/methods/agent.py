@@ -8,14 +8,14 @@ from openclaw import clock
 from openclaw.agent.run import Run
 from openclaw.client.protocol import ADMIN, WRITE, Failure, Params, ProtocolError
 from openclaw.config import ids
-from openclaw.engine.run_requests import CLIENT_CHANNEL, Ending, Ticket
-from openclaw.gateway.methods.call import Accepted, Call, Key, Lenient, Name, Thinking, method
-from openclaw.gateway.methods.chat import Duration, Taking
+from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
+from openclaw.gateway.methods.call import Accepted, Call, Key, LenientParams, Name, Thinking, method
+from openclaw.gateway.methods.chat import Duration, Submission
 from openclaw.sessions.entry import Route
-from openclaw.sessions.routing import Chat, Source
+from openclaw.sessions.routing import Chat, MessageSource
 
 
-class AgentTurn(Lenient):
+class AgentParams(LenientParams):
     message: str
     idempotency_key: Name
     session_key: Key | None = None
@@ -29,17 +29,17 @@ class AgentTurn(Lenient):
     timeout: Duration | None = None  # in seconds
 
 
-def _key_for(call: Call, params: AgentTurn) -> str:
+def _key_for(call: Call, params: AgentParams) -> str:
     gateway = call.gateway
     if params.session_key:
         return params.session_key
     if params.session_id:
-        desks = [gateway.desk(params.agent_id)] if params.agent_id else gateway.stores
-        stores = filter(None, (desk.reader() for desk in desks))
+        writers = [gateway.writer(params.agent_id)] if params.agent_id else gateway.stores
+        stores = filter(None, (writer.reader() for writer in writers))
         keys = [key for store in stores for key in store.keys_using(params.session_id)]
         return min(keys, key=len, default=f"explicit:{params.session_id}")
     if params.to:
-        source = Source(
+        source = MessageSource(
             channel=params.channel or CLIENT_CHANNEL, peer=Chat(kind="direct", id=params.to)
         )
         key = gateway.rules.router.route(source).stored_key
@@ -52,11 +52,11 @@ def _key_for(call: Call, params: AgentTurn) -> str:
 
 
 @method("agent", WRITE)
-def run_agent(call: Call, params: AgentTurn) -> "asyncio.Future[Any]":
+def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
     if params.model:
         call.require(ADMIN)
         call.gateway.rules.models.choose(params.model)
-    ticket = Ticket(
+    request = RunRequest(
         run_id=params.idempotency_key,
         agent_id="",
         text=params.message,
@@ -67,16 +67,18 @@ def run_agent(call: Call, params: AgentTurn) -> "asyncio.Future[Any]":
         if params.deliver and params.channel and params.to
         else None,
     )
-    taking = Taking(call, _key_for(call, params), params.agent_id, ticket, deliver=params.deliver)
+    submission = Submission(
+        call, _key_for(call, params), params.agent_id, request, deliver=params.deliver
+    )
 
     async def final(run: Run | None) -> dict[str, Any]:
-        return _result(ticket.run_id, await taking.ending(run))
+        return _result(request.run_id, await submission.result(run))
 
     async def first() -> Accepted | dict[str, Any]:
-        run = await taking.run()
-        if taking.is_repeat and not taking.is_in_flight(run):
+        run = await submission.run()
+        if submission.is_repeat and not submission.is_in_flight(run):
             return await final(run)
-        accepted = {"runId": ticket.run_id, "sessionKey": taking.key, "status": "accepted"}
+        accepted = {"runId": request.run_id, "sessionKey": submission.key, "status": "accepted"}
         return Accepted(
             accepted | {"acceptedAt": clock.now_ms()}, asyncio.ensure_future(final(run))
         )
@@ -84,34 +86,34 @@ def run_agent(call: Call, params: AgentTurn) -> "asyncio.Future[Any]":
     return asyncio.ensure_future(first())
 
 
-def _result(run_id: str, ending: Ending) -> dict[str, Any]:
-    if ending.status != "ok":
-        why = ending.cause
+def _result(run_id: str, result: RunResult) -> dict[str, Any]:
+    if result.status != "ok":
+        why = result.cause
         raise ProtocolError(
             Failure("UNAVAILABLE", why), {"runId": run_id, "status": "error", "summary": why}
         )
-    message = ending.message or {}
+    message = result.message or {}
     about = {
-        "sessionId": ending.session_id,
+        "sessionId": result.session_id,
         **{name: message.get(name) for name in ("provider", "model")},
     }
-    meta = {"durationMs": ending.duration_ms, "agentMeta": about}
-    result = {"payloads": [{"text": ending.text}] * bool(ending.text), "meta": meta}
-    return {"runId": run_id, "status": "ok", "summary": "completed", "result": result}
+    meta = {"durationMs": result.duration_ms, "agentMeta": about}
+    answer = {"payloads": [{"text": result.text}] * bool(result.text), "meta": meta}
+    return {"runId": run_id, "status": "ok", "summary": "completed", "result": answer}
 
 
-class Wait(Params):
+class WaitParams(Params):
     run_id: Name
     timeout_ms: Duration = 30_000
 
 
 @method("agent.wait", WRITE)
-async def wait(call: Call, params: Wait) -> dict[str, Any]:
+async def wait(call: Call, params: WaitParams) -> dict[str, Any]:
     gateway, loop = call.gateway, asyncio.get_running_loop()
     deadline = loop.time() + params.timeout_ms / 1000
     while True:
         run = gateway.runs.by_id(params.run_id)
-        if run and not run.desk.is_open_to(call.viewer):
+        if run and not run.writer.is_open_to(call.viewer):
             run = None
         if run and run.ended.done():
             break
@@ -123,8 +125,8 @@ async def wait(call: Call, params: Wait) -> dict[str, Any]:
             return {"runId": params.run_id, "status": "timeout"}
         # One that is not known may be about to begin.
         await (asyncio.wait([run.ended], timeout=left) if run else asyncio.sleep(min(left, 0.05)))
-    ending = run.ended.result()
-    failed = {"status": "error", "error": ending.cause}
-    return {"runId": run.id, "endedAt": ending.ended_at} | (
-        {"status": "ok"} if ending.status == "ok" else failed
+    result = run.ended.result()
+    failed = {"status": "error", "error": result.cause}
+    return {"runId": run.id, "endedAt": result.ended_at} | (
+        {"status": "ok"} if result.status == "ok" else failed
     )

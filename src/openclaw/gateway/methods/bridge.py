@@ -8,54 +8,60 @@ from msgspec import Meta
 
 from openclaw import limits
 from openclaw.client.protocol import WRITE, Params
-from openclaw.engine.batch import Work
-from openclaw.engine.inbound.bridge import Inbound, Message, Taken
-from openclaw.engine.writer import Desk
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.inbound.bridge import Inbound, InboundMessage, StoredInbound
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.cluster import remote_runs
 from openclaw.gateway.methods.call import Call, Name, method
 
 
 @method("inbound.send", WRITE)
-def inbound(call: Call, params: Message) -> "asyncio.Future[Any]":
+def inbound(call: Call, params: InboundMessage) -> "asyncio.Future[Any]":
     message = Inbound(call.gateway.rules, params)
-    desk, key = call.gateway.desk(message.routed.agent_id), message.routed.stored_key
+    writer, key = call.gateway.writer(message.routed.agent_id), message.routed.stored_key
     if params.reply or "/" in params.text:  # a command may take a run too
-        return asyncio.ensure_future(_await_replies(call, desk, desk.write(message.store, key)))
-    return desk.write(lambda work: message.store(work).answer(), key)
+        return asyncio.ensure_future(_await_replies(call, writer, writer.write(message.store, key)))
+    return writer.write(lambda batch: message.store(batch).answer(), key)
 
 
-async def _await_replies(call: Call, desk: Desk, stored: "asyncio.Future[Taken]") -> dict[str, Any]:
+async def _await_replies(
+    call: Call, writer: StoreWriter, stored: "asyncio.Future[StoredInbound]"
+) -> dict[str, Any]:
     taken = await stored
     run = call.gateway.runs.get(taken.key, taken.run_id)
     if run is None:
-        if taken.is_repeat and desk.home:
+        if taken.is_repeat and writer.gateway_id:
             receipt = bytes.fromhex(taken.run_id)
-            return taken.answer(await remote_runs.ending_of(desk, taken.key, taken.run_id, receipt))
+            return taken.answer(
+                await remote_runs.result_of_run(writer, taken.key, taken.run_id, receipt)
+            )
         return taken.answer()
     run.waiters.append(lambda: not call.is_gone)
     return taken.answer(await asyncio.shield(run.ended))
 
 
-class Ack(Params):
+class AckParams(Params):
     id: Name | None = None
     ids: Annotated[tuple[Name, ...], Meta(max_length=limits.LIST_ROWS_MAX)] = ()
 
 
 @method("outbound.ack", WRITE)
-async def acknowledge(call: Call, params: Ack) -> dict[str, Any]:
+async def acknowledge(call: Call, params: AckParams) -> dict[str, Any]:
     by_agent: dict[str, list[int]] = {}
-    for letter_id in filter(None, [params.id, *params.ids]):
-        agent, _, number = letter_id.partition(":")
+    for item_id in filter(None, [params.id, *params.ids]):
+        agent, _, number = item_id.partition(":")
         if not (number.isascii() and number.isdigit() and len(number) < 18):
-            raise InvalidInputError(f"{letter_id!r} is not the id of an outbound event")
+            raise InvalidInputError(f"{item_id!r} is not the id of an outbound event")
         by_agent.setdefault(agent, []).append(int(number))
     if not by_agent:
         raise InvalidInputError("give id or ids")
-    desks = [(call.gateway.desk(agent), numbers) for agent, numbers in by_agent.items()]
-    counts = await asyncio.gather(*(desk.write(partial(_take_out, each)) for desk, each in desks))
+    writers = [(call.gateway.writer(agent), numbers) for agent, numbers in by_agent.items()]
+    counts = await asyncio.gather(
+        *(writer.write(partial(_acknowledge, each)) for writer, each in writers)
+    )
     return {"ok": True, "acked": sum(counts)}
 
 
-def _take_out(numbers: list[int], work: Work) -> int:
-    return work.store.mail.acknowledge(numbers)
+def _acknowledge(numbers: list[int], batch: WriteBatch) -> int:
+    return batch.store.queues.acknowledge(numbers)

@@ -10,9 +10,9 @@ from msgspec import Meta, Struct
 
 from openclaw import limits
 from openclaw.client.protocol import ADMIN, Params, missing_scope, viewer_with
-from openclaw.engine.batch import Work
-from openclaw.engine.draft import Draft
-from openclaw.engine.writer import Desk
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.draft import SessionDraft
+from openclaw.engine.writer import StoreWriter
 from openclaw.gateway.hub import Client
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.visibility import Operator
@@ -45,15 +45,15 @@ class Call(Struct, frozen=True):
             else not self.transport or self.transport.is_closing()
         )
 
-    def locate(self, typed: str, agent_id: str | None) -> tuple[Desk, str, str]:
+    def locate(self, typed: str, agent_id: str | None) -> tuple[StoreWriter, str, str]:
         found = self.gateway.locate(typed, agent_id)
         if not found[0].is_open_to(self.viewer):
             raise missing_scope(ADMIN)
         return found
 
-    def in_order(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Future[Any]":
+    def in_order(self, batch: Coroutine[Any, Any, Any]) -> "asyncio.Future[Any]":
         """For a write by the helper process, which the connection's later ones would overtake."""
-        future = asyncio.ensure_future(work)
+        future = asyncio.ensure_future(batch)
         if self.client:
             self.client.barrier = future
         return future
@@ -62,9 +62,9 @@ class Call(Struct, frozen=True):
         """An agent that is only found on disk can be read and tidied, but gets no new session."""
         self.gateway.config.agent(agent_id)
 
-    def create(self, work: Work, key: str, agent_id: str) -> Draft:
+    def create(self, batch: WriteBatch, key: str, agent_id: str) -> SessionDraft:
         self.check_configured(agent_id)
-        return work.create(key)
+        return batch.create(key)
 
 
 class Accepted(Struct):
@@ -74,12 +74,12 @@ class Accepted(Struct):
     final: "asyncio.Future[Any]"
 
 
-class Keyed(Params):
+class KeyParams(Params):
     key: Key
     agent_id: Name | None = None
 
 
-class Lenient(Struct, rename="camel", kw_only=True):
+class LenientParams(Struct, rename="camel", kw_only=True):
     """For a method to which clients send fields that we have no use for."""
 
 

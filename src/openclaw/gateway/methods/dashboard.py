@@ -14,7 +14,7 @@ def link(call: Call, params: Params) -> dict[str, Any]:
     """For one sign-in with the rights of the caller's credential."""
     assert call.client
     gateway, now = call.gateway, clock.now_ms()
-    if not gateway.door.serves_page:
+    if not gateway.authenticator.serves_page:
         raise InvalidInputError("the dashboard is off: remove gateway.controlUi.enabled: false")
     signed_pass = gateway.credentials.pass_for(call.client.proof, now)
     if signed_pass is None:
@@ -25,7 +25,7 @@ def link(call: Call, params: Params) -> dict[str, Any]:
 @method("agents.list", READ)
 def list_agents(call: Call, params: Params) -> dict[str, Any]:
     settings, models = call.gateway.rules.settings, call.gateway.rules.models
-    names = dict.fromkeys([*settings.roster, *(desk.agent_id for desk in call.gateway.stores)])
+    names = dict.fromkeys([*settings.roster, *(writer.agent_id for writer in call.gateway.stores)])
     return {
         "defaultId": settings.default_agent,
         "agents": [

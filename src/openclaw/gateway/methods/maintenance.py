@@ -11,18 +11,18 @@ from openclaw import clock
 from openclaw.agent.run import Run
 from openclaw.client.protocol import ADMIN, WRITE, Params
 from openclaw.engine import queue
-from openclaw.engine.batch import Work
-from openclaw.engine.run_requests import Ending, Ticket
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.run_requests import RunRequest, RunResult
 from openclaw.errors import BusyError, InvalidInputError
 from openclaw.gateway import background
-from openclaw.gateway.methods.call import Call, Key, Keyed, Name, method
+from openclaw.gateway.methods.call import Call, Key, KeyParams, Name, method
 from openclaw.gateway.methods.writing import end_incognito
 from openclaw.maintenance import cleanup, editing, jobs
 from openclaw.sessions.keys import is_main
 from openclaw.sessions.lifecycle import new_id
 
 
-class Cleanup(Params):
+class CleanupParams(Params):
     agent: Name | None = None
     all_agents: bool = False
     enforce: bool = False
@@ -32,26 +32,28 @@ class Cleanup(Params):
 
 
 @method("sessions.cleanup", ADMIN)
-async def clean_up(call: Call, params: Cleanup) -> Any:
+async def clean_up(call: Call, params: CleanupParams) -> Any:
     gateway = call.gateway
     if params.agent and params.all_agents:
         raise InvalidInputError("agent and allAgents cannot be used together")
     gateway.reload()
-    desks = (
+    writers = (
         gateway.configured
         if params.all_agents
-        else [gateway.desk(gateway.config.agent(params.agent))]
+        else [gateway.writer(gateway.config.agent(params.agent))]
     )
     options = cleanup.Options(
         clock.now_ms(), params.enforce, params.fix_missing, params.fix_dm_scope, params.active_key
     )
-    summaries = [await gateway.helper.perform(jobs.Cleanup(d.location, options)) for d in desks]
+    summaries = [
+        await gateway.job_process.perform(jobs.CleanupJob(d.location, options)) for d in writers
+    ]
     if any(summary["wouldMutate"] for summary in summaries):
         gateway.announce_change(None, "cleanup", {})
-    return cleanup.as_document(summaries, summaries[0]["mode"], dry_run=False, stores=len(desks))
+    return cleanup.as_document(summaries, summaries[0]["mode"], dry_run=False, stores=len(writers))
 
 
-class Delete(Keyed):
+class DeleteParams(KeyParams):
     delete_transcript: bool = True  # it goes into a pack either way
     archived_only: bool = False
     expected_session_id: Name | None = None
@@ -59,33 +61,33 @@ class Delete(Keyed):
 
 
 @method("sessions.delete", WRITE)
-def delete(call: Call, params: Delete) -> "asyncio.Future[Any]":
+def delete(call: Call, params: DeleteParams) -> "asyncio.Future[Any]":
     if not params.archived_only:
         call.require(ADMIN)
     gateway = call.gateway
-    desk, key, agent = call.locate(params.key, params.agent_id)
-    if desk.is_incognito:
-        return end_incognito(desk, key)
+    writer, key, agent = call.locate(params.key, params.agent_id)
+    if writer.is_incognito:
+        return end_incognito(writer, key)
     if is_main(gateway.rules.settings, key):
         raise InvalidInputError("a main session cannot be deleted: reset it")
     expected = params.expected_session_id
 
-    def stop_turn(work: Work) -> None:
-        work.claim(key)
-        row = work.drafts.get(key) or work.store.get(key)
+    def stop_turn(batch: WriteBatch) -> None:
+        batch.claim(key)
+        row = batch.drafts.get(key) or batch.store.get(key)
         if (
             row
             and row.flags & flags.RUNNING
             and not params.archived_only
-            and (draft := work.find(key))
+            and (draft := batch.find(key))
         ):
             editing.check_expected(draft.entry.session_id, expected)
-            queue.abandon(work, draft)
+            queue.kill_run(batch, draft)
 
     async def remove() -> dict[str, Any]:
-        await desk.write(stop_turn)
-        outcome = await gateway.helper.perform(
-            jobs.Delete(desk.location, key, expected, params.archived_only)
+        await writer.write(stop_turn)
+        outcome = await gateway.job_process.perform(
+            jobs.DeleteJob(writer.location, key, expected, params.archived_only)
         )
         if outcome["ok"]:
             gateway.announce_change(key, "delete", {"key": key, "agentId": agent})
@@ -99,76 +101,76 @@ def delete(call: Call, params: Delete) -> "asyncio.Future[Any]":
     return call.in_order(remove())
 
 
-class Compact(Keyed):
+class CompactParams(KeyParams):
     max_lines: Annotated[int, Meta(ge=1, le=2**31)] | None = None
 
 
 @method("sessions.compact", ADMIN)
-def compact(call: Call, params: Compact) -> "asyncio.Future[Any]":
+def compact(call: Call, params: CompactParams) -> "asyncio.Future[Any]":
     gateway = call.gateway
-    desk, key, agent = call.locate(params.key, params.agent_id)
-    if desk.is_incognito and params.max_lines:
+    writer, key, agent = call.locate(params.key, params.agent_id)
+    if writer.is_incognito and params.max_lines:
         raise InvalidInputError("maxLines keeps an archive, which an incognito session has not")
-    order = Ticket(run_id=new_id(), agent_id=agent, text="", kind="compact")
+    order = RunRequest(run_id=new_id(), agent_id=agent, text="", kind="compact")
 
-    def claim(work: Work) -> None:
-        draft = work.find(key)
-        if draft and queue.is_busy(draft):
+    def claim(batch: WriteBatch) -> None:
+        draft = batch.find(key)
+        if draft and queue.is_running(draft):
             raise BusyError(f"a turn is running in {key}: wait for it, or use chat.abort")
         if (
             draft
             and not params.max_lines
             and (draft.messages or (draft.head and draft.head.messages))
         ):
-            queue.submit(work, draft, order, gateway.rules.turns.messages.queue)
+            queue.submit(batch, draft, order, gateway.rules.turns.messages.queue)
 
-    claimed = desk.write(claim)
+    claimed = writer.write(claim)
 
     async def shorten() -> Any:
         await claimed
         if params.max_lines:
-            result = await gateway.helper.perform(
-                jobs.Truncate(desk.location, key, params.max_lines)
+            result = await gateway.job_process.perform(
+                jobs.TruncateJob(writer.location, key, params.max_lines)
             )
         else:
             result = {"key": key} | await _summarised(gateway.runs.get(key, order.run_id))
-        store = desk.reader()
+        store = writer.reader()
         if result["compacted"] and store and (row := store.get(key)):
-            gateway.announce_change(key, "compact", gateway.rows.fields(row, agent), desk)
+            gateway.announce_change(key, "compact", gateway.rows.fields(row, agent), writer)
         return result
 
     return call.in_order(shorten()) if params.max_lines else asyncio.ensure_future(shorten())
 
 
 async def _summarised(run: Run | None) -> dict[str, Any]:
-    ending = await asyncio.shield(run.ended) if run else Ending(status="ok")
-    if ending.status == "ok" and not ending.result:
+    result = await asyncio.shield(run.ended) if run else RunResult(status="ok")
+    if result.status == "ok" and not result.result:
         reason = "it is compacted already" if run else "no session with messages has this key"
         return {"ok": True, "compacted": False, "reason": reason}
-    if ending.status == "ok":
-        return {"ok": True, "compacted": True, "result": ending.result}
-    return {"ok": False, "compacted": False, "reason": ending.error or "it was aborted"}
+    if result.status == "ok":
+        return {"ok": True, "compacted": True, "result": result.result}
+    return {"ok": False, "compacted": False, "reason": result.error or "it was aborted"}
 
 
 @method("sessions.maintain", ADMIN)
 async def maintain(
     call: Call,
-    params: jobs.Cleanup | jobs.Restore | jobs.Purge | jobs.Index,
+    params: jobs.CleanupJob | jobs.RestoreJob | jobs.PurgeJob | jobs.IndexJob,
 ) -> Any:
     """How the CLI on this machine hands over a job."""
     gateway = call.gateway
     for location in params.locations():
-        served = gateway.desk_at(location).location
+        served = gateway.writer_at(location).location
         is_same = os.path.realpath(served.index) == os.path.realpath(location.index)
         if not (is_same and served.url == location.url):
             raise InvalidInputError(f"this gateway does not serve {location.index}")
-    if isinstance(params, jobs.Index):
-        return await gateway.indexer.catch_up(gateway.desk_at(params.location))
+    if isinstance(params, jobs.IndexJob):
+        return await gateway.indexer.catch_up(gateway.writer_at(params.location))
     try:
-        result = await gateway.helper.perform(params)
+        result = await gateway.job_process.perform(params)
     finally:
         gateway.runs.end_those_of_no_session()
-    if isinstance(params, jobs.Restore) and not gateway.cluster:
+    if isinstance(params, jobs.RestoreJob) and not gateway.cluster:
         await background.end_lost_runs(gateway)
-    gateway.announce_change(None, type(params).__name__.lower(), {})
+    gateway.announce_change(None, str(params.__struct_config__.tag).lower(), {})
     return result

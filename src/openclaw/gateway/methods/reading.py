@@ -11,11 +11,11 @@ from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.client.protocol import READ, Params
 from openclaw.config import ids
-from openclaw.engine.writer import Desk, read_each
+from openclaw.engine.writer import StoreWriter, read_each
 from openclaw.errors import InvalidInputError, NotFoundError, StoreError
 from openclaw.gateway import listing
 from openclaw.gateway.listing import ListParams
-from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
+from openclaw.gateway.methods.call import Call, Key, LenientParams, Name, method
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.passages import passage_of
@@ -25,30 +25,30 @@ from openclaw.store.types import Head, Query
 
 _PREVIEW_CHARS = 240
 
-Found = tuple[Desk, int, list[Row]]  # with how many rows it has in all
+_StoreRows = tuple[StoreWriter, int, list[Row]]  # with how many rows it has in all
 
 
 def stores_of(
     call: Call, agent_id: str | None, *, configured_only: bool = False
-) -> list[tuple[Desk, Store]]:
+) -> list[tuple[StoreWriter, Store]]:
     """Among several, one that cannot be read is left out; `status` says what is wrong with it."""
     gateway = call.gateway
-    desks = gateway.configured if configured_only else gateway.stores
-    desks = [gateway.desk(agent_id)] if agent_id else desks
+    writers = gateway.configured if configured_only else gateway.stores
+    writers = [gateway.writer(agent_id)] if agent_id else writers
     if gateway.incognito:
         wanted = agent_id and ids.agent_id(agent_id)
-        desks = desks + [
-            desk
-            for name, desk in gateway.incognito.items()
-            if wanted in (None, "", name) and desk.is_open_to(call.viewer)
+        writers = writers + [
+            writer
+            for name, writer in gateway.incognito.items()
+            if wanted in (None, "", name) and writer.is_open_to(call.viewer)
         ]
     found = []
-    for desk in desks:
+    for writer in writers:
         try:
-            if store := desk.reader():
-                found.append((desk, store))
+            if store := writer.reader():
+                found.append((writer, store))
         except StoreError:
-            if len(desks) == 1:
+            if len(writers) == 1:
                 raise
     return found
 
@@ -61,16 +61,16 @@ def list_sessions(call: Call, params: ListParams) -> Any:
     # After a cursor, only one row more shows that the list goes on.
     count = params.offset + min(params.limit, limits.LIST_ROWS_MAX) + bool(after)
 
-    def find(desk: Desk, store: Store) -> Found:
+    def find(writer: StoreWriter, store: Store) -> _StoreRows:
         with store.snapshot():
             own, models = listing.narrowed(store, query, params), gateway.rules.models
             if params.search.strip():
-                return desk, *listing.first_found(
-                    store, own, count, after, params.search, desk.agent_id, models
+                return writer, *listing.first_found(
+                    store, own, count, after, params.search, writer.agent_id, models
                 )
-            return desk, *listing.first_rows(store, own, count, after)
+            return writer, *listing.first_rows(store, own, count, after)
 
-    found = read_each([desk for desk, _ in stores], find)
+    found = read_each([writer for writer, _ in stores], find)
     if isinstance(found, list):
         return _page(gateway, params, found)
 
@@ -80,19 +80,19 @@ def list_sessions(call: Call, params: ListParams) -> Any:
     return asyncio.ensure_future(later())
 
 
-def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[str, Any]:
+def _page(gateway: Gateway, params: ListParams, found: Sequence[_StoreRows]) -> dict[str, Any]:
     limit, total = min(params.limit, limits.LIST_ROWS_MAX), sum(each[1] for each in found)
-    rows = [(row, desk) for desk, _, own in found for row in own]
+    rows = [(row, writer) for writer, _, own in found for row in own]
     if len(found) > 1:
         rows.sort(key=lambda each: listing.order(each[0]))
     has_more = len(rows) > limit if params.cursor else params.offset + limit < total
     rows = rows[params.offset : params.offset + limit]
     sessions: list[Any]
     if params.include_last_message or params.include_derived_titles:
-        sessions = [_with_words(gateway, params, row, desk) for row, desk in rows]
+        sessions = [_with_words(gateway, params, row, writer) for row, writer in rows]
     else:
         encoded = gateway.rows.encoded
-        sessions = [encoded(row, desk.agent_id) for row, desk in rows]
+        sessions = [encoded(row, writer.agent_id) for row, writer in rows]
     return {
         "ts": clock.now_ms(),
         "count": len(rows),
@@ -106,10 +106,10 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[Found]) -> dict[
     }
 
 
-def _with_words(gateway: Gateway, params: ListParams, row: Row, desk: Desk) -> Raw:
+def _with_words(gateway: Gateway, params: ListParams, row: Row, writer: StoreWriter) -> Raw:
     def words() -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        with desk.reading(row.key) as head:
+        with writer.reading(row.key) as head:
             if head and params.include_derived_titles:
                 fields |= excerpt.derived_title(row.key, head.events)
             if head and params.include_last_message:
@@ -118,7 +118,7 @@ def _with_words(gateway: Gateway, params: ListParams, row: Row, desk: Desk) -> R
         return fields
 
     wanted = params.include_derived_titles, params.include_last_message
-    return gateway.rows.with_words(row, desk.agent_id, wanted, words)
+    return gateway.rows.with_words(row, writer.agent_id, wanted, words)
 
 
 def _preview_items(head: Head, limit: int, chars: int) -> list[dict[str, str]]:
@@ -132,7 +132,7 @@ def _preview_items(head: Head, limit: int, chars: int) -> list[dict[str, str]]:
     ][::-1]
 
 
-class Preview(Params):
+class PreviewParams(Params):
     keys: Annotated[list[Key], Meta(min_length=1, max_length=64)]
     limit: Annotated[int, Meta(ge=1, le=limits.HISTORY_MESSAGES_MAX)] = 12
     max_chars: Annotated[int, Meta(ge=1, le=100_000)] = _PREVIEW_CHARS
@@ -140,14 +140,14 @@ class Preview(Params):
 
 
 @method("sessions.preview", READ)
-async def preview(call: Call, params: Preview) -> dict[str, Any]:
+async def preview(call: Call, params: PreviewParams) -> dict[str, Any]:
     previews = []
     for typed in params.keys:
         await asyncio.sleep(0)  # a message may be large
         items: list[dict[str, str]] = []
         try:
-            desk, key, _ = call.locate(typed, params.agent_id)
-            with desk.reading(key) as head:
+            writer, key, _ = call.locate(typed, params.agent_id)
+            with writer.reading(key) as head:
                 items = (
                     _preview_items(head, min(params.limit, 50), min(params.max_chars, 2000))
                     if head
@@ -160,7 +160,7 @@ async def preview(call: Call, params: Preview) -> dict[str, Any]:
     return {"ts": clock.now_ms(), "previews": previews}
 
 
-class History(Params):
+class HistoryParams(Params):
     session_key: Key
     agent_id: Name | None = None
     limit: Annotated[int, Meta(ge=1, le=limits.HISTORY_MESSAGES_MAX)] = 200
@@ -168,9 +168,9 @@ class History(Params):
 
 
 @method("chat.history", READ)
-def chat_history(call: Call, params: History) -> dict[str, Any]:
-    desk, key, agent = call.locate(params.session_key, params.agent_id)
-    with desk.reading(key) as head:
+def chat_history(call: Call, params: HistoryParams) -> dict[str, Any]:
+    writer, key, agent = call.locate(params.session_key, params.agent_id)
+    with writer.reading(key) as head:
         if head is None:
             info = {"key": key, "hasActiveRun": False}
             return {
@@ -194,7 +194,7 @@ def chat_history(call: Call, params: History) -> dict[str, Any]:
     }
 
 
-class Resolve(Params):
+class ResolveParams(Params):
     key: Key | None = None
     session_id: Name | None = None
     label: Name | None = None
@@ -205,7 +205,7 @@ class Resolve(Params):
 
 
 @method("sessions.resolve", READ)
-def resolve(call: Call, params: Resolve) -> dict[str, Any]:
+def resolve(call: Call, params: ResolveParams) -> dict[str, Any]:
     if [params.key, params.session_id, params.label].count(None) != 2:
         raise InvalidInputError("give exactly one of key, sessionId and label")
     keys = list(_candidates(call, params))
@@ -218,10 +218,10 @@ def resolve(call: Call, params: Resolve) -> dict[str, Any]:
     raise NotFoundError("no session fits")
 
 
-def _candidates(call: Call, params: Resolve) -> Iterable[str]:
+def _candidates(call: Call, params: ResolveParams) -> Iterable[str]:
     if params.key:
-        desk, key, _ = call.locate(params.key, params.agent_id)
-        with desk.reading(key) as head:
+        writer, key, _ = call.locate(params.key, params.agent_id)
+        with writer.reading(key) as head:
             return [key] if head else []
     keys = []
     for _, store in stores_of(call, params.agent_id):
@@ -237,14 +237,14 @@ def _candidates(call: Call, params: Resolve) -> Iterable[str]:
 
 
 @method("sessions.subscribe", READ)
-def subscribe(call: Call, params: Lenient) -> dict[str, bool]:
+def subscribe(call: Call, params: LenientParams) -> dict[str, bool]:
     assert call.client
     call.gateway.hub.subscribers.add(call.client)
     return {"subscribed": True}
 
 
 @method("sessions.unsubscribe", READ)
-def unsubscribe(call: Call, params: Lenient) -> dict[str, bool]:
+def unsubscribe(call: Call, params: LenientParams) -> dict[str, bool]:
     assert call.client
     call.gateway.hub.subscribers.discard(call.client)
     return {"subscribed": False}

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from _fastcore.keys import split
 from openclaw import limits
-from openclaw.agent.search import look
+from openclaw.agent.search import start_search
 from openclaw.client.protocol import READ, Params
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Name, method
@@ -14,8 +14,8 @@ from openclaw.sessions.entry import Row
 from openclaw.sessions.queries import phrases_of
 from openclaw.sessions.visibility import may_see
 from openclaw.store.matching import KeyPattern
-from openclaw.store.search.searching import Found, Search
-from openclaw.store.types import Sought
+from openclaw.store.search.searching import SearchRequest, SearchResults
+from openclaw.store.types import SearchTerms
 
 Time = Annotated[int, Meta(ge=0, le=limits.TIME_MS_MAX)]
 
@@ -32,15 +32,18 @@ class SearchParams(Params):
 
 @method("sessions.search", READ)
 def search(call: Call, params: SearchParams) -> Any:
-    gateway, sought = call.gateway, Sought(phrases_of(params.query), params.since, params.until)
+    gateway, terms = (
+        call.gateway,
+        SearchTerms(phrases_of(params.query), params.since, params.until),
+    )
     located = [gateway.locate(key, params.agent_id) for key in params.session_keys or ()]
     agents = {agent for _, _, agent in located}
     if len(agents) > 1:
         raise InvalidInputError("sessionKeys are of several agents: search one at a time")
     if params.session_keys == []:
-        return Found([])
+        return SearchResults([])
     agent = agents.pop() if agents else params.agent_id or gateway.rules.settings.default_agent
-    desk, viewer = gateway.desk(agent), call.viewer
+    writer, viewer = gateway.writer(agent), call.viewer
     pattern = KeyPattern(params.match) if params.match else None
     keys = {key for _, key, _ in located}
 
@@ -53,5 +56,5 @@ def search(call: Call, params: SearchParams) -> Any:
             and (owner is None or gateway.is_reached_through(owner, agent))
         )
 
-    asked = Search(sought, params.limit, admits, list(keys) or None)
-    return look(desk, asked)
+    asked = SearchRequest(terms, params.limit, admits, list(keys) or None)
+    return start_search(writer, asked)

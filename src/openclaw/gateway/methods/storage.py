@@ -8,13 +8,13 @@ from msgspec import Meta
 
 from openclaw import clock, limits
 from openclaw.client.protocol import ADMIN, READ, Params
-from openclaw.engine.writer import Desk, read_each, result_of
+from openclaw.engine.writer import StoreWriter, read_each, result_of
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Name, method
 from openclaw.gateway.methods.maintenance import maintain
 from openclaw.gateway.methods.reading import stores_of
 from openclaw.maintenance import cleanup, jobs, removals, usage
-from openclaw.maintenance.preview import Foresee
+from openclaw.maintenance.preview import PreviewCleanup
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
 from openclaw.store.packs import reasons
@@ -22,17 +22,17 @@ from openclaw.store.packs import reasons
 _MEASURE_SECONDS_MAX = 300
 
 
-class OfAgent(Params):
+class StoreParams(Params):
     agent_id: Name | None = None
 
 
-def _desk(call: Call, params: OfAgent) -> Desk:
-    return call.gateway.desk(params.agent_id or call.gateway.rules.settings.default_agent)
+def _writer(call: Call, params: StoreParams) -> StoreWriter:
+    return call.gateway.writer(params.agent_id or call.gateway.rules.settings.default_agent)
 
 
 @method("sessions.storage", READ)
-def storage(call: Call, params: OfAgent) -> Any:
-    desk = _desk(call, params)
+def storage(call: Call, params: StoreParams) -> Any:
+    writer = _writer(call, params)
     retention = call.gateway.rules.settings.session.maintenance.retention
     known = {
         "retention": {
@@ -45,38 +45,40 @@ def storage(call: Call, params: OfAgent) -> Any:
 
     def measure(store: Store) -> dict[str, Any]:
         return known | {
-            "usage": usage.measure(store, desk.location),
+            "usage": usage.measure(store, writer.location),
             "byAge": usage.by_age(store, clock.now_ms()),
-            "lastCleanupAt": store.removed.latest(reasons.BY_CLEANUP),
+            "lastCleanupAt": store.pack_index.latest(reasons.BY_CLEANUP),
         }
 
-    if desk.reader() is None:
+    if writer.reader() is None:
         return known | {"usage": None, "byAge": [], "lastCleanupAt": None}
-    return desk.read_aside(measure, _MEASURE_SECONDS_MAX)
+    return writer.read_in_thread(measure, _MEASURE_SECONDS_MAX)
 
 
-class Preview(OfAgent):
+class CleanupPreviewParams(StoreParams):
     fix_missing: bool = False
     fix_dm_scope: bool = False
 
 
 @method("sessions.cleanup.preview", ADMIN)
-async def preview(call: Call, params: Preview) -> Any:
+async def preview(call: Call, params: CleanupPreviewParams) -> Any:
     """Of a cleanup with `enforce`."""
     call.gateway.reload()
     options = cleanup.Options(clock.now_ms(), True, params.fix_missing, params.fix_dm_scope)
-    return await call.gateway.helper.perform(Foresee(_desk(call, params).location, options))
+    return await call.gateway.job_process.perform(
+        PreviewCleanup(_writer(call, params).location, options)
+    )
 
 
 @method("sessions.cleanup.progress", READ)
 def progress(call: Call, params: Params) -> dict[str, Any]:
-    steps = call.gateway.helper.steps
+    steps = call.gateway.job_process.steps
     return (
         {"running": True, "done": steps.done, "total": steps.total} if steps else {"running": False}
     )
 
 
-class Removed(OfAgent):
+class RemovedParams(StoreParams):
     match: Key = "*"
     limit: Annotated[int, Meta(ge=1, le=limits.LIST_ROWS_MAX)] = 100
     offset: Annotated[int, Meta(ge=0, le=100_000)] = 0
@@ -84,14 +86,14 @@ class Removed(OfAgent):
 
 
 @method("sessions.removed", READ)
-async def list_removed(call: Call, params: Removed) -> dict[str, Any]:
+async def list_removed(call: Call, params: RemovedParams) -> dict[str, Any]:
     pattern, stop = KeyPattern(params.match), params.offset + params.limit
     stores = stores_of(call, params.agent_id, configured_only=params.configured_agents_only)
 
-    def newest(desk: Desk, store: Store) -> list[dict[str, Any]]:
-        return removals.newest(desk.agent_id, pattern, stop + 1, store)
+    def newest(writer: StoreWriter, store: Store) -> list[dict[str, Any]]:
+        return removals.newest(writer.agent_id, pattern, stop + 1, store)
 
-    parts = await result_of(read_each([desk for desk, _ in stores], newest))
+    parts = await result_of(read_each([writer for writer, _ in stores], newest))
     found = list(islice(merge(*parts, key=lambda each: -each["removedAt"]), stop + 1))
     has_more = len(found) > stop
     return {
@@ -101,19 +103,21 @@ async def list_removed(call: Call, params: Removed) -> dict[str, Any]:
     }
 
 
-class Restore(OfAgent):
+class RestoreParams(StoreParams):
     key: Key | None = None
     last: bool = False
 
 
 @method("sessions.restore", ADMIN)
-async def restore(call: Call, params: Restore) -> Any:
+async def restore(call: Call, params: RestoreParams) -> Any:
     if bool(params.key) == params.last:
         raise InvalidInputError("give a key, or last: true to undo the latest cleanup")
     if params.key is None:
-        return await maintain(call, jobs.Restore([], [_desk(call, params).location], "*", True))
-    desk, key, _ = call.locate(params.key, params.agent_id)
-    if desk.is_incognito:
+        return await maintain(
+            call, jobs.RestoreJob([], [_writer(call, params).location], "*", True)
+        )
+    writer, key, _ = call.locate(params.key, params.agent_id)
+    if writer.is_incognito:
         raise InvalidInputError("nothing is kept of an incognito session")
-    named = [(desk.location, {params.key: [key]})]
-    return await maintain(call, jobs.Restore(named, [], "*", False))
+    named = [(writer.location, {params.key: [key]})]
+    return await maintain(call, jobs.RestoreJob(named, [], "*", False))

@@ -10,27 +10,29 @@ from openclaw import __version__, clock, limits
 from openclaw.agent import heartbeat
 from openclaw.batching import batched
 from openclaw.client.protocol import ADMIN, READ, WRITE
-from openclaw.engine.batch import Work
+from openclaw.engine.batch import WriteBatch
 from openclaw.engine.conversation import queue_notice
 from openclaw.engine.writer import READS_IN_A_ROW_MAX
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.gateway import status
-from openclaw.gateway.methods.call import Call, Key, Lenient, Name, method
+from openclaw.gateway.methods.call import Call, Key, LenientParams, Name, method
 from openclaw.gateway.state import Gateway
 
 
 def _agent_status(gateway: Gateway, agent_id: str) -> dict[str, Any]:
-    desk, models = gateway.desk(agent_id), gateway.rules.models
+    writer, models = gateway.writer(agent_id), gateway.rules.models
     try:
-        return status.of_agent(agent_id, desk.location.shown, desk.reader(), models, clock.now_ms())
+        return status.of_agent(
+            agent_id, writer.location.shown, writer.reader(), models, clock.now_ms()
+        )
     except StoreError as error:
-        return status.of_agent(agent_id, desk.location.shown, None, models, 0) | {
+        return status.of_agent(agent_id, writer.location.shown, None, models, 0) | {
             "error": str(error)
         }
 
 
 @method("health", None)
-def health(call: Call, params: Lenient) -> dict[str, Any]:
+def health(call: Call, params: LenientParams) -> dict[str, Any]:
     settings = call.gateway.rules.settings
     found = _agent_status(call.gateway, settings.default_agent)
     recent = [{name: row[name] for name in ("key", "updatedAt", "age")} for row in found["recent"]]
@@ -51,11 +53,11 @@ def health(call: Call, params: Lenient) -> dict[str, Any]:
 
 
 @method("status", READ)
-async def gateway_status(call: Call, params: Lenient) -> dict[str, Any]:
+async def gateway_status(call: Call, params: LenientParams) -> dict[str, Any]:
     gateway, rules = call.gateway, call.gateway.rules
     agents: list[dict[str, Any]] = []
-    for desks in batched(list(gateway.configured), READS_IN_A_ROW_MAX):
-        agents += [_agent_status(gateway, desk.agent_id) for desk in desks]
+    for writers in batched(list(gateway.configured), READS_IN_A_ROW_MAX):
+        agents += [_agent_status(gateway, writer.agent_id) for writer in writers]
         await sleep(0)
     return {
         "runtimeVersion": __version__,
@@ -63,35 +65,35 @@ async def gateway_status(call: Call, params: Lenient) -> dict[str, Any]:
     }
 
 
-class Notice(Lenient):
+class NoticeParams(LenientParams):
     text: Annotated[str, Meta(max_length=limits.NOTICE_CHARS_MAX)]
     session_key: Key = "main"
     agent_id: Name | None = None
 
 
-class Wake(Notice, kw_only=True):
+class WakeParams(NoticeParams, kw_only=True):
     mode: Literal["now", "next-heartbeat"]
 
 
 @method("wake", WRITE)
-def wake(call: Call, params: Wake) -> "Future[Any]":
+def wake(call: Call, params: WakeParams) -> "Future[Any]":
     return _queue(call, params, is_urgent=params.mode == "now")
 
 
 @method("system-event", ADMIN)
-def system_event(call: Call, params: Notice) -> "Future[Any]":
+def system_event(call: Call, params: NoticeParams) -> "Future[Any]":
     return _queue(call, params, is_urgent=False)
 
 
-def _queue(call: Call, params: Notice, *, is_urgent: bool) -> "Future[Any]":
+def _queue(call: Call, params: NoticeParams, *, is_urgent: bool) -> "Future[Any]":
     if not trim(params.text):
         raise InvalidInputError("text cannot be blank")
-    desk, key, agent = call.locate(params.session_key, params.agent_id)
+    writer, key, agent = call.locate(params.session_key, params.agent_id)
 
-    def job(work: Work) -> dict[str, Any]:
-        queue_notice(work.find(key) or call.create(work, key, agent), trim(params.text))
-        if is_urgent and not desk.is_incognito:
-            heartbeat.beat(work, call.gateway.rules, key, agent)
+    def job(batch: WriteBatch) -> dict[str, Any]:
+        queue_notice(batch.find(key) or call.create(batch, key, agent), trim(params.text))
+        if is_urgent and not writer.is_incognito:
+            heartbeat.submit_heartbeat(batch, call.gateway.rules, key, agent)
         return {"ok": True}
 
-    return desk.write(job)
+    return writer.write(job)

@@ -8,37 +8,37 @@ from msgspec import Meta
 from openclaw import limits
 from openclaw.client.protocol import READ
 from openclaw.errors import InvalidInputError, NotFoundError
-from openclaw.gateway.methods.call import Call, Keyed, Name, method
+from openclaw.gateway.methods.call import Call, KeyParams, Name, method
 from openclaw.maintenance import editing
 from openclaw.maintenance.export import transcript_export
 from openclaw.sessions.entry import Row
 from openclaw.store import excerpt
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Session, Transcript
 
 Position = Annotated[int, Meta(ge=0, le=2**31)]
 _ITEMS_MAX = 100
 
 
-class OfTranscript(Keyed):
+class GenerationParams(KeyParams):
     generation: Position = 0
 
 
 def _read(
     call: Call,
-    params: OfTranscript,
+    params: GenerationParams,
     job: Callable[[Session, Transcript, str], Any],
     *,
     is_long: bool = False,
 ) -> Any:
     """The job is also given the agent."""
-    desk, key, agent = call.locate(params.key, params.agent_id)
+    writer, key, agent = call.locate(params.key, params.agent_id)
     missing = InvalidInputError(f"there is no session {key}", code="NO_SESSION")
 
     def read(store: Store) -> Any:
-        with store.snapshot(), Shelf(store, desk.location) as shelf:
+        with store.snapshot(), PackStore(store, writer.location) as shelf:
             session = shelf.find(key)
             if session is None:
                 raise missing
@@ -46,15 +46,15 @@ def _read(
                 raise NotFoundError(f"{key} has {len(session.earlier)} earlier generations")
             return job(session, session.transcripts[-1 - params.generation], agent)
 
-    store = desk.reader()
+    store = writer.reader()
     if store is None:
         raise missing
     # A dormant session is read from its pack, which cannot be sought in.
     is_quick = not is_long and store.get(key)
-    return (desk.read if is_quick else desk.read_aside)(read)
+    return (writer.read if is_quick else writer.read_in_thread)(read)
 
 
-class Stretch(OfTranscript):
+class TranscriptParams(GenerationParams):
     limit: Annotated[int, Meta(ge=1, le=_ITEMS_MAX)] = 50
     before: Position | None = None
     after: Position | None = None
@@ -62,7 +62,7 @@ class Stretch(OfTranscript):
 
 
 @method("sessions.transcript", READ)
-def read_transcript(call: Call, params: Stretch) -> Any:
+def read_transcript(call: Call, params: TranscriptParams) -> Any:
     if [params.before, params.after, params.around].count(None) < 2:
         raise InvalidInputError("give at most one of before, after and around")
 
@@ -85,7 +85,7 @@ def read_transcript(call: Call, params: Stretch) -> Any:
     return _read(call, params, describe)
 
 
-def _excerpt(events: Stream, params: Stretch) -> excerpt.Excerpt:
+def _excerpt(events: Stream, params: TranscriptParams) -> excerpt.Excerpt:
     if params.before is not None:
         return excerpt.before(events, params.before, params.limit)
     if params.after is not None:
@@ -95,14 +95,14 @@ def _excerpt(events: Stream, params: Stretch) -> excerpt.Excerpt:
     return excerpt.newest(events, params.limit)
 
 
-class Export(OfTranscript):
+class ExportParams(GenerationParams):
     format: Literal["jsonl", "markdown"] = "jsonl"
     position: Position = 0
     expected_session_id: Name | None = None
 
 
 @method("sessions.export", READ)
-def export(call: Call, params: Export) -> Any:
+def export(call: Call, params: ExportParams) -> Any:
     def part(session: Session, transcript: Transcript, _agent: str) -> dict[str, Any]:
         editing.check_expected(transcript.session_id, params.expected_session_id)
         events, start = transcript.events, params.position

@@ -10,8 +10,8 @@ from openclaw.gateway.security.findings import Finding, Path, setting
 from openclaw.gateway.security.senders import (
     ANY_CHANNEL,
     OWNER,
+    AdmittedSender,
     Senders,
-    Visitor,
     are_several,
     described,
     listing,
@@ -51,7 +51,7 @@ def _unnamed_channels(
 
 
 def _main_sessions(settings: Settings, senders: Senders) -> Iterator[Finding]:
-    by_agent: dict[str, list[Visitor]] = {}
+    by_agent: dict[str, list[AdmittedSender]] = {}
     for visitor in senders.visitors:
         if visitor.routed.dm_scope == "main":
             by_agent.setdefault(visitor.routed.agent_id, []).append(visitor)

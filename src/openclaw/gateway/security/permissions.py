@@ -64,7 +64,7 @@ class Exposed(Struct, frozen=True):
     finding: Finding
 
 
-class Changed(Struct):
+class ModeChange(Struct):
     path: str
     before: str  # in octal
     after: str
@@ -76,7 +76,7 @@ class Skipped(Struct):
 
 
 class Fixed(Struct):
-    changed: list[Changed] = []
+    changed: list[ModeChange] = []
     skipped: list[Skipped] = []
 
 
@@ -95,7 +95,7 @@ def tighten(config: Config) -> Fixed:
             fixed.skipped.append(Skipped(path, "it is a directory that users share, like /tmp"))
         else:
             try:
-                fixed.changed.append(Changed(path, *_close_to_others(real)))
+                fixed.changed.append(ModeChange(path, *_close_to_others(real)))
             except OSError as error:
                 fixed.skipped.append(Skipped(path, error.strerror or str(error)))
     return fixed

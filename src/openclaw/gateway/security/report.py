@@ -9,14 +9,14 @@ from openclaw.gateway.security.findings import SEVERITIES, Finding, Severity
 from openclaw.gateway.security.senders import Senders
 
 
-class Report(Struct, omit_defaults=True):
+class AuditReport(Struct, omit_defaults=True):
     ts: int
     summary: dict[Severity, int]
     findings: list[Finding]  # the gravest first
     fix: permissions.Fixed | None = None
 
 
-def make_report(config: Config, *, fix: bool) -> Report:
+def make_report(config: Config, *, fix: bool) -> AuditReport:
     """With `fix`, the findings are those that remain."""
     fixed = permissions.tighten(config) if fix else None
     senders = Senders(config.settings)
@@ -28,4 +28,4 @@ def make_report(config: Config, *, fix: bool) -> Report:
     ]
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     summary = {level: sum(each.severity == level for each in findings) for level in SEVERITIES}
-    return Report(clock.now_ms(), summary, findings, fixed)
+    return AuditReport(clock.now_ms(), summary, findings, fixed)

@@ -10,7 +10,7 @@ from openclaw.config import ids
 from openclaw.config.settings import BindingMatch, SenderId, Settings
 from openclaw.sessions.admission import Admission, Sender
 from openclaw.sessions.people import is_qualified, plain_id
-from openclaw.sessions.routing import Chat, Routed, Router, Source, is_direct
+from openclaw.sessions.routing import Chat, MessageSource, Routed, Router, is_direct
 
 # The settings under this name hold for a channel that has none, so it stands for all of those.
 ANY_CHANNEL = "defaults"
@@ -19,7 +19,7 @@ _STRANGERS = ("a stranger", "another stranger")
 _OTHER_ACCOUNT = "an-account-without-settings"
 
 
-class Visitor(Struct, frozen=True):
+class AdmittedSender(Struct, frozen=True):
     """Someone whose DM is admitted."""
 
     channel: str
@@ -39,7 +39,7 @@ class Senders:
             visitor
             for channel in self.channels
             for account in self._accounts(channel)
-            for visitor in self._visitors(channel, account)
+            for visitor in self._lease_waiters(channel, account)
         ]
 
     def group_channels(self) -> list[str]:
@@ -65,7 +65,7 @@ class Senders:
         bound = (match.account_id for match in self._matches(channel))
         return {ids.DEFAULT_ACCOUNT, _OTHER_ACCOUNT, *map(ids.account_id, chain(listed, bound))}
 
-    def _visitors(self, channel: str, account: str) -> Iterator[Visitor]:
+    def _lease_waiters(self, channel: str, account: str) -> Iterator[AdmittedSender]:
         rules, matches = self.admission.rules_of(channel, account), self._matches(channel)
         if not rules.enabled or rules.dm_policy == "disabled":
             return
@@ -78,7 +78,7 @@ class Senders:
         places = {("", "", ()), *((each.guild_id, each.team_id, each.roles) for each in matches)}
         for sender in senders:
             for guild, team, roles in places:
-                source = Source(
+                source = MessageSource(
                     channel=channel,
                     account_id=account,
                     peer=Chat("direct", bound.get(sender, sender)),
@@ -87,7 +87,7 @@ class Senders:
                     member_role_ids=roles,
                 )
                 person, routed = self._person(channel, sender), self._router.route(source)
-                yield Visitor(channel, person, sender in _STRANGERS, routed)
+                yield AdmittedSender(channel, person, sender in _STRANGERS, routed)
 
     def _group_senders(self, channel: str, account: str) -> Iterator[str]:
         rules = self.admission.rules_of(channel, account)
@@ -105,11 +105,11 @@ class Senders:
         return f"link {name}" if name else f"{channel}:{sender}"
 
 
-def are_several(visitors: Iterable[Visitor]) -> bool:
+def are_several(visitors: Iterable[AdmittedSender]) -> bool:
     return len({visitor.person for visitor in visitors}) > 1
 
 
-def described(visitors: list[Visitor]) -> str:
+def described(visitors: list[AdmittedSender]) -> str:
     if open_to_all := {visitor.channel for visitor in visitors if visitor.is_stranger}:
         return f"anyone on {listing(open_to_all)}"
     count = len({visitor.person for visitor in visitors})

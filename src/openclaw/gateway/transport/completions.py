@@ -14,8 +14,8 @@ from openclaw import clock, limits
 from openclaw.agent.run import Run
 from openclaw.client import protocol
 from openclaw.engine import conversation, messages, privacy, queue
-from openclaw.engine.batch import Work
-from openclaw.engine.run_requests import CLIENT_CHANNEL, Ending, Ticket
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Name
 from openclaw.gateway.transport import bodies
@@ -63,17 +63,17 @@ async def complete(call: Call, request: web.BaseRequest) -> web.StreamResponse:
         return await _stream(
             request, run, about | {"object": "chat.completion.chunk"}, has_usage=has_usage
         )
-    ending = await asyncio.shield(run.ended)
-    if ending.status != "ok":
+    result = await asyncio.shield(run.ended)
+    if result.status != "ok":
         # The message is stored, and the provider has been tried again already.
-        return bodies.json_response(_error(ending), 502, **{"x-should-retry": "false"})
+        return bodies.json_response(_error(result), 502, **{"x-should-retry": "false"})
     choice = {
         "index": 0,
-        "message": {"role": "assistant", "content": ending.text},
-        "finish_reason": _finish_reason(ending),
+        "message": {"role": "assistant", "content": result.text},
+        "finish_reason": _finish_reason(result),
     }
     return bodies.json_response(
-        about | {"object": "chat.completion", "choices": [choice], "usage": _usage(ending)}
+        about | {"object": "chat.completion", "choices": [choice], "usage": _usage(result)}
     )
 
 
@@ -82,7 +82,7 @@ async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
     if name != "openclaw":
         raise InvalidInputError("model must be openclaw, or openclaw/<agent>")
     own_key = f"openai-user:{_unfoldable(body.user)}" if body.user else f"openai:{new_id()}"
-    desk, key, agent = call.locate(
+    writer, key, agent = call.locate(
         named_key or own_key, None if agent in ("", "default") else agent
     )
     call.check_configured(agent)
@@ -96,19 +96,21 @@ async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
     instructions = "\n\n".join(
         each.text for each in body.messages if each.role in ("system", "developer")
     )
-    ticket = Ticket(run_id=new_id(), agent_id=agent, text=said[-1].text, instructions=instructions)
+    request = RunRequest(
+        run_id=new_id(), agent_id=agent, text=said[-1].text, instructions=instructions
+    )
 
-    def job(work: Work) -> None:
+    def job(batch: WriteBatch) -> None:
         rules = call.gateway.rules
-        draft, is_new = conversation.open_fresh(work, rules, key, "direct", CLIENT_CHANNEL)
+        draft, is_new = conversation.open_fresh(batch, rules, key, "direct", CLIENT_CHANNEL)
         if is_new:  # the client keeps the history; a session that goes on has its own
-            draft.add_messages(_stored(each, work.now) for each in said[:-1])
-        ticket.is_private = privacy.is_private(rules, draft, None)
-        queue.submit(work, draft, ticket, rules.turns.messages.queue)
-        draft.touch(lastInteractionAt=work.now)
+            draft.add_messages(_stored(each, batch.now) for each in said[:-1])
+        request.is_private = privacy.is_private(rules, draft, None)
+        queue.submit(batch, draft, request, rules.turns.messages.queue)
+        draft.touch(lastInteractionAt=batch.now)
 
-    await desk.write(job)
-    run = call.gateway.runs.get(key, ticket.run_id)
+    await writer.write(job)
+    run = call.gateway.runs.get(key, request.run_id)
     assert run
     return run
 
@@ -147,26 +149,26 @@ async def _stream(
         while (piece := await pieces.get()) is not None:
             streamed += piece
             await send_delta({"content": piece})
-        ending = run.ended.result()
-        if ending.status == "ok":
-            await send_delta({} if streamed else {"content": ending.text}, _finish_reason(ending))
+        result = run.ended.result()
+        if result.status == "ok":
+            await send_delta({} if streamed else {"content": result.text}, _finish_reason(result))
             if has_usage:
-                await send(about | {"choices": [], "usage": _usage(ending)})
+                await send(about | {"choices": [], "usage": _usage(result)})
         else:
-            await send(_error(ending))
+            await send(_error(result))
         await response.write(b"data: [DONE]\n\n")
     return response
 
 
-def _finish_reason(ending: Ending) -> str:
-    return "length" if (ending.message or {}).get("stopReason") == "length" else "stop"
+def _finish_reason(result: RunResult) -> str:
+    return "length" if (result.message or {}).get("stopReason") == "length" else "stop"
 
 
-def _usage(ending: Ending) -> dict[str, int]:
-    usage = (ending.message or {}).get("usage", {})
+def _usage(result: RunResult) -> dict[str, int]:
+    usage = (result.message or {}).get("usage", {})
     names = {"prompt_tokens": "input", "completion_tokens": "output", "total_tokens": "totalTokens"}
     return {theirs: usage.get(ours, 0) for theirs, ours in names.items()}
 
 
-def _error(ending: Ending) -> dict[str, Any]:
-    return {"error": {"message": ending.cause, "type": "api_error"}}
+def _error(result: RunResult) -> dict[str, Any]:
+    return {"error": {"message": result.cause, "type": "api_error"}}

@@ -13,12 +13,12 @@ from openclaw.agent.cron.jobs import Text
 from openclaw.client.credentials import Secret
 from openclaw.client.protocol import WRITE
 from openclaw.engine import conversation, queue
-from openclaw.engine.batch import Work
-from openclaw.engine.run_requests import Ticket
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.run_requests import RunRequest
 from openclaw.errors import InvalidInputError
-from openclaw.gateway.auth.authenticator import Caller
+from openclaw.gateway.auth.authenticator import RemotePeer
 from openclaw.gateway.methods import system
-from openclaw.gateway.methods.call import Call, Key, Lenient, Name
+from openclaw.gateway.methods.call import Call, Key, LenientParams, Name
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport import bodies
 from openclaw.sessions.entry import Route
@@ -26,12 +26,12 @@ from openclaw.sessions.keys import stored_key
 from openclaw.sessions.lifecycle import new_id
 
 
-class _Wake(Lenient):
+class _Wake(LenientParams):
     text: Annotated[str, Meta(max_length=limits.NOTICE_CHARS_MAX)]
     mode: Literal["now", "next-heartbeat"] = "now"
 
 
-class _Turn(Lenient):
+class _Turn(LenientParams):
     message: Text
     agent_id: Name | None = None
     session_key: Key | None = None
@@ -40,7 +40,7 @@ class _Turn(Lenient):
     to: Name | None = None
 
 
-def _authorize(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> Call:
+def _authorize(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) -> Call:
     if "token" in request.query:
         raise InvalidInputError("an address ends up in logs: give the token as a bearer")
     known = gateway.rules.turns.hooks.token.strip().encode()
@@ -50,21 +50,21 @@ def _authorize(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> Ca
         return frozenset({WRITE}) if is_right else None
 
     token = bodies.bearer(request) or request.headers.get("X-OpenClaw-Token", "").strip()
-    return Call(gateway, gateway.door.prove(Secret(token, token), caller, scopes_of), None)
+    return Call(gateway, gateway.authenticator.prove(Secret(token, token), peer, scopes_of), None)
 
 
-async def wake(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> web.Response:
-    call = _authorize(gateway, request, caller)
+async def wake(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
+    call = _authorize(gateway, request, peer)
     body = await bodies.read_as(request, _Wake, limits.HOOK_BYTES_MAX)
-    await system.wake(call, system.Wake(text=body.text, mode=body.mode))
+    await system.wake(call, system.WakeParams(text=body.text, mode=body.mode))
     return bodies.json_response({"ok": True, "mode": body.mode})
 
 
-async def agent(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> web.Response:
-    call, rules = _authorize(gateway, request, caller), gateway.rules
+async def agent(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
+    call, rules = _authorize(gateway, request, peer), gateway.rules
     body, settings = await bodies.read_as(request, _Turn, limits.HOOK_BYTES_MAX), rules.turns.hooks
     typed = body.session_key or settings.default_session_key or f"hook:{new_id()}"
-    desk, key, agent_id = call.locate(typed, body.agent_id)
+    writer, key, agent_id = call.locate(typed, body.agent_id)
     call.check_configured(agent_id)
     if {"*", agent_id}.isdisjoint(map(fold, settings.allowed_agent_ids)):
         raise InvalidInputError(f"hooks.allowedAgentIds does not have {agent_id}")
@@ -74,16 +74,16 @@ async def agent(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> w
     digest = blake2b(repeat, digest_size=16, person=b"hook").digest()
     run_id = digest.hex() if repeat else new_id()
 
-    def job(work: Work) -> dict[str, Any]:
-        if not (repeat and work.receipt(digest, run_id)):
+    def job(batch: WriteBatch) -> dict[str, Any]:
+        if not (repeat and batch.receipt(digest, run_id)):
             route: Route | None = None
             if body.deliver and body.to and body.channel != "last":
                 route = Route(body.channel, body.to)
             elif body.deliver:
                 route = conversation.last_route(
-                    work.find(stored_key(rules.settings, "main", agent_id))
+                    batch.find(stored_key(rules.settings, "main", agent_id))
                 )
-            ticket = Ticket(
+            run = RunRequest(
                 run_id=run_id,
                 agent_id=agent_id,
                 text=body.message,
@@ -92,13 +92,13 @@ async def agent(gateway: Gateway, request: web.BaseRequest, caller: Caller) -> w
                 route=route,
             )
             queue.submit(
-                work, conversation.open_as_is(work, key)[0], ticket, rules.turns.messages.queue
+                batch, conversation.open_as_is(batch, key)[0], run, rules.turns.messages.queue
             )
             if repeat:
-                work.add_receipt(digest, key, b"{}")
+                batch.add_receipt(digest, key, b"{}")
         return {"ok": True, "runId": run_id}
 
-    return bodies.json_response(await desk.write(job))
+    return bodies.json_response(await writer.write(job))
 
 
 def _check_key(gateway: Gateway, key: str) -> None:

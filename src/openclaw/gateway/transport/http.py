@@ -13,7 +13,7 @@ from openclaw.client.credentials import Secret
 from openclaw.client.protocol import Failure
 from openclaw.errors import OpenClawError
 from openclaw.gateway import page
-from openclaw.gateway.auth.authenticator import Caller
+from openclaw.gateway.auth.authenticator import RemotePeer
 from openclaw.gateway.methods.table import Call
 from openclaw.gateway.metrics import Readings
 from openclaw.gateway.state import Gateway
@@ -29,7 +29,7 @@ _STATUS_BY_DETAIL = {
     "TOO_LARGE": 413,
 }
 _COMPLETIONS = "/v1/chat/completions"
-Route = Callable[[web.BaseRequest, Caller], Awaitable[web.StreamResponse]]
+Route = Callable[[web.BaseRequest, RemotePeer], Awaitable[web.StreamResponse]]
 
 
 def _refusal(failure: Failure, path: str = "") -> web.Response:
@@ -51,7 +51,9 @@ def _refusal(failure: Failure, path: str = "") -> web.Response:
     )
 
 
-async def _send(file: page.File, _request: web.BaseRequest, _caller: Caller) -> web.Response:
+async def _send(
+    file: page.StaticFile, _request: web.BaseRequest, _caller: RemotePeer
+) -> web.Response:
     return file.response()
 
 
@@ -82,13 +84,17 @@ class Routes:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if deadline := self._silent.pop(request.protocol, None):
             deadline.cancel()
-        gateway, caller = self._gateway, Caller(request.remote or "", request.headers)
+        gateway, peer = self._gateway, RemotePeer(request.remote or "", request.headers)
         if request.headers.get("Upgrade", "").lower() == "websocket":
             if gateway.is_draining or self.sockets.is_full:
                 return _refusal(protocol.unavailable("the gateway takes no connection now").failure)
-            return await self.sockets.serve(request, caller)
+            return await self.sockets.serve(request, peer)
         found = self._routes.get(request.path) or self._optional_routes().get(request.path)
-        if found is None and gateway.door.serves_page and (file := page.find(request.path)):
+        if (
+            found is None
+            and gateway.authenticator.serves_page
+            and (file := page.find(request.path))
+        ):
             found = ("GET", "HEAD"), partial(_send, file)
         if found is None:
             return json_response(
@@ -103,7 +109,7 @@ class Routes:
         try:
             if is_write and gateway.is_draining:
                 raise protocol.shutting_down()
-            return await route(request, caller)
+            return await route(request, peer)
         except Exception as error:
             failure = protocol.failure_of(error)
             gateway.metrics.count_failure(request.path, failure.code)
@@ -121,38 +127,41 @@ class Routes:
             routes[f"/{settings.path.strip('/')}/agent"] = partial(hooks.agent, gateway)
         return {path: (("POST",), route) for path, route in routes.items()}
 
-    def _authorize(self, request: web.BaseRequest, caller: Caller, scope: str) -> Call:
-        door, secret = self._gateway.door, bodies.bearer(request)
-        door.check_origin(caller)
+    def _authorize(self, request: web.BaseRequest, peer: RemotePeer, scope: str) -> Call:
+        authenticator, secret = self._gateway.authenticator, bodies.bearer(request)
+        authenticator.check_origin(peer)
         call = Call(
-            self._gateway, door.prove(Secret(secret, secret), caller), None, request.transport
+            self._gateway,
+            authenticator.prove(Secret(secret, secret), peer),
+            None,
+            request.transport,
         )
         call.require(scope)
         return call
 
-    async def _complete(self, request: web.BaseRequest, caller: Caller) -> web.StreamResponse:
-        return await completions.complete(self._authorize(request, caller, protocol.WRITE), request)
+    async def _complete(self, request: web.BaseRequest, peer: RemotePeer) -> web.StreamResponse:
+        return await completions.complete(self._authorize(request, peer, protocol.WRITE), request)
 
-    async def _healthz(self, _request: web.BaseRequest, _caller: Caller) -> web.Response:
+    async def _healthz(self, _request: web.BaseRequest, _caller: RemotePeer) -> web.Response:
         return json_response({"ok": True, "status": "live"})
 
-    async def _readyz(self, _request: web.BaseRequest, _caller: Caller) -> web.Response:
+    async def _readyz(self, _request: web.BaseRequest, _caller: RemotePeer) -> web.Response:
         gateway = self._gateway
-        failing = [desk for desk in gateway.configured if desk.failure]
-        for desk in failing:
-            await desk.probe()  # a balancer sends no request that could show the recovery
-        is_ready = not gateway.is_draining and not any(desk.failure for desk in failing)
+        failing = [writer for writer in gateway.configured if writer.failure]
+        for writer in failing:
+            await writer.probe()  # a balancer sends no request that could show the recovery
+        is_ready = not gateway.is_draining and not any(writer.failure for writer in failing)
         return json_response({"ready": is_ready}, 200 if is_ready else 503)
 
-    async def _metrics(self, request: web.BaseRequest, caller: Caller) -> web.Response:
-        gateway = self._authorize(request, caller, protocol.READ).gateway
+    async def _metrics(self, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
+        gateway = self._authorize(request, peer, protocol.READ).gateway
         text = gateway.metrics.text(_readings(gateway))
         return web.Response(
             body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         )
 
-    async def _inbound(self, request: web.BaseRequest, caller: Caller) -> web.Response:
-        began, call = perf_counter(), self._authorize(request, caller, protocol.WRITE)
+    async def _inbound(self, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
+        began, call = perf_counter(), self._authorize(request, peer, protocol.WRITE)
         body = await bodies.read(request, limits.FRAME_BYTES_MAX)
         answer = await dispatch.start(call, "inbound.send", body)
         self._gateway.metrics.observe(request.path, perf_counter() - began)
@@ -161,12 +170,12 @@ class Routes:
 
 def _readings(gateway: Gateway) -> Readings:
     sessions, sizes = {}, {}
-    for desk in gateway.stores:
+    for writer in gateway.stores:
         try:
-            if store := desk.reader():
+            if store := writer.reader():
                 space = store.space()
-                sessions[desk.agent_id] = store.count(Query())
-                sizes[desk.agent_id] = space.database_bytes + space.wal_bytes
+                sessions[writer.agent_id] = store.count(Query())
+                sizes[writer.agent_id] = space.database_bytes + space.wal_bytes
         except OpenClawError:
             continue
     return {
@@ -176,5 +185,5 @@ def _readings(gateway: Gateway) -> Readings:
         "connections": ("Past the handshake", {"": len(gateway.hub.clients)}),
         "requests_in_flight": ("Waiting for a commit or a job", {"": gateway.in_flight}),
         "slow_clients_dropped_total": ("For not reading", {"": gateway.hub.dropped}),
-        "sessions_packed_total": ("By run-time maintenance", {"": gateway.upkeeper.removed}),
+        "sessions_packed_total": ("By run-time maintenance", {"": gateway.maintenance.removed}),
     }

@@ -13,7 +13,7 @@ from openclaw import __version__, clock, limits
 from openclaw.client import protocol
 from openclaw.client.credentials import Secret
 from openclaw.errors import InvalidInputError, OpenClawError
-from openclaw.gateway.auth.authenticator import Caller, Connect, Offer
+from openclaw.gateway.auth.authenticator import ConnectParams, OfferedAuth, RemotePeer
 from openclaw.gateway.hub import Client
 from openclaw.gateway.methods.table import METHODS
 from openclaw.gateway.state import Gateway
@@ -26,11 +26,11 @@ _EVENTS = ("connect.challenge", "chat", "agent", "sessions.changed", "outbound",
 _NO_BRIDGES = ("cli", "ui")
 _REQUESTS_IN_A_ROW_MAX = 64
 _SLOW_REQUEST_SECONDS = 0.005
-_CONNECT = msgspec.json.Decoder(Connect)
+_CONNECT = msgspec.json.Decoder(ConnectParams)
 _log = logging.getLogger("openclaw.gateway")
 
 
-class _Meter(asyncio.Protocol):
+class _HandshakeLimiter(asyncio.Protocol):
     """Stands before aiohttp until the handshake, which would buffer a whole frame for anyone."""
 
     def __init__(self, inner: asyncio.Protocol, overflowed: "asyncio.Future[None]") -> None:
@@ -57,7 +57,7 @@ class Sockets:
     def is_full(self) -> bool:
         return len(self._open) - len(self._gateway.hub.clients) >= limits.HANDSHAKES_MAX
 
-    async def serve(self, request: web.BaseRequest, caller: Caller) -> web.StreamResponse:
+    async def serve(self, request: web.BaseRequest, peer: RemotePeer) -> web.StreamResponse:
         socket: Any = web.WebSocketResponse(
             timeout=1, compress=False, decode_text=False, max_msg_size=limits.FRAME_BYTES_MAX + 1
         )
@@ -67,26 +67,26 @@ class Sockets:
             return socket  # type: ignore[no-any-return]
         client = self._open[socket] = Client(self._gateway.hub, socket, transport)
         try:
-            if code := await self._shake_hands(socket, client, transport, caller):
+            if code := await self._handshake(socket, client, transport, peer):
                 client.flush()
                 await socket.close(code=code)
             else:
                 self._gateway.hub.add(client)
-                self._gateway.courier.deliver(client)
+                self._gateway.outbox_sender.deliver(client)
                 await self._read_requests(socket, client)
         finally:
             self._gateway.hub.remove(client)
             del self._open[socket]
         return socket  # type: ignore[no-any-return]
 
-    async def _shake_hands(
-        self, socket: Any, client: Client, transport: asyncio.Transport, caller: Caller
+    async def _handshake(
+        self, socket: Any, client: Client, transport: asyncio.Transport, peer: RemotePeer
     ) -> int | None:
         """Gives the code to close with, if it fails."""
         nonce, inner = os.urandom(16).hex(), transport.get_protocol()
         assert isinstance(inner, asyncio.Protocol)
         overflowed = asyncio.get_running_loop().create_future()
-        transport.set_protocol(_Meter(inner, overflowed))
+        transport.set_protocol(_HandshakeLimiter(inner, overflowed))
         client.send(protocol.event("connect.challenge", {"nonce": nonce, "ts": clock.now_ms()}))
         first = asyncio.ensure_future(socket.receive())
         await asyncio.wait(
@@ -102,11 +102,11 @@ class Sockets:
         transport.set_protocol(inner)
         request = parse(first.result().data)
         try:
-            client.send(protocol.success(request.id, self._hello(request, client, nonce, caller)))
+            client.send(protocol.success(request.id, self._hello(request, client, nonce, peer)))
         except OpenClawError as error:
             failure = protocol.failure_of(error)
             fault = (failure.details or {}).get("code", failure.code)
-            _log.warning("refused a connection from %s: %s", caller.address, fault)
+            _log.warning("refused a connection from %s: %s", peer.address, fault)
             self._gateway.metrics.count_failure("connect", failure.code)
             client.send(protocol.refusal(request.id or "invalid", failure))
             is_old = fault == "PROTOCOL_MISMATCH"
@@ -114,7 +114,7 @@ class Sockets:
         return None
 
     def _hello(
-        self, request: protocol.Request, client: Client, nonce: str, caller: Caller
+        self, request: protocol.Request, client: Client, nonce: str, peer: RemotePeer
     ) -> dict[str, Any]:
         if (request.type, request.method) != ("req", "connect") or not request.id:
             raise InvalidInputError("the first request must be connect")
@@ -125,9 +125,9 @@ class Sockets:
         gateway, settings = self._gateway, self._gateway.rules.settings
         now = clock.now_ms()
         if connect.auth.link:
-            gateway.door.check_origin(caller)  # before the link is used up
-            connect.auth = Offer(token=gateway.hub.links.redeem(connect.auth.link, now))
-        scopes = gateway.door.admit(connect, nonce, caller)
+            gateway.authenticator.check_origin(peer)  # before the link is used up
+            connect.auth = OfferedAuth(token=gateway.hub.links.redeem(connect.auth.link, now))
+        scopes = gateway.authenticator.admit(connect, nonce, peer)
         client.scopes = protocol.with_included(scopes)
         client.proof = Secret(connect.auth.token, connect.auth.password)
         client.is_bridge = (

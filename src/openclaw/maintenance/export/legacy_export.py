@@ -18,7 +18,7 @@ from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import Stream
 from openclaw.store.packs import reasons
-from openclaw.store.packs.pack_store import Shelf
+from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Query, Session, Transcript
 
 _ARCHIVE_KINDS = {reasons.OLD_RESET: "reset", reasons.OLD_BACKUP: "bak"}
@@ -40,11 +40,11 @@ def export_state(
         agents = [location.agent_id for location in locations]
         for location in stores:
             sharers = _sharers(config, location, stores)
-            with opening.for_export(location, warn) as store, Shelf(store, location) as shelf:
+            with opening.for_export(location, warn) as store, PackStore(store, location) as shelf:
                 for agent, owns in _shares(location.agent_id, sharers, is_wanted):
                     target = standard_location(partial, agent)
                     final = standard_location(output, agent)
-                    packed = sum(pack.live for pack in store.removed.packs())
+                    packed = sum(pack.live for pack in store.pack_index.packs())
                     start(agent, store.count(Query()) + packed)
                     writer = _LegacyWriter(target.directory, final.directory, advance)
                     writer.write(shelf, owns, warn)
@@ -94,7 +94,7 @@ class _LegacyWriter:
         self._shared: dict[int, str] = {}
         self.sessions = self.archives = 0
 
-    def write(self, shelf: Shelf, is_wanted: Callable[[str], bool], warn: opening.Warn) -> None:
+    def write(self, shelf: PackStore, is_wanted: Callable[[str], bool], warn: opening.Warn) -> None:
         """Live sessions go into the index. Those in packs become archives, as Node keeps them."""
         files.make_directory(self._directory)
         with shelf.store.snapshot():
@@ -107,7 +107,7 @@ class _LegacyWriter:
                         self.sessions += 1
                     self._advance(1)
                 index.write(b"\n}\n")
-            for pack in shelf.store.removed.packs():
+            for pack in shelf.store.pack_index.packs():
                 records = (each for each in shelf.records(pack.id) if each.reason != reasons.FILE)
                 wanted = (each for each in records if is_wanted(each.key))
                 for record, packed in shelf.readable(wanted, warn):
@@ -117,10 +117,10 @@ class _LegacyWriter:
                     self._advance(1)
                 shelf.close_packs()
 
-    def _live(self, shelf: Shelf) -> Iterator[Session]:
+    def _live(self, shelf: PackStore) -> Iterator[Session]:
         return chain.from_iterable(map(shelf.store.sessions, batched(shelf.store.columns().ids)))
 
-    def _session(self, session: Session, shelf: Shelf) -> bytes:
+    def _session(self, session: Session, shelf: PackStore) -> bytes:
         entry, current = session.entry.whole(), session.current
         named = parse_entry(session.entry.narrow).session_file
         usual = current.session_id + file_names.TRANSCRIPT

@@ -24,7 +24,7 @@ from openclaw.store.opening import open_at
 _SUFFIXES = (file_names.TRANSCRIPT, file_names.TRAJECTORY, file_names.TRAJECTORY_POINTER)
 
 
-class Traces:
+class LegacyCopies:
     """The entries that some keys have in old indexes, and the transcripts that those name."""
 
     def __init__(self, location: Location, keys: Collection[str]) -> None:
@@ -93,7 +93,7 @@ class Traces:
 
     def _holders(self, session_id: str) -> list[str]:
         with open_at(self._location) as store:
-            packed = store.removed.of_session_ids([session_id])
+            packed = store.pack_index.of_session_ids([session_id])
             return store.keys_using(session_id) + [record.key for record in packed]
 
     def _note_files(self, found: IndexEntry) -> None:

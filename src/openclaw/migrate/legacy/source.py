@@ -19,7 +19,7 @@ from openclaw.migrate.line_streams import FileStream
 from openclaw.migrate.source import Advance
 from openclaw.sessions.entry import parse_entry, parse_lineage
 from openclaw.store.chunks import Sealed, Stream
-from openclaw.store.merging import Arrival
+from openclaw.store.merging import IncomingSession
 from openclaw.store.packs.format import Packed
 from openclaw.store.types import Session, Transcript
 
@@ -27,7 +27,7 @@ _READ_AT_ONCE_BYTES_MAX = limits.MIB
 _FILES_NAMED_MAX = 20
 
 
-class Listing:
+class DirectoryListing:
     """One look at the directory, keeping the names only of what is rare."""
 
     def __init__(self, location: Location) -> None:
@@ -78,13 +78,13 @@ class LegacySource:
         self._owners: dict[str, str] = {}
 
     @cached_property
-    def listing(self) -> Listing:
-        return Listing(self.location)
+    def listing(self) -> DirectoryListing:
+        return DirectoryListing(self.location)
 
     def size_bytes(self) -> int:
         return files.size_of(self.path) + self.listing.size_bytes
 
-    def entries(self) -> Iterator[Arrival]:
+    def entries(self) -> Iterator[IncomingSession]:
         spellings = jsonl.Seen()
         respelled: set[str] = set()
         for found, from_copy in self._index_entries():
@@ -99,7 +99,7 @@ class LegacySource:
                 self.findings.add("entry_duplicate", problem, key)
             session = to_session(key, found.stored, found.entry, self.now, self.findings)
             if not (is_taken and from_copy):
-                yield Arrival(session, self._is_listed if is_repeated else None)
+                yield IncomingSession(session, self._is_listed if is_repeated else None)
 
     def _is_listed(self, session: Session) -> bool:
         return _state(session) in self._listed

@@ -14,41 +14,41 @@ from openclaw import files
 from openclaw.errors import CorruptStoreError
 from openclaw.store.intact import intact_part
 from openclaw.store.packs.format import Packed, PackReader
-from openclaw.store.packs.pack_store import GONE_SUFFIX, Shelf
+from openclaw.store.packs.pack_store import GONE_SUFFIX, PackStore
 from openclaw.store.packs.storage import open_file, pack_names
 from openclaw.store.types import PackInfo
 
 DAMAGED_SUFFIX = ".damaged"
 
-Lost = Callable[[str, str | None], None]  # hears what was lost, and the key if that is known
+OnLoss = Callable[[str, str | None], None]  # hears what was lost, and the key if that is known
 
 
-def gone_packs(shelf: Shelf) -> list[str]:
-    wanted = [pack.name for pack in shelf.store.removed.packs() if pack.live]
+def gone_packs(shelf: PackStore) -> list[str]:
+    wanted = [pack.name for pack in shelf.store.pack_index.packs() if pack.live]
     names = {*wanted, *pack_names(shelf.location, GONE_SUFFIX)}
-    return sorted(names.difference(shelf.rack.names()))
+    return sorted(names.difference(shelf.storage.names()))
 
 
-def damaged_packs(shelf: Shelf, *, thoroughly: bool) -> list[str]:
+def damaged_packs(shelf: PackStore, *, thoroughly: bool) -> list[str]:
     """Those that are cut short; `thoroughly`, also those with a damaged frame."""
-    known = {pack.name: pack for pack in shelf.store.removed.packs()}
+    known = {pack.name: pack for pack in shelf.store.pack_index.packs()}
     return [
         name
-        for name in shelf.rack.names()
+        for name in shelf.storage.names()
         if not _is_sound(shelf, name, known.get(name), thoroughly=thoroughly)
     ]
 
 
-def pack_problems(shelf: Shelf, *, thoroughly: bool) -> list[str]:
+def pack_problems(shelf: PackStore, *, thoroughly: bool) -> list[str]:
     damaged = damaged_packs(shelf, thoroughly=thoroughly)
     return [
-        *(f"the pack {shelf.rack.path(name)} is gone" for name in gone_packs(shelf)),
-        *(f"the pack {shelf.rack.path(name)} is cut short or damaged" for name in damaged),
+        *(f"the pack {shelf.storage.path(name)} is gone" for name in gone_packs(shelf)),
+        *(f"the pack {shelf.storage.path(name)} is cut short or damaged" for name in damaged),
     ]
 
 
-def _is_sound(shelf: Shelf, name: str, pack: PackInfo | None, *, thoroughly: bool) -> bool:
-    with shelf.rack.open(name) as file, suppress(CorruptStoreError):
+def _is_sound(shelf: PackStore, name: str, pack: PackInfo | None, *, thoroughly: bool) -> bool:
+    with shelf.storage.open(name) as file, suppress(CorruptStoreError):
         reader = PackReader(file)
         for position, _ in _wanted(shelf, reader, pack) if thoroughly else ():
             session = reader.get(position).session
@@ -60,7 +60,7 @@ def _is_sound(shelf: Shelf, name: str, pack: PackInfo | None, *, thoroughly: boo
 
 
 def _wanted(
-    shelf: Shelf, reader: PackReader, pack: PackInfo | None
+    shelf: PackStore, reader: PackReader, pack: PackInfo | None
 ) -> Iterator[tuple[int, str | None]]:
     """Positions, with their keys if the index knows the pack."""
     if pack:
@@ -68,7 +68,7 @@ def _wanted(
     return ((position, None) for position in range(reader.records))
 
 
-def salvage(shelf: Shelf, name: str, lost: Lost) -> str:
+def salvage(shelf: PackStore, name: str, lost: OnLoss) -> str:
     """Move what is intact to a new pack, and give the path that the damaged one has now."""
     path, pack = shelf.path(name), _known(shelf, name)
     aside = path + DAMAGED_SUFFIX
@@ -93,20 +93,20 @@ def salvage(shelf: Shelf, name: str, lost: Lost) -> str:
     os.rename(path, aside)
     files.sync(shelf.location.directory)
     if pack:
-        shelf.store.removed.drop_pack(pack.id)
+        shelf.store.pack_index.drop_pack(pack.id)
     return aside
 
 
-def write_off(shelf: Shelf, name: str, lost: Lost) -> None:
+def forget_lost(shelf: PackStore, name: str, lost: OnLoss) -> None:
     """Stop waiting for a pack that is gone."""
     problem = f"the pack {shelf.path(name)} is gone"
     lost(problem, None)
     if pack := _known(shelf, name):
         for record in shelf.records(pack.id):
             lost(problem, record.key)
-        shelf.store.removed.drop_pack(pack.id)
+        shelf.store.pack_index.drop_pack(pack.id)
     files.remove(shelf.path(name + GONE_SUFFIX))
 
 
-def _known(shelf: Shelf, name: str) -> PackInfo | None:
-    return next((pack for pack in shelf.store.removed.packs() if pack.name == name), None)
+def _known(shelf: PackStore, name: str) -> PackInfo | None:
+    return next((pack for pack in shelf.store.pack_index.packs() if pack.name == name), None)

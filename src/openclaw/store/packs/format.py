@@ -22,7 +22,7 @@ from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import Chunk, Stream, compress, decompress, zstd
 from openclaw.store.entries import Bulky, StoredEntry
 from openclaw.store.packs.storage import PackBytes
-from openclaw.store.types import Removed, Session, Transcript
+from openclaw.store.types import PackRecord, Session, Transcript
 
 VERSION = 1
 _SKIPPABLE_MAGIC = 0x184D2A50
@@ -40,7 +40,7 @@ class _Transcript(Struct, rename="camel", omit_defaults=True, gc=False):
     is_archive: bool = False
 
 
-class _Record(Struct, rename="camel", omit_defaults=True, tag="pack.record", gc=False):
+class _ManifestRecord(Struct, rename="camel", omit_defaults=True, tag="pack.record", gc=False):
     key: str
     reason: str
     removed_at: int
@@ -66,7 +66,7 @@ class Packed(Struct, gc=False):
 
 
 _ENCODER = msgspec.json.Encoder()
-_RECORD = msgspec.json.Decoder(_Record)
+_RECORD = msgspec.json.Decoder(_ManifestRecord)
 
 
 class PackWriter:
@@ -92,7 +92,7 @@ class PackWriter:
             for each in session.transcripts
         ]
         bulky = [self._write_field(field) for field in session.entry.bulky]
-        record = _Record(
+        record = _ManifestRecord(
             session.key, packed.reason, packed.removed_at, session.updated_at, transcripts, bulky
         )
         record.archived = bool(session.flags & flags.ARCHIVED)
@@ -214,13 +214,13 @@ class PackReader:
         except CorruptStoreError:
             raise self.damaged() from None
 
-    def index(self, pack: int) -> Iterator[Removed]:
+    def index(self, pack: int) -> Iterator[PackRecord]:
         """What the store's index should say of this pack."""
         for first, offset, length in self._manifests:
             records = map(_RECORD.decode, self._lines(offset, length)[::2])
             for position, record in enumerate(records, first):
                 current = record.transcripts[-1]
-                yield Removed(
+                yield PackRecord(
                     pack,
                     position,
                     record.key,

@@ -19,8 +19,8 @@ from openclaw.store.contract import Store
 from openclaw.store.merging import covers
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed, PackReader, PackWriter, checksum
-from openclaw.store.packs.storage import PackBytes, Rack, open_file
-from openclaw.store.types import Head, PackInfo, Removed, Session
+from openclaw.store.packs.storage import PackBytes, PackStorage, open_file
+from openclaw.store.types import Head, PackInfo, PackRecord, Session
 
 _SMALL_PACK_BYTES = limits.MIB
 _SMALL_PACKS_MAX = 16
@@ -29,15 +29,15 @@ _OPEN_PACKS_MAX = 64
 GONE_SUFFIX = ".gone"
 
 
-def _place(record: Removed) -> int:
+def _place(record: PackRecord) -> int:
     return record.pack << 32 | record.position
 
 
-class Shelf:
+class PackStore:
     def __init__(self, store: Store, location: Location) -> None:
         self.store = store
         self.location = location
-        self._index = store.removed
+        self._index = store.pack_index
         self._readers: dict[int, PackReader] = {}
         self._open_files = ExitStack()
 
@@ -57,15 +57,15 @@ class Shelf:
         return len(self._readers) >= _OPEN_PACKS_MAX
 
     @cached_property
-    def rack(self) -> Rack:
-        return self.store.rack(self.location)
+    def storage(self) -> PackStorage:
+        return self.store.storage(self.location)
 
     def path(self, name: str) -> str:
         """Of a file in the sessions directory."""
         return f"{self.location.directory}/{name}"
 
     def size_bytes(self) -> int:
-        return sum(self.rack.size(pack.name) for pack in self._index.packs())
+        return sum(self.storage.size(pack.name) for pack in self._index.packs())
 
     # Reading
 
@@ -73,18 +73,20 @@ class Shelf:
         if pack not in self._readers:
             (name,) = (each.name for each in self._index.packs() if each.id == pack)
             try:
-                file = self._open_files.enter_context(self.rack.open(name))
+                file = self._open_files.enter_context(self.storage.open(name))
             except FileNotFoundError:
-                raise StoreError(f"the pack {self.rack.path(name)} is gone: put it back") from None
+                raise StoreError(
+                    f"the pack {self.storage.path(name)} is gone: put it back"
+                ) from None
             self._readers[pack] = PackReader(file)
         return self._readers[pack]
 
-    def read(self, record: Removed) -> Packed:
+    def read(self, record: PackRecord) -> Packed:
         return self._reader(record.pack).get(record.position)
 
     def readable(
-        self, records: Iterable[Removed], warn: Callable[[str], None] = lambda _: None
-    ) -> Iterator[tuple[Removed, Packed]]:
+        self, records: Iterable[PackRecord], warn: Callable[[str], None] = lambda _: None
+    ) -> Iterator[tuple[PackRecord, Packed]]:
         """Leaves out what a damaged pack has lost."""
         for record in records:
             try:
@@ -92,22 +94,22 @@ class Shelf:
             except CorruptStoreError as error:
                 warn(f"{record.key} is left out, since {error}")
 
-    def dormant(self, key: str) -> Removed | None:
+    def evicted(self, key: str) -> PackRecord | None:
         """The session of a key that is not live, if only age or the cap removed it."""
         removals = (
             each for each in self._index.of_key(key) if each.reason not in reasons.LEFTOVERS
         )
         latest = next(removals, None)
-        return latest if latest and latest.reason in reasons.DORMANT else None
+        return latest if latest and latest.reason in reasons.EVICTED else None
 
     def find(self, key: str) -> Session | None:
         """A live session, or a dormant one from its pack."""
         if session := self.store.session(key):
             return session
-        record = self.dormant(key)
+        record = self.evicted(key)
         return self.read(record).session if record else None
 
-    def dormant_head(self, key: str) -> Head | None:
+    def evicted_head(self, key: str) -> Head | None:
         """For reading only."""
         session = self.find(key)
         if session is None:
@@ -125,7 +127,7 @@ class Shelf:
         later = (record for record in records if record.updated_at >= session.updated_at)
         return any(covers(packed.session, session) for _, packed in self.readable(later))
 
-    def records(self, pack: int) -> Iterator[Removed]:
+    def records(self, pack: int) -> Iterator[PackRecord]:
         start = 0
         while batch := self._index.in_pack(pack, start, limits.BATCH_ROWS_MAX):
             yield from batch
@@ -133,7 +135,7 @@ class Shelf:
 
     # Writing
 
-    def write(self, items: Iterable[Packed]) -> Iterator[Removed]:
+    def write(self, items: Iterable[Packed]) -> Iterator[PackRecord]:
         """Write, sync and verify one pack, and give its records for the caller to index.
 
         A pack that the index knows but has no record of is thrown away by the next `tidy`.
@@ -144,7 +146,7 @@ class Shelf:
             return iter(())
         stamp = f"{clock.file_stamp(clock.now_ms())}-{os.urandom(3).hex()}"
         name = f"{self.location.stem}.pack-{stamp}.jsonl.zst"
-        with self.rack.staged(name) as partial:
+        with self.storage.staged(name) as partial:
             with files.create(partial) as file:
                 writer = PackWriter(file)
                 for item in chain([first], source):
@@ -169,12 +171,12 @@ class Shelf:
         """Pack things that are not in the store."""
         self._index_all(self.write(items))
 
-    def _index_all(self, records: Iterable[Removed]) -> None:
+    def _index_all(self, records: Iterable[PackRecord]) -> None:
         with self.store.transaction():
             for batch in batched(records):
                 self._index.add(batch)
 
-    def put_away(
+    def move_to_pack(
         self,
         ids: Sequence[int],
         reason_of: Callable[[int], str],
@@ -225,8 +227,8 @@ class Shelf:
     def reconcile(self) -> list[str]:
         """Make the index agree with the directory, and say what was wrong."""
         problems = []
-        self.rack.remove_unfinished()
-        present = set(self.rack.names())
+        self.storage.remove_unfinished()
+        present = set(self.storage.names())
         for pack in self._index.packs():
             if pack.name not in present:
                 if pack.live:
@@ -237,7 +239,7 @@ class Shelf:
             present.discard(pack.name)
         for name in sorted(present):
             try:
-                with self.store.transaction(), self.rack.open(name) as file:
+                with self.store.transaction(), self.storage.open(name) as file:
                     pack_id = self._register(file, name)
                     self._index_all(self._reader(pack_id).index(pack_id))
                 files.remove(self.path(name + GONE_SUFFIX))
@@ -246,7 +248,7 @@ class Shelf:
             self.close_packs()
         return problems
 
-    def tidy(self, *, thoroughly: bool = False) -> None:
+    def compact(self, *, thoroughly: bool = False) -> None:
         """Merge small packs and drop copies that are no longer wanted; `thoroughly`, every one."""
         small, wasteful = [], []
         for pack in self._index.packs():
@@ -254,7 +256,7 @@ class Shelf:
                 self._discard(pack)
             elif pack.live < (pack.records if thoroughly else pack.records / 2):
                 wasteful.append(pack)
-            elif self.rack.size(pack.name) < _SMALL_PACK_BYTES:
+            elif self.storage.size(pack.name) < _SMALL_PACK_BYTES:
                 small.append(pack)
         for pack in wasteful:
             self._rewrite_readable([pack])
@@ -282,10 +284,10 @@ class Shelf:
         self.close_packs()
         places = array("q")
 
-        def live() -> Iterator[Removed]:
+        def live() -> Iterator[PackRecord]:
             return chain.from_iterable(self.records(pack.id) for pack in packs)
 
-        def copy(record: Removed) -> Packed:
+        def copy(record: PackRecord) -> Packed:
             places.append(_place(record))
             return self.read(record)
 
@@ -307,5 +309,5 @@ class Shelf:
 
     def _discard(self, pack: PackInfo) -> None:
         # The file goes first: one that the index does not know would be taken in again.
-        self.rack.remove(pack.name)
+        self.storage.remove(pack.name)
         self._index.drop_pack(pack.id)

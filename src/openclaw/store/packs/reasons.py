@@ -16,4 +16,4 @@ OLD_BACKUP = "imported-bak"
 BY_CLEANUP = frozenset({MISSING, DM_SCOPE, MODEL_RUN, STALE, CAPPED, FILE})
 LEFTOVERS = frozenset({ORPHAN, OLD_RESET, OLD_DELETED, OLD_BACKUP})
 # Removed only to keep the store small, so the key still finds the session.
-DORMANT = frozenset({MODEL_RUN, STALE, CAPPED})
+EVICTED = frozenset({MODEL_RUN, STALE, CAPPED})

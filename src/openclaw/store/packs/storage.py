@@ -19,7 +19,7 @@ class PackBytes(Protocol):
     def whole(self) -> AbstractContextManager[bytes | mmap.mmap]: ...
 
 
-class Rack(Protocol):
+class PackStorage(Protocol):
     def path(self, name: str) -> str: ...
     def names(self) -> list[str]: ...
     def size(self, name: str) -> int: ...
@@ -44,7 +44,7 @@ def pack_names(location: Location, suffix: str = "") -> list[str]:
     return sorted(name for name in stems if is_pack_name(location, name))
 
 
-class _FileBytes:
+class _PackFile:
     def __init__(self, file: BinaryIO) -> None:
         self._descriptor = file.fileno()
         self.name, self.size = file.name, os.fstat(self._descriptor).st_size
@@ -59,10 +59,10 @@ class _FileBytes:
 @contextmanager
 def open_file(path: str) -> Iterator[PackBytes]:
     with open(path, "rb") as file:
-        yield _FileBytes(file)
+        yield _PackFile(file)
 
 
-class FileRack:
+class FilePackStorage:
     def __init__(self, location: Location) -> None:
         self._location = location
 

@@ -10,7 +10,7 @@ import psycopg
 
 from openclaw.errors import OpenClawError, SlowError
 from openclaw.store.postgres import dialect
-from openclaw.store.postgres.pool import Link, Server
+from openclaw.store.postgres.pool import ConnectionPool, PooledConnection
 
 _FIRST_ROWS, _ROWS_MAX = 2, 128  # each may be a chunk
 _CURSOR_NUMBERS = count()
@@ -26,15 +26,15 @@ class Fetched(list[Any]):
 
 
 class PostgresDb:
-    def __init__(self, server: Server, schema: str) -> None:
-        self.server, self.schema = server, schema
-        self.link: Link | None = None  # of the open transaction
+    def __init__(self, pool: ConnectionPool, schema: str) -> None:
+        self.pool, self.schema = pool, schema
+        self.link: PooledConnection | None = None  # of the open transaction
         self.deadline: float | None = None
 
-    def _take(self) -> Link:
-        link = self.server.take()
+    def _take(self) -> PooledConnection:
+        link = self.pool.take()
         if link.schema != self.schema:
-            with self.server.explained():
+            with self.pool.explained():
                 link.command(f'SET search_path = "{self.schema}"')
             link.schema = self.schema
         return link
@@ -52,18 +52,18 @@ class PostgresDb:
         link, self.link = self.link, None
         assert link
         try:
-            with self.server.explained():
+            with self.pool.explained():
                 # COMMIT alone would take a failed transaction back, and call that success.
                 link.command("SELECT; COMMIT")
         finally:
-            self.server.give_back(link)
+            self.pool.give_back(link)
 
     def roll_back(self) -> None:
         link, self.link = self.link, None
         if link:
             with suppress(psycopg.Error):
                 link.command("ROLLBACK")
-            self.server.give_back(link)
+            self.pool.give_back(link)
 
     @contextmanager
     def inside(self, script: str) -> Iterator[None]:
@@ -80,7 +80,7 @@ class PostgresDb:
         with suppress(OpenClawError):
             (self.commit if self.is_sound else self.roll_back)()
 
-    def _check_the_time(self) -> None:
+    def _check_deadline(self) -> None:
         if self.deadline and monotonic() > self.deadline:
             raise SlowError
 
@@ -92,22 +92,22 @@ class PostgresDb:
     def command(self, script: str) -> list[Any]:
         link = self.link or self._take()
         try:
-            with self.server.explained():
+            with self.pool.explained():
                 return link.command(script)
         finally:
             if link is not self.link:
-                self.server.give_back(link)
+                self.pool.give_back(link)
 
     def _run(self, query: bytes, arguments: Sequence[Any]) -> Fetched:
-        self._check_the_time()
+        self._check_deadline()
         link = self.link or self._take()
         try:
             return Fetched(link.run(query, arguments))
         except psycopg.Error as error:
-            raise self.server.explain(error) from None
+            raise self.pool.explain(error) from None
         finally:
             if link is not self.link:
-                self.server.give_back(link)
+                self.pool.give_back(link)
 
     def execute(self, query: str, arguments: Sequence[Any] = (), /) -> Fetched:
         return self._run(dialect.translated(query), arguments)
@@ -129,22 +129,24 @@ class PostgresDb:
         if self.link:
             yield from self._by_cursor(self.link, query, arguments)
             return
-        aside = PostgresDb(self.server, self.schema)
+        aside = PostgresDb(self.pool, self.schema)
         aside.begin("BEGIN READ ONLY")
         try:
             yield from aside.scan(query, arguments)
         finally:
             aside.end()
 
-    def _by_cursor(self, link: Link, query: str, arguments: Sequence[Any]) -> Iterator[Any]:
+    def _by_cursor(
+        self, link: PooledConnection, query: str, arguments: Sequence[Any]
+    ) -> Iterator[Any]:
         name, size = f"scan{next(_CURSOR_NUMBERS)}", 4 * _FIRST_ROWS
         declaring = f"DECLARE {name} NO SCROLL CURSOR FOR ".encode() + dialect.translated(query)
         try:
-            with self.server.explained():
+            with self.pool.explained():
                 link.run_once(declaring, arguments)
                 while True:
                     assert link is self.link, "a stream has outlived its snapshot"
-                    self._check_the_time()
+                    self._check_deadline()
                     yield from (rows := link.run_once(f"FETCH {size} FROM {name}".encode()))
                     if len(rows) < size:
                         return

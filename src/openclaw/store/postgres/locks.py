@@ -21,22 +21,22 @@ def held(
     db: PostgresDb, name: str, on_wait: Callable[[], None] = lambda: None, wait_ms: int = 0
 ) -> Iterator[None]:
     """For a long job, whose next transaction fails if the lock has been lost. 0 waits for ever."""
-    server, number = db.server, number_of(db.schema, name)
-    link = server.connect()
+    pool, number = db.pool, number_of(db.schema, name)
+    link = pool.connect()
     with closing(link.connection):
-        with server.explained():
+        with pool.explained():
             if not link.command(f"SELECT pg_try_advisory_lock({number})")[0][0]:
                 on_wait()
                 link.command(f"SET lock_timeout = {wait_ms}; SELECT pg_advisory_lock({number})")
-        server.guards[link] = db.schema
+        pool.guards[link] = db.schema
         try:
             yield
         finally:
-            del server.guards[link]
+            del pool.guards[link]
 
 
 def check_held(db: PostgresDb) -> None:
-    with db.server.explained():
-        for link, schema in db.server.guards.copy().items():
+    with db.pool.explained():
+        for link, schema in db.pool.guards.copy().items():
             if schema == db.schema:
                 link.command("SELECT")

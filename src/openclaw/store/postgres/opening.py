@@ -6,14 +6,14 @@ from contextlib import AbstractContextManager, contextmanager
 from openclaw.config.paths import Location
 from openclaw.store.postgres import locks, relay, schema
 from openclaw.store.postgres.db import PostgresDb
-from openclaw.store.postgres.pool import server_at
+from openclaw.store.postgres.pool import pool_for
 from openclaw.store.postgres.store import PostgresStore
 
 _up_to_date: set[tuple[str, str]] = set()
 
 
 def _db(location: Location) -> PostgresDb:
-    return PostgresDb(server_at(location.url), schema.name_for(location.agent_id))
+    return PostgresDb(pool_for(location.url), schema.name_for(location.agent_id))
 
 
 def exists(location: Location) -> bool:

@@ -34,7 +34,7 @@ def _read_part(db: PostgresDb, name: str, number: int) -> bytes:
     return db.execute(query, (name, number)).get or b""
 
 
-class PostgresRack:
+class PostgresPackStorage:
     def __init__(self, db: PostgresDb, store_path: str) -> None:
         self._db, self._store_path = db, store_path
 
@@ -64,7 +64,7 @@ class PostgresRack:
 
     def _take_in(self, name: str, file: PackBytes) -> None:
         """On a connection of its own and under no lock, so that no gateway waits for it."""
-        db = PostgresDb(self._db.server, self._db.schema)
+        db = PostgresDb(self._db.pool, self._db.schema)
         with db.inside("BEGIN"):
             for number, offset in enumerate(range(0, file.size, _PART_BYTES)):
                 part = name, number, file.read(offset, _PART_BYTES)

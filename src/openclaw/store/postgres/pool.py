@@ -45,7 +45,7 @@ _SETTINGS = f"""{TIMEOUTS}; SET default_transaction_isolation = 'read committed'
 _ADAPTERS = dialect.adapters()
 
 
-class Link:
+class PooledConnection:
     """A connection, and the schema that it looks in."""
 
     def __init__(self, connection: psycopg.Connection[Any], watchdog: Watchdog) -> None:
@@ -84,7 +84,7 @@ class Link:
         return rows
 
 
-class Server:
+class ConnectionPool:
     """psycopg_pool would have an event loop wait for a server that is down.
 
     Here a request fails at once while a thread finds out when it is back.
@@ -101,14 +101,16 @@ class Server:
             ) from None
         self.options |= {"autocommit": True, "client_encoding": "UTF8"}
         self.writers: set[object] = set()  # the stores that are in a commit
-        self.guards: dict[Link, str] = {}  # each holds a lock for a long job on that schema
-        self._idle: list[Link] = []
+        self.guards: dict[
+            PooledConnection, str
+        ] = {}  # each holds a lock for a long job on that schema
+        self._idle: list[PooledConnection] = []
         self._outage: str | None = None
         self._watchdog = Watchdog(
             self.options, lambda: self._begin_outage(errors.ConnectionTimeout("no answer"))
         )
 
-    def connect(self) -> Link:
+    def connect(self) -> PooledConnection:
         if self._outage:
             raise StoreError(self._outage)
         try:
@@ -123,8 +125,8 @@ class Server:
             self._outage = str(self.explain(error))
             threading.Thread(target=self._await_return, daemon=True).start()
 
-    def _connect(self) -> Link:
-        link = Link(psycopg.connect(context=_ADAPTERS, **self.options), self._watchdog)
+    def _connect(self) -> PooledConnection:
+        link = PooledConnection(psycopg.connect(context=_ADAPTERS, **self.options), self._watchdog)
         link.connection.prepared_max = 256
         ((link.pid,),) = link.command(_SETTINGS)
         return link
@@ -136,7 +138,7 @@ class Server:
                 self._idle.append(self._connect())
                 self._outage = None
 
-    def take(self) -> Link:
+    def take(self) -> PooledConnection:
         while True:
             try:
                 link = self._idle.pop()
@@ -146,7 +148,7 @@ class Server:
                 return link
             link.connection.close()
 
-    def give_back(self, link: Link) -> None:
+    def give_back(self, link: PooledConnection) -> None:
         status = link.connection.pgconn.transaction_status
         if status == psycopg.pq.TransactionStatus.IDLE and len(self._idle) < _IDLE_MAX:
             self._idle.append(link)
@@ -179,7 +181,7 @@ class Server:
         return StoreError(f"{self.shown}: {cause}")
 
 
-def _is_open(link: Link) -> bool:
+def _is_open(link: PooledConnection) -> bool:
     """A server that has shut down has said so, and then closed the socket."""
     try:
         link.connection.pgconn.consume_input()
@@ -189,4 +191,4 @@ def _is_open(link: Link) -> bool:
     return True
 
 
-server_at = cache(Server)
+pool_for = cache(ConnectionPool)

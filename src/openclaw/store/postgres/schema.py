@@ -10,7 +10,7 @@ from openclaw.store.postgres.db import PostgresDb
 
 _PREFIX = "openclaw_"
 _NAME_CHARS_MAX = 63
-SCARCE = {
+PARTIAL_INDEXES = {
     bits: (name, f"flags & {bits} != 0")
     for name, bits in (
         ("sessions_set_apart", flags.PINNED | flags.ARCHIVED),
@@ -246,7 +246,7 @@ def version(db: PostgresDb) -> int:
     found = int(db.execute("SELECT version FROM about").get)
     if found > len(MIGRATIONS):
         raise StoreError(
-            f"{db.server.shown} was written by a newer openclaw (format version {found}; "
+            f"{db.pool.shown} was written by a newer openclaw (format version {found}; "
             f"this release reads up to {len(MIGRATIONS)}): upgrade openclaw"
         )
     return found
@@ -266,7 +266,7 @@ def migrate(db: PostgresDb, agent_id: str) -> None:
 
 def _create(db: PostgresDb, agent_id: str) -> None:
     if db.execute("SELECT current_setting('server_encoding')").get != "UTF8":
-        raise StoreError(f"{db.server.shown} must be made with ENCODING 'UTF8'")
+        raise StoreError(f"{db.pool.shown} must be made with ENCODING 'UTF8'")
     # An operator may have made it, for a role that cannot.
     if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (db.schema,)):
         db.command(f'CREATE SCHEMA "{db.schema}"')

@@ -10,7 +10,7 @@ from openclaw.store.postgres import locks
 from openclaw.store.postgres.db import PostgresDb
 from openclaw.store.sql.db import LOW
 from openclaw.store.sql.search_index import SqlSearchIndex
-from openclaw.store.types import Match, Sought
+from openclaw.store.types import Match, SearchTerms
 
 _WORDS = "string_to_array(btrim(words), ' ')"
 _HAS_PHRASE = f"{_WORDS} @> string_to_array(btrim(value), ' ') AND strpos(words, value) > 0"
@@ -40,19 +40,19 @@ class PostgresSearchIndex(SqlSearchIndex):
     def _writing(self) -> AbstractContextManager[None]:
         return self._transaction()
 
-    def alone(self) -> AbstractContextManager[None]:
+    def lock(self) -> AbstractContextManager[None]:
         return locks.held(self._db, "index")
 
     @contextmanager
-    def try_alone(self) -> Iterator[bool]:
-        holder = PostgresDb(self._db.server, self._db.schema)
-        ((is_ours,),) = holder.begin(f"BEGIN; SELECT pg_try_advisory_xact_lock({self._lock})")
+    def try_lock(self) -> Iterator[bool]:
+        owner = PostgresDb(self._db.pool, self._db.schema)
+        ((is_ours,),) = owner.begin(f"BEGIN; SELECT pg_try_advisory_xact_lock({self._lock})")
         try:
             if not is_ours:
                 time.sleep(_SMALL_STEP_SECONDS)  # the other's may be all that was wanted
             yield is_ours
         finally:
-            holder.end()
+            owner.end()
 
     def _add_words(self, rows: list[tuple[int, int, bytes]]) -> None:
         counted = [(number, words.count(b" ") - 1, words.decode()) for number, _, words in rows]
@@ -77,8 +77,8 @@ class PostgresSearchIndex(SqlSearchIndex):
     def size_bytes(self) -> int:
         return 0  # `used_bytes` leaves it out
 
-    def ranked(self, sought: Sought, refs: Sequence[int] | None) -> Generator[Match]:
-        db, phrases = self._db, [phrase.decode() for phrase in sought.phrases]
+    def ranked(self, terms: SearchTerms, refs: Sequence[int] | None) -> Generator[Match]:
+        db, phrases = self._db, [phrase.decode() for phrase in terms.phrases]
         db.command("SET LOCAL enable_bitmapscan = on")  # the only scan that GIN has
         messages, words = db.execute("SELECT messages, words FROM search_totals").get
         having = db.execute(
@@ -87,16 +87,16 @@ class PostgresSearchIndex(SqlSearchIndex):
         )
         rarities = (max(log((messages - n + 0.5) / (n + 0.5)), _RARITY_MIN) for (n,) in having)
         query = _RANKED.format(
-            "&&" if sought.is_any_enough else "@>", "AND w.id >> 32 IN carray(?10)" * bool(refs)
+            "&&" if terms.is_any_enough else "@>", "AND w.id >> 32 IN carray(?10)" * bool(refs)
         )
         arguments = (
             db.texts(f" {'  '.join(phrase.split())} " for phrase in phrases),
             " ".join(map(repr, rarities)),
             words / messages if messages else 1.0,
             db.texts({word for phrase in phrases for word in phrase.split()}),
-            1 if sought.is_any_enough else len(phrases),
-            sought.since,
-            sought.until,
+            1 if terms.is_any_enough else len(phrases),
+            terms.since,
+            terms.until,
         )
         among = [db.numbers(refs)] if refs else []
         given, limit = 0, _FIRST_MATCHES

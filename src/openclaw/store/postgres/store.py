@@ -10,10 +10,10 @@ from openclaw import limits
 from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import OpenClawError, SlowError
-from openclaw.store.packs.storage import Rack
+from openclaw.store.packs.storage import PackStorage
 from openclaw.store.postgres import locks, schema
 from openclaw.store.postgres.db import PostgresDb
-from openclaw.store.postgres.pack_storage import PostgresRack
+from openclaw.store.postgres.pack_storage import PostgresPackStorage
 from openclaw.store.postgres.search_index import PostgresSearchIndex
 from openclaw.store.sql.reading import HEAD
 from openclaw.store.sql.store import SqlStore
@@ -35,7 +35,7 @@ _TABLES = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(?)) AN
 
 class PostgresStore(SqlStore):
     _db: PostgresDb
-    _SCARCE: ClassVar = schema.SCARCE
+    _PARTIAL_INDEXES: ClassVar = schema.PARTIAL_INDEXES
     _HAS_TEXT = "strpos(lower(k.key || ' ' || encode(e.json, 'escape')), ?) > 0"
 
     def __init__(self, db: PostgresDb, path: str) -> None:
@@ -48,8 +48,8 @@ class PostgresStore(SqlStore):
         self._writer = secrets.randbits(62)
         self._heads: dict[str, Head | None] = {}  # of claimed keys, until the first write
 
-    def rack(self, location: Location) -> Rack:
-        return PostgresRack(self._db, self.path)
+    def storage(self, location: Location) -> PackStorage:
+        return PostgresPackStorage(self._db, self.path)
 
     # Transactions
 
@@ -64,7 +64,7 @@ class PostgresStore(SqlStore):
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        if seconds < limits.HURRY_SECONDS_MAX:  # any trip to the server may be long
+        if seconds < limits.SHORT_DEADLINE_SECONDS:  # any trip to the server may be long
             raise SlowError
         self._db.deadline = monotonic() + seconds
         try:
@@ -80,7 +80,7 @@ class PostgresStore(SqlStore):
             return
         assert self.pace
         locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock({self._write_lock})"
-        with self.pace.turn(), self._db.inside(locking):
+        with self.pace.write_lease(), self._db.inside(locking):
             locks.check_held(self._db)
             yield
 
@@ -102,11 +102,11 @@ class PostgresStore(SqlStore):
             raise
         self._db.command("RELEASE part")
 
-    def serve(self) -> None:
+    def tune_for_small_commits(self) -> None:
         self.pace = Pace(limits.COMMIT_REQUESTS_MAX, limits.SLICE_PAGES_MAX, nullcontext)
 
     def begin(self) -> bool:
-        if len(self._db.server.writers) >= _WRITERS_MAX:
+        if len(self._db.pool.writers) >= _WRITERS_MAX:
             return False
         self._commits += 1
         numbering = _NUMBER.format(self._writer, self._commits, "excluded.number")
@@ -122,7 +122,7 @@ class PostgresStore(SqlStore):
             self._db.end()
             return False
         self._is_grouped = True
-        self._db.server.writers.add(self)
+        self._db.pool.writers.add(self)
         return True
 
     def claim(self, names: Sequence[str]) -> Collection[str]:
@@ -159,7 +159,7 @@ class PostgresStore(SqlStore):
 
     def _leave_group(self) -> None:
         self._is_grouped, self._heads = False, {}
-        self._db.server.writers.discard(self)
+        self._db.pool.writers.discard(self)
 
     def is_writing(self) -> bool:
         return self._db.is_sound
@@ -173,9 +173,9 @@ class PostgresStore(SqlStore):
         self._heads = {}
         super().update(updates)
 
-    def adopt(self, sessions: Sequence[Session]) -> list[int]:
+    def put_sessions(self, sessions: Sequence[Session]) -> list[int]:
         self._heads = {}
-        return super().adopt(sessions)
+        return super().put_sessions(sessions)
 
     def _next_revision(self) -> int:
         """Gateways leave the counter alone, and stamp their rows with its next value."""
@@ -212,7 +212,7 @@ class PostgresStore(SqlStore):
         query = "SELECT sum(sealed_bytes + tail_bytes + trajectory_bytes) FROM transcripts"
         return self._one(query) or 0
 
-    def expect(self, rows: int) -> None:
+    def size_cache_for(self, rows: int) -> None:
         """The server has its own cache."""
 
     def release_space(self, *, only_if_much: bool = False) -> None:
@@ -229,7 +229,7 @@ class PostgresStore(SqlStore):
 
     def compact(self) -> bool:
         """Not VACUUM FULL, which would stop every gateway for as long as it takes."""
-        with self.search.alone():
+        with self.search.lock():
             while self.search.drop_stale(limits.SCAN_ROWS_MAX):
                 pass
         names = self._db.execute(f"SELECT relname::text {_TABLES}", (self._db.schema,))

@@ -8,13 +8,13 @@ from _fastcore.words import words_of
 from openclaw import limits
 from openclaw.errors import CorruptStoreError
 from openclaw.sessions.events import TREE_TYPES, Event, active_path, parse_event
-from openclaw.sessions.message_text import speech_of
+from openclaw.sessions.message_text import message_text
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
 from openclaw.store.types import Indexed, Unindexed
 
 
-class Effort(Struct, frozen=True):
+class StepLimits(Struct, frozen=True):
     """How much one transaction takes on."""
 
     bytes: int  # of events
@@ -23,52 +23,52 @@ class Effort(Struct, frozen=True):
     is_bounded: bool = False  # it leaves alone what cannot be done in parts
 
 
-_ALONE = Effort(16 * limits.MIB, 50_000, 4096)
-_BESIDE_A_GATEWAY = Effort(192 * limits.KIB, 512, 32)
-_ON_THE_LOOP = Effort(64 * limits.KIB, 128, 8, is_bounded=True)
+_OFFLINE = StepLimits(16 * limits.MIB, 50_000, 4096)
+_BESIDE_A_GATEWAY = StepLimits(192 * limits.KIB, 512, 32)
+_ON_THE_LOOP = StepLimits(64 * limits.KIB, 128, 8, is_bounded=True)
 _WALKED_EVENTS_MAX = 500  # by a bounded effort
 
 
 def catch_up(store: Store, advance: Callable[[int], None] = lambda _: None) -> None:
     """`advance` hears how many more transcripts are done."""
-    effort = _BESIDE_A_GATEWAY if store.pace else _ALONE
-    with store.search.alone():
+    step = _BESIDE_A_GATEWAY if store.pace else _OFFLINE
+    with store.search.lock():
         # A busy gateway always has more: what it adds from now on is its own to index.
         left = store.search.count_due()
         while left > 0 and store.search.is_behind():
-            done = _step(store, effort)
+            done = _step(store, step)
             left -= done
             advance(done)
-            _merge(store, effort)
+            _merge(store, step)
 
 
 def small_step(store: Store) -> None:
     """What an event loop can spare the time for."""
-    with store.search.try_alone() as is_ours:
+    with store.search.try_lock() as is_ours:
         if is_ours:
             _step(store, _ON_THE_LOOP)
             store.search.merge(_ON_THE_LOOP.pages)
 
 
 def forget_removed(store: Store) -> None:
-    effort = _BESIDE_A_GATEWAY if store.pace else _ALONE
-    with store.search.alone():
-        while store.search.drop_stale(effort.messages):
+    step = _BESIDE_A_GATEWAY if store.pace else _OFFLINE
+    with store.search.lock():
+        while store.search.drop_stale(step.messages):
             pass
-        _merge(store, effort)
+        _merge(store, step)
 
 
-def _merge(store: Store, effort: Effort) -> None:
-    while store.search.merge(effort.pages):
+def _merge(store: Store, step: StepLimits) -> None:
+    while store.search.merge(step.pages):
         pass
 
 
-def _step(store: Store, effort: Effort) -> int:
+def _step(store: Store, step: StepLimits) -> int:
     """Gives the number of transcripts that it has finished."""
-    batch, room = [], effort.bytes
+    batch, room = [], step.bytes
     with store.snapshot():
         for due in store.search.due():
-            indexed, room = _read(due, room, effort)
+            indexed, room = _read(due, room, step)
             batch.append(indexed)
             if room <= 0:
                 break
@@ -76,19 +76,19 @@ def _step(store: Store, effort: Effort) -> int:
     return sum(each.is_complete for each in batch)
 
 
-def _read(due: Unindexed, room: int, effort: Effort) -> tuple[Indexed, int]:
+def _read(due: Unindexed, room: int, step: StepLimits) -> tuple[Indexed, int]:
     position, leaf, is_branched = due.done, due.leaf, due.is_branched
     count = due.events.count()
     messages: list[tuple[int, int, bytes]] = []
     for line in due.events.lines_from(position):
-        if room <= 0 or (effort.is_bounded and len(line) > effort.bytes):
+        if room <= 0 or (step.is_bounded and len(line) > step.bytes):
             break
         room -= len(line)
         event = parse_event(line)
         if event.type in TREE_TYPES or event.type == "leaf" or event.is_message:
             is_branched = is_branched or _branches(event, leaf)
             leaf = event.id
-            if (speech := speech_of(event)) and (words := words_of(speech.text)):
+            if (speech := message_text(event)) and (words := words_of(speech.text)):
                 messages.append((position, speech.at, words))
         position += 1
     else:
@@ -98,7 +98,7 @@ def _read(due: Unindexed, room: int, effort: Effort) -> tuple[Indexed, int]:
                 "recover`"
             )
     indexed = Indexed(due.ref, due.done, position, leaf, is_branched, messages)
-    may_walk = not effort.is_bounded or count <= _WALKED_EVENTS_MAX
+    may_walk = not step.is_bounded or count <= _WALKED_EVENTS_MAX
     if position == count and is_branched and may_walk:
         indexed.abandoned, indexed.is_branched = _abandoned(due.events), False
     indexed.is_complete = position == count and not indexed.is_branched

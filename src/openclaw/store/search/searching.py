@@ -9,10 +9,10 @@ from _fastcore import flags
 from openclaw import limits
 from openclaw.sessions.entry import Row
 from openclaw.sessions.events import parse_event
-from openclaw.sessions.message_text import speech_of
+from openclaw.sessions.message_text import message_text
 from openclaw.sessions.queries import Span, relevant_part, snippet
 from openclaw.store.contract import Store
-from openclaw.store.types import Holder, Match, Sought
+from openclaw.store.types import Match, SearchTerms, TranscriptOwner
 
 
 class Hit(Struct, rename="camel"):
@@ -28,14 +28,14 @@ class Hit(Struct, rename="camel"):
     position: int  # of the event in that transcript
 
 
-class Found(Struct, omit_defaults=True):
+class SearchResults(Struct, omit_defaults=True):
     results: list[Hit]
     truncated: bool = False  # there are more
     indexing: bool = False  # some text is not searched yet
 
 
-class Search(Struct, frozen=True):
-    sought: Sought
+class SearchRequest(Struct, frozen=True):
+    terms: SearchTerms
     limit: int
     admits: Callable[[Row], bool]  # asked before the limit applies
     keys: Sequence[str] | None = None  # if it is known that no others are admitted
@@ -43,33 +43,35 @@ class Search(Struct, frozen=True):
     clean: Callable[[str], str] = str  # applied to a message before a snippet is cut from it
 
 
-def search(store: Store, asked: Search) -> Found:
+def search(store: Store, asked: SearchRequest) -> SearchResults:
     with store.snapshot():
-        found = Found([], indexing=store.search.is_behind())
+        found = SearchResults([], indexing=store.search.is_behind())
         refs = None if asked.keys is None else store.search.transcripts_of(asked.keys)
-        if asked.sought.phrases and refs != []:
+        if asked.terms.phrases and refs != []:
             _collect(store, asked, refs, found)
     return found
 
 
-def _collect(store: Store, asked: Search, refs: list[int] | None, found: Found) -> None:
-    holders: dict[int, Holder | None] = {}
+def _collect(
+    store: Store, asked: SearchRequest, refs: list[int] | None, found: SearchResults
+) -> None:
+    owners: dict[int, TranscriptOwner | None] = {}
     seen = set()
-    with closing(store.search.ranked(asked.sought, refs)) as matches:
+    with closing(store.search.ranked(asked.terms, refs)) as matches:
         for match in matches:
-            if match.ref not in holders:
+            if match.ref not in owners:
                 admitted = (
                     each
-                    for each in store.search.holders(match.ref)
+                    for each in store.search.owners(match.ref)
                     if not each.row.flags & flags.HIDDEN and asked.admits(each.row)
                 )
-                holders[match.ref] = next(admitted, None)
-            if (holder := holders[match.ref]) is None:
+                owners[match.ref] = next(admitted, None)
+            if (owner := owners[match.ref]) is None:
                 continue
             if len(found.results) == asked.limit:
                 found.truncated = True
                 return
-            hit = _hit(asked, holder, match)
+            hit = _hit(asked, owner, match)
             # A shortened transcript repeats the end of the generation before it.
             name = hit.session_key, hit.session_id, hit.message_id, hit.timestamp, hit.snippet
             if name not in seen:
@@ -77,31 +79,31 @@ def _collect(store: Store, asked: Search, refs: list[int] | None, found: Found) 
                 found.results.append(hit)
 
 
-def _hit(asked: Search, holder: Holder, match: Match) -> Hit:
-    event = parse_event(holder.events.line(match.position))
-    speech = speech_of(event)
+def _hit(asked: SearchRequest, owner: TranscriptOwner, match: Match) -> Hit:
+    event = parse_event(owner.events.line(match.position))
+    speech = message_text(event)
     assert speech
-    phrases = asked.sought.phrases
+    phrases = asked.terms.phrases
     part = asked.clean(relevant_part(speech.text, phrases))
     text, spans = snippet(part, phrases, asked.snippet_chars)
     return Hit(
-        holder.row.key,
-        holder.session_id,
+        owner.row.key,
+        owner.session_id,
         event.id,
         speech.role,
         speech.at,
         text,
         match.score,
         spans,
-        holder.generation,
+        owner.generation,
         match.position,
     )
 
 
-def best_of(parts: Sequence[Found], limit: int) -> Found:
+def merge_results(parts: Sequence[SearchResults], limit: int) -> SearchResults:
     """Of several stores."""
     hits = sorted(
         (hit for part in parts for hit in part.results), key=lambda h: (-h.score, -h.timestamp)
     )
     truncated = len(hits) > limit or any(part.truncated for part in parts)
-    return Found(hits[:limit], truncated, any(part.indexing for part in parts))
+    return SearchResults(hits[:limit], truncated, any(part.indexing for part in parts))

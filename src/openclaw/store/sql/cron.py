@@ -5,7 +5,7 @@ from openclaw.store.sql.db import Db
 from openclaw.store.sql.writing import SqlWriter
 
 
-class SqlTimetable:
+class SqlCronStore:
     def __init__(self, db: Db, store: SqlWriter) -> None:
         self._db, self._store = db, store
 

@@ -9,7 +9,7 @@ SPAN = f"id BETWEEN ?1 << 32 AND (?1 << 32) + {LOW}"
 ALL_ROWS = 1 << 62
 
 
-class Rows(Protocol):
+class Cursor(Protocol):
     def __iter__(self) -> Iterator[Any]: ...
     def fetchall(self) -> list[Any]: ...
     @property
@@ -18,8 +18,8 @@ class Rows(Protocol):
 
 
 class Db(Protocol):
-    def execute(self, query: str, arguments: Sequence[Any] = (), /) -> Rows: ...
-    def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> Rows:
+    def execute(self, query: str, arguments: Sequence[Any] = (), /) -> Cursor: ...
+    def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> Cursor:
         """No two of the rows may change the same one of a table."""
 
     def scan(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:

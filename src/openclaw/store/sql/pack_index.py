@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from openclaw.store.sql.db import ALL_ROWS, Db
 from openclaw.store.sql.writing import SqlWriter
-from openclaw.store.types import PackInfo, Removed
+from openclaw.store.types import PackInfo, PackRecord
 
 _RECORDS = """SELECT pack, position, k.key, session_id, reason, removed_at, updated_at, archived,
     events, k.id FROM removed r JOIN keys k ON k.id = r.key"""
@@ -47,7 +47,7 @@ class SqlPackIndex:
             self.empty_pack(pack)
             self._db.execute("DELETE FROM packs WHERE id = ?", (pack,))
 
-    def add(self, records: Sequence[Removed]) -> None:
+    def add(self, records: Sequence[PackRecord]) -> None:
         with self._store.transaction():
             unnumbered = [record for record in records if not record.row_id]
             ids = self._store.key_ids([record.key for record in unnumbered])
@@ -59,7 +59,7 @@ class SqlPackIndex:
             )
             self._adjust(Counter(record.pack for record in records), 1)
 
-    def forget(self, records: Sequence[Removed]) -> None:
+    def forget(self, records: Sequence[PackRecord]) -> None:
         with self._store.transaction():
             gone: list[Any] = self._db.executemany(
                 "DELETE FROM removed WHERE pack = ? AND position = ? RETURNING pack, key",
@@ -80,21 +80,21 @@ class SqlPackIndex:
         changes = [(sign * count, pack) for pack, count in by_pack.items()]
         self._db.executemany("UPDATE packs SET live = live + ? WHERE id = ?", changes)
 
-    def of_key(self, key: str) -> list[Removed]:
+    def of_key(self, key: str) -> list[PackRecord]:
         return list(self._select("k.key = ? ORDER BY removed_at DESC, updated_at DESC", key))
 
-    def of_session_ids(self, session_ids: Sequence[str]) -> list[Removed]:
+    def of_session_ids(self, session_ids: Sequence[str]) -> list[PackRecord]:
         listed = self._db.texts(session_ids)
         return list(self._select("session_id IN (SELECT value FROM json_each(?))", listed))
 
-    def in_pack(self, pack: int, start: int, limit: int) -> list[Removed]:
+    def in_pack(self, pack: int, start: int, limit: int) -> list[PackRecord]:
         where = "pack = ? AND position >= ? ORDER BY position LIMIT ?"
         return list(self._select(where, pack, start, limit))
 
-    def newest_first(self, before: int | None = None) -> Iterator[Removed]:
+    def newest_first(self, before: int | None = None) -> Iterator[PackRecord]:
         where = "removed_at < ? ORDER BY removed_at DESC, pack DESC, position DESC"
         rows = self._db.scan(f"{_RECORDS} WHERE {where}", (ALL_ROWS if before is None else before,))
-        return starmap(Removed, rows)
+        return starmap(PackRecord, rows)
 
     def latest(self, reasons: Collection[str]) -> int | None:
         found: int | None = self._db.execute(
@@ -104,5 +104,5 @@ class SqlPackIndex:
         ).get
         return found
 
-    def _select(self, where: str, *arguments: Any) -> Iterator[Removed]:
-        return starmap(Removed, self._db.execute(f"{_RECORDS} WHERE {where}", arguments))
+    def _select(self, where: str, *arguments: Any) -> Iterator[PackRecord]:
+        return starmap(PackRecord, self._db.execute(f"{_RECORDS} WHERE {where}", arguments))

@@ -8,10 +8,10 @@ from msgspec.structs import astuple
 from openclaw import limits
 from openclaw.store.sql.db import Db
 from openclaw.store.sql.writing import SqlWriter
-from openclaw.store.types import Letter
+from openclaw.store.types import OutboxItem
 
 
-class SqlMail:
+class SqlMessageQueues:
     def __init__(self, db: Db, store: SqlWriter) -> None:
         self._db, self._store = db, store
 
@@ -21,17 +21,15 @@ class SqlMail:
         return rows
 
     def change_inbox(self, key: str, taken: Sequence[int], added: Sequence[bytes]) -> None:
-        with self._store.whole():
+        with self._store.atomic():
             self._db.executemany("DELETE FROM inbox WHERE id = ?", zip(taken))
             rows = [(key, body) for body in added]
             self._db.executemany("INSERT INTO inbox (key, body) VALUES (?, ?)", rows)
 
-    def post(self, letters: Sequence[Letter]) -> list[int]:
+    def post(self, items: Sequence[OutboxItem]) -> list[int]:
         query = "INSERT INTO outbox (key, at, body) VALUES (?, ?, ?) RETURNING id"
         with self._store.transaction():
-            return [
-                letter_id for (letter_id,) in self._db.executemany(query, map(astuple, letters))
-            ]
+            return [item_id for (item_id,) in self._db.executemany(query, map(astuple, items))]
 
     def waiting(self, after: int, limit: int) -> list[tuple[int, bytes]]:
         query = "SELECT id, body FROM outbox WHERE id > ? ORDER BY id LIMIT ?"
@@ -48,9 +46,9 @@ class SqlMail:
         body: bytes | None = self._db.execute(query, (digest,)).get
         return body
 
-    def add_receipts(self, receipts: Mapping[bytes, Letter]) -> None:
-        rows = [(digest, *astuple(letter)) for digest, letter in receipts.items()]
-        with self._store.whole():
+    def add_receipts(self, receipts: Mapping[bytes, OutboxItem]) -> None:
+        rows = [(digest, *astuple(item)) for digest, item in receipts.items()]
+        with self._store.atomic():
             self._db.executemany(
                 """INSERT INTO receipts (digest, key, at, body) VALUES (?, ?, ?, ?)
                 ON CONFLICT (digest) DO UPDATE SET body = excluded.body""",

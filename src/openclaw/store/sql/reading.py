@@ -27,7 +27,9 @@ _HEAD_OF_KEY = f"{HEAD} WHERE k.key = ?"
 
 
 class SqlReader(ABC):
-    _SCARCE: ClassVar[dict[int, tuple[str, str]]]  # by flags: a partial index, and its condition
+    _PARTIAL_INDEXES: ClassVar[
+        dict[int, tuple[str, str]]
+    ]  # by flags: a partial index, and its condition
     _HAS_TEXT: ClassVar[str]
 
     def __init__(self, db: Db, path: str) -> None:
@@ -102,7 +104,7 @@ class SqlReader(ABC):
             query.with_flags | query.without_flags,
             query.with_flags,
         ]
-        for bits, (index, condition) in self._SCARCE.items():
+        for bits, (index, condition) in self._PARTIAL_INDEXES.items():
             if query.with_flags & bits:
                 source, where = f"sessions s INDEXED BY {index}", f"{where} AND {condition}"
         if query.text:

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 from openclaw.sessions.entry import Row
 from openclaw.store.sql.db import LOW, SPAN, Db
 from openclaw.store.sql.streams import StoredEvents
-from openclaw.store.types import Holder, Indexed, Unindexed
+from openclaw.store.types import Indexed, TranscriptOwner, Unindexed
 
-_HOLDERS = """SELECT s.id, k.key, s.updated_at, s.flags, e.json, u.generation,
+_OWNERS = """SELECT s.id, k.key, s.updated_at, s.flags, e.json, u.generation,
     t.session_id, t.events, t.tail_bytes FROM (
         SELECT id AS session, 0 AS generation FROM sessions WHERE transcript = ?1
         UNION ALL SELECT session, (SELECT count(*) FROM generations later
@@ -125,9 +125,11 @@ class SqlSearchIndex(ABC):
         )
         return [ref for (ref,) in rows]
 
-    def holders(self, ref: int) -> list[Holder]:
-        holders = [
-            Holder(Row(*row), generation, session_id, StoredEvents(self._db, ref, count, tail))
-            for *row, generation, session_id, count, tail in self._db.execute(_HOLDERS, (ref,))
+    def owners(self, ref: int) -> list[TranscriptOwner]:
+        owners = [
+            TranscriptOwner(
+                Row(*row), generation, session_id, StoredEvents(self._db, ref, count, tail)
+            )
+            for *row, generation, session_id, count, tail in self._db.execute(_OWNERS, (ref,))
         ]
-        return sorted(holders, key=Holder.order)
+        return sorted(owners, key=TranscriptOwner.order)

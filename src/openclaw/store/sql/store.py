@@ -5,20 +5,20 @@ from itertools import starmap
 from typing import Any
 
 from openclaw.batching import batched
-from openclaw.store.sql.cron import SqlTimetable
+from openclaw.store.sql.cron import SqlCronStore
 from openclaw.store.sql.db import Db
 from openclaw.store.sql.pack_index import SqlPackIndex
-from openclaw.store.sql.queues import SqlMail
-from openclaw.store.sql.trajectories import SqlTraces
+from openclaw.store.sql.queues import SqlMessageQueues
+from openclaw.store.sql.trajectories import SqlTrajectoryStore
 from openclaw.store.sql.writing import SqlWriter
-from openclaw.store.types import Ledger, Usage, Weight
+from openclaw.store.types import SideTable, StoredSize, Usage
 
 _STORED = "t.sealed_bytes + t.tail_bytes + t.trajectory_bytes"
 _USERS = """(SELECT id, transcript, 1 AS is_current FROM sessions
     UNION ALL SELECT session, transcript, 0 FROM generations) u
     CROSS JOIN transcripts t ON t.id = u.transcript"""
 # The columns that mean the same in any store, and the one that gives their order.
-_LEDGERS: dict[Ledger, tuple[str, str]] = {
+_SIDE_TABLES: dict[SideTable, tuple[str, str]] = {
     "inbox": ("key, body", "id"),
     "outbox": ("key, at, body", "id"),
     "receipts": ("digest, key, at, body", "id"),
@@ -31,17 +31,17 @@ _LEDGERS: dict[Ledger, tuple[str, str]] = {
 class SqlStore(SqlWriter):
     def __init__(self, db: Db, path: str) -> None:
         super().__init__(db, path)
-        self.removed = SqlPackIndex(db, self)
-        self.mail = SqlMail(db, self)
-        self.timetable = SqlTimetable(db, self)
-        self.traces = SqlTraces(db, self)
+        self.pack_index = SqlPackIndex(db, self)
+        self.queues = SqlMessageQueues(db, self)
+        self.cron = SqlCronStore(db, self)
+        self.trajectories = SqlTrajectoryStore(db, self)
 
-    def ledger(self, name: Ledger) -> Iterator[tuple[Any, ...]]:
-        columns, order = _LEDGERS[name]
+    def side_table(self, name: SideTable) -> Iterator[tuple[Any, ...]]:
+        columns, order = _SIDE_TABLES[name]
         return self._db.scan(f"SELECT {columns} FROM {name} ORDER BY {order}")
 
-    def set_ledger(self, name: Ledger, rows: Iterable[tuple[Any, ...]]) -> None:
-        columns = _LEDGERS[name][0]
+    def set_side_table(self, name: SideTable, rows: Iterable[tuple[Any, ...]]) -> None:
+        columns = _SIDE_TABLES[name][0]
         values = ", ".join("?" for _ in columns.split(","))
         query = f"INSERT INTO {name} ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING"
         with self.transaction():
@@ -75,6 +75,6 @@ class SqlStore(SqlWriter):
                 transcript_bytes=current or 0,
                 earlier_bytes=earlier or 0,
                 trajectory_bytes=trajectories or 0,
-                by_flags=list(starmap(Weight, by_flags)),
-                largest=list(starmap(Weight, heaviest)),
+                by_flags=list(starmap(StoredSize, by_flags)),
+                largest=list(starmap(StoredSize, heaviest)),
             )

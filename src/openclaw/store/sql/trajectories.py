@@ -15,12 +15,12 @@ _ACCOUNT = """UPDATE transcripts SET trajectory_bytes = trajectory_bytes + ?,
     trajectory_size = trajectory_size + ? WHERE id = ? RETURNING trajectory_size"""
 
 
-class SqlTraces:
+class SqlTrajectoryStore:
     def __init__(self, db: Db, store: SqlWriter) -> None:
         self._db, self._store = db, store
 
     def add(self, ref: int, chunk: Chunk) -> None:
-        with self._store.whole():
+        with self._store.atomic():
             self._db.execute(_ADD, (ref, chunk.events, chunk.size, chunk.frame))
             size = self._db.execute(_ACCOUNT, (len(chunk.frame), chunk.size, ref)).get
             if (excess := size - limits.TRACE_SESSION_BYTES_MAX) > 0:

@@ -42,7 +42,7 @@ class SqlWriter(SqlReader):
     def _new_refs(self, count: int) -> Iterable[int]:
         """Ids that no transcript has ever had."""
 
-    def whole(self) -> AbstractContextManager[None]:
+    def atomic(self) -> AbstractContextManager[None]:
         # After `begin` a failure undoes everything anyway, and a savepoint is costly.
         return self._in_group() if self._is_grouped else self.transaction()
 
@@ -58,7 +58,7 @@ class SqlWriter(SqlReader):
 
     def put(self, key: str, entry: bytes) -> None:
         with self.transaction():
-            self.adopt([with_entry(self.session(key), key, entry, self._splitter)])
+            self.put_sessions([with_entry(self.session(key), key, entry, self._splitter)])
 
     def patch(self, key: str, changes: Mapping[str, Any]) -> None:
         with self.transaction():
@@ -66,7 +66,7 @@ class SqlWriter(SqlReader):
             if session is None:
                 raise NotFoundError(f"no session has the key {key}")
             entry = jsontext.patch(session.entry.whole(), changes)
-            self.adopt([with_entry(session, key, entry, self._splitter)])
+            self.put_sessions([with_entry(session, key, entry, self._splitter)])
 
     def append(self, key: str, lines: Sequence[bytes]) -> None:
         with self.transaction():
@@ -74,7 +74,7 @@ class SqlWriter(SqlReader):
 
     def update(self, updates: Sequence[Update]) -> None:
         db = self._db
-        with self.whole():
+        with self.atomic():
             revision = self._next_revision()
             rows, entries, labels, transcripts, tails, full = [], [], [], [], [], []
             for update in updates:
@@ -132,9 +132,9 @@ class SqlWriter(SqlReader):
             (stored, ref),
         )
 
-    def adopt(self, sessions: Sequence[Session]) -> list[int]:
+    def put_sessions(self, sessions: Sequence[Session]) -> list[int]:
         db = self._db
-        with self.whole():
+        with self.atomic():
             ids = self.key_ids([session.key for session in sessions])
             transcripts, bulky = self._detach(ids)
             refs = iter(self._write_transcripts([t for each in sessions for t in each.transcripts]))

@@ -11,7 +11,7 @@ from openclaw.store.sql.db import LOW
 from openclaw.store.sql.search_index import SqlSearchIndex
 from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.sessions import SqliteSessions
-from openclaw.store.types import Indexed, Match, Sought
+from openclaw.store.types import Indexed, Match, SearchTerms
 
 _DUE_MAX = 4096  # transcripts that the watermark passes in one step
 _MANY_MATCHES, _BEST_MATCHES = 800, 64
@@ -27,12 +27,12 @@ class SqliteSearchIndex(SqlSearchIndex):
         self._store = store
 
     def _writing(self) -> AbstractContextManager[None]:
-        return self._store.whole()
+        return self._store.atomic()
 
-    def alone(self) -> AbstractContextManager[None]:
+    def lock(self) -> AbstractContextManager[None]:
         return nullcontext()  # `add` finds out what another process has done meanwhile
 
-    def try_alone(self) -> AbstractContextManager[bool]:
+    def try_lock(self) -> AbstractContextManager[bool]:
         return nullcontext(True)
 
     def is_behind(self) -> bool:
@@ -102,10 +102,10 @@ class SqliteSearchIndex(SqlSearchIndex):
             ON d.name = s.name AND aggregate = 1 WHERE s.name GLOB 'search_*' AND rootpage"""
         return int(self._db.execute(query).get)
 
-    def ranked(self, sought: Sought, refs: Sequence[int] | None) -> Generator[Match]:
+    def ranked(self, terms: SearchTerms, refs: Sequence[int] | None) -> Generator[Match]:
         # A word holds no quote, so nothing in a phrase can be syntax.
-        joint = b" OR " if sought.is_any_enough else b" AND "
-        words = joint.join([b'"%b"' % phrase for phrase in sought.phrases]).decode()
+        joint = b" OR " if terms.is_any_enough else b" AND "
+        words = joint.join([b'"%b"' % phrase for phrase in terms.phrases]).decode()
         matches = "search_words WHERE search_words MATCH ?"
         arguments: list[Any] = [words]
         if refs:
@@ -115,24 +115,24 @@ class SqliteSearchIndex(SqlSearchIndex):
         many = f"SELECT 1 FROM {matches} LIMIT 1 OFFSET {_MANY_MATCHES}"
         below = inf
         if self._db.execute(many, arguments).get:
-            self._store.refuse_if_hurried()
+            self._store.refuse_if_deadline_is_short()
             # Most of the cost is a look at each match's time, which only the best need.
             query = f"{scored} ORDER BY score DESC LIMIT {_BEST_MATCHES}"
             best: list[Any] = self._db.execute(query, arguments).fetchall()
             below = best[-1][1]  # others may have this score too
-            yield from self._in_order(dict(each for each in best if each[1] > below), sought)
+            yield from self._in_order(dict(each for each in best if each[1] > below), terms)
         cursor = self._db.execute(
             f"""SELECT id >> 32, id & {LOW}, score FROM ({scored}) CROSS JOIN search_messages
             USING (id) WHERE {_IS_WANTED} ORDER BY score DESC, at DESC, id DESC""",
-            (*arguments, sought.since, sought.until),
+            (*arguments, terms.since, terms.until),
         )
         try:
             yield from dropwhile(lambda match: match.score > below, starmap(Match, cursor))
         finally:
             cursor.close(force=True)
 
-    def _in_order(self, scores: dict[int, float], sought: Sought) -> Iterator[Match]:
+    def _in_order(self, scores: dict[int, float], terms: SearchTerms) -> Iterator[Match]:
         query = f"SELECT id, at FROM search_messages WHERE id IN carray(?) AND {_IS_WANTED}"
-        rows = self._db.execute(query, (self._db.numbers(list(scores)), sought.since, sought.until))
+        rows = self._db.execute(query, (self._db.numbers(list(scores)), terms.since, terms.until))
         for score, _, number in sorted(((scores[n], at, n) for n, at in rows), reverse=True):
             yield Match(number >> 32, number & LOW, score)

@@ -16,14 +16,14 @@ from openclaw.store.sqlite.connection import SqliteDb, explained
 from openclaw.store.sqlite.schema import SET_APART, SET_APART_FLAGS
 
 _SERVING_WAL_PAGES = 3000
-_STEPS_BETWEEN_LOOKS = 500
+_STEPS_BETWEEN_CHECKS = 500
 _KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
 
 
 class SqliteSessions(SqlStore):
     _db: SqliteDb
-    _SCARCE: ClassVar = {SET_APART_FLAGS: ("sessions_set_apart", SET_APART)}
-    _is_hurried, _deadline = False, inf
+    _PARTIAL_INDEXES: ClassVar = {SET_APART_FLAGS: ("sessions_set_apart", SET_APART)}
+    _has_short_deadline, _deadline = False, inf
     _HAS_TEXT = "instr(lower(k.key || ' ' || CAST(e.json AS TEXT)), ?)"
 
     @contextmanager
@@ -32,14 +32,14 @@ class SqliteSessions(SqlStore):
             yield
             return
         with explained(self.path):
-            self._undisturbed("BEGIN")
+            self._without_deadline("BEGIN")
             try:
                 yield
             finally:
                 if self._db.in_transaction:
-                    self._undisturbed("COMMIT")
+                    self._without_deadline("COMMIT")
 
-    def _undisturbed(self, statement: str) -> None:
+    def _without_deadline(self, statement: str) -> None:
         """An interrupted COMMIT would leave the connection in its snapshot for good."""
         deadline, self._deadline = self._deadline, inf
         try:
@@ -47,7 +47,7 @@ class SqliteSessions(SqlStore):
         finally:
             self._deadline = deadline
 
-    def _look_at_the_time(self) -> bool:
+    def _check_deadline(self) -> bool:
         if monotonic() > self._deadline:
             raise SlowError
         return False
@@ -55,28 +55,30 @@ class SqliteSessions(SqlStore):
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
         self._deadline = monotonic() + seconds
-        self._is_hurried = seconds < limits.HURRY_SECONDS_MAX
+        self._has_short_deadline = seconds < limits.SHORT_DEADLINE_SECONDS
         # In a thread, each look waits for the GIL.
-        steps = _STEPS_BETWEEN_LOOKS * (1 if self._is_hurried else 200)
-        self._db.set_progress_handler(self._look_at_the_time, steps)
+        steps = _STEPS_BETWEEN_CHECKS * (1 if self._has_short_deadline else 200)
+        self._db.set_progress_handler(self._check_deadline, steps)
         try:
             yield
         finally:
-            self._is_hurried = False
+            self._has_short_deadline = False
             self._db.set_progress_handler(None)
 
-    def refuse_if_hurried(self) -> None:
+    def refuse_if_deadline_is_short(self) -> None:
         """Before a read that is known to be long, where starting it would be a waste."""
-        if self._is_hurried:
+        if self._has_short_deadline:
             raise SlowError
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._turn(), explained(self.path), self._db:
+        with self._write_lease(), explained(self.path), self._db:
             yield
 
-    def _turn(self) -> AbstractContextManager[None]:
-        return self.pace.turn() if self.pace and not self._db.in_transaction else nullcontext()
+    def _write_lease(self) -> AbstractContextManager[None]:
+        return (
+            self.pace.write_lease() if self.pace and not self._db.in_transaction else nullcontext()
+        )
 
     def _in_group(self) -> AbstractContextManager[None]:
         return explained(self.path)
@@ -84,7 +86,7 @@ class SqliteSessions(SqlStore):
     def claim(self, names: Sequence[str]) -> Collection[str]:
         return ()  # a transaction has the whole file
 
-    def serve(self) -> None:
+    def tune_for_small_commits(self) -> None:
         self._db.set_busy_timeout(0)
         # The same few pages change all the time, and a checkpoint writes each only once.
         self._db.wal_autocheckpoint(_SERVING_WAL_PAGES)

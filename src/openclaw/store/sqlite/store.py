@@ -9,7 +9,7 @@ import apsw
 from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.errors import StoreError
-from openclaw.store.packs.storage import FileRack, Rack
+from openclaw.store.packs.storage import FilePackStorage, PackStorage
 from openclaw.store.sqlite import connection
 from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.search_index import SqliteSearchIndex
@@ -27,8 +27,8 @@ class SqliteStore(SqliteSessions):
         super().__init__(db, path)
         self.search = SqliteSearchIndex(db, self)
 
-    def rack(self, location: Location) -> Rack:
-        return FileRack(location)
+    def storage(self, location: Location) -> PackStorage:
+        return FilePackStorage(location)
 
     def space(self) -> Space:
         free = self._db.pragma("freelist_count") * self._db.pragma("page_size")
@@ -39,7 +39,7 @@ class SqliteStore(SqliteSessions):
         space = self.space()
         return space.database_bytes + space.wal_bytes
 
-    def expect(self, rows: int) -> None:
+    def size_cache_for(self, rows: int) -> None:
         # Enough for the indexes that such a job touches at random.
         cache_bytes = min(max(2 * limits.MIB, 64 * rows), 48 * limits.MIB)
         self._db.pragma("cache_size", -cache_bytes // limits.KIB)
@@ -53,10 +53,10 @@ class SqliteStore(SqliteSessions):
             if not only_if_much and self._rewrite_if_nearly_empty(free):
                 free = 0
             for _ in range(0, free, step):
-                with self._turn():
+                with self._write_lease():
                     self._db.execute(f"PRAGMA incremental_vacuum({step})").fetchall()
             if not only_if_much:
-                with self._turn():
+                with self._write_lease():
                     self._checkpoint_unless_busy()
 
     def _rewrite_if_nearly_empty(self, free: int) -> bool:
@@ -77,7 +77,7 @@ class SqliteStore(SqliteSessions):
             self._db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
 
     def compact(self) -> bool:
-        with self._turn(), connection.explained(self.path):
+        with self._write_lease(), connection.explained(self.path):
             self.search.scrub()
             self._db.execute("VACUUM")
             is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
