@@ -12,6 +12,7 @@ from unittest import mock
 
 from openclaw import clock
 from openclaw.cli.main import run
+from openclaw.config.loading import standard_location
 from openclaw.store.chunks import zstd
 
 COMMAND = [sys.executable, "-m", "openclaw"]
@@ -98,6 +99,7 @@ class Site:
         self.state.mkdir(parents=True, exist_ok=True)
         self.sessions = self.state / "agents/main/sessions"
         self.database = self.state / "agents/main/agent/openclaw-agent.sqlite"
+        self.location = standard_location(str(self.state), "main")
         self.now = clock.now_ms()
         self.entries = {}
         self.lines = {}

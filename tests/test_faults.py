@@ -6,7 +6,8 @@ from itertools import count
 import pytest
 
 from openclaw.errors import StoreError
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.opening import open_at
+from tests import writing
 from tests.faults import Faults, injected
 from tests.support import IMPORT, MAIN, contents, files_holding, joined, message, transcript
 
@@ -51,8 +52,8 @@ def test_append(site, lasting):
 
     def append():
         try:
-            with open_store(str(site.database)) as store:
-                store.append(MAIN, [line])
+            with open_at(site.location) as store:
+                writing.append(store, MAIN, [line])
         except StoreError:
             return False
         return True

@@ -4,7 +4,8 @@ import signal
 import apsw
 import pytest
 
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.opening import open_at
+from tests import writing
 from tests.serving import eventually
 from tests.store.test_search import has, query, sentence, typed
 from tests.support import MAIN, contents, files_holding
@@ -54,7 +55,7 @@ def test_a_crash_in_mid_indexing_loses_and_repeats_nothing(site):
     site.imported()
 
     def progress():
-        with open_store(str(site.database)) as store:
+        with open_at(site.location) as store:
             return 40 - store.search.count_due()
 
     process = site.spawn("sessions", "search", "marker")
@@ -81,8 +82,8 @@ def test_filters_and_earlier_generations(site):
     group, other = site.add("irc:group:a", ["plum"]), site.add("main", ["plum"], agent="work")
     site.add("internal-session-effects:x", ["plum"])
     site.imported()
-    with open_store(str(site.database)) as store:
-        store.patch(MAIN, {"sessionId": "second"})
+    with open_at(site.location) as store:
+        writing.patch(store, MAIN, {"sessionId": "second"})
     assert keys(site, "plum") == [group, MAIN]
     assert keys(site, "plum", "--match", "*:GROUP:*") == [group]
     assert keys(site, "plum", "--agent", "work") == [other]

@@ -9,6 +9,7 @@ from _fastcore import flags, prune
 from _fastcore.keys import classify, normalize, split
 from openclaw.config import ids
 from openclaw.config.checking import check
+from openclaw.config.loading import standard_location
 from openclaw.config.quantities import parse_duration, parse_size
 from openclaw.config.upgrades import upgrade
 from openclaw.config.variables import Variables
@@ -21,6 +22,7 @@ from openclaw.sessions.send_policy import may_send
 from openclaw.store.packs import reasons
 from openclaw.store.sqlite.store import scratch_store
 from openclaw.store.types import Query
+from tests import writing
 from tests.conformance import shared
 from tests.support import encode
 
@@ -84,9 +86,9 @@ def pruned(given):
         prunes=not after_write or settings.session.maintenance.mode == "enforce",
         after_write=after_write,
     )
-    with scratch_store("") as store:
+    with scratch_store("", standard_location("/none", "main")) as store:
         for number, (key, fields) in enumerate(given["entries"].items()):
-            store.put(key, encode({"sessionId": f"s{number}", **fields}))
+            writing.put(store, key, encode({"sessionId": f"s{number}", **fields}))
         plan = make_plan(store, settings, request)
         actions = {row.key: plan.action(row.id) for row in store.rows(Query())}
     phases = {"dmScope": reasons.DM_SCOPE, "modelRun": reasons.MODEL_RUN}

@@ -9,9 +9,10 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from openclaw.store.opening import open_at
 from openclaw.store.postgres import schema as postgres_schema
 from openclaw.store.sqlite import schema
-from openclaw.store.sqlite.store import open_store
+from tests import writing
 from tests.postgres_server import running_postgres
 from tests.support import MAIN, Site, joined, message, transcript
 
@@ -27,10 +28,10 @@ def fill(site):
     site.write("orphan.jsonl", joined(transcript("orphan", ["alone"])))
     site.imported().ok("sessions", "purge", "--import-archive")
     shutil.rmtree(site.state / "session-sqlite-migration-runs")
-    with open_store(str(site.database)) as store:
-        store.patch(MAIN, {"sessionId": "second"})
-        store.append(MAIN, transcript("second", ["sealed " * 6000]))
-        store.append(MAIN, [message("hot", "in the tail", "second.0")])
+    with open_at(site.location) as store:
+        writing.patch(store, MAIN, {"sessionId": "second"})
+        writing.append(store, MAIN, transcript("second", ["sealed " * 6000]))
+        writing.append(store, MAIN, [message("hot", "in the tail", "second.0")])
     site.write("stray.jsonl", b"not JSON \xff", days_old=40)
     site.ok("sessions", "search", "sealed")
     site.cleanup()

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 import openclaw
 from openclaw.config.loading import standard_location
 from openclaw.store.opening import open_at
-from openclaw.store.packs.pack_store import PackStore
 from tests.model import running_model
 from tests.serving import eventually, serving
 
@@ -111,9 +110,9 @@ def key_for(command, state):
 
 def stored(location, key):
     """All that the store holds of a key."""
-    with open_at(location) as store, store.snapshot(), PackStore(store, location) as shelf:
+    with open_at(location) as store, store.snapshot(), store.packs:
         session, records = store.session(key), store.pack_index.of_key(key)
-        kept = session or (records and shelf.read(records[0]).session)
+        kept = session or (records and store.packs.read(records[0]).session)
         return {
             "is_live": bool(session),
             "packed": [(each.reason, each.removed_at) for each in records],
@@ -153,7 +152,6 @@ def check_turn_ended(command, after):
     [("rpc", True), ("cli", True), ("cli", False), ("library", True), ("library", False)],
 )
 @pytest.mark.parametrize("backend", ["sqlite", "postgres"])
-@pytest.mark.xfail(reason="the interfaces disagree", strict=False)
 def test_every_interface_keeps_the_same_rules(site, request, backend, interface, has_gateway):
     url = request.getfixturevalue("url") if backend == "postgres" else ""
     location = replace(standard_location(str(site.state), "main"), url=url)

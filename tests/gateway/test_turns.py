@@ -4,7 +4,7 @@ import openai
 import pytest
 
 from openclaw.client import gateway_lock
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.opening import open_at
 from tests.serving import READ, TOKEN, WRITE, dm, eventually
 from tests.support import DAY, files_holding, joined, transcript
 
@@ -330,7 +330,7 @@ def test_trajectories_expire_and_the_conversation_stays(start, site, model):
     client = start(**model.config()).connect()
     client.inbound("ann", "hi")
     for days_ahead, is_kept in ((-1, True), (1, False)):
-        with open_store(str(site.database)) as store:
+        with open_at(site.location) as store:
             store.trajectories.expire(site.now + days_ahead * DAY)
         assert ("session.ended" in site.ok("sessions", "tail").out) == is_kept
     assert client.history(ANN) == ["hi", "re: hi"]

@@ -231,7 +231,7 @@ def test_a_session_whose_turn_is_running_refuses_writes(site):
                 sessions.append("main", user("between"))
             with pytest.raises(openclaw.BusyError):
                 sessions.reset("main")
-            with pytest.raises(openclaw.BusyError):
+            with pytest.raises(openclaw.InvalidInputError, match="main session"):
                 sessions.delete("main")
             sessions.append("other", user("free"))
             model.go.set()

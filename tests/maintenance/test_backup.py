@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from openclaw.store.sqlite.store import open_store
+from openclaw.store.opening import open_at
+from tests import writing
 from tests.support import MAIN, Site, contents, encode, joined, message, transcript
 
 
@@ -38,11 +39,11 @@ def test_it_is_consistent_while_another_connection_writes(site, restored):
     started, stop = threading.Event(), threading.Event()
 
     def write():
-        with open_store(str(site.database)) as store:
+        with open_at(site.location) as store:
             for number in range(1, 100_000):
                 with store.transaction():
-                    store.append(MAIN, [message(f"m{number}", "x" * 2000)])
-                    store.patch(MAIN, {"inputTokens": number})
+                    writing.append(store, MAIN, [message(f"m{number}", "x" * 2000)])
+                    writing.patch(store, MAIN, {"inputTokens": number})
                 started.set()
                 if stop.is_set():
                     break

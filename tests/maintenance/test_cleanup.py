@@ -7,8 +7,9 @@ from openclaw.config import retention
 from openclaw.config.checking import check
 from openclaw.config.variables import Variables
 from openclaw.maintenance.plan import PlanRequest, make_plan
+from openclaw.store.opening import open_at
 from openclaw.store.packs import reasons
-from openclaw.store.sqlite.store import open_store
+from tests import writing
 from tests.support import DAY, MAIN, contents, entry, files_holding, joined, message, transcript
 
 UUID = "00000001-1111-4222-8333-444444444444"
@@ -100,7 +101,7 @@ def test_at_run_time_the_cap_waits_for_a_batch(store, rows, capped):
     settings, _ = check({"session": {"maintenance": {"maxEntries": 50}}}, Variables({}))
     with store.transaction():
         for number in range(rows):
-            store.put(f"agent:main:{number}", entry("s", number))
+            writing.put(store, f"agent:main:{number}", entry("s", number))
     plan = make_plan(store, settings, PlanRequest("main", 100, after_write=True))
     assert plan.counts[reasons.CAPPED] == capped
 
@@ -135,9 +136,9 @@ def test_a_key_still_finds_its_session_and_a_write_brings_it_back(site):
 def test_a_restore_under_a_live_key_is_an_earlier_generation(site):
     key = site.add("dm", days_old=40)
     site.imported().cleanup()
-    with open_store(str(site.database)) as store:
-        store.put(key, entry("new"))
-        store.append(key, [message("m", "today")])
+    with open_at(site.location) as store:
+        writing.put(store, key, entry("new"))
+        writing.append(store, key, [message("m", "today")])
     assert site.ok("sessions", "restore", key, "--json").json["restored"]["earlierGenerations"] == 1
     assert site.export(key) == [message("m", "today")]
     assert site.export(key, "--generation", 1) == site.lines[key]
@@ -197,10 +198,10 @@ def history(site):
     site.add("was-shelved", ["packed archive words"], archivedAt=1)
     site.imported().ok("sessions", "delete", "deleted", "was-shelved", "--yes")
     site.ok("sessions", "purge", "--import-archive")
-    with open_store(str(site.database)) as store:
+    with open_at(site.location) as store:
         for key in (MAIN, "agent:main:shelved"):
-            store.patch(key, {"sessionId": f"new-{key}", "updatedAt": site.now - DAY})
-        store.append(MAIN, [message("m", "current words")])
+            writing.patch(store, key, {"sessionId": f"new-{key}", "updatedAt": site.now - DAY})
+        writing.append(store, MAIN, [message("m", "current words")])
     for reason in ("reset", "bak"):
         site.write(f"x.jsonl.{reason}.{OLD_STAMP}", joined(transcript("x", [f"{reason} words"])))
     return site

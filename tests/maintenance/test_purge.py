@@ -4,7 +4,7 @@ import pytest
 
 from openclaw.store.chunks import compress
 from openclaw.store.opening import open_at
-from openclaw.store.sqlite.store import open_store
+from tests import writing
 from tests.support import MAIN, encode, files_holding, joined, message, transcript
 
 STAMP = "2026-01-05T10-00-00.000Z"
@@ -24,9 +24,9 @@ def test_the_text_is_in_no_file_afterwards(site, position, is_packed):
     site.write(f"old.jsonl.reset.{STAMP}.zst", compress(joined(transcript("old", ["secret"]))))
     site.imported()
     # A second connection keeps the WAL from being deleted.
-    with open_store(str(site.database)) as store:
+    with open_at(site.location) as store:
         for number in range(5):
-            store.append(key, [message(f"m{number}", "secret " * 2000)])
+            writing.append(store, key, [message(f"m{number}", "secret " * 2000)])
         site.cleanup()
         if not is_packed:
             site.ok("sessions", "restore", key)
@@ -96,7 +96,7 @@ def test_a_reader_that_keeps_the_old_pages_alive_is_named(site, location, monkey
     site.imported()
     monkeypatch.setattr("openclaw.limits.BUSY_WAIT_MS_MAX", 10)
     with open_at(location) as store, store.snapshot():
-        store.revision()
+        store.barrier()
         assert "a program is reading" in site.ok("sessions", "purge", key, "--yes").out
     site.run("sessions", "purge", key, "--yes")
     assert files_holding(site.state, "<gone>") == []

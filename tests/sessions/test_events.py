@@ -1,7 +1,9 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from openclaw.sessions.events import active_path, count_events
+from openclaw.sessions.jsontext import UNREADABLE
 from tests.support import encode, message
 
 ABSENT = object()
@@ -58,3 +60,11 @@ def test_only_the_end_is_read():
 def test_what_counts_as_a_message():
     block = b'{"type":"message"}\n{"role":"user"}\n{"message":{"role":"tool"}}\n{"role":"x"}\n{"type":[]}\n'
     assert count_events(block) == (5, 3)
+
+
+@pytest.mark.parametrize(
+    "line", [b"", b"[]", b"{", b"{}{}", b'{"a":"\xff"}', b'{"a":\n1}', b"{}\r"]
+)
+def test_an_event_must_be_one_line_of_json(line):
+    with pytest.raises(UNREADABLE):
+        count_events(message("m", "fine") + b"\n" + line + b"\n")

@@ -7,8 +7,10 @@ import pytest
 
 from _fastcore import flags
 from openclaw import limits
-from openclaw.errors import InvalidInputError, NotFoundError
+from openclaw.errors import NotFoundError
+from openclaw.store.opening import ensure_store, open_at
 from openclaw.store.types import Query
+from tests import writing
 from tests.support import entry, message, transcript
 
 A, B, C = (f"agent:main:{name}" for name in "abc")
@@ -20,20 +22,20 @@ def keys_of(store, query=None, limit=None):
 
 
 def remove(store, *keys):
-    return store.remove([store.get(key).id for key in keys], store.revision())
+    return store.remove([store.get(key).id for key in keys], store.barrier())
 
 
 def test_an_entry_keeps_unknown_fields_and_their_bytes(store):
     odd = b'"price":1.10,"zero":-0,"big":1e999,"cut":"\\ud83d","label":5'
-    store.put(A, entry("s")[:-1] + b"," + odd + b"}")
-    store.patch(A, {"status": "done"})
+    writing.put(store, A, entry("s")[:-1] + b"," + odd + b"}")
+    writing.patch(store, A, {"status": "done"})
     assert odd in store.session(A).entry.whole()
 
 
 def test_a_bulky_field_is_stored_once_and_goes_with_its_last_user(store):
-    store.put(A, entry("a", skillsSnapshot=SKILLS))
+    writing.put(store, A, entry("a", skillsSnapshot=SKILLS))
     once = store.usage(1).bulky_bytes
-    store.put(B, entry("b", skillsSnapshot=SKILLS))
+    writing.put(store, B, entry("b", skillsSnapshot=SKILLS))
     assert store.usage(1).bulky_bytes == once > 0
     assert len(store.get(A).entry) < 100
     remove(store, A)
@@ -44,7 +46,7 @@ def test_a_bulky_field_is_stored_once_and_goes_with_its_last_user(store):
 
 def test_rows_come_newest_first_then_by_key(store):
     for key, at in ((C, 5), (A, 1), (B, 5), ("agent:main:internal-session-effects:x", 9)):
-        store.put(key, entry(key, at))
+        writing.put(store, key, entry(key, at))
     visible = Query(without_flags=flags.HIDDEN)
     assert keys_of(store, visible) == [B, C, A]
     assert keys_of(store, visible, 1) == [B]
@@ -57,7 +59,7 @@ def test_key_batches_cover_every_row_once(store, monkeypatch):
     monkeypatch.setattr(limits, "SCAN_ROWS_MAX", 3)
     keys = [f"agent:main:{kind}:{n}" for n in range(7) for kind in ("cron", "hook")]
     for key in keys:
-        store.put(key, entry(key))
+        writing.put(store, key, entry(key))
 
     def found(**filters):
         return [key for _, batch in store.key_batches(**filters) for key in batch]
@@ -70,9 +72,9 @@ def test_key_batches_cover_every_row_once(store, monkeypatch):
 
 def test_events_survive_sealing_in_both_directions(store):
     lines = transcript("s", [f"{n} " * 400 for n in range(300)])
-    store.put(A, entry("s"))
+    writing.put(store, A, entry("s"))
     for start in range(0, len(lines), 7):
-        store.append(A, lines[start : start + 7])
+        writing.append(store, A, lines[start : start + 7])
     events = store.session(A).current.events
     assert list(events.lines()) == lines
     assert list(events.lines_backwards()) == lines[::-1]
@@ -81,9 +83,9 @@ def test_events_survive_sealing_in_both_directions(store):
 
 
 def test_another_session_id_starts_a_generation(store):
-    store.put(A, entry("old", 1))
-    store.append(A, [message("m", "before")])
-    store.patch(A, {"sessionId": "new", "updatedAt": 2})
+    writing.put(store, A, entry("old", 1))
+    writing.append(store, A, [message("m", "before")])
+    writing.patch(store, A, {"sessionId": "new", "updatedAt": 2})
     session = store.session(A)
     assert [(t.session_id, t.events.count()) for t in session.transcripts] == [
         ("old", 1),
@@ -96,11 +98,11 @@ def test_another_session_id_starts_a_generation(store):
 
 
 def test_a_shared_transcript_goes_with_its_last_user(store):
-    store.put(A, entry("s"))
+    writing.put(store, A, entry("s"))
     twin = store.session(A)
     twin.key = B
     store.put_sessions([twin])
-    store.append(A, [message("m", "both")])
+    writing.append(store, A, [message("m", "both")])
     remove(store, A)
     assert list(store.session(B).current.events.lines()) == [message("m", "both")]
     remove(store, B)
@@ -108,53 +110,38 @@ def test_a_shared_transcript_goes_with_its_last_user(store):
 
 
 def test_a_row_written_since_is_not_removed(store):
-    store.put(A, entry("a"))
-    store.put(B, entry("b"))
+    writing.put(store, A, entry("a"))
+    writing.put(store, B, entry("b"))
     columns = store.columns()
-    store.append(B, [message("m", "just now")])
+    writing.append(store, B, [message("m", "just now")])
     assert store.remove(columns.ids, columns.revision) == [columns.ids[0]]
     assert keys_of(store) == [B]
 
 
 def test_a_failure_inside_a_transaction_takes_only_itself_back(store):
     with store.transaction():
-        store.put(A, entry("a"))
+        writing.put(store, A, entry("a"))
         with pytest.raises(NotFoundError), store.transaction():
-            store.put(B, entry("b"))
-            store.append(C, [message("m", "nobody")])
+            writing.put(store, B, entry("b"))
+            raise NotFoundError
     assert keys_of(store) == [A]
 
 
-@pytest.mark.parametrize(
-    "line", [b"", b"[]", b"{", b"{}{}", b'{"a":"\xff"}', b'{"a":\n1}', b"{}\r"]
-)
-def test_an_event_must_be_one_line_of_json(store, line):
-    store.put(A, entry("a"))
-    with pytest.raises(InvalidInputError):
-        store.append(A, [message("m", "fine"), line])
-    assert store.session(A).current.events.count() == 0
+def test_a_new_generation_drops_only_the_named_bulky_fields(store):
+    writing.put(store, A, entry("old", skillsSnapshot=SKILLS, report="r" * 600))
+    writing.put(store, B, entry("b", report="r" * 600))
+    store.start_generation(store.head(A), "new", 5, ["report", "absent"])
+    session = store.session(A)
+    assert [field.name for field in session.entry.bulky] == ["skillsSnapshot"]
+    assert [(t.session_id, t.ended_at, t.is_archive) for t in session.earlier] == [("old", 5, True)]
+    assert json.loads(store.session(B).entry.whole())["report"] == "r" * 600
 
 
-@pytest.mark.parametrize(
-    ("key", "data"),
-    [(A, b"[]"), (A, b"{}"), (A, entry("a", "soon")), (A.upper(), entry("a")), ("", entry("a"))],
-)
-def test_a_bad_key_or_entry_is_refused(store, key, data):
-    with pytest.raises(InvalidInputError):
-        store.put(key, data)
-
-
-def test_limits_hold_at_their_edge(store, monkeypatch):
-    line = message("m", "x")
-    monkeypatch.setattr(limits, "EVENT_BYTES_MAX", len(line))
-    monkeypatch.setattr(limits, "ENTRY_BYTES_MAX", len(entry("a")))
-    longest = "k" * limits.KEY_CHARS_MAX
-    store.put(longest, entry("a"))
-    store.append(longest, [line])
-    for attempt in (
-        lambda: store.put(longest + "k", entry("a")),
-        lambda: store.put(A, entry("ab")),
-        lambda: store.append(longest, [message("m", "xy")]),
-    ):
-        with pytest.raises(InvalidInputError):
-            attempt()
+def test_a_gateway_is_live_until_its_connection_closes(location):
+    ensure_store(location)
+    with open_at(location) as other:
+        with open_at(location) as gateway:
+            assert not other.live_gateways()
+            gateway.register_gateway(0)
+            assert list(other.live_gateways()) == list(gateway.live_gateways()) == [0]
+        assert not other.live_gateways()

@@ -21,8 +21,10 @@ from openclaw import limits
 from openclaw.config.loading import standard_location
 from openclaw.engine.opening import for_writing
 from openclaw.maintenance import restoring
+from openclaw.store.packing import move_to_pack
 from openclaw.store.packs import reasons
 from openclaw.store.types import Query
+from tests import writing
 from tests.support import encode, message
 
 KEYS = st.sampled_from([f"agent:main:{rest}" for rest in ("a", "b", "会\0话", "it's", "group:1")])
@@ -58,22 +60,21 @@ class StoreMachine(RuleBasedStateMachine):
     @rule()
     def reopen(self):
         self.connection.close()
-        self.shelf = self.connection.enter_context(for_writing(self.location, fail))
-        self.store = self.shelf.store
+        self.store = self.connection.enter_context(for_writing(self.location, fail))
 
     @rule(key=KEYS, fields=FIELDS, at=st.integers(0, 3), resets=st.booleans())
     def put(self, key, fields, at, resets):
         old, generations = self.live.get(key, (None, {}))
         session_id = old["sessionId"] if old and not resets else f"s{next(self.numbers)}"
         entry = {"sessionId": session_id, "updatedAt": at, **fields}
-        self.store.put(key, encode(entry))
+        writing.put(self.store, key, encode(entry))
         self.live[key] = entry, {session_id: []} | generations
 
     @precondition(lambda self: self.live)
     @rule(data=st.data(), fields=FIELDS)
     def patch(self, data, fields):
         key = data.draw(st.sampled_from(sorted(self.live)))
-        self.store.patch(key, {"label": None, **fields})
+        writing.patch(self.store, key, {"label": None, **fields})
         self.live[key][0].pop("label", None)
         self.live[key][0].update(fields)
 
@@ -82,16 +83,16 @@ class StoreMachine(RuleBasedStateMachine):
     def append(self, data, texts):
         key = data.draw(st.sampled_from(sorted(self.live)))
         lines = [message(f"m{next(self.numbers)}", text) for text in texts]
-        self.store.append(key, lines)
+        writing.append(self.store, key, lines)
         entry, generations = self.live[key]
         generations[entry["sessionId"]] += lines
 
     @rule(keys=st.sets(KEYS))
-    def move_to_pack(self, keys):
+    def pack(self, keys):
         keys = sorted(keys & self.live.keys())
         ids, now = sorted(self.store.get(key).id for key in keys), next(self.numbers)
-        self.shelf.move_to_pack(
-            ids, lambda _: reasons.STALE, revision=self.store.revision(), now=now
+        move_to_pack(
+            self.store, ids, lambda _: reasons.STALE, revision=self.store.barrier(), now=now
         )
         self.packed += [(key, now, self.live.pop(key)) for key in keys]
 
@@ -102,12 +103,12 @@ class StoreMachine(RuleBasedStateMachine):
             data.draw(st.integers(0, len(self.packed) - 1))
         )
         records = [each for each in self.store.pack_index.of_key(key) if each.removed_at == at]
-        restoring.restore(self.shelf, records, restoring.Restored())
+        restoring.restore(self.store, records, restoring.Restored())
         self.live.setdefault(key, (entry, {}))[1].update(generations)
 
     @rule()
     def merge_packs(self):
-        self.shelf.rewrite(self.store.pack_index.packs())
+        self.store.packs.rewrite(self.store.pack_index.packs())
 
     @rule()
     def compact(self):
@@ -120,7 +121,9 @@ class StoreMachine(RuleBasedStateMachine):
         assert self.store.count(Query()) == len(order)
         assert {key: self.described(self.store.session(key)) for key in order} == self.live
         records = self.store.pack_index.newest_first()
-        found = [(r.key, r.removed_at, self.described(self.shelf.read(r).session)) for r in records]
+        found = [
+            (r.key, r.removed_at, self.described(self.store.packs.read(r).session)) for r in records
+        ]
         assert sorted(found, key=lambda each: each[:2]) == sorted(
             self.packed, key=lambda each: each[:2]
         )

@@ -2,7 +2,9 @@ import json
 
 from openclaw.engine.opening import for_writing
 from openclaw.store.chunks import zstd
+from openclaw.store.packing import move_to_pack
 from openclaw.store.packs import reasons
+from tests import writing
 from tests.support import MAIN, message
 
 
@@ -37,15 +39,16 @@ def test_small_packs_are_merged(site):
 
 def test_a_row_written_while_it_is_packed_stays(site, location):
     busy, idle = site.add("hook:busy"), site.add("hook:idle")
-    with for_writing(site.imported() and location, print) as shelf:
-        store, late = shelf.store, [[message("late", "hello")]]
+    with for_writing(site.imported() and location, print) as store:
+        late = [[message("late", "hello")]]
         columns = store.columns()
-        stayed = shelf.move_to_pack(
+        stayed = move_to_pack(
+            store,
             columns.ids,
             lambda _: reasons.STALE,
             revision=columns.revision,
             now=1,
-            advance=lambda _: store.append(busy, late.pop() if late else []),
+            advance=lambda _: writing.append(store, busy, late.pop() if late else []),
         )
         assert stayed == [store.get(busy).id]
     assert [each["key"] for each in site.removed()] == [idle]

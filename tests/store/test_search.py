@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from openclaw.config.loading import standard_location
 from openclaw.errors import SlowError
 from openclaw.sessions.queries import phrases_of
 from openclaw.store.opening import open_at
@@ -15,6 +16,7 @@ from openclaw.store.search import indexing
 from openclaw.store.search.searching import SearchRequest, search
 from openclaw.store.sqlite.store import memory_store
 from openclaw.store.types import SearchTerms
+from tests import writing
 from tests.support import MAIN, encode, entry, message, transcript
 
 WORDS = ["walnut", "nut", "café", "किताब", "कि", "كتاب", "مكتبة", "Größe", "or", "near"]
@@ -68,15 +70,15 @@ def test_search_agrees_with_a_scan_through_appends_resets_and_removals(store, se
     for step in range(150):
         key, action = f"agent:main:s{rng.randrange(6)}", rng.random()
         if key not in said or action < 0.06:
-            store.put(key, entry(f"id{step}"))
+            writing.put(store, key, entry(f"id{step}"))
             said.setdefault(key, {})
         elif action < 0.1:
-            store.remove([store.get(key).id], store.revision())
+            store.remove([store.get(key).id], store.barrier())
             del said[key]
         elif action < 0.7:
             padding = " padding" * rng.choice([0, 0, 3000])
             new = {f"{step}.{n}": sentence(rng) + padding for n in range(rng.randint(1, 4))}
-            store.append(key, [message(name, text, "") for name, text in new.items()])
+            writing.append(store, key, [message(name, text, "") for name, text in new.items()])
             said[key] |= new
         elif action < 0.8:
             indexing.small_step(store)
@@ -100,8 +102,9 @@ def test_only_what_people_and_the_assistant_said_is_covered(store):
         )
 
     blocks = [{"type": "thinking", "thinking": "plum"}, {"type": "toolCall", "name": "plum"}]
-    store.put(MAIN, entry("one"))
-    store.append(
+    writing.put(store, MAIN, entry("one"))
+    writing.append(
+        store,
         MAIN,
         [
             event("plain", "user", "a plum \ud83d"),
@@ -117,29 +120,29 @@ def test_only_what_people_and_the_assistant_said_is_covered(store):
 
 
 def test_an_abandoned_branch_is_left_out_until_it_is_taken_up_again(store):
-    store.put(MAIN, entry("s"))
-    store.append(MAIN, transcript("s", ["fig root", "fig first"]))
+    writing.put(store, MAIN, entry("s"))
+    writing.append(store, MAIN, transcript("s", ["fig root", "fig first"]))
     assert len(ids(store, "fig")) == 2
-    store.append(MAIN, [message("second", "fig second", "s.0")])
+    writing.append(store, MAIN, [message("second", "fig second", "s.0")])
     assert sorted(ids(store, "fig")) == ["s.0", "second"]
-    store.append(MAIN, [encode({"type": "leaf", "id": "l", "targetId": "s.1"})])
+    writing.append(store, MAIN, [encode({"type": "leaf", "id": "l", "targetId": "s.1"})])
     assert sorted(ids(store, "fig")) == ["s.0", "s.1"]
-    store.append(MAIN, [encode({"type": "reset", "id": "r", "parentId": None})])
+    writing.append(store, MAIN, [encode({"type": "reset", "id": "r", "parentId": None})])
     assert {"s.0", "s.1"} <= set(ids(store, "fig"))
 
 
 def test_going_back_past_the_first_message_abandons_it(store):
-    store.put(MAIN, entry("s"))
+    writing.put(store, MAIN, entry("s"))
     back = encode({"type": "leaf", "id": "l", "targetId": None})
-    store.append(MAIN, [*transcript("s", ["fig"]), back])
+    writing.append(store, MAIN, [*transcript("s", ["fig"]), back])
     assert ids(store, "fig") == []
-    store.append(MAIN, [message("new", "fig")])
+    writing.append(store, MAIN, [message("new", "fig")])
     assert ids(store, "fig") == ["new"]
 
 
 def test_the_snippet_of_a_huge_message_shows_the_match(store):
-    store.put(MAIN, entry("s"))
-    store.append(MAIN, transcript("s", ["hay " * 16_383 + "a needle" + " hay" * 50_000]))
+    writing.put(store, MAIN, entry("s"))
+    writing.append(store, MAIN, transcript("s", ["hay " * 16_383 + "a needle" + " hay" * 50_000]))
     indexing.catch_up(store)
     (hit,) = hits(store, '"a needle"')
     assert [hit.snippet[start:stop] for start, stop in hit.highlights] == ["a needle"]
@@ -150,10 +153,12 @@ def test_hits_come_by_relevance_then_by_time_and_can_be_bounded_in_time(store):
         body = {"role": "user", "content": text, "timestamp": at}
         return encode({"type": "message", "id": name, "message": body})
 
-    store.put(MAIN, entry("s"))
+    writing.put(store, MAIN, entry("s"))
     long, others = "kiwi " + "and so on " * 30, [said(f"o{n}", "other", 1) for n in range(9)]
-    store.append(
-        MAIN, [said("new", "kiwi", 30), said("old", "kiwi", 10), said("long", long, 20), *others]
+    writing.append(
+        store,
+        MAIN,
+        [said("new", "kiwi", 30), said("old", "kiwi", 10), said("long", long, 20), *others],
     )
     assert ids(store, "kiwi") == ["new", "old", "long"]
     assert ids(store, "kiwi", since=11, until=29) == ["long"]
@@ -172,8 +177,9 @@ def test_a_common_word_s_hits_come_in_the_same_order(store):
     bodies = (
         {"role": "user", "content": "kiwi" + " x" * size, "timestamp": at} for size, at, _ in said
     )
-    store.put(MAIN, entry("s"))
-    store.append(
+    writing.put(store, MAIN, entry("s"))
+    writing.append(
+        store,
         MAIN,
         [
             encode({"type": "message", "id": str(n), "message": body})
@@ -185,8 +191,8 @@ def test_a_common_word_s_hits_come_in_the_same_order(store):
 
 
 def test_an_index_that_is_behind_says_so(store):
-    store.put(MAIN, entry("s"))
-    store.append(MAIN, transcript("s", ["lime " * 20_000]))
+    writing.put(store, MAIN, entry("s"))
+    writing.append(store, MAIN, transcript("s", ["lime " * 20_000]))
     asked = SearchRequest(SearchTerms(phrases_of("lime")), 5, lambda _: True)
     indexing.small_step(store)
     assert (search(store, asked).results, search(store, asked).indexing) == ([], True)
@@ -195,30 +201,30 @@ def test_an_index_that_is_behind_says_so(store):
 
 
 def test_a_read_that_runs_out_of_time_leaves_the_store_usable(store):
-    store.put(MAIN, entry("s"))
-    store.append(MAIN, transcript("s", ["lime"] * 3000))
+    writing.put(store, MAIN, entry("s"))
+    writing.append(store, MAIN, transcript("s", ["lime"] * 3000))
     indexing.catch_up(store)
     with pytest.raises(SlowError), store.within(0):
         hits(store, "lime")
     assert len(hits(store, "lime", 5)) == 5
-    store.append(MAIN, [message("more", "lime", "s.2999")])
+    writing.append(store, MAIN, [message("more", "lime", "s.2999")])
 
 
 def test_no_read_that_runs_out_of_time_leaves_its_snapshot_open(store, anywhere):
     with open_at(anywhere) as other:
         for number in range(600):
             with suppress(SlowError), store.within(0), store.snapshot():
-                store.revision()
+                store.columns()
             if number % 100 == 99:
-                other.update([])
-                assert store.revision() == other.revision()
+                other.probe()
+                assert store.columns().revision == other.columns().revision
 
 
 def test_lines_are_found_by_position(store):
-    store.put(MAIN, entry("s"))
+    writing.put(store, MAIN, entry("s"))
     lines = transcript("s", [f"{n} " * 900 for n in range(200)])
     for start in range(0, len(lines), 3):
-        store.append(MAIN, lines[start : start + 3])
+        writing.append(store, MAIN, lines[start : start + 3])
     with store.snapshot():
         events = store.head(MAIN).events
         for position in range(len(lines) + 2):
@@ -237,9 +243,10 @@ def test_lines_are_found_by_position(store):
 )
 def test_a_query_is_text(pieces):
     text = "start " + "".join(pieces)
-    with memory_store() as store:
-        store.put(MAIN, entry("s"))
-        store.append(
+    with memory_store(standard_location("/none", "main")) as store:
+        writing.put(store, MAIN, entry("s"))
+        writing.append(
+            store,
             MAIN,
             [
                 json.dumps(
@@ -252,6 +259,6 @@ def test_a_query_is_text(pieces):
 
 def test_the_longest_query_works(store):
     text = " ".join(chr(0x4E00 + n) for n in range(2048))
-    store.put(MAIN, entry("s"))
-    store.append(MAIN, transcript("s", [text]))
+    writing.put(store, MAIN, entry("s"))
+    writing.append(store, MAIN, transcript("s", [text]))
     assert ids(store, text) == ["s.0"]

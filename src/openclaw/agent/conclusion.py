@@ -1,30 +1,25 @@
 """The commit that ends a run: store it, pass on its reply, and let in the next message."""
 
-from collections.abc import Collection
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from _fastcore.keys import split
 from openclaw.agent.context.reading import UNANSWERED
 from openclaw.agent.run import Run
 from openclaw.agent.turn import Turn
 from openclaw.engine import messages, queue
 from openclaw.engine.batch import WriteBatch
-from openclaw.engine.conversation import may_reply, queue_notice
+from openclaw.engine.delivery import may_reply
 from openclaw.engine.draft import SessionDraft
-from openclaw.engine.notifications import RunEnded, RunReady, SessionChanged, StopRun
-from openclaw.engine.rules import Rules
+from openclaw.engine.notifications import RunEnded, RunReady, SessionChanged
 from openclaw.engine.run_requests import RunRequest, RunResult, decode_result
 from openclaw.store.chunks import Chunk
 
-CUT_SHORT = "the gateway stopped before it had answered: send that again"
 _STATUS = {"ok": "done", "error": "failed", "aborted": "killed"}
 
 
 def finish_run(
-    rules: Rules,
     turn: Turn,
     due: RunReady,
     found: RunResult,
@@ -38,7 +33,7 @@ def finish_run(
         _store_turn(draft, turn, result)
         if result.status == "ok" and due.notices:
             _drop_notices(batch.find(run.request.watched or run.key), due.notices)
-        _deliver(batch, rules, draft, run, result)
+        _deliver(batch, draft, run, result)
         batch.notifications.append(SessionChanged(draft.row(), "end", run.id))
         if run.request.receipt:
             receipt = msgspec.json.encode(replace(result, message=None))
@@ -53,7 +48,7 @@ def finish_run(
             batch.add_receipt(digest, run.key, msgspec.json.encode(replace(shared, message=None)))
     batch.notifications.append(RunEnded(run.key, run.id, result))
     if draft:
-        queue.start_next(batch, draft, rules.turns.messages.queue)
+        queue.start_next(batch, draft)
 
 
 def _stored_already(batch: WriteBatch, run: Run) -> RunResult | None:
@@ -63,41 +58,10 @@ def _stored_already(batch: WriteBatch, run: Run) -> RunResult | None:
     return result if result and result.ended_at else None
 
 
-def end_lost_run(
-    rules: Rules, batch: WriteBatch, draft: SessionDraft, alive: Collection[int] = ()
-) -> None:
-    """After a crash. Whoever was waiting in a chat is told, unless their gateway is `alive`."""
-    lost = [each for each in batch.waiting(draft) if each.gateway_id not in alive]
-    waiting = (each.route for each in lost if each.awaits_answer)
-    for route in dict.fromkeys([draft.entry.awaited_route, *waiting]):
-        if route and may_reply(rules, draft, route.channel):
-            batch.post(draft.key, messages.outbox_body(draft.key, f"⚠️ {CUT_SHORT}", route))
-    if active := draft.entry.active_run:
-        result = RunResult(status="aborted", session_id=draft.entry.session_id, ended_at=batch.now)
-        batch.notifications += (
-            StopRun(draft.key, active.id),
-            RunEnded(draft.key, active.id, result),
-        )
-    for request in lost:
-        queue.stop(batch, draft, request.run_id)
-    queue.mark_killed(draft)
-    _tell_parent(batch, draft)
-    batch.notifications.append(SessionChanged(draft.row(), "patch"))
-    queue.start_next(batch, draft, rules.turns.messages.queue)
-
-
 def _drop_notices(draft: SessionDraft | None, told: tuple[str, ...]) -> None:
     if draft:
         left = [each for each in draft.entry.pending_notices if each not in told]
         draft.change(pendingNotices=left or None)
-
-
-def _tell_parent(batch: WriteBatch, child: SessionDraft) -> None:
-    """Or its model would wait for the result for ever. Another agent's store is out of reach."""
-    key = child.entry.spawned_by
-    parent = batch.find(key) if key and split(key)[0] == split(child.key)[0] else None
-    if parent and not parent.is_archived:
-        queue_notice(parent, f"Sub-agent {child.key} was cut short, and will not report back.")
 
 
 def _words(request: RunRequest, result: RunResult) -> str:
@@ -110,12 +74,10 @@ def _words(request: RunRequest, result: RunResult) -> str:
     return f"⚠️ {result.error if may_hear else 'The model could not answer. Try again later.'}"
 
 
-def _deliver(
-    batch: WriteBatch, rules: Rules, draft: SessionDraft, run: Run, result: RunResult
-) -> None:
+def _deliver(batch: WriteBatch, draft: SessionDraft, run: Run, result: RunResult) -> None:
     """To a bridge's request if that is still there; else to the outbox."""
     text, route = _words(run.request, result), run.request.route
-    if not (text and route and may_reply(rules, draft, route.channel)):
+    if not (text and route and may_reply(batch.rules, draft, route.channel)):
         return
     result.is_delivered = True
     if run.request.is_awaited and (not run.waiters or any(is_there() for is_there in run.waiters)):

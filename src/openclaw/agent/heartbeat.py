@@ -1,7 +1,7 @@
 """A turn that nobody asked for, in a session of its own beside the one that it looks after."""
 
 from openclaw.config.turns import Heartbeat
-from openclaw.engine import conversation, privacy, queue
+from openclaw.engine import commands, delivery, queue
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.rules import Rules
@@ -18,17 +18,18 @@ def checklist(rules: Rules, agent_id: str) -> str:
     return text if any(line.strip(" -*[]") and line[0] != "#" for line in text.splitlines()) else ""
 
 
-def submit_heartbeat(batch: WriteBatch, rules: Rules, key: str, agent_id: str) -> None:
-    settings, watched = rules.heartbeat(agent_id), batch.find(key)
+def submit_heartbeat(batch: WriteBatch, key: str, agent_id: str) -> None:
+    rules = batch.rules
+    settings, watched = rules.heartbeat(agent_id), batch.peek(key)
     route, tasks = _route(settings, watched), checklist(rules, agent_id)
     # With nobody to tell, notices wait for the session's own next turn.
     has_notices = bool(route and watched and watched.entry.pending_notices)
     if not (rules.turns.models.providers and (has_notices or tasks or settings.prompt)):
         return
-    own, _ = conversation.open_as_is(batch, f"{key}:heartbeat")
-    if queue.is_running(own) and (batch.waiting(own) or not has_notices):
+    own, _ = commands.open_session(batch, f"{key}:heartbeat")
+    if own.is_running and (batch.waiting(own) or not has_notices):
         return
-    is_private = privacy.is_private(rules, watched or own, route)
+    is_private = delivery.is_private(rules, watched or own, route)
     # The checklist is the owner's, like the memory.
     is_for_it = is_private or bool(settings.to)
     request = RunRequest(
@@ -42,7 +43,7 @@ def submit_heartbeat(batch: WriteBatch, rules: Rules, key: str, agent_id: str) -
         route=route,
         watched=key if route else "",
     )
-    queue.submit(batch, own, request, rules.turns.messages.queue)
+    queue.submit(batch, own, request)
 
 
 def _route(settings: Heartbeat, watched: SessionDraft | None) -> Route | None:
@@ -50,5 +51,5 @@ def _route(settings: Heartbeat, watched: SessionDraft | None) -> Route | None:
         return None
     if settings.to and settings.target != "last":
         return Route(settings.target, settings.to, settings.account_id or None)
-    last = conversation.last_route(watched)
+    last = delivery.last_route(watched)
     return last if last and settings.target in ("last", last.channel) else None

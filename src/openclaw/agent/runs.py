@@ -9,11 +9,11 @@ from functools import partial
 
 from openclaw import clock, limits
 from openclaw.agent.audit import Audit
-from openclaw.agent.conclusion import CUT_SHORT, finish_run
+from openclaw.agent.conclusion import finish_run
+from openclaw.agent.host import Host
 from openclaw.agent.model.errors import ContextOverflowError
 from openclaw.agent.model.provider import Provider
 from openclaw.agent.run import Run
-from openclaw.agent.tools.context import Host
 from openclaw.agent.tools.sending import report_back
 from openclaw.agent.turn import Turn
 from openclaw.engine import messages
@@ -26,6 +26,7 @@ from openclaw.engine.notifications import (
     StopChildren,
     StopRun,
 )
+from openclaw.engine.queue import CUT_SHORT
 from openclaw.engine.run_requests import RunResult
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, OpenClawError
@@ -164,7 +165,7 @@ class Runs:
                 "trace.artifacts", finalStatus=status, assistantTexts=[result.text]
             )
             turn.trajectory.note("session.ended", status=status)
-        job = partial(finish_run, self._host.rules, turn, due, result, turn.trajectory.take())
+        job = partial(finish_run, turn, due, result, turn.trajectory.take())
         while True:
             try:
                 await run.writer.write(job, run.key)

@@ -19,7 +19,7 @@ async def index_a_little(writer: StoreWriter) -> bool:
     for _ in range(_STEPS_MAX):
         if store is None or not store.search.is_behind():
             return True
-        if writer.location.url:  # there the index has transactions of its own
+        if store.search.has_own_transactions:
             await writer.read_in_thread(indexing.small_step)
         else:
             await writer.write(lambda batch: indexing.small_step(batch.store))

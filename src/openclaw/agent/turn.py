@@ -7,17 +7,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.agent.context import compaction, prompt
 from openclaw.agent.context.reading import REASONING, ModelContext, item_of, read_context
 from openclaw.agent.context.recall import recalled
+from openclaw.agent.host import Host
 from openclaw.agent.model.completion import Completion
 from openclaw.agent.model.errors import ContextOverflowError, ModelError
 from openclaw.agent.model.provider import Endpoint, Provider
 from openclaw.agent.run import Run
 from openclaw.agent.tools import calling
-from openclaw.agent.tools.context import Host, ToolContext
+from openclaw.agent.tools.context import ToolContext
 from openclaw.agent.trajectory import Trajectory
 from openclaw.engine import messages
 from openclaw.engine.batch import WriteBatch
@@ -58,7 +58,7 @@ class Turn:
         if not (draft and draft.entry.session_id == self.session_id):
             return None
         own = ActiveRun(batch.gateway_id, self.run.id) if batch.gateway_id else None
-        return draft if draft.flags & flags.RUNNING and draft.entry.active_run == own else None
+        return draft if draft.is_running and draft.entry.active_run == own else None
 
     def _load(self) -> None:
         store, request, models = self.run.writer.reader(), self._request, self._rules.models

@@ -28,15 +28,14 @@ class ProgressBar(ExitStack):
             )
             self._bar = self.enter_context(bar)
 
-    def start_watching(self, label: str) -> None:
-        self.start(label, _STEPS - 1)  # so few that each step is drawn
-
     def advance(self, steps: int) -> None:
         if self._bar:
             self._bar.update(steps)
 
-    def reach(self, done: int, total: int) -> None:
+    def reach(self, label: str, done: int, total: int) -> None:
         """For work that is watched from outside, whose total may be unknown or change."""
+        if not self._bar:
+            self.start(label, _STEPS - 1)  # With so few steps, each one is drawn.
         if self._bar and total:
             self._bar.update(max(0, self._bar.length * done // total - self._bar.pos))
 

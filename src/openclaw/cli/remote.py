@@ -6,18 +6,17 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-import msgspec
 
 from openclaw.cli import terminal
 from openclaw.cli.options import Command, Count
 from openclaw.cli.progress import ProgressBar
-from openclaw.client import discovery
 from openclaw.client.credentials import Secret
 from openclaw.client.discovery import ConnectionOptions, GatewayAddress
+from openclaw.client.jobs import run_job
 from openclaw.client.protocol import ProtocolError
 from openclaw.config.loading import Config
 from openclaw.maintenance import cleanup
-from openclaw.maintenance.jobs import CleanupJob, JobContext, PurgeJob, RestoreJob
+from openclaw.maintenance.jobs import JobContext, PublicJob
 
 if TYPE_CHECKING:
     from openclaw.client.connection import Connection
@@ -56,38 +55,22 @@ def _job_steps(gateway: "Connection") -> tuple[int, int]:
     return steps.get("done", 0), steps.get("total", 0)
 
 
-def hand_over(
-    address: GatewayAddress,
-    operation: object,
+def perform(
+    config: Config,
+    job: PublicJob,
     result: type[T],
     label: str,
     steps: Callable[["Connection"], tuple[int, int]] = _job_steps,
+    here: Callable[[cleanup.ProgressCallbacks], T] | None = None,
 ) -> T:
-    """`steps` says how many are done, and of how many."""
-    with connect(address) as gateway, ProgressBar() as bar:
-        bar.start_watching(label)
-
-        def poll() -> None:
-            # A gateway of 0.1.0 has no such method, and one that is stopping refuses it.
-            with suppress(ProtocolError):
-                if bar.is_seen:
-                    bar.reach(*steps(gateway))
-
-        return msgspec.convert(gateway.call_watching("sessions.maintain", operation, poll), result)
-
-
-def perform_here(
-    config: Config, operation: CleanupJob | RestoreJob | PurgeJob, result: type[T], label: str
-) -> T:
+    """`run_job` with a progress bar. `steps` says how many a gateway has done, and of how many."""
     with ProgressBar() as bar:
+
+        def poll(gateway: "Connection") -> None:
+            with suppress(ProtocolError):  # A gateway that is stopping refuses the question.
+                if bar.is_seen:
+                    bar.reach(label, *steps(gateway))
+
         progress = cleanup.ProgressCallbacks(partial(bar.start, label), bar.advance)
-        done = operation.perform(JobContext(config.settings, terminal.warn, progress))
-    assert isinstance(done, result)
-    return done
-
-
-def perform(config: Config, operation: RestoreJob | PurgeJob, result: type[T], label: str) -> T:
-    """In the gateway that serves the stores, or else here."""
-    if address := discovery.local_gateway_serving(config, operation.locations()):
-        return hand_over(address, operation, result, label)
-    return perform_here(config, operation, result, label)
+        context = JobContext(config, terminal.warn, progress)
+        return run_job(job, context, result, poll=poll, here=here and partial(here, progress))

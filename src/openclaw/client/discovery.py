@@ -10,10 +10,9 @@ from openclaw.client.credentials import Secret, configured_secret
 from openclaw.config.gateway import gateway_settings, port_of, reveal
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.engine import opening
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.migrate import node_state
-from openclaw.store.locating import locate
+from openclaw.store.locating import is_blank, locate
 
 
 class GatewayAddress(Struct, frozen=True):
@@ -84,7 +83,7 @@ def gateway_serving(
     is_configured = location in config.configured_locations()
     if is_configured and (ours := _local(config.paths.state, options)):
         return ours
-    if location.url or config.location(location.agent_id).url:
+    if not (location.is_in_files and config.location(location.agent_id).is_in_files):
         return None  # a gateway on this directory serves the configured store, and no other
     if location.state and (ours := _local(location.state, options)):
         return ours
@@ -96,7 +95,7 @@ def gateway_serving(
             f"ws://127.0.0.1:{node.port or port_of(config, gateway_settings(config))}",
             options,
         )
-    is_only_a_client = _named_url(config) and all(map(opening.is_blank, locations))
+    is_only_a_client = _named_url(config) and all(map(is_blank, locations))
     return configured_gateway(config, options) if is_only_a_client else None
 
 

@@ -46,7 +46,7 @@ def acquire(state: str) -> Iterator[GatewayLock]:
         open(f"{state}/tmp/gateway.claim", "ab", opener=files.private) as claim,
         open(_lock_path(state), "wb", opener=_without_emptying) as lock,
     ):
-        if not _try_lock(claim.fileno(), fcntl.LOCK_EX):
+        if not files.try_lock(claim.fileno(), fcntl.LOCK_EX):
             raise OpenClawError(f"another gateway runs on {state}: stop it, or use --profile")
         ownership = GatewayLock(state, lock.fileno())
         ownership.announce()
@@ -59,19 +59,11 @@ def _without_emptying(path: str, flags: int) -> int:
     return files.private(path, flags & ~os.O_TRUNC)
 
 
-def _try_lock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def find(state: str) -> GatewayRecord | None:
     """The gateway that runs on this very directory."""
     try:
         with open(_lock_path(state), "rb") as file:
-            if _try_lock(file.fileno(), fcntl.LOCK_SH):
+            if files.try_lock(file.fileno(), fcntl.LOCK_SH):
                 return None
             presence = msgspec.json.decode(file.read(), type=GatewayRecord)
     except (FileNotFoundError, NotADirectoryError):

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from openclaw import errors
 from openclaw.errors import (
     ConfigError,
     InvalidInputError,
@@ -53,6 +54,12 @@ class ProtocolError(OpenClawError):
         super().__init__(failure.message)
         self.failure, self.payload = failure, payload
 
+    def original(self) -> OpenClawError:
+        """The error that a job raised in the gateway's job process."""
+        usual = errors.StoreError if self.failure.code == "UNAVAILABLE" else InvalidInputError
+        name = (self.failure.details or {}).get("errorType", "")
+        return getattr(errors, name, usual)(str(self))
+
 
 def unavailable(message: str, retry_after_ms: int = 1000) -> ProtocolError:
     return ProtocolError(Failure("UNAVAILABLE", message, None, True, retry_after_ms))
@@ -89,6 +96,12 @@ def failure_of(error: BaseException) -> Failure:
         return unavailable(str(error)).failure
     log_unexpected(_log, error)
     return Failure("UNAVAILABLE", "the gateway failed on this request: see its log")
+
+
+def failure_of_job(error: BaseException) -> Failure:
+    failure = failure_of(error)
+    failure.details = {**(failure.details or {}), "errorType": type(error).__name__}
+    return failure
 
 
 def success(request_id: str, payload: Any) -> bytes:

@@ -39,11 +39,6 @@ class Config(Struct, frozen=True):
             return standard_location(self.paths.state, agent_id)
         return self.location_at(template, agent_id)
 
-    @property
-    def store_url(self) -> str:
-        """Empty unless the sessions are in PostgreSQL."""
-        return self.location(self.settings.default_agent).url
-
     def location_at(self, selector: str, agent_id: str) -> Location:
         if re.search(r"://|\b(host|dbname|password)=", selector):
             without_secrets(selector)
@@ -72,7 +67,7 @@ class Config(Struct, frozen=True):
         """Those of configured agents, then those that are only found on disk."""
         folders = files.scan(f"{self.paths.state}/agents")
         names = sorted(folder.name for folder in folders if folder.is_dir(follow_symlinks=False))
-        url = self.store_url
+        url = self.location(self.settings.default_agent).url
         found = [replace(standard_location(self.paths.state, name), url=url) for name in names]
         return _distinct(self.configured_locations() + list(filter(_stays_inside, found)))
 

@@ -91,6 +91,16 @@ class Location(Struct, frozen=True):
         return cls(agent_id, selector, f"{stem}.sqlite", False)
 
     @property
+    def is_in_files(self) -> bool:
+        """Whether the store is files on this machine, which can be copied, moved and measured."""
+        return not self.url
+
+    def is_same_store(self, other: "Location") -> bool:
+        return self.url == other.url and os.path.realpath(self.index) == os.path.realpath(
+            other.index
+        )
+
+    @property
     def shown(self) -> str:
         return f"{without_secrets(self.url)}#{self.agent_id}" if self.url else self.database
 
@@ -101,8 +111,12 @@ class Location(Struct, frozen=True):
 
     @property
     def state(self) -> str | None:
-        """The state directory around a standard store."""
-        return os.path.normpath(f"{self.directory}/../../..") if self.standard else None
+        """The state directory around a standard store in files."""
+        return (
+            os.path.normpath(f"{self.directory}/../../..")
+            if self.standard and not self.url
+            else None
+        )
 
     @property
     def stem(self) -> str:

@@ -1,41 +1,44 @@
 """The requests of one commit. Each works on its own copies, which count only if it succeeds."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import takewhile
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from _fastcore import flags
-from _fastcore.keys import classify
+from openclaw import clock
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import Notification, OutboxChanged
+from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest, decode_request
-from openclaw.errors import ContendedError, InvalidInputError
-from openclaw.maintenance.restoring import revive
+from openclaw.engine.unpacking import made_fit_to_return, unpack
+from openclaw.errors import ContendedError
+from openclaw.sessions.lifecycle import CLEARED_BY_RESET
+from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
-from openclaw.store.packs.pack_store import PackStore
-from openclaw.store.types import Head, OutboxItem, Query, Session, Transcript
+from openclaw.store.merging import shared_transcript
+from openclaw.store.types import Head, OutboxItem, PackRecord, Query, Session, Transcript
 
 T = TypeVar("T")
+Outcome = tuple[Any, BaseException | None]
 
 
 class WriteBatch:
-    def __init__(self, shelf: PackStore, now: int, gateway_id: int = 0) -> None:
-        self.store = shelf.store
-        self.now = now
-        self.gateway_id = gateway_id  # of this gateway, if others write to the store too
+    def __init__(self, store: Store, rules: Rules, gateway_id: int = 0) -> None:
+        self.store, self.rules, self.gateway_id = store, rules, gateway_id
+        self.now = clock.now_ms()
         self.notifications: list[Notification] = []
-        self.drafts: dict[str, SessionDraft] = {}
-        self._shelf = shelf
-        self._own: dict[str, SessionDraft] = {}
-        self._inboxes: dict[str, list[tuple[int, RunRequest]]] = {}  # as they are stored
+        self.is_contended = False  # Another gateway has something that a job wants.
+        self.last_written_key: str | None = None  # Known after `flush`.
+        self._drafts: dict[str, SessionDraft] = {}  # Of the jobs that have succeeded.
+        self._own: dict[str, SessionDraft] = {}  # Of the job that is running.
+        self._inboxes: dict[str, list[tuple[int, RunRequest]]] = {}  # As they are stored.
         self._outbox: list[OutboxItem] = []
         self._receipts: dict[bytes, OutboxItem] = {}
         self._own_receipts: dict[bytes, OutboxItem] = {}
         self._is_ours: dict[str, bool] = {}
-        self._is_shared = bool(shelf.location.url)
 
     def run(self, job: Callable[["WriteBatch"], T]) -> T:
         notifications, items = len(self.notifications), len(self._outbox)
@@ -48,49 +51,58 @@ class WriteBatch:
             del self.notifications[notifications:], self._outbox[items:]
             self._own, self._own_receipts = {}, {}
             raise
-        self.drafts.update(self._own)
+        self._drafts.update(self._own)
         self._receipts.update(self._own_receipts)
         return result
 
-    def try_to_claim(self, names: Collection[str]) -> None:
-        """Many at once cost little more than one."""
-        if self._is_shared and names:
-            taken = self.store.claim(list(names))
-            self._is_ours |= {name: name not in taken for name in names}
+    def attempt(self, job: Callable[["WriteBatch"], Any]) -> Outcome:
+        try:
+            return self.run(job), None
+        except Exception as error:
+            if not self.store.is_writing():
+                raise  # The database has rolled back, so the other jobs are lost too.
+            return None, error
+
+    def try_to_claim(self, names: Sequence[str]) -> None:
+        """Claiming many names at once takes one trip to a database server."""
+        self._is_ours |= dict.fromkeys(names, True)
+        if names and (taken := self.store.claim(names)):
+            self._is_ours |= dict.fromkeys(taken, False)
+            self.is_contended = True
 
     def claim(self, name: str) -> None:
-        """Keep other gateways from a key, or from whatever else a name stands for."""
-        if self._is_shared:
-            if name not in self._is_ours:
-                self.try_to_claim([name])
-            if not self._is_ours[name]:
-                raise ContendedError("another gateway is busy with this: try again")
+        """Keep other gateways from a key, or from another named thing, until the commit."""
+        if name not in self._is_ours:
+            self.try_to_claim([name])
+        if not self._is_ours[name]:
+            raise ContendedError("another gateway is busy with this: try again")
 
     def find(self, key: str) -> SessionDraft | None:
-        """A session that only age or the cap removed comes back first."""
+        """A session to change. If it is evicted, it comes back when the job has succeeded."""
+        if draft := self.peek(key):
+            self._own[key] = draft
+        return draft
+
+    def peek(self, key: str) -> SessionDraft | None:
+        """A session to read. If it is evicted, it stays in its pack."""
         if key in self._own:
             return self._own[key]
         self.claim(key)
-        if earlier := self.drafts.get(key):
-            draft = replace(earlier)
-        elif head := self.store.head(key):
-            draft = SessionDraft.of(head, self.now)
-        elif head := self._revived(key):
-            draft = SessionDraft.of(head, self.now)
-            if label := draft.entry.label:
-                self.give_label(draft, label)
-        else:
-            return None
-        self._own[key] = draft
-        return draft
+        if earlier := self._drafts.get(key):
+            return replace(earlier)
+        if head := self.store.head(key):
+            return SessionDraft.of(head, self.now)
+        record = self.store.packs.evicted(key)
+        return self._draft_from_pack(record) if record else None
 
-    def _revived(self, key: str) -> Head | None:
-        if self._shelf.evicted(key) is None:
-            return None
-        self.claim("packs")  # each has a count
-        with self._shelf:
-            revive(self._shelf, key)
-        return self.store.head(key)
+    def _draft_from_pack(self, record: PackRecord) -> SessionDraft:
+        self.claim("packs")  # Unpacking changes the pack's count of live records.
+        packed = self.store.packs.read(record).session
+        session = made_fit_to_return(packed, partial(self.is_label_taken, besides=record.key))
+        current = shared_transcript(self.store, session.current, restoring=True)
+        draft = SessionDraft.of(Head.of(replace(session, current=current)), self.now)
+        draft.packed = record, session
+        return draft
 
     def waiting(self, draft: SessionDraft) -> tuple[RunRequest, ...]:
         """A session's inbox, which is changed by setting `draft.waiting`."""
@@ -100,14 +112,7 @@ class WriteBatch:
             draft.waiting = tuple(request for _, request in self._inboxes[draft.key])
         return draft.waiting
 
-    def create(self, key: str, *, is_incognito: bool = False) -> SessionDraft:
-        bits = classify(key)
-        if bits & flags.INCOGNITO and not is_incognito:
-            raise InvalidInputError(
-                "an incognito session begins only by sessions.create with incognito"
-            )
-        if not bits & (flags.AGENT_KEYED | flags.GLOBAL | flags.UNKNOWN):
-            raise InvalidInputError(f"{key!r} is no session key: write agent:<id>:<name>")
+    def create(self, key: str) -> SessionDraft:
         draft = self._own[key] = SessionDraft.new(key, self.now)
         return draft
 
@@ -116,23 +121,14 @@ class WriteBatch:
         with self.store.transaction():
             self.store.remove([draft.head.id] if draft.head else [], None)
             self.store.queues.erase([draft.key])
-        self.drafts.pop(draft.key, None)
+        self._drafts.pop(draft.key, None)
         del self._own[draft.key]
 
-    def require_free_label(self, draft: SessionDraft, label: str) -> None:
-        if label != draft.entry.label and self._has_label(label, besides=draft.key):
-            raise InvalidInputError("another session has this label: choose another")
-
-    def give_label(self, draft: SessionDraft, label: str) -> None:
-        """Or one like it, if it is taken."""
-        is_taken = self._has_label(label, besides=draft.key)
-        draft.change(label=f"{label} ({draft.entry.session_id[:8]})" if is_taken else label)
-
-    def _has_label(self, label: str, *, besides: str) -> bool:
+    def is_label_taken(self, label: str, *, besides: str) -> bool:
         self.claim(f"label {label}")
         stored = (row.key for row in self.store.rows(Query(label=label)))
-        holders = {key for key in stored if key not in self.drafts}
-        holders.update(key for key, other in self.drafts.items() if other.entry.label == label)
+        holders = {key for key in stored if key not in self._drafts}
+        holders.update(key for key, other in self._drafts.items() if other.entry.label == label)
         return bool(holders - {besides})
 
     def post(self, key: str, body: bytes) -> None:
@@ -151,9 +147,9 @@ class WriteBatch:
 
     def flush(self) -> None:
         """Store it all, in few statements."""
-        self._store(list(self.drafts.values()))
+        self._store(list(self._drafts.values()))
         for key, stored in self._inboxes.items():
-            draft = self.drafts.get(key)
+            draft = self._drafts.get(key)
             if draft and draft.waiting is not None:
                 self._store_inbox(key, stored, draft.waiting)
         if self._outbox:
@@ -177,28 +173,44 @@ class WriteBatch:
 
     def _store(self, drafts: list[SessionDraft]) -> None:
         store = self.store
-        if ended := [(draft.key, *draft.ended) for draft in drafts if draft.ended]:
-            self._store([before for _, before, _ in ended])
-            for key, _, changes in ended:
-                store.patch(key, changes)
+        if ended := [draft.ended for draft in drafts if draft.ended]:
+            self._store(ended)
+        if packed := [draft.packed for draft in drafts if draft.packed]:
+            unpack(store, packed)
         if new := [draft for draft in drafts if draft.head is None and not draft.ended]:
             store.put_sessions(list(map(_as_session, new)))
+            self.last_written_key = new[-1].key
         updates = []
         for draft in drafts:
             head = draft.head
-            if (
-                draft.lines
-                or draft.ended
-                or draft.trajectories
-                or (head and head.entry != draft.narrow)
-            ):
-                head = head or store.head(draft.key)
-                assert head is not None
-                updates.append(draft.as_update(head))
-                for chunk in draft.trajectories:
-                    store.trajectories.add(head.ref, chunk)
+            if draft.ended:
+                session_id = draft.entry.session_id
+                store.start_generation(self._head(draft), session_id, self.now, CLEARED_BY_RESET)
+            elif not (draft.lines or draft.trajectories or (head and head.entry != draft.narrow)):
+                continue
+            head = head if head and not draft.packed else self._head(draft)
+            updates.append(draft.as_update(head))
+            for chunk in draft.trajectories:
+                store.trajectories.add(head.ref, chunk)
         if updates:
             store.update(updates)
+            self.last_written_key = updates[-1].head.key
+
+    def _head(self, draft: SessionDraft) -> Head:
+        head = self.store.head(draft.key)
+        assert head is not None
+        return head
+
+
+def run_batch(batch: WriteBatch, jobs: Iterable[Callable[[WriteBatch], Any]]) -> list[Outcome]:
+    """Run jobs and store their changes, in a transaction that the caller begins and commits.
+
+    A job that raises leaves nothing behind, and does not stop the others.
+    """
+    with batch.store.packs:
+        outcomes = list(map(batch.attempt, jobs))
+        batch.flush()
+    return outcomes
 
 
 def _as_session(draft: SessionDraft) -> Session:

@@ -9,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from _fastcore import flags
-from openclaw import clock
+from openclaw import clock, limits
 from openclaw.engine.run_requests import RunRequest
+from openclaw.engine.unpacking import Unpacked
 from openclaw.sessions import jsontext, lifecycle
 from openclaw.sessions.entry import Entry, Row, parse_entry, row_flags
 from openclaw.sessions.events import active_path
@@ -41,8 +42,8 @@ class SessionDraft(Struct, gc=False):
     leaf: str | None = None
     trajectories: tuple[Chunk, ...] = ()
     waiting: tuple[RunRequest, ...] | None = None  # its inbox, once that has been read
-    # A reset in this batch: the session as it ended, and the changes that made this one.
-    ended: "tuple[SessionDraft, dict[str, Any]] | None" = None
+    ended: "SessionDraft | None" = None  # The generation that a reset in this batch has ended.
+    packed: Unpacked | None = None  # Storing the draft first brings this back from its pack.
 
     @classmethod
     def of(cls, head: Head, now: int) -> "SessionDraft":
@@ -65,6 +66,14 @@ class SessionDraft(Struct, gc=False):
     def is_archived(self) -> bool:
         return bool(self.flags & flags.ARCHIVED)
 
+    @property
+    def is_running(self) -> bool:
+        return bool(self.flags & flags.RUNNING)
+
+    @property
+    def has_messages(self) -> bool:
+        return bool(self.messages or (self.head and self.head.messages))
+
     def row(self) -> Row:
         return Row(0, self.key, self.updated_at, self.flags, self.narrow)
 
@@ -83,11 +92,10 @@ class SessionDraft(Struct, gc=False):
             self.flags = row_flags(self.key, self.entry) | self.flags & flags.HAS_LINEAGE
 
     def restart(self) -> None:
-        changes = lifecycle.restarted(self.entry, self.now)
-        self.ended = replace(self), changes
+        self.ended = replace(self)
         self.head, self.lines, self.messages, self.leaf = None, (), 0, None
-        self.trajectories = ()
-        self.touch(**changes)
+        self.trajectories, self.packed = (), None
+        self.touch(**lifecycle.restarted(self.entry, self.now))
         self.flags |= flags.HAS_LINEAGE
 
     def add_message(self, message: dict[str, Any] | msgspec.Raw) -> str:
@@ -105,6 +113,13 @@ class SessionDraft(Struct, gc=False):
         events = map(_MessageEvent, ids, [self.leaf, *ids], repeat(timestamp), listed)
         self.lines += tuple(map(_ENCODER.encode, events))
         self.messages, self.leaf = self.messages + len(ids), ids[-1]
+
+    def add_notice(self, text: str) -> None:
+        """For the next turn. A notice is no interaction, so it does not delay an idle reset."""
+        notices = self.entry.pending_notices
+        if notices[-1:] != (text,):
+            notices = (*notices, text)[-limits.NOTICES_MAX :]
+        self.touch(pendingNotices=notices)
 
     def go_back_to(self, event_id: str | None) -> None:
         """What came after that event stays in the transcript, as an abandoned branch."""

@@ -4,7 +4,6 @@ import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -13,14 +12,11 @@ from openclaw.config.paths import Location
 from openclaw.errors import StoreError
 from openclaw.migrate.findings import Findings
 from openclaw.store.contract import Store
-from openclaw.store.locating import Databases, in_files, locate
+from openclaw.store.locating import Databases, locate
 from openclaw.store.opening import ensure_store, locked, open_at
-from openclaw.store.types import Pace, Session
+from openclaw.store.types import Session, WriteLease
 
-if TYPE_CHECKING:
-    from openclaw.store.packs.pack_store import PackStore
-
-# The readers of Node's formats and of packs are imported on use: a list needs neither.
+# The readers of Node's formats are imported on use, since most commands need none.
 
 Warn = Callable[[str], None]
 
@@ -32,7 +28,7 @@ class OpenedStore(Struct):
 
 
 def import_command(location: Location) -> str:
-    if location.url:
+    if not location.is_in_files:
         return "openclaw doctor --fix"
     store = shlex.quote(location.index)
     return f"openclaw doctor --session-sqlite import --session-sqlite-store {store}"
@@ -47,12 +43,16 @@ def warn_if_not_imported(location: Location, warn: Warn) -> bool:
 
 def lost_store_problem(location: Location) -> str | None:
     """For a store with no database of ours: whether it once had one."""
-    if location.url and in_files(location).exists:
+    if superseded := locate(location).superseded:
         return (
-            f"{location.shown} is empty, but {in_files(location).ours} is there: to bring its "
+            f"{location.shown} is empty, but {superseded} is there: to bring its "
             "sessions, take the URL out of session.store and run `openclaw sessions copy --to URL`"
         )
-    if location.url or os.path.exists(location.index) or not os.path.isdir(location.directory):
+    if (
+        not location.is_in_files
+        or os.path.exists(location.index)
+        or not os.path.isdir(location.directory)
+    ):
         return None
     from openclaw.migrate.losses import lost_database
 
@@ -117,11 +117,9 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
     """The session of the first of the keys that has one, be it live or dormant."""
     databases = locate(location)
     if databases.exists:
-        from openclaw.store.packs.pack_store import PackStore
-
         warn_if_not_imported(location, warn)
-        with open_at(location) as store, store.snapshot(), PackStore(store, location) as shelf:
-            yield next(filter(None, map(shelf.find, keys)), None)
+        with open_at(location) as store, store.snapshot(), store.packs:
+            yield next(filter(None, map(store.find, keys)), None)
         return
     from openclaw.migrate import in_place
 
@@ -132,22 +130,18 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
 
 
 @contextmanager
-def for_writing(location: Location, warn: Warn, pace: Pace | None = None) -> Iterator["PackStore"]:
-    """Our store with its packs, under the lock that keeps other maintenance out."""
-    from openclaw.store.packs.pack_store import PackStore
-
+def for_writing(location: Location, warn: Warn, lease: WriteLease | None = None) -> Iterator[Store]:
+    """Our store, under the lock that keeps other maintenance out. A gateway's job has a `lease`."""
     refuse_unless_imported(location, locate(location))
-    place = location.shown if location.url else location.directory
-    waiting = f"waiting for another openclaw process to finish with {place}"
-    with locked(location, lambda: warn(waiting), is_patient=pace is None):
+    with locked(location, warn, is_patient=lease is None):
         ensure_store(location)
-        with open_at(location) as store, PackStore(store, location) as shelf:
-            store.pace = pace or store.pace
-            if location.url:
-                store.update([])  # what gateways have written so far is now in the past
-            for problem in shelf.reconcile():
+        with open_at(location) as store:
+            if lease:
+                store.yield_to_gateway(lease)
+            store.barrier()  # A plan may remove only rows that were written before it.
+            for problem in store.packs.reconcile():
                 warn(problem)
-            yield shelf
+            yield store
 
 
 def refuse_unless_imported(location: Location, databases: Databases) -> None:
@@ -161,11 +155,3 @@ def refuse_unless_imported(location: Location, databases: Databases) -> None:
                 f"{sources[-1].path} was written by the Node release, and is only read in place. "
                 f"Import it first: {import_command(location)}"
             )
-
-
-def is_blank(location: Location) -> bool:
-    """No release has kept anything here, so there is no call to create a store."""
-    if location.url and locate(location).exists:
-        return False
-    databases = (location.database, location.side_database)
-    return not any(map(files.size_of, databases)) and not any(files.scan(location.directory))

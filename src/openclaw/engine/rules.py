@@ -1,6 +1,7 @@
 """All that follows from the config, made once for each version of it."""
 
 from functools import cached_property, lru_cache, partial
+from typing import Self
 
 from openclaw.config import ids
 from openclaw.config.loading import Config
@@ -19,16 +20,33 @@ class Rules:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.settings = settings = config.settings
-        self.turns = config.read(TurnSettings)[0]
-        self.tools = config.read(ToolSettings)[0]
-        self.permissions = Permissions(settings, self.tools)
         self.models = Models(settings)
         self.router = Router(settings)
         self.admission = Admission(settings)
         self.commands = CommandParser(settings, self.models)
         self.reset_policy = lru_cache(256)(partial(policy_for, settings.session))
         self.workspace = lru_cache(None)(self._workspace)
-        self._agents = ids.by_agent_id(self.turns.agents.entries, self.turns.agents.list)
+
+    def checked(self) -> Self:
+        """Raise now for a bad setting of turns or tools, which are otherwise read on use."""
+        _ = self._agents, self.permissions
+        return self
+
+    @cached_property
+    def turns(self) -> TurnSettings:
+        return self.config.read(TurnSettings)[0]
+
+    @cached_property
+    def tools(self) -> ToolSettings:
+        return self.config.read(ToolSettings)[0]
+
+    @cached_property
+    def permissions(self) -> Permissions:
+        return Permissions(self.settings, self.tools)
+
+    @cached_property
+    def _agents(self) -> dict[str, AgentTurnSettings]:
+        return ids.by_agent_id(self.turns.agents.entries, self.turns.agents.list)
 
     @cached_property
     def keeps_trajectories(self) -> bool:

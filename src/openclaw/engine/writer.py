@@ -7,26 +7,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from itertools import compress
+from operator import not_
 from time import monotonic
 from typing import Any, TypeVar
 
 from _fastcore import flags
-from openclaw import clock, limits
+from openclaw import limits
 from openclaw.config.paths import Location
-from openclaw.engine.batch import WriteBatch
-from openclaw.engine.committer import Committer
+from openclaw.engine.batch import Outcome, WriteBatch, run_batch
+from openclaw.engine.rules import Rules
 from openclaw.errors import ContendedError, SlowError, StoreError
 from openclaw.sessions.entry import Row
 from openclaw.sessions.visibility import Operator, may_see
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
 from openclaw.store.opening import ensure_store, open_at
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Head
+from openclaw.worker import Then, Worker, settle
 
 T = TypeVar("T")
 _Pending = tuple[Callable[[WriteBatch], Any], "asyncio.Future[Any]", str]
-_Answer = tuple["asyncio.Future[Any]", Any, Exception | None]
+_Answer = tuple["asyncio.Future[Any]", Outcome]
 
 _RETRY_SECONDS = 0.002
 _GATHER_SECONDS = 0.001
@@ -47,6 +48,7 @@ class StoreWriter:
     def __init__(
         self,
         location: Location,
+        rules: Callable[[], Rules],
         committed: Callable[["StoreWriter", WriteBatch], None],
         gateway_id: int = 0,
     ) -> None:
@@ -56,13 +58,13 @@ class StoreWriter:
         self.failure: str | None = None  # of the latest commit
         self.commits = 0
         self._any_row = Row(0, "", 0, flags.INCOGNITO * self.is_incognito, b"{}")
-        self._committed = committed
+        self._rules, self._committed = rules, committed
         self._loop = asyncio.get_running_loop()
         self._resources = ExitStack()
         self._reader: Store | None = None
-        self._shelf: PackStore | None = None
+        self._store: Store | None = None
         self._jobs: deque[_Pending] = deque()
-        self._alone = 0  # this many jobs each get a commit of their own
+        self._unbatched = 0  # this many jobs each get a commit of their own
         self._lease_waiters: deque[asyncio.Future[None]] = deque()
         self._is_busy = False
         self._gathering: asyncio.TimerHandle | None = None
@@ -91,12 +93,8 @@ class StoreWriter:
         if store is None:
             yield None
             return
-        with store.snapshot():
-            if head := store.head(key):
-                yield head
-                return
-            with PackStore(store, self.location) as shelf:
-                yield shelf.evicted_head(key)
+        with store.snapshot(), store.packs:
+            yield store.find_head(key)
 
     def read(
         self, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
@@ -104,7 +102,7 @@ class StoreWriter:
         """On a store that exists. A job that proves slow starts again in a thread."""
         store = self.reader()
         assert store
-        with suppress(SlowError), store.within(_QUICK_READ_SECONDS):
+        with suppress(SlowError), store.within(_QUICK_READ_SECONDS), store.packs:
             return job(store)
         return self.read_in_thread(job, seconds)
 
@@ -119,15 +117,16 @@ class StoreWriter:
 
         return self._loop.run_in_executor(_LONG_READS, run)
 
-    def _open_writer(self) -> PackStore:
+    def _open_store(self) -> Store:
         if self.reader() is None:
             ensure_store(self.location)
         store = self._resources.enter_context(open_at(self.location))
         store.tune_for_small_commits()
-        self._committer = self._resources.enter_context(closing(Committer()))
-        return PackStore(store, self.location)
+        store.register_gateway(self.gateway_id)
+        self._committer = self._resources.enter_context(closing(Worker("commit")))
+        return store
 
-    def _commit(self, store: Store, then: Callable[[Exception | None], None]) -> None:
+    def _commit(self, store: Store, then: Then) -> None:
         self._committer.submit(store.commit, then)
 
     def write(self, job: Callable[[WriteBatch], T], key: str = "") -> "asyncio.Future[T]":
@@ -145,13 +144,12 @@ class StoreWriter:
     def refuse_waiting(self, error: Exception) -> None:
         """The jobs that no commit has taken up."""
         while self._jobs:
-            if not (future := self._jobs.popleft()[1]).done():
-                future.set_exception(error)
+            settle(self._jobs.popleft()[1], None, error)
 
     async def probe(self) -> None:
         """Try a write of no consequence, which sets or clears `failure`."""
         with suppress(StoreError, OSError):
-            await self.write(lambda batch: batch.store.update([]))
+            await self.write(lambda batch: batch.store.probe())
 
     @asynccontextmanager
     async def lease(self) -> AsyncIterator[None]:
@@ -182,43 +180,41 @@ class StoreWriter:
             self._is_busy = False
 
     def _start(self) -> None:
-        count = min(len(self._jobs), 1 if self._alone else limits.COMMIT_REQUESTS_MAX)
+        count = min(len(self._jobs), 1 if self._unbatched else limits.COMMIT_REQUESTS_MAX)
         try:
-            shelf = self._shelf = self._shelf or self._open_writer()
-            if not shelf.store.begin():
-                self._wait_for_lock(shelf.store)
+            store = self._store = self._store or self._open_store()
+            if not store.begin():
+                self._wait_for_lock(store)
                 return
         except (StoreError, OSError) as error:
             self._note_failure(error)
-            self._finish([(self._jobs.popleft()[1], None, error) for _ in range(count)])
+            self._finish([(self._jobs.popleft()[1], (None, error)) for _ in range(count)])
             return
-        self._alone = max(0, self._alone - 1)
-        jobs = [self._jobs.popleft() for _ in range(count)]
-        batch = WriteBatch(shelf, clock.now_ms(), self.gateway_id)
+        self._unbatched = max(0, self._unbatched - 1)
+        pending = [self._jobs.popleft() for _ in range(count)]
+        jobs, futures, keys = zip(*pending, strict=True)
+        batch = WriteBatch(store, self._rules(), self.gateway_id)
         try:
-            if self.gateway_id:
-                batch.try_to_claim({key for _, _, key in jobs if key})
-            outcomes = [_attempt(batch, job) for job in jobs]
-            batch.flush()
+            batch.try_to_claim(list(filter(None, set(keys))))
+            outcomes = run_batch(batch, jobs)
         except Exception as error:
-            self._roll_back(batch.store)
-            if count > 1:  # one of them may be to blame, and must take no other with it
-                self._jobs.extendleft(reversed(jobs))
-                self._alone = count
-            self._finish([(future, None, error) for _, future, _ in jobs] if count == 1 else [])
+            self._roll_back(store)
+            if count > 1:  # Each job is tried alone, so that the one at fault fails no other.
+                self._jobs.extendleft(reversed(pending))
+                self._unbatched = count
+            self._finish([(futures[0], (None, error))] if count == 1 else [])
             return
-        if self.gateway_id and not (outcomes := self._put_back_contended(jobs, outcomes)):
-            self._roll_back(batch.store)
-            self._wait_for_lock(batch.store)
-            return
-        self._locked_since = None
-        self._commit(batch.store, partial(self._after_commit, batch, outcomes))
-
-    def _put_back_contended(self, jobs: list[_Pending], outcomes: list[_Answer]) -> list[_Answer]:
-        """Gives the outcomes of the others."""
-        waits = [isinstance(error, ContendedError) for _, _, error in outcomes]
-        self._jobs.extendleft(reversed(list(compress(jobs, waits))))
-        return [outcome for outcome, has_to in zip(outcomes, waits, strict=True) if not has_to]
+        answers = list(zip(futures, outcomes, strict=True))
+        if batch.is_contended:
+            waits = [isinstance(error, ContendedError) for _, error in outcomes]
+            self._jobs.extendleft(reversed(list(compress(pending, waits))))
+            answers = list(compress(answers, map(not_, waits)))
+        if answers:
+            self._locked_since = None
+            self._commit(store, partial(self._after_commit, batch, answers))
+        else:
+            self._roll_back(store)
+            self._wait_for_lock(store)
 
     def _wait_for_lock(self, store: Store) -> None:
         self._locked_since = self._locked_since or self._loop.time()
@@ -238,28 +234,23 @@ class StoreWriter:
             store.roll_back()
 
     def _after_commit(
-        self, batch: WriteBatch, outcomes: list[_Answer], error: Exception | None
+        self, batch: WriteBatch, answers: list[_Answer], _: None, error: BaseException | None
     ) -> None:
         self.failure = str(error) if error else None
         if error:
             self._roll_back(batch.store)
-            self._finish([(future, None, own or error) for future, _, own in outcomes])
+            self._finish([(future, (None, own or error)) for future, (_, own) in answers])
             return
         self.commits += 1
         try:
             self._committed(self, batch)
         finally:
-            self._finish(outcomes)
+            self._finish(answers)
 
-    def _finish(self, outcomes: list[_Answer]) -> None:
-        for future, result, error in outcomes:
-            if future.done():
-                continue
-            if error:
-                future.set_exception(error)
-            else:
-                future.set_result(result)
-        self._expected = min(len(self._jobs) + len(outcomes), _SMALL_COMMIT_JOBS)
+    def _finish(self, answers: list[_Answer]) -> None:
+        for future, (result, error) in answers:
+            settle(future, result, error)
+        self._expected = min(len(self._jobs) + len(answers), _SMALL_COMMIT_JOBS)
         if self._lease_waiters or self._expected <= max(1, len(self._jobs)):
             # After the replies, so that clients are at work while the next commit is prepared.
             self._loop.call_soon(self._next)
@@ -292,12 +283,3 @@ def read_each(
 
 async def result_of(read: "T | asyncio.Future[T]") -> T:
     return await read if isinstance(read, asyncio.Future) else read
-
-
-def _attempt(batch: WriteBatch, job: _Pending) -> _Answer:
-    try:
-        return job[1], batch.run(job[0]), None
-    except Exception as error:
-        if not batch.store.is_writing():
-            raise
-        return job[1], None, error

@@ -27,7 +27,7 @@ from openclaw.gateway.transport.http import Routes
 from openclaw.gateway.transport.websocket import TICK_SECONDS
 from openclaw.maintenance import doctor
 from openclaw.migrate import node_state
-from openclaw.store.locating import locate, postgres
+from openclaw.store.locating import locate
 from openclaw.store.types import Query
 
 _log = logging.getLogger("openclaw.gateway")
@@ -44,8 +44,6 @@ def run(config: Config, port: int, bind: str | None, given: Secret) -> None:
     host = _HOSTS.get(bind or settings.bind)
     if host is None:
         raise ConfigError(f"gateway.bind {settings.bind!r} cannot be honoured: use loopback or lan")
-    if config.store_url:
-        postgres()  # says so if the driver is missing
     _allow_many_files()
     with gateway_lock.acquire(config.paths.state) as owned:
         uvloop.run(_serve(config, host, port, given, owned))
@@ -84,11 +82,11 @@ async def _serve(
         ) from None
     try:
         _import_stores(gateway)
-        if gateway.url:
+        if gateway.gateway_id:
             from openclaw.gateway.cluster.membership import Cluster  # with the driver
 
-            gateway.cluster = Cluster(gateway, gateway.url)
-            await gateway.cluster.start()
+            gateway.peers = cluster = Cluster(gateway)
+            await cluster.start()
         else:
             await background.end_lost_runs(gateway)
         gateway.maintenance.forget_writes()
@@ -118,8 +116,7 @@ async def _serve(
         _log.info("shutting down")
         listener.close()
         await _drain(gateway, tasks)
-        if gateway.cluster:
-            await gateway.cluster.close()
+        await gateway.peers.close()
         await routes.sockets.close_all("gateway stopping")
         await server.shutdown(1)
     finally:
@@ -170,7 +167,7 @@ def _import_stores(gateway: Gateway) -> None:
 def _has_sessions(writer: StoreWriter) -> bool:
     """A file appears only with a finished import; a database's tables are there before."""
     store = writer.reader()
-    return bool(store and (not writer.location.url or store.count(Query())))
+    return bool(store and (writer.location.is_in_files or store.count(Query())))
 
 
 async def _tick(gateway: Gateway) -> None:

@@ -2,15 +2,15 @@
 
 import logging
 import os
-import secrets
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from _fastcore import flags
 from _fastcore.keys import classify, normalize, split
 from openclaw import clock
+from openclaw.agent.cron.scheduler import CronScheduler
 from openclaw.agent.run import Run
 from openclaw.agent.runs import Runs
 from openclaw.client.credentials import Secret
@@ -19,7 +19,7 @@ from openclaw.config import ids, loading
 from openclaw.config.gateway import gateway_settings, refuse_what_cannot_be_honoured
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.engine import conversation
+from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.incognito import IncognitoWriter
 from openclaw.engine.notifications import Broadcast, Notification, OutboxChanged, SessionChanged
@@ -29,19 +29,17 @@ from openclaw.errors import ConfigError, InvalidInputError, OpenClawError
 from openclaw.gateway.auth.authenticator import Authenticator
 from openclaw.gateway.auth.credentials import Credentials
 from openclaw.gateway.auth.lockout import Lockout
-from openclaw.gateway.cron import CronScheduler
 from openclaw.gateway.hub import Client, Hub
 from openclaw.gateway.jobs.indexer import Indexer
 from openclaw.gateway.jobs.maintenance import BackgroundMaintenance
 from openclaw.gateway.jobs.process import JobProcess
 from openclaw.gateway.metrics import Metrics
 from openclaw.gateway.outbox import OutboxSender
+from openclaw.gateway.peers import CronJobChanged, PeerMessage, Peers, SessionsChanged
 from openclaw.gateway.rows import RowEncoder
 from openclaw.maintenance.jobs import DeleteJob, ExportTrajectoryJob
 from openclaw.sessions.keys import stored_key
-
-if TYPE_CHECKING:
-    from openclaw.gateway.cluster.membership import Cluster
+from openclaw.store.locating import new_gateway_id
 
 _log = logging.getLogger("openclaw.gateway")
 
@@ -54,20 +52,19 @@ class Gateway:
         self.in_flight = 0
         self.hub, self.metrics = Hub(), Metrics()
         self._given, self._lockout = given, Lockout()
-        self._writers: dict[
-            str, StoreWriter
-        ] = {}  # by agent; those that share a store share a desk
+        self._writers: dict[str, StoreWriter] = {}  # By agent; several may share one.
         self._by_database: dict[str, StoreWriter] = {}
         self.stores: list[StoreWriter] = []
         self.incognito: dict[str, StoreWriter] = {}  # by agent
-        self.url = config.store_url
-        self.gateway_id = secrets.randbelow(2**31 - 1) + 1 if self.url else 0
-        self.cluster: Cluster | None = None
+        self.gateway_id = new_gateway_id(config.location(config.settings.default_agent))
+        self.peers = Peers()
         self.configure(config)
         self.job_process = JobProcess(lambda: self.config, self.writer_at)
         self.indexer = Indexer(JobProcess(lambda: self.config, self.writer_at))
         self.runs = Runs(self, self._tell)
-        self.cron = CronScheduler(self)
+        self.cron = CronScheduler(
+            self, lambda writer, job: self._publish(writer, [CronJobChanged(job)])
+        )
         self.outbox_sender = OutboxSender(self.hub, lambda: self.stores)
         self.maintenance = BackgroundMaintenance(
             lambda: self.rules.settings.session.maintenance.retention,
@@ -80,7 +77,7 @@ class Gateway:
         settings = gateway_settings(config)
         refuse_what_cannot_be_honoured(config, settings)
         credentials = Credentials(config, settings, self._given, self.run_secret)
-        rules = Rules(config)
+        rules = Rules(config).checked()
         if rules.turns.hooks.enabled and credentials.scopes_of(
             Secret(*[rules.turns.hooks.token.strip()] * 2)
         ):
@@ -96,7 +93,7 @@ class Gateway:
             database = os.path.realpath(location.database)
             if database not in self._by_database:
                 self._by_database[database] = StoreWriter(
-                    location, self._committed, self.gateway_id
+                    location, lambda: self.rules, self._committed, self.gateway_id
                 )
             self._writers.setdefault(location.agent_id, self._by_database[database])
         self.stores = list(dict.fromkeys(self._writers.values()))
@@ -152,28 +149,27 @@ class Gateway:
         if "incognito-" in key and classify(key) & flags.INCOGNITO:
             if agent not in self.incognito:
                 self.incognito[agent] = IncognitoWriter(
-                    replace(writer.location, agent_id=agent, url=""), self._committed
+                    replace(writer.location, agent_id=agent, url=""),
+                    lambda: self.rules,
+                    self._committed,
                 )
             writer = self.incognito[agent]
         return writer, key, agent
 
     def _committed(self, writer: StoreWriter, batch: WriteBatch) -> None:
-        if batch.drafts and not writer.is_incognito:
-            self.maintenance.note_write(writer, next(reversed(batch.drafts)))
+        if batch.last_written_key and not writer.is_incognito:
+            self.maintenance.note_write(writer, batch.last_written_key)
             self.indexer.note([writer])
-        if self.cluster and not writer.is_incognito:
-            for item in batch.notifications:
-                self.cluster.publish(writer, item)
+        self._publish(writer, batch.notifications)
         self.handle(writer, batch.notifications)
 
-    @property
-    def leads(self) -> bool:
-        """Whether cron jobs and heartbeats are this gateway's to start."""
-        return self.cluster is None or self.cluster.is_leader
+    def _publish(self, writer: StoreWriter | None, messages: Iterable[PeerMessage]) -> None:
+        if not (writer and writer.is_incognito):
+            self.peers.publish(writer.agent_id if writer else "", messages)
 
     def handle(self, writer: StoreWriter, notifications: Iterable[Notification]) -> None:
         """Of a commit here, or in another gateway."""
-        has_mail = False
+        has_outbound = False
         for item in notifications:
             if isinstance(item, SessionChanged):
                 if self.hub.subscribers:
@@ -184,10 +180,10 @@ class Gateway:
             elif isinstance(item, Broadcast):
                 self._tell_readers(writer, item)
             elif isinstance(item, OutboxChanged):
-                has_mail = True
+                has_outbound = True
             else:
                 self.runs.handle(writer, item)
-        if has_mail:
+        if has_outbound:
             self.outbox_sender.deliver()
 
     def announce_change(
@@ -200,8 +196,7 @@ class Gateway:
         """With no key, many sessions may have changed."""
         if reason == "delete" or key is None:
             self.indexer.note(self.stores)
-        if self.cluster and not (writer and writer.is_incognito):
-            self.cluster.announce(key, reason, fields)
+        self._publish(writer, [SessionsChanged(key, reason, fields)])
         self.tell_subscribers(key, reason, fields, writer)
 
     def tell_subscribers(
@@ -217,8 +212,7 @@ class Gateway:
         )
 
     def _tell(self, writer: StoreWriter, broadcast: Broadcast) -> None:
-        if self.cluster and not writer.is_incognito:
-            self.cluster.publish(writer, broadcast)
+        self._publish(writer, [broadcast])
         self._tell_readers(writer, broadcast)
 
     def _tell_readers(self, writer: StoreWriter, broadcast: Broadcast) -> None:
@@ -229,9 +223,16 @@ class Gateway:
 
     async def discard(self, writer: StoreWriter, key: str) -> None:
         if writer.is_incognito:
-            await writer.write(lambda batch: conversation.end_incognito(batch, key))
-        elif (await self.job_process.perform(DeleteJob(writer.location, key, None, False)))["ok"]:
-            self.announce_change(key, "delete", {"key": key, "agentId": split(key)[0]})
+            await writer.write(lambda batch: commands.end_incognito(batch, key))
+        else:
+            await self.delete(DeleteJob(writer.location, key))
+
+    async def delete(self, job: DeleteJob) -> list[str]:
+        packs: list[str] = await self.job_process.perform(job)
+        if packs:
+            agent = split(job.key)[0] or job.location.agent_id
+            self.announce_change(job.key, "delete", {"key": job.key, "agentId": agent})
+        return packs
 
     async def export(self, run: Run, workspace: str) -> str:
         name, paths = run.request.text or None, self.config.paths

@@ -20,15 +20,14 @@ except ImportError as error:
         "its extra `agents`, as in pip install '.[agents]'"
     ) from error
 
+from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
 from openclaw.errors import InvalidInputError
-from openclaw.library import writing
 from openclaw.library.checking import check_text
 from openclaw.library.recent import newest_messages
 from openclaw.library.sdk_items import Item, encode_items, item_of
 from openclaw.library.sessions import Sessions
 from openclaw.library.types import Address
-from openclaw.sessions.events import active_path
 from openclaw.store.types import Head
 
 T = TypeVar("T")
@@ -75,20 +74,17 @@ class OpenClawSession:
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """They are on disk when this returns, all or none."""
         if encoded := encode_items(list(items)):
-            await self._write(
-                lambda batch: writing.add(
-                    batch, self.address, encoded, is_interaction=True, rules=None
-                )
-            )
+            key = self.address.key
+            await self._write(lambda b: commands.append(b, key, encoded, is_interaction=True))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """The item leaves the conversation, and stays in the transcript as an abandoned branch."""
-        item = await self._write(partial(_pop, self.address.key))
+        item = await self._write(partial(commands.pop, key=self.address.key, convert=item_of))
         return cast("TResponseInputItem | None", item)
 
     async def clear_session(self) -> None:
         """A reset: the items stay as an earlier generation."""
-        await self._write(partial(_clear, self.address.key))
+        await self._write(partial(commands.clear, key=self.address.key))
 
     async def _write(self, job: Callable[[WriteBatch], T]) -> T:
         return await await_session_mutation(self._store.write_in_thread(job))
@@ -118,26 +114,3 @@ def _newest_items(limit: int | None, head: Head | None) -> list[Item]:
         if len(items) >= limit or len(messages) < window:
             return items[-limit:]
         window *= 2  # some of them are no items
-
-
-def _pop(key: str, batch: WriteBatch) -> Item | None:
-    if (draft := batch.find(key)) is None:
-        return None
-    writing.refuse_unless_free(draft)
-    path = (event for _, event in active_path(draft.events().lines_backwards))
-    for event in path:
-        if event.type == "reset":
-            break
-        if event.is_message and (item := item_of(event.parsed_message())) is not None:
-            before = next(path, None)
-            if before and not before.id:
-                raise InvalidInputError(f"{key} has events without ids, so none can be taken back")
-            draft.go_back_to(before.id if before else None)
-            draft.touch()
-            return item
-    return None
-
-
-def _clear(key: str, batch: WriteBatch) -> None:
-    if (draft := batch.find(key)) and draft.head and draft.head.messages:
-        writing.restart(batch, draft)

@@ -9,16 +9,17 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
-from openclaw import clock, limits
+from openclaw import limits
 from openclaw.config.paths import Location
 from openclaw.engine import opening
-from openclaw.engine.batch import WriteBatch
+from openclaw.engine.batch import WriteBatch, run_batch
+from openclaw.engine.rules import Rules
 from openclaw.errors import BusyError, ContendedError, InvalidInputError, NotFoundError, StoreError
-from openclaw.library.worker import Worker
+from openclaw.store.contract import Store
 from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Head, Session
+from openclaw.worker import Worker, settle
 
 T = TypeVar("T")
 
@@ -40,21 +41,21 @@ def refuse_if_closed(is_closed: bool) -> None:
         raise InvalidInputError("these sessions are closed: call openclaw.open again")
 
 
-class _Kept:
+class _KeptConnection:
     """A connection that stays open, for one thread at a time: the one that holds `lock`."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.shelf: PackStore | None = None
+        self.store: Store | None = None
         self._resources = ExitStack()
 
-    def open(self, location: Location) -> PackStore:
-        self.shelf = PackStore(self._resources.enter_context(open_at(location)), location)
-        return self.shelf
+    def open(self, location: Location) -> Store:
+        self.store = self._resources.enter_context(open_at(location))
+        return self.store
 
     def close(self, error: BaseException | None = None) -> None:
         """The store hears of the error, and may raise one of ours for it."""
-        self.shelf = None
+        self.store = None
         self._resources.__exit__(type(error) if error else None, error, None)
 
     def __enter__(self) -> None:
@@ -67,9 +68,9 @@ class _Kept:
 
 
 class Connections:
-    def __init__(self, location: Location) -> None:
-        self.location = location
-        self._reader, self._writer = _Kept(), _Kept()
+    def __init__(self, location: Location, rules: Rules) -> None:
+        self.location, self._rules = location, rules
+        self._reader, self._writer = _KeptConnection(), _KeptConnection()
         self._worker: Worker | None = None
         self._is_closed = False
 
@@ -83,13 +84,15 @@ class Connections:
         """Of a session that is live, dormant in a pack, or in a store of Node's."""
         reader = self._reader
         with reader.lock, as_store_error(), reader:
-            if shelf := reader.shelf or (reader.open(self.location) if self._exists() else None):
-                with shelf.store.snapshot():
-                    if head := shelf.store.head(key):
+            if store := reader.store or (reader.open(self.location) if self._exists() else None):
+                with store.snapshot():
+                    if head := store.head(key):
                         return job(head)
-                    with shelf:
-                        return job(shelf.evicted_head(key))
-        return self.read_whole(key, lambda session: job(_head_of(session) if session else None))
+                    with store.packs:
+                        return job(store.find_head(key))
+        return self.read_whole(
+            key, lambda found: job(Head.of(found, counts_messages=False) if found else None)
+        )
 
     def read_at_once(self, key: str, job: Callable[[Head], T]) -> T | None:
         """None if that would take waiting for another thread, or opening a file."""
@@ -97,10 +100,10 @@ class Connections:
         if not reader.lock.acquire(blocking=False):
             return None
         try:
-            if reader.shelf is None:
+            if reader.store is None:
                 return None
-            with reader, reader.shelf.store.snapshot():
-                head = reader.shelf.store.head(key)
+            with reader, reader.store.snapshot():
+                head = reader.store.head(key)
                 return job(head) if head else None
         finally:
             reader.lock.release()
@@ -114,27 +117,29 @@ class Connections:
         """All that the job changes is on disk when this returns, and none of it if it raises."""
         writer = self._writer
         with writer.lock, as_store_error(), writer:
-            shelf = writer.shelf or self._open_writer()
+            store = writer.store or self._open_writer()
             deadline = time.monotonic() + limits.BUSY_WAIT_MS_MAX / 1000
             while time.monotonic() < deadline:
                 with suppress(ContendedError):
-                    return _commit(shelf, job)
+                    return _commit(store, self._rules, job)
                 time.sleep(_RETRY_SECONDS)
-            raise BusyError(f"{shelf.store.path} is locked by another program: try again later")
+            raise BusyError(f"{store.path} is locked by another program: try again later")
 
     def write_in_thread(self, job: Callable[[WriteBatch], T]) -> "asyncio.Future[T]":
         """The same for an event loop."""
         refuse_if_closed(self._is_closed)
-        worker = self._worker = self._worker or Worker()
-        return worker.submit(partial(self.write, job))
+        worker = self._worker = self._worker or Worker("openclaw")
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        worker.submit(partial(self.write, job), partial(settle, future))
+        return future
 
-    def _open_writer(self) -> PackStore:
+    def _open_writer(self) -> Store:
         if not self._exists():
             with opening.for_writing(self.location, warn):
                 pass  # that has made it, unless Node's sessions are still to be imported
-        shelf = self._writer.open(self.location)
-        shelf.store.tune_for_small_commits()
-        return shelf
+        store = self._writer.open(self.location)
+        store.tune_for_small_commits()
+        return store
 
     def _exists(self) -> bool:
         refuse_if_closed(self._is_closed)
@@ -146,21 +151,17 @@ class Connections:
         return False
 
 
-def _commit(shelf: PackStore, job: Callable[[WriteBatch], T]) -> T:
-    if not shelf.store.begin():
+def _commit(store: Store, rules: Rules, job: Callable[[WriteBatch], T]) -> T:
+    if not store.begin():
         raise ContendedError
+    result: T
     try:
-        batch = WriteBatch(shelf, clock.now_ms())
-        result = batch.run(job)
-        batch.flush()
-        shelf.store.commit()
+        ((result, error),) = run_batch(WriteBatch(store, rules), [job])
+        if error:
+            raise error
+        store.commit()
     except BaseException:
         with suppress(StoreError):
-            shelf.store.roll_back()
+            store.roll_back()
         raise
     return result
-
-
-def _head_of(session: Session) -> Head:
-    row = 0, session.key, session.updated_at, session.flags, session.entry.narrow
-    return Head(*row, 0, session.current.events, 0, None)

@@ -2,29 +2,27 @@
 
 import builtins
 import os
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Literal, Self
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Literal, Self, TypeVar
 
 import msgspec
 
 from _fastcore import flags
 from _fastcore.keys import normalize, split
 from openclaw import clock, limits
+from openclaw.client.jobs import run_job
 from openclaw.config import loading
 from openclaw.config.loading import Config
 from openclaw.config.paths import Paths
-from openclaw.engine import opening
-from openclaw.engine.batch import WriteBatch
+from openclaw.engine import commands, opening
 from openclaw.engine.inbound import bridge
 from openclaw.engine.inbound.senders import route_sender
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import CLIENT_CHANNEL
 from openclaw.errors import InvalidInputError, NotFoundError
-from openclaw.library import writing
 from openclaw.library.checking import check_count, check_text, check_whole, encode_messages
 from openclaw.library.connections import Connections, as_store_error, refuse_if_closed, warn
-from openclaw.library.jobs import delete, index_in_gateway, perform
 from openclaw.library.recent import newest_messages
 from openclaw.library.types import Address, Message, SessionInfo
 from openclaw.maintenance import cleanup, jobs
@@ -33,9 +31,10 @@ from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.keys import stored_key
 from openclaw.sessions.queries import phrases_of
 from openclaw.store.matching import KeyPattern
-from openclaw.store.packs import reasons
 from openclaw.store.search import indexing, searching
 from openclaw.store.types import Query, SearchTerms, Session
+
+T = TypeVar("T")
 
 
 def open(state_dir: str | os.PathLike[str] | None = None) -> "Sessions":
@@ -66,8 +65,10 @@ class Sessions:
     """
 
     def __init__(self, config: Config) -> None:
-        self._config, self._rules = config, Rules(config)
-        self._stores = {name: Connections(config.location(name)) for name in config.settings.roster}
+        self._config, self._rules = config, Rules(config).checked()
+        self._stores = {
+            name: Connections(config.location(name), self._rules) for name in config.settings.roster
+        }
         self._address_of = lru_cache(4096)(self._find_address)
         self._is_closed = False
 
@@ -156,10 +157,10 @@ class Sessions:
         if not messages:
             raise InvalidInputError("append needs at least one message")
         is_interaction = any(message["role"] == "user" for message in messages)
-        rules = self._rules if is_interaction else None
+        policy = (address.kind, address.channel) if is_interaction else None
         return self._store(address.agent_id).write(
-            lambda batch: writing.add(
-                batch, address, encoded, is_interaction=is_interaction, rules=rules
+            lambda batch: commands.append(
+                batch, address.key, encoded, is_interaction=is_interaction, reset_policy=policy
             )
         )
 
@@ -231,21 +232,15 @@ class Sessions:
         asked = searching.SearchRequest(terms, limit, lambda row: not keys or row.key in keys, keys)
         location = self._store(address.agent_id if address else agent).location
         with as_store_error(), opening.with_transcripts(location, warn) as store:
-            if store.search.is_behind() and not index_in_gateway(self._config, location):
-                indexing.catch_up(store)
+            if store.search.is_behind():
+                self._run(jobs.IndexJob(location), type(None), partial(indexing.catch_up, store))
             return searching.search(store, asked).results
 
     def reset(self, session: Address | str) -> str:
         """Start a conversation anew, and give its new id. The old one stays as a generation."""
         address = self.address(session)
-
-        def job(batch: WriteBatch) -> str:
-            if (draft := batch.find(address.key)) is None:
-                raise NotFoundError(f"there is no session {address.key}")
-            writing.restart(batch, draft)
-            return draft.entry.session_id
-
-        return self._store(address.agent_id).write(job)
+        reset = partial(commands.reset, key=address.key)
+        return self._store(address.agent_id).write(reset).entry.session_id
 
     def delete(self, session: Address | str) -> bool:
         """Move a session into a pack, from which only `restore` brings it back.
@@ -253,11 +248,8 @@ class Sessions:
         False if there is none. `openclaw sessions purge` erases for good.
         """
         address = self.address(session)
-        if (info := self.get(address)) is None:
-            return False
-        if info.is_running:
-            raise writing.busy(address.key)
-        return delete(self._config, self._store(address.agent_id).location, address)
+        job = jobs.DeleteJob(self._store(address.agent_id).location, address.key)
+        return bool(self._run(job, list))
 
     def cleanup(
         self, *, dry_run: bool = False, enforce: bool = False, agent: str | None = None
@@ -269,7 +261,7 @@ class Sessions:
         location = self._store(agent).location
         options = cleanup.Options(clock.now_ms(), bool(enforce))
         if not dry_run:
-            return perform(self._config, jobs.CleanupJob(location, options), cleanup.Summary)
+            return self._run(jobs.CleanupJob(location, options), cleanup.Summary)
         with (
             as_store_error(),
             cleanup.preview(location, self._config.settings, options, warn) as seen,
@@ -280,7 +272,7 @@ class Sessions:
         """Bring a session back from its pack. If its key is live, it becomes a generation there."""
         address = self.address(session)
         named = self._store(address.agent_id).location, {address.key: [address.key]}
-        restored = perform(self._config, jobs.RestoreJob([named], [], "*", False), Restored)
+        restored = self._run(jobs.RestoreJob([named], [], "*", False), Restored)
         if restored.not_found:
             raise NotFoundError(f"no pack holds {address.key}")
         return restored
@@ -288,8 +280,8 @@ class Sessions:
     def undo_cleanup(self, *, agent: str | None = None) -> Restored:
         """Bring back all that the latest cleanup removed."""
         location = self._store(agent).location
-        # Asked here, since a gateway's refusal would not say which kind of error it is.
-        with as_store_error(), opening.for_reading(location, warn) as opened:
-            if not opened.store.pack_index.latest(reasons.BY_CLEANUP):
-                raise NotFoundError("there is no cleanup to undo")
-        return perform(self._config, jobs.RestoreJob([], [location], "*", True), Restored)
+        return self._run(jobs.RestoreJob([], [location], "*", True), Restored)
+
+    def _run(self, job: jobs.PublicJob, result: type[T], here: Callable[[], T] | None = None) -> T:
+        with as_store_error():
+            return run_job(job, jobs.JobContext(self._config, warn), result, here=here)

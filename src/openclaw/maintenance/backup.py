@@ -66,7 +66,7 @@ def create(
 ) -> Manifest:
     if not os.path.isdir(config.paths.state):
         raise InvalidInputError(f"there is no state directory at {config.paths.state}")
-    if config.store_url:
+    if not config.location(config.settings.default_agent).is_in_files:
         raise InvalidInputError(
             "the sessions are in PostgreSQL: back them up with pg_dump, or copy them into files "
             "with `openclaw sessions copy --to`"

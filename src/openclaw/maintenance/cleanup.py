@@ -17,8 +17,8 @@ from openclaw.maintenance.directory import StoreFile
 from openclaw.maintenance.plan import KEEP, Plan, PlanRequest, make_plan
 from openclaw.sessions.keys import stored_key
 from openclaw.store.contract import Store
+from openclaw.store.packing import move_to_pack
 from openclaw.store.packs import reasons
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Query
 
 
@@ -69,16 +69,16 @@ def preview(
 ) -> Iterator[tuple[Summary, Plan, Store]]:
     """The store is held in the state that the plan was made for."""
     with opening.for_reading(location, warn, probe_messages=options.fix_missing) as opened:
-        with opened.store.snapshot(), PackStore(opened.store, location) as shelf:
+        with (store := opened.store).snapshot():
             run = _CleanupRun(
-                shelf, settings, options, prunes=True, sweeps=not opened.awaits_import
+                store, settings, options, prunes=True, sweeps=not opened.awaits_import
             )
             run.expire(dry_run=True)
             budget = run.budget() if opened.exists else None
             summary = run.summary(budget, dry_run=True)
             if budget and run.mode == "enforce":
                 summary.would_mutate |= budget.would_destroy()
-            yield summary, run.plan, opened.store
+            yield summary, run.plan, store
 
 
 def as_document(summaries: Sequence[object], mode: str, *, dry_run: bool, stores: int) -> object:
@@ -101,24 +101,24 @@ class BackgroundResult(Struct):
 
 
 def apply_in_background(
-    shelf: PackStore, settings: Settings, now: int, active_keys: tuple[str, ...], is_thorough: bool
+    store: Store, settings: Settings, now: int, active_keys: tuple[str, ...], is_thorough: bool
 ) -> BackgroundResult:
     """Maintenance at run time: no repairs and no files, and the cap only in batches."""
     retention = settings.session.maintenance.retention
     if retention.mode != "enforce":
         return BackgroundResult()
-    request = PlanRequest(shelf.location.agent_id, now, active_keys, after_write=True)
-    plan = make_plan(shelf.store, settings, request)
+    request = PlanRequest(store.location.agent_id, now, active_keys, after_write=True)
+    plan = make_plan(store, settings, request)
     ids = plan.removed_ids()
-    shelf.store.size_cache_for(len(ids))
-    stayed = shelf.move_to_pack(ids, plan.action, revision=plan.revision, now=now)
+    store.size_cache_for(len(ids))
+    stayed = move_to_pack(store, ids, plan.action, revision=plan.revision, now=now)
     if is_thorough and retention.archive_retention_ms:
-        found = directory.scan(shelf.location)
-        expiry.expire_archives(shelf, found, now - retention.archive_retention_ms, dry_run=False)
+        found = directory.scan(store)
+        expiry.expire_archives(store, found, now - retention.archive_retention_ms, dry_run=False)
     if ids or is_thorough:
-        shelf.compact()
-        shelf.store.release_space()
-    budget = expiry.Budget(shelf, retention) if is_thorough and retention.max_disk_bytes else None
+        store.packs.compact()
+        store.release_space()
+    budget = expiry.Budget(store, retention) if is_thorough and retention.max_disk_bytes else None
     if budget:
         budget.enforce()
     places = plan.places_used if plan.places_used >= retention.cap_trigger else 0
@@ -127,7 +127,7 @@ def apply_in_background(
 
 
 def apply(
-    shelf: PackStore,
+    store: Store,
     settings: Settings,
     options: Options,
     progress: ProgressCallbacks,
@@ -135,30 +135,30 @@ def apply(
     sweeps: bool,
 ) -> Summary:
     enforces = options.enforce or settings.session.maintenance.mode == "enforce"
-    run = _CleanupRun(shelf, settings, options, prunes=enforces, sweeps=sweeps and enforces)
+    run = _CleanupRun(store, settings, options, prunes=enforces, sweeps=sweeps and enforces)
     run.move_to_pack(progress)
     if enforces:
         run.expire(dry_run=False)
-        shelf.store.trajectories.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
-    shelf.store.search.shrink()
-    shelf.compact()
-    shelf.store.release_space()
+        store.trajectories.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
+    store.search.shrink()
+    store.packs.compact()
+    store.release_space()
     budget = run.budget()
     if budget and enforces:
         budget.enforce()
     summary = run.summary(budget, dry_run=False)
-    summary.applied, summary.applied_count = True, shelf.store.count(Query())
+    summary.applied, summary.applied_count = True, store.count(Query())
     return summary
 
 
 class _CleanupRun:
     def __init__(
-        self, shelf: PackStore, settings: Settings, options: Options, *, prunes: bool, sweeps: bool
+        self, store: Store, settings: Settings, options: Options, *, prunes: bool, sweeps: bool
     ) -> None:
-        self._shelf, self._now, self._prunes = shelf, options.now, prunes
+        self._store, self._now, self._prunes = store, options.now, prunes
         self._retention = settings.session.maintenance.retention
         self.mode: Mode = "enforce" if options.enforce else self._retention.mode
-        location, typed = shelf.location, options.active_key
+        location, typed = store.location, options.active_key
         active = (normalize(typed), stored_key(settings, typed, location.agent_id)) if typed else ()
         request = PlanRequest(
             location.agent_id,
@@ -168,51 +168,52 @@ class _CleanupRun:
             options.fix_dm_scope,
             prunes,
         )
-        self.plan = make_plan(shelf.store, settings, request)
+        self.plan = make_plan(store, settings, request)
         self._counts = dict(self.plan.counts)
         self._expired = expiry.Expired()
         # Files of a store that awaits its import look unreferenced, and are not.
-        self._found = directory.scan(location) if sweeps else []
+        self._found = directory.scan(store) if sweeps else []
         age = self._retention.prune_after_ms
         self._swept: list[StoreFile] = directory.unreferenced(
-            self._found, location, shelf.store, self.plan.keeps, options.now, age
+            self._found, location, store, self.plan.keeps, options.now, age
         )
 
     def move_to_pack(self, progress: ProgressCallbacks) -> None:
-        shelf, ids = self._shelf, self.plan.removed_ids()
-        shelf.store.size_cache_for(self.plan.rows_before)
+        store, ids = self._store, self.plan.removed_ids()
+        store.size_cache_for(self.plan.rows_before)
         progress.start(2 * len(ids))
-        stayed = shelf.move_to_pack(
+        stayed = move_to_pack(
+            store,
             ids,
             self.plan.action,
             revision=self.plan.revision,
             now=self._now,
-            loose=(directory.as_packed(shelf.location, file, self._now) for file in self._swept),
+            loose=(directory.as_packed(store.location, file, self._now) for file in self._swept),
             advance=progress.advance,
         )
         for row_id in stayed:
             self._counts[self.plan.action(row_id)] -= 1
             self._counts[KEEP] += 1
-        self._swept = [f for f in self._swept if directory.remove_if_unchanged(shelf.location, f)]
+        self._swept = [f for f in self._swept if directory.remove_if_unchanged(store.location, f)]
 
     def expire(self, *, dry_run: bool) -> None:
         if period := self._retention.archive_retention_ms:
             before = self._now - period
             self._expired = expiry.expire_archives(
-                self._shelf, self._found, before, dry_run=dry_run
+                self._store, self._found, before, dry_run=dry_run
             )
 
     def budget(self) -> expiry.Budget | None:
         return (
-            expiry.Budget(self._shelf, self._retention) if self._retention.max_disk_bytes else None
+            expiry.Budget(self._store, self._retention) if self._retention.max_disk_bytes else None
         )
 
     def summary(self, budget: expiry.Budget | None, *, dry_run: bool) -> Summary:
         counts, disk = self._counts, budget.result if budget else None
         sizes = [file.size for file in self._swept if file.size]
         return Summary(
-            agent_id=self._shelf.location.agent_id,
-            store_path=self._shelf.store.path,
+            agent_id=self._store.location.agent_id,
+            store_path=self._store.path,
             mode=self.mode,
             dry_run=dry_run,
             before_count=self.plan.rows_before,

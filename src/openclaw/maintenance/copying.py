@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from openclaw.batching import batched
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.store.contract import Store
-from openclaw.store.merging import IncomingSession, SessionMerger, covers
+from openclaw.store.merging import IncomingSession, SessionMerger
 from openclaw.store.packs.format import Packed
-from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.transcript_merge import covers
 from openclaw.store.types import PackRecord, Query, Session, SideTable
 
 Advance = Callable[[int], None]
@@ -35,31 +35,30 @@ def steps(store: Store) -> int:
     return store.count(Query()) + sum(pack.live for pack in store.pack_index.packs())
 
 
-def copy(source: PackStore, target: PackStore, advance: Advance) -> Copied:
+def copy(source: Store, target: Store, advance: Advance) -> Copied:
     """The caller holds the maintenance locks of both."""
-    result = Copied(source.location.agent_id, source.store.path, target.store.path)
+    result = Copied(source.location.agent_id, source.path, target.path)
     run = _begin(source, target)
-    target.compact()  # drops a pack that an interrupted run has left
-    ids = source.store.columns().ids
-    target.store.size_cache_for(len(ids))
+    target.packs.compact()  # drops a pack that an interrupted run has left
+    ids = source.columns().ids
+    target.size_cache_for(len(ids))
     for batch in batched(ids):
-        with source.store.snapshot():
-            sessions = list(source.store.sessions(batch))
+        with source.snapshot():
+            sessions = list(source.sessions(batch))
             result.copied_sessions += _copy_sessions(sessions, target)
             _verify_sessions(sessions, target)
         result.sessions += len(sessions)
         advance(len(batch))
-    for pack in source.store.pack_index.packs():
+    for pack in source.pack_index.packs():
         _copy_pack(source, pack.id, target, advance)
         result.packed_sessions += pack.live
     for name in get_args(SideTable):
-        _copy_side_table(name, source.store, target)
+        _copy_side_table(name, source, target)
     if run:
         _drop_removed(source, target)
-    if target.location.url:
-        target.store.compact()  # for the planner's statistics
-    target.store.add_marks(_mark(source, run, each) for each in (b"done", _state(target.store)))
-    result.only_in_target = max(0, target.store.count(Query()) - result.sessions)
+    target.analyze()
+    target.add_marks(_mark(source, run, each) for each in (b"done", _state(target)))
+    result.only_in_target = max(0, target.count(Query()) - result.sessions)
     return result
 
 
@@ -74,10 +73,10 @@ def _outline(session: Session) -> object:
     return session.entry.narrow, digests, parts
 
 
-def _copy_sessions(sessions: Sequence[Session], target: PackStore) -> int:
-    with target.store.snapshot():
-        outlines = {key: _outline(twin) for key, twin in _twins(target.store, sessions).items()}
-    merger = SessionMerger(target.store)
+def _copy_sessions(sessions: Sequence[Session], target: Store) -> int:
+    with target.snapshot():
+        outlines = {key: _outline(twin) for key, twin in _twins(target, sessions).items()}
+    merger = SessionMerger(target)
     for session in sessions:
         if outlines.get(session.key) != _outline(session):
             *earlier, current = (replace(each, ref=None) for each in session.transcripts)
@@ -106,10 +105,10 @@ def _contents(session: Session) -> object:
     return session.entry.whole(), streams
 
 
-def _verify_sessions(sessions: Sequence[Session], target: PackStore) -> None:
+def _verify_sessions(sessions: Sequence[Session], target: Store) -> None:
     """Byte for byte; one that two runs have woven together must have every event."""
-    with target.store.snapshot():
-        twins = _twins(target.store, sessions)
+    with target.snapshot():
+        twins = _twins(target, sessions)
         for session in sessions:
             twin = twins.get(session.key)
             if twin is None:
@@ -123,44 +122,46 @@ def _verify_sessions(sessions: Sequence[Session], target: PackStore) -> None:
                 raise _mismatch(session.key, target)
 
 
-def _mismatch(what: str, target: PackStore) -> StoreError:
+def _mismatch(what: str, target: Store) -> StoreError:
     return StoreError(
-        f"{what} does not read back from {target.store.path} as it was sent: keep using the "
+        f"{what} does not read back from {target.path} as it was sent: keep using the "
         "source, which is unchanged, and copy it to an empty store"
     )
 
 
-def _copy_pack(source: PackStore, pack: int, target: PackStore, advance: Advance) -> None:
+def _copy_pack(source: Store, pack: int, target: Store, advance: Advance) -> None:
     def twin_of(record: PackRecord) -> PackRecord | None:
-        same = target.store.pack_index.of_key(record.key)
+        same = target.pack_index.of_key(record.key)
         return next((each for each in same if _identity(each) == _identity(record)), None)
 
     def missing() -> Iterator[Packed]:
-        for record in source.records(pack):
+        for record in source.packs.records(pack):
             if not twin_of(record):
-                yield source.read(record)
+                yield source.packs.read(record)
 
-    target.add(missing())
-    for batch in batched(source.records(pack)):
+    target.packs.add(missing())
+    for batch in batched(source.packs.records(pack)):
         for record in batch:
-            packed, twin = source.read(record), twin_of(record)
-            is_same = twin and _contents(target.read(twin).session) == _contents(packed.session)
+            packed, twin = source.packs.read(record), twin_of(record)
+            is_same = twin and _contents(target.packs.read(twin).session) == _contents(
+                packed.session
+            )
             if not is_same:
                 raise _mismatch(f"the packed {record.key}", target)
         advance(len(batch))
-    source.close_packs()
-    target.close_packs()
+    source.packs.close_files()
+    target.packs.close_files()
 
 
 def _identity(record: PackRecord) -> object:
     return record.session_id, record.reason, record.removed_at, record.updated_at, record.events
 
 
-def _copy_side_table(name: SideTable, source: Store, target: PackStore) -> None:
+def _copy_side_table(name: SideTable, source: Store, target: Store) -> None:
     with source.snapshot():
-        target.store.set_side_table(name, source.side_table(name))
+        target.set_side_table(name, source.side_table(name))
         if name != "marks" and _digest_of(source.side_table(name)) != _digest_of(
-            target.store.side_table(name)
+            target.side_table(name)
         ):
             raise _mismatch(f"the {name.replace('_', ' ')}", target)
 
@@ -180,13 +181,13 @@ def _state(store: Store) -> bytes:
     return _digest([bytes(columns.updated_at), bytes(columns.flags), *side_tables, b"%d" % packed])
 
 
-def _mark(source: PackStore, run: int, state: bytes) -> bytes:
-    return _digest([f"copy {run} of {source.store.path} ".encode(), state])[:16]
+def _mark(source: Store, run: int, state: bytes) -> bytes:
+    return _digest([f"copy {run} of {source.path} ".encode(), state])[:16]
 
 
-def _begin(source: PackStore, target: PackStore) -> int:
+def _begin(source: Store, target: Store) -> int:
     """Gives the number of this run. What a used store has removed would come back, or be lost."""
-    store = target.store
+    store = target
     run = next(run for run in count() if not store.has_mark(_mark(source, run, b"begun")))
     if run:
         is_unfinished = not store.has_mark(_mark(source, run - 1, b"done"))
@@ -203,12 +204,12 @@ def _begin(source: PackStore, target: PackStore) -> int:
     return run
 
 
-def _drop_removed(source: PackStore, target: PackStore) -> None:
+def _drop_removed(source: Store, target: Store) -> None:
     """What the source has moved into a pack since an earlier run."""
-    for ids, keys in list(target.store.key_batches()):
-        live = source.store.known(keys, [], packed=False)
+    for ids, keys in list(target.key_batches()):
+        live = source.known(keys, [], packed=False)
         gone = [row_id for row_id, key in zip(ids, keys, strict=True) if key not in live]
         for batch in batched(gone):
-            with target.store.transaction():
-                packed = [each.id for each in target.store.sessions(batch) if target.holds(each)]
-                target.store.remove(packed, None)
+            with target.transaction():
+                packed = [each.id for each in target.sessions(batch) if target.packs.holds(each)]
+                target.remove(packed, None)

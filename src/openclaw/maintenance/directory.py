@@ -19,8 +19,6 @@ from openclaw.sessions.entry import parse_lineage
 from openclaw.store.chunks import Chunk, Stream, compress
 from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
-from openclaw.store.locating import locate
-from openclaw.store.opening import open_at
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed
 from openclaw.store.packs.storage import is_pack_name
@@ -36,10 +34,12 @@ class StoreFile(Struct, gc=False):
     modified_at: int
 
 
-def scan(location: Location) -> list[StoreFile]:
+def scan(store: Store) -> list[StoreFile]:
     """The regular files that count toward a store's size, apart from its database."""
-    if location.url:
-        return _packs_in_database(location)
+    if store.directory is None:
+        size = store.packs.storage.size
+        return [StoreFile(p.name, size(p.name), p.newest) for p in store.pack_index.packs()]
+    location = store.location
     is_alone = has_directory_alone(location)
     databases = tuple(map(os.path.basename, (location.database, location.side_database)))
     prompts = f"{location.directory}/{file_names.PROMPTS_DIRECTORY}"
@@ -58,18 +58,6 @@ def scan(location: Location) -> list[StoreFile]:
                 continue
             found.append(StoreFile(name, status.st_size, status.st_mtime_ns // 1_000_000))
     return found
-
-
-def _packs_in_database(location: Location) -> list[StoreFile]:
-    """The files of one machine are no part of such a store."""
-    if not locate(location).exists:
-        return []
-    with open_at(location) as store:
-        storage = store.storage(location)
-        return [
-            StoreFile(pack.name, storage.size(pack.name), pack.newest)
-            for pack in store.pack_index.packs()
-        ]
 
 
 def unreferenced(

@@ -85,7 +85,7 @@ def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> DoctorResult:
     if mode in _READERS:
         reports = [old_state.refusal(*pair) or _READERS[mode](*pair) for pair in pairs]
     else:
-        if mode != "compact" and any(target.url for _, target in pairs):
+        if mode != "compact" and not all(target.is_in_files for _, target in pairs):
             raise InvalidInputError(
                 f"{mode} is for a store in files. PostgreSQL has its own tools to mend a database, "
                 "and `openclaw sessions export --format legacy` is the way back to Node"

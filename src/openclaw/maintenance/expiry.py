@@ -16,7 +16,6 @@ from openclaw.maintenance.directory import StoreFile
 from openclaw.migrate.legacy import file_names
 from openclaw.sessions.entry import parse_lineage
 from openclaw.store.contract import Store
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Generation, PackInfo, PackRecord
 
 
@@ -71,44 +70,41 @@ def _loose_generations(
                 yield generation
 
 
-def forget_packed(shelf: PackStore, before: int, *, dry_run: bool) -> int:
+def forget_packed(store: Store, before: int, *, dry_run: bool) -> int:
     """Destroy what went into packs before a time, and count it."""
-    store, count = shelf.store, 0
+    count = 0
     if next(store.pack_index.newest_first(before), None) is None:
         return 0
     for pack in store.pack_index.packs():
-        old = (record for record in shelf.records(pack.id) if record.removed_at < before)
+        old = (record for record in store.packs.records(pack.id) if record.removed_at < before)
         for batch in batched(record for record in old if _is_expendable(store, record)):
             count += len(batch)
             if not dry_run:
                 store.pack_index.forget(batch)
     if not dry_run:
-        shelf.compact(thoroughly=True)
+        store.packs.compact(thoroughly=True)
     return count
 
 
-def expire_archives(
-    shelf: PackStore, found: list[StoreFile], before: int, *, dry_run: bool
-) -> Expired:
-    store = shelf.store
+def expire_archives(store: Store, found: list[StoreFile], before: int, *, dry_run: bool) -> Expired:
     old_files = [file for file, archive in _old_archives(store, found) if archive.at < before]
     ended = [each for each in store.generations() if each.is_archive and each.ended_at < before]
     generations = list(_loose_generations(store, ended, spare_named=False))
-    packed = forget_packed(shelf, before, dry_run=dry_run)
+    packed = forget_packed(store, before, dry_run=dry_run)
     if not dry_run:
         for file in old_files:
-            files.remove(shelf.path(file.name))
+            files.remove(store.packs.path(file.name))
         for batch in batched(generations):
             store.drop_generations(batch)
     return Expired(len(old_files), packed + len(generations))
 
 
 class Budget:
-    def __init__(self, shelf: PackStore, retention: Retention) -> None:
+    def __init__(self, store: Store, retention: Retention) -> None:
         assert retention.max_disk_bytes and retention.high_water_bytes
-        self._shelf, self._store = shelf, shelf.store
+        self._store = store
         self._may_destroy = retention.budget_is_set
-        self._found = directory.scan(shelf.location)
+        self._found = directory.scan(store)
         self._file_bytes = sum(file.size for file in self._found)
         limit, self._index_bytes = retention.max_disk_bytes, 0
         if self._used() > limit:  # no history is destroyed to make room for a search index
@@ -139,7 +135,7 @@ class Budget:
             if pack:
                 self._destroy_pack(file, pack)
             else:
-                files.remove(self._shelf.path(file.name))
+                files.remove(self._store.packs.path(file.name))
                 self._file_bytes -= file.size
                 self.result.removed_files += 1
         generations = self._generations()
@@ -158,16 +154,16 @@ class Budget:
             (file.modified_at, file, None) for file, archive in archives if archive.reason != "bak"
         ]
         for pack in self._store.pack_index.packs():
-            records = self._shelf.records(pack.id)
+            records = self._store.packs.records(pack.id)
             if pack.name in by_name and any(_is_expendable(self._store, each) for each in records):
                 dated.append((pack.newest, by_name[pack.name], pack))
         return [(file, pack) for _, file, pack in sorted(dated, key=lambda each: each[0])]
 
     def _destroy_pack(self, file: StoreFile, pack: PackInfo) -> None:
-        records = self._shelf.records(pack.id)
+        records = self._store.packs.records(pack.id)
         for batch in batched(each for each in records if _is_expendable(self._store, each)):
             self._store.pack_index.forget(batch)
-        self._file_bytes += self._shelf.rewrite([pack]) - file.size
+        self._file_bytes += self._store.packs.rewrite([pack]) - file.size
         self._store.release_space()
         self.result.removed_files += 1
 

@@ -5,25 +5,30 @@ then calls the same code.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager
 from itertools import filterfalse
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
-from _fastcore import flags
 from openclaw import clock, files, limits
+from openclaw.config.loading import Config
 from openclaw.config.paths import Location, Paths
-from openclaw.config.settings import Settings
 from openclaw.engine import opening
-from openclaw.errors import BusyError, InvalidInputError, NotFoundError
-from openclaw.maintenance import cleanup, editing, purging, restoring
+from openclaw.engine.truncation import Truncated, truncate
+from openclaw.errors import NotFoundError
+from openclaw.maintenance import cleanup, purging, restoring
 from openclaw.maintenance.export.trajectory_export import Exported, export_trajectory
-from openclaw.maintenance.truncation import Truncated, truncate
+from openclaw.store.contract import Store
+from openclaw.store.locating import is_blank
 from openclaw.store.matching import KeyPattern
 from openclaw.store.opening import open_at
-from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.packs import reasons
 from openclaw.store.search import indexing
-from openclaw.store.types import Pace, PackRecord
+from openclaw.store.types import PackRecord, WriteLease
+
+if TYPE_CHECKING:  # Only a delete needs the commands, and a cleanup starts faster without them.
+    from openclaw.engine.batch import WriteBatch
 
 # For one store: each key as it was typed, with the keys that it may stand for.
 NamedKeys = tuple[Location, dict[str, list[str]]]
@@ -31,15 +36,13 @@ _RECORDS_A_REPORT = 64
 
 
 class JobContext(Struct):
-    settings: Settings
+    config: Config
     warn: opening.Warn
     progress: cleanup.ProgressCallbacks = field(default_factory=cleanup.ProgressCallbacks)
-    pace: Callable[[Location], Pace | None] = lambda _: None
+    lease_for: Callable[[Location], WriteLease | None] = lambda _: None
 
-    @contextmanager
-    def open(self, location: Location) -> Iterator[PackStore]:
-        with opening.for_writing(location, self.warn, self.pace(location)) as shelf:
-            yield shelf
+    def open(self, location: Location) -> AbstractContextManager[Store]:
+        return opening.for_writing(location, self.warn, self.lease_for(location))
 
 
 class CleanupJob(Struct, tag="Cleanup"):
@@ -50,12 +53,12 @@ class CleanupJob(Struct, tag="Cleanup"):
         return [self.location]
 
     def perform(self, context: JobContext) -> cleanup.Summary:
-        if opening.is_blank(self.location):
-            return cleanup.empty_summary(self.location, context.settings, self.options)
-        with context.open(self.location) as shelf:
+        if is_blank(self.location):
+            return cleanup.empty_summary(self.location, context.config.settings, self.options)
+        with context.open(self.location) as store:
             sweeps = not opening.warn_if_not_imported(self.location, context.warn)
             return cleanup.apply(
-                shelf, context.settings, self.options, context.progress, sweeps=sweeps
+                store, context.config.settings, self.options, context.progress, sweeps=sweeps
             )
 
 
@@ -68,12 +71,12 @@ class BackgroundCleanupJob(Struct, tag=True):
 
     def perform(self, context: JobContext) -> cleanup.BackgroundResult:
         now = clock.now_ms()
-        with context.open(self.location) as shelf:
+        with context.open(self.location) as store:
             if self.is_thorough:
-                shelf.store.queues.expire_receipts(now - limits.RECEIPT_DAYS * clock.DAY_MS)
-                shelf.store.trajectories.expire(now - limits.TRACE_DAYS * clock.DAY_MS)
+                store.queues.expire_receipts(now - limits.RECEIPT_DAYS * clock.DAY_MS)
+                store.trajectories.expire(now - limits.TRACE_DAYS * clock.DAY_MS)
             return cleanup.apply_in_background(
-                shelf, context.settings, now, self.active_keys, self.is_thorough
+                store, context.config.settings, now, self.active_keys, self.is_thorough
             )
 
 
@@ -87,7 +90,8 @@ class IndexJob(Struct, tag="Index"):
 
     def perform(self, context: JobContext) -> None:
         with open_at(self.location) as store:
-            store.pace = context.pace(self.location) or store.pace
+            if lease := context.lease_for(self.location):
+                store.yield_to_gateway(lease)
             indexing.catch_up(store)
             indexing.forget_removed(store)
             store.release_space(only_if_much=True)
@@ -96,34 +100,30 @@ class IndexJob(Struct, tag="Index"):
 class DeleteJob(Struct, tag="Delete"):
     location: Location
     key: str
-    expected_session_id: str | None
-    archived_only: bool
+    expected_session_id: str | None = None
+    archived_only: bool = False
 
-    def perform(self, context: JobContext) -> editing.EditResult:
-        if opening.is_blank(self.location):
-            return editing.not_found(self.key)
-        with context.open(self.location) as shelf, _undisturbed(shelf):
-            if session := shelf.find(self.key):
-                editing.check_expected(session.current.session_id, self.expected_session_id)
-                if session.flags & flags.RUNNING:
-                    raise BusyError(f"{self.key} has just begun another turn")
-                if self.archived_only and not session.flags & flags.ARCHIVED:
-                    raise InvalidInputError(f"{self.key} is not archived, and archivedOnly is set")
-            keys, now = [self.key], clock.now_ms()
-            return editing.edit(shelf, context.settings, "delete", keys, now, dry_run=False)[0]
+    def locations(self) -> list[Location]:
+        return [self.location]
 
+    def prepare(self, batch: "WriteBatch", *, stop_turn: bool = False) -> bool:
+        from openclaw.engine.commands import prepare_delete
 
-@contextmanager
-def _undisturbed(shelf: PackStore) -> Iterator[None]:
-    """No gateway's write comes between a check and a removal."""
-    store = shelf.store
-    if shelf.location.url:
-        with store.transaction():
-            store.update([])  # all that they have written is now before the store's revision
-            yield
-    else:
-        with store.pace.write_lease() if store.pace else nullcontext():
-            yield
+        return prepare_delete(
+            batch, self.key, self.expected_session_id, self.archived_only, stop_turn=stop_turn
+        )
+
+    def perform(self, context: JobContext) -> list[str]:
+        """Gives the pack that holds the session now, or nothing if there is no such session."""
+        from openclaw.maintenance.editing import delete
+
+        if is_blank(self.location):
+            return []
+        with context.open(self.location) as store, store.exclusive():
+            ((packs, error),) = delete(store, context.config, {self.key: self.prepare})
+        if error:
+            raise error
+        return list(packs)
 
 
 class TruncateJob(Struct, tag=True):
@@ -132,10 +132,10 @@ class TruncateJob(Struct, tag=True):
     max_lines: int
 
     def perform(self, context: JobContext) -> Truncated:
-        if opening.is_blank(self.location):
+        if is_blank(self.location):
             return Truncated(True, self.key, False, reason="no session has this key")
-        with context.open(self.location) as shelf:
-            return truncate(shelf, self.key, self.max_lines, clock.now_ms())
+        with context.open(self.location) as store:
+            return truncate(store, self.key, self.max_lines, clock.now_ms())
 
 
 class RestoreJob(Struct, tag="Restore"):
@@ -150,23 +150,23 @@ class RestoreJob(Struct, tag="Restore"):
     def perform(self, context: JobContext) -> restoring.Restored:
         result, pattern = restoring.Restored(), KeyPattern(self.match)
         for location, spellings in self.named:
-            if opening.is_blank(location):
+            if is_blank(location):
                 result.not_found += spellings
                 continue
-            with context.open(location) as shelf:
-                named = _named_records(shelf, spellings, result)
-                restoring.restore(shelf, _counted(named, len(named), context.progress), result)
-        stores = list(filterfalse(opening.is_blank, self.stores))
+            with context.open(location) as store:
+                named = _named_records(store, spellings, result)
+                restoring.restore(store, _counted(named, len(named), context.progress), result)
+        stores = list(filterfalse(is_blank, self.stores))
         latest = _latest_cleanup(stores, context) if self.last else None
         for location in stores:
-            with context.open(location) as shelf:
+            with context.open(location) as store:
                 records = (
-                    restoring.removed_at(shelf, latest) if latest else restoring.everything(shelf)
+                    restoring.removed_at(store, latest) if latest else restoring.everything(store)
                 )
-                packs = shelf.store.pack_index.packs()
+                packs = store.pack_index.packs()
                 at_most = sum(pack.live for pack in packs if pack.newest >= (latest or 0))
                 records = _counted(records, at_most, context.progress)
-                restoring.restore(shelf, (r for r in records if pattern.matches(r.key)), result)
+                restoring.restore(store, (r for r in records if pattern.matches(r.key)), result)
         return result
 
 
@@ -181,9 +181,9 @@ def _counted(
 
 
 def _named_records(
-    shelf: PackStore, spellings: dict[str, list[str]], result: restoring.Restored
+    store: Store, spellings: dict[str, list[str]], result: restoring.Restored
 ) -> list[PackRecord]:
-    index = shelf.store.pack_index
+    index = store.pack_index
     records: dict[tuple[int, int], PackRecord] = {}
     for typed, keys in spellings.items():
         found = next(filter(None, map(index.of_key, [*keys, typed])), None)
@@ -197,8 +197,8 @@ def _latest_cleanup(stores: list[Location], context: JobContext) -> int:
     """One cleanup may have spanned the stores, and left some of them alone."""
     latest = 0
     for location in stores:
-        with context.open(location) as shelf:
-            latest = max(latest, restoring.latest_cleanup(shelf) or 0)
+        with context.open(location) as store:
+            latest = max(latest, store.pack_index.latest(reasons.BY_CLEANUP) or 0)
     if not latest:
         raise NotFoundError("there is no cleanup to undo")
     return latest
@@ -218,27 +218,25 @@ class PurgeJob(Struct, tag="Purge"):
         result, dry_run = purging.Purged(), self.dry_run
         progress = context.progress
         for location, spellings in self.named:
-            if opening.is_blank(location):
+            if is_blank(location):
                 result.not_found += spellings
                 continue
-            with context.open(location) as shelf:
+            with context.open(location) as store:
                 options = spellings.values()
-                known = shelf.store.known(
-                    [key for each in options for key in each], [], packed=True
-                )
+                known = store.known([key for each in options for key in each], [], packed=True)
                 keys = [next(filter(known.__contains__, each), each[0]) for each in options]
                 progress.start(purging.KEY_STEPS)
                 distinct = list(dict.fromkeys(keys))
-                purging.purge_keys(shelf, distinct, result, progress.advance, dry_run=dry_run)
-        for location in filterfalse(opening.is_blank, self.stores):
-            with context.open(location) as shelf:
+                purging.purge_keys(store, distinct, result, progress.advance, dry_run=dry_run)
+        for location in filterfalse(is_blank, self.stores):
+            with context.open(location) as store:
                 progress.start(self.import_archive + (self.older_than_ms is not None))
                 if self.import_archive:
-                    purging.purge_import_archive(shelf, result, dry_run=dry_run)
+                    purging.purge_import_archive(store, result, dry_run=dry_run)
                     progress.advance(1)
                 if self.older_than_ms is not None:
                     before = clock.now_ms() - self.older_than_ms
-                    purging.purge_packs(shelf, before, result, dry_run=dry_run)
+                    purging.purge_packs(store, before, result, dry_run=dry_run)
         if result.purged:
             result.may_still_hold.append("backups, exports, and snapshots of the file system")
         return result
@@ -259,13 +257,6 @@ class ExportTrajectoryJob(Struct, tag=True):
             return export_trajectory(session, self.workspace, self.name, self.paths)
 
 
-Job = (
-    ExportTrajectoryJob
-    | CleanupJob
-    | BackgroundCleanupJob
-    | IndexJob
-    | DeleteJob
-    | TruncateJob
-    | RestoreJob
-    | PurgeJob
-)
+# `sessions.maintain` takes these from the CLI and the library.
+PublicJob = CleanupJob | RestoreJob | PurgeJob | IndexJob | DeleteJob
+Job = PublicJob | ExportTrajectoryJob | BackgroundCleanupJob | TruncateJob

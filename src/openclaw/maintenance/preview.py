@@ -37,7 +37,9 @@ class PreviewCleanup(Struct, tag=True):
     options: cleanup.Options
 
     def perform(self, context: JobContext) -> CleanupPreview:
-        previewed = cleanup.preview(self.location, context.settings, self.options, context.warn)
+        previewed = cleanup.preview(
+            self.location, context.config.settings, self.options, context.warn
+        )
         with previewed as (summary, plan, store):
             tallies = by_label(store, plan)
             shown = nsmallest(_LABELS_MAX, tallies, key=lambda each: (-each.removed, -each.kept))

@@ -12,10 +12,10 @@ from openclaw.migrate.legacy import file_names, import_archive
 from openclaw.migrate.legacy.erasure import LegacyCopies
 from openclaw.migrate.losses import unknown_runs
 from openclaw.sessions.entry import Entry, parse_entry
-from openclaw.store.locating import in_files, locate
+from openclaw.store.contract import Store
+from openclaw.store.locating import locate
 from openclaw.store.packs import reasons
 from openclaw.store.packs.damage import DAMAGED_SUFFIX, pack_problems
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.packs.storage import pack_names
 from openclaw.store.types import PackRecord, Query
 
@@ -31,7 +31,7 @@ class Purged(Struct, rename="camel"):
 
 
 def purge_keys(
-    shelf: PackStore,
+    store: Store,
     keys: Sequence[str],
     result: Purged,
     advance: Callable[[int], None] = lambda _: None,
@@ -39,8 +39,7 @@ def purge_keys(
     dry_run: bool,
 ) -> None:
     """Run again after an interruption, it finishes the job."""
-    store = shelf.store
-    copies = LegacyCopies(shelf.location, set(keys))
+    copies = LegacyCopies(store.location, set(keys))
     live = list(filter(None, map(store.session, keys)))
     records = [record for key in keys for record in store.pack_index.of_key(key)]
     found = copies.keys | {each.key for each in live} | {each.key for each in records}
@@ -50,19 +49,19 @@ def purge_keys(
     session_ids.update(record.session_id for record in records)
     stems = {stem: session_id for session_id, each in copies.stems.items() for stem in each}
     stems.update(_file_of(parse_entry(session.entry.narrow)) for session in live)
-    for _, packed in shelf.readable(records):
+    for _, packed in store.packs.readable(records):
         session_ids.update(each.session_id for each in packed.session.transcripts)
         stems.update([_file_of(parse_entry(packed.session.entry.narrow))])
-        shelf.close_packs()
+        store.packs.close_files()
     session_ids.update(copies.stems)
     advance(1)
-    strays, sharers = _namesakes(shelf, session_ids, set(keys))
-    users, children = _relatives(shelf, stems, set(keys))
+    strays, sharers = _namesakes(store, session_ids, set(keys))
+    users, children = _relatives(store, stems, set(keys))
     sharers |= users
     result.may_still_hold += [f"the session {key}, a sub-agent or fork of it" for key in children]
     result.may_still_hold += [f"the session {key}, which shares a transcript" for key in sharers]
     result.may_still_hold += [f"{path}, which is damaged" for path in copies.damaged]
-    result.may_still_hold += _other_copies(shelf)
+    result.may_still_hold += _other_copies(store)
     advance(1)
     if dry_run:
         return
@@ -78,32 +77,23 @@ def purge_keys(
         store.queues.erase(keys)
         store.pack_index.forget(records + strays)
         store.pack_index.release_keys(ids)
-    shelf.compact(thoroughly=True)
-    result.may_still_hold += _not_rewritten(shelf)
+    store.packs.compact(thoroughly=True)
+    result.may_still_hold += _not_rewritten(store)
     advance(1)
-    result.may_still_hold += _compact(shelf)
+    result.may_still_hold += store.compact()
     advance(1)
 
 
-def _compact(shelf: PackStore) -> list[str]:
-    """The database's pages may still hold what was deleted from them."""
-    if shelf.store.compact():
-        return []
-    if shelf.location.url:
-        return ["PostgreSQL's log and replicas, and the free space of its files until VACUUM FULL"]
-    return [f"{shelf.store.path}, which a program is reading: purge again when that has ended"]
-
-
-def _not_rewritten(shelf: PackStore) -> list[str]:
-    packs = (pack for pack in shelf.store.pack_index.packs() if pack.live < pack.records)
-    return [f"{shelf.storage.path(pack.name)}, which is damaged" for pack in packs]
+def _not_rewritten(store: Store) -> list[str]:
+    packs = (pack for pack in store.pack_index.packs() if pack.live < pack.records)
+    return [f"{store.packs.storage.path(pack.name)}, which is damaged" for pack in packs]
 
 
 def _namesakes(
-    shelf: PackStore, session_ids: set[str], keys: set[str]
+    store: Store, session_ids: set[str], keys: set[str]
 ) -> tuple[list[PackRecord], dict[str, str]]:
     """Packed copies of these ids that have no key of their own, and other keys that use one."""
-    store, strays = shelf.store, []
+    strays = []
     sharers: dict[str, str] = {}
     for session_id in session_ids:
         sharers |= {key: session_id for key in store.keys_using(session_id) if key not in keys}
@@ -124,12 +114,12 @@ def _file_of(entry: Entry) -> tuple[str, str]:
 
 
 def _relatives(
-    shelf: PackStore, stems: dict[str, str], keys: set[str]
+    store: Store, stems: dict[str, str], keys: set[str]
 ) -> tuple[dict[str, str], list[str]]:
     """Other keys that read one of these files, with the id that `stems` gives; and children."""
     users: dict[str, str] = {}
     children: dict[str, None] = {}
-    for key, narrow in _entries(shelf):
+    for key, narrow in _entries(store):
         if key in keys:
             continue
         entry = parse_entry(narrow)
@@ -141,53 +131,54 @@ def _relatives(
     return users, list(children)
 
 
-def _entries(shelf: PackStore) -> Iterator[tuple[str, bytes]]:
-    yield from ((row.key, row.entry) for row in shelf.store.rows(Query()))
-    for pack in shelf.store.pack_index.packs():
-        records = (each for each in shelf.records(pack.id) if each.reason != reasons.FILE)
-        yield from ((each.key, got.session.entry.narrow) for each, got in shelf.readable(records))
-        shelf.close_packs()
+def _entries(store: Store) -> Iterator[tuple[str, bytes]]:
+    yield from ((row.key, row.entry) for row in store.rows(Query()))
+    for pack in store.pack_index.packs():
+        records = (each for each in store.packs.records(pack.id) if each.reason != reasons.FILE)
+        yield from (
+            (each.key, got.session.entry.narrow) for each, got in store.packs.readable(records)
+        )
+        store.packs.close_files()
 
 
-def _other_copies(shelf: PackStore) -> Iterator[str]:
-    location = shelf.location
-    if foreign := locate(location).foreign:
+def _other_copies(store: Store) -> Iterator[str]:
+    location = store.location
+    databases = locate(location)
+    if foreign := databases.foreign:
         yield f"Node's database {foreign} and its cold archives, which are never written to"
     if os.path.exists(location.index):
         yield f"the legacy store {location.index}, which is not imported"
     for entry in files.scan(os.path.dirname(location.database)):
         if ".sqlite.corrupt-" in entry.name:
             yield entry.path
-    if location.url:
-        if (copied := in_files(location)).exists:
-            yield f"the SQLite store {copied.ours}, and its packs"
-        return
-    known = {pack.name for pack in shelf.store.pack_index.packs()}
-    names = [name for name in pack_names(location) if name not in known]
+    if databases.superseded:
+        yield f"the SQLite store {databases.superseded}, and its packs"
+    known = {pack.name for pack in store.pack_index.packs()}
+    names = [name for name in store.packs.storage.names() if name not in known]
     names += [name + DAMAGED_SUFFIX for name in pack_names(location, DAMAGED_SUFFIX)]
-    yield from (f"{shelf.path(name)}, which is damaged" for name in names)
+    yield from (f"{store.packs.path(name)}, which is damaged" for name in names)
 
 
-def purge_packs(shelf: PackStore, before: int, result: Purged, *, dry_run: bool) -> None:
-    size = shelf.size_bytes()
-    count = expiry.forget_packed(shelf, before, dry_run=dry_run)
+def purge_packs(store: Store, before: int, result: Purged, *, dry_run: bool) -> None:
+    size = store.packs.size_bytes()
+    count = expiry.forget_packed(store, before, dry_run=dry_run)
     if count and not dry_run:
-        result.may_still_hold += _compact(shelf) + _not_rewritten(shelf)
+        result.may_still_hold += store.compact() + _not_rewritten(store)
     result.packed_sessions += count
-    result.freed_bytes += size - shelf.size_bytes()
+    result.freed_bytes += size - store.packs.size_bytes()
 
 
-def purge_import_archive(shelf: PackStore, result: Purged, *, dry_run: bool) -> None:
-    store, runs = shelf.store, import_archive.runs(shelf.location)
-    if runs and (unknown_runs(shelf.location, store) or store.check() != "ok"):
+def purge_import_archive(store: Store, result: Purged, *, dry_run: bool) -> None:
+    runs = import_archive.runs(store.location)
+    if runs and (unknown_runs(store.location, store) or store.check() != "ok"):
         raise StoreError(
-            f"{shelf.location.import_archive} may be the only copy, since {store.path} is damaged "
+            f"{store.location.import_archive} may be the only copy, since {store.path} is damaged "
             "or is not the database that it went into: run `openclaw doctor --session-sqlite "
             "recover`, or `restore` to get the files back and import them again"
         )
-    if runs and (problems := pack_problems(shelf, thoroughly=True)):
+    if runs and (problems := pack_problems(store, thoroughly=True)):
         raise StoreError(
-            f"{shelf.location.import_archive} may be the only copy, since {problems[0]}: put a "
+            f"{store.location.import_archive} may be the only copy, since {problems[0]}: put a "
             "good copy there, or run `openclaw doctor --session-sqlite recover`"
         )
     for run in runs:

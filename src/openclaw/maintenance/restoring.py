@@ -1,17 +1,18 @@
 """Brings sessions back from packs. Nothing that is live is ever overwritten."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from msgspec import Struct
 
 from _fastcore import jsonl
 from openclaw import limits
+from openclaw.engine.unpacking import RestoredLabels, Unpacked, made_fit_to_return, unpack
 from openclaw.errors import CorruptStoreError
 from openclaw.maintenance import directory
-from openclaw.store.merging import IncomingSession, SessionMerger
+from openclaw.store.contract import Store
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import PackRecord, Query
 
 
@@ -23,27 +24,23 @@ class Restored(Struct, rename="camel"):
     not_found: list[str] = []
 
 
-def latest_cleanup(shelf: PackStore) -> int | None:
-    return shelf.store.pack_index.latest(reasons.BY_CLEANUP)
-
-
-def removed_at(shelf: PackStore, at: int) -> Iterator[PackRecord]:
+def removed_at(store: Store, at: int) -> Iterator[PackRecord]:
     """What one cleanup removed."""
-    for pack in shelf.store.pack_index.packs():
+    for pack in store.pack_index.packs():
         if pack.newest >= at:
-            for record in shelf.records(pack.id):
+            for record in store.packs.records(pack.id):
                 if record.removed_at == at and record.reason in reasons.BY_CLEANUP:
                     yield record
 
 
-def everything(shelf: PackStore) -> Iterator[PackRecord]:
+def everything(store: Store) -> Iterator[PackRecord]:
     """In an order that keeps to the rule of `best_first`, without holding all in memory."""
-    index, seen = shelf.store.pack_index, jsonl.Seen()
+    index, seen = store.pack_index, jsonl.Seen()
     packs = index.packs()[::-1]
-    keys = (record.key for pack in packs for record in shelf.records(pack.id))
+    keys = (record.key for pack in packs for record in store.packs.records(pack.id))
     repeated = dict.fromkeys(key for key in keys if not seen.add(key))
     for pack in packs:
-        yield from (record for record in shelf.records(pack.id) if record.key not in repeated)
+        yield from (record for record in store.packs.records(pack.id) if record.key not in repeated)
     for key in repeated:
         yield from best_first(index.of_key(key))
 
@@ -55,14 +52,14 @@ def best_first(records: Iterable[PackRecord]) -> list[PackRecord]:
     )
 
 
-def restore(shelf: PackStore, records: Iterable[PackRecord], result: Restored) -> None:
-    shelf.store.size_cache_for(sum(pack.live for pack in shelf.store.pack_index.packs()))
+def restore(store: Store, records: Iterable[PackRecord], result: Restored) -> None:
+    store.size_cache_for(sum(pack.live for pack in store.pack_index.packs()))
     lost: list[str] = []
-    source = shelf.readable(records, lost.append)
-    while _restore_some(shelf, source, result):
-        shelf.close_packs()
-    shelf.compact()
-    shelf.store.release_space()
+    source, labels = store.packs.readable(records, lost.append), RestoredLabels(store)
+    while _restore_some(store, source, labels, result):
+        store.packs.close_files()
+    store.packs.compact()
+    store.release_space()
     if lost:
         raise CorruptStoreError(
             f"restored {result.sessions} sessions, but {len(lost)} could not be read: {lost[0]}"
@@ -70,42 +67,35 @@ def restore(shelf: PackStore, records: Iterable[PackRecord], result: Restored) -
 
 
 def _restore_some(
-    shelf: PackStore, records: Iterator[tuple[PackRecord, Packed]], result: Restored
+    store: Store,
+    records: Iterator[tuple[PackRecord, Packed]],
+    labels: RestoredLabels,
+    result: Restored,
 ) -> bool:
     """One transaction's worth. True if there may be more."""
-    store = shelf.store
-    merger = SessionMerger(store, restoring=True)
-    done: list[PackRecord] = []
-    arrived = 0
-    has_more = False
+    files_back: list[PackRecord] = []
+    count, has_more = 0, False
     rows_max = store.pace.rows if store.pace else limits.REMOVAL_ROWS_MIN
-    with store.transaction():
-        live_before = store.count(Query())
+
+    def sessions() -> Iterator[Unpacked]:
+        nonlocal count, has_more
         for record, packed in records:
-            session = packed.session
             if record.reason != reasons.FILE:
-                merger.add(IncomingSession(session))
-                arrived += 1
-            elif directory.put_back(shelf.location, session):
-                result.files += 1
+                count += 1
+                yield record, made_fit_to_return(packed.session, partial(labels.is_taken, record))
+            elif directory.put_back(store.location, packed.session):
+                files_back.append(record)
             else:
                 result.blocked_files.append(record.key)
-                continue
-            done.append(record)
-            if has_more := len(done) >= rows_max or shelf.many_open:
-                break
-        merger.flush()
-        store.pack_index.forget(done)
+            if has_more := count + len(files_back) >= rows_max or store.packs.many_open:
+                return
+
+    with store.transaction():
+        live_before = store.count(Query())
+        unpack(store, sessions())
+        store.pack_index.forget(files_back)
         revived = store.count(Query()) - live_before
     result.sessions += revived
-    result.earlier_generations += arrived - revived
+    result.earlier_generations += count - revived
+    result.files += len(files_back)
     return has_more
-
-
-def revive(shelf: PackStore, key: str) -> bool:
-    """Before a write: bring back a session that only age or the cap removed."""
-    record = shelf.evicted(key)
-    if record is None or shelf.store.get(key):
-        return False
-    _restore_some(shelf, iter([(record, shelf.read(record))]), Restored())
-    return True

@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from openclaw import clock, files
-from openclaw.config.paths import Location
 from openclaw.maintenance import directory
 from openclaw.migrate.legacy import file_names
 from openclaw.sessions.entry import kind_of
@@ -52,11 +51,12 @@ class StoreUsage(Struct, rename="camel"):
     largest_sessions: list[Share]
 
 
-def measure(store: Store, location: Location) -> StoreUsage:
+def measure(store: Store) -> StoreUsage:
+    location = store.location
     with store.snapshot():
         inside, space, packs = store.usage(_LARGEST), store.space(), store.pack_index.packs()
         sessions = store.count(Query())
-    found = directory.scan(location)
+    found = directory.scan(store)
     pack_bytes = sum(file.size for file in found if is_pack_name(location, file.name))
     archive_bytes = sum(file.size for file in found if file_names.parse_archive(file.name))
     file_bytes = sum(file.size for file in found)

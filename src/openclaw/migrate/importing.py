@@ -25,10 +25,10 @@ from openclaw.migrate.sources import open_sources
 from openclaw.migrate.verification import Verifier
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
-from openclaw.store.merging import IncomingSession, SessionMerger, covers
+from openclaw.store.merging import IncomingSession, SessionMerger
 from openclaw.store.opening import create_at, locked, open_at
 from openclaw.store.packs.format import Packed
-from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.transcript_merge import covers
 from openclaw.store.types import Query, Session
 
 # Stores shrink to about a third. Running out later is safe too, only slower to find out.
@@ -59,7 +59,7 @@ def import_store(origin: Location, target: Location, run: ImportRun) -> StoreRep
         if sources:
             if not os.path.isdir(target.directory):
                 stack.enter_context(files.locked(target.directory))
-            if target.url:
+            if not target.is_in_files:
                 stack.enter_context(locked(target))
             job.take(sources)
     return report
@@ -101,14 +101,13 @@ class _Import:
         states = [self._state_of(each) for each in sources if not isinstance(each, LegacySource)]
         with (open_at if databases.exists else create_at)(self._target) as store:
             store.size_cache_for(size // _LEAN_SESSION_BYTES)
-            with PackStore(store, self._target) as shelf:
-                self._store_sessions(sources, shelf)
-        with open_at(self._target) as store, PackStore(store, self._target) as shelf:
+            self._store_sessions(sources, store)
+        with open_at(self._target) as store:
             self._verifier.verify(store, self._findings)
-            for problem in shelf.reconcile():
+            for problem in store.packs.reconcile():
                 self._findings.add("pack_unreadable", problem)
-            shelf.add(self._new_leftovers(sources, shelf))
-            shelf.compact()
+            store.packs.add(self._new_leftovers(sources, store))
+            store.packs.compact()
             self._report.sqlite_entries = store.count(Query())
             if not self._findings.issues:
                 self._marks += b"".join(states)
@@ -125,7 +124,7 @@ class _Import:
 
     def _check_space(self, source_bytes: int) -> None:
         free, needed = shutil.disk_usage(self._target.directory).free, source_bytes // _SHRINKS_BY
-        if free < needed and not self._target.url:
+        if free < needed and self._target.is_in_files:
             raise StoreError(
                 f"the import needs about {needed >> 20} MiB in {self._target.directory}, where "
                 f"{free >> 20} MiB are free: free some space, or import elsewhere with --from"
@@ -150,34 +149,34 @@ class _Import:
             return True
         return store.has_mark(_mark(_INCOMPLETE, session.key)) and bool(store.get(session.key))
 
-    def _store_sessions(self, sources: Sequence[ImportSource], shelf: PackStore) -> None:
-        merger = SessionMerger(shelf.store, is_packed=shelf.holds, on_stored=self._verifier.expect)
+    def _store_sessions(self, sources: Sequence[ImportSource], store: Store) -> None:
+        merger = SessionMerger(store, is_packed=store.packs.holds, on_stored=self._verifier.expect)
         reserved: list[IncomingSession] = []
         for source in sources:
             for incoming in source.entries():
                 self._report.legacy_entries += 1
                 source.attach(incoming.session)
-                if not self._is_new(source, incoming.session, shelf.store):
+                if not self._is_new(source, incoming.session, store):
                     continue
                 if incoming.session.flags & flags.INCOGNITO:
                     reserved.append(incoming)
                 else:
                     merger.add(incoming)
         merger.flush()
-        reserved_keys.rename([each.session for each in reserved], shelf.store, self._findings)
+        reserved_keys.rename([each.session for each in reserved], store, self._findings)
         for incoming in reserved:
             merger.add(incoming)
         merger.flush()
         self._report.imported_entries = merger.entries
         self._report.imported_transcript_events = merger.events
 
-    def _new_leftovers(self, sources: Sequence[ImportSource], shelf: PackStore) -> Iterator[Packed]:
+    def _new_leftovers(self, sources: Sequence[ImportSource], store: Store) -> Iterator[Packed]:
         for source in sources:
             for packed in source.leftovers():
                 session = packed.session
-                live = shelf.store.session(session.key)
-                is_there = (live and covers(live, session)) or shelf.holds(session)
-                if self._is_new(source, session, shelf.store) and not is_there:
+                live = store.session(session.key)
+                is_there = (live and covers(live, session)) or store.packs.holds(session)
+                if self._is_new(source, session, store) and not is_there:
                     self._report.packed_transcripts += 1
                     yield packed
 

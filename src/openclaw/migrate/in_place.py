@@ -24,7 +24,7 @@ def view(
     With `probe_messages`, each has enough of its transcript to tell if it has a message.
     """
     with open_sources(location, databases, findings) as sources:
-        with scratch_store(sources[-1].path if sources else databases.ours) as store:
+        with scratch_store(sources[-1].path if sources else databases.ours, location) as store:
             merger = SessionMerger(store)
             for source in sources:
                 for incoming in source.entries():
@@ -47,7 +47,7 @@ def _up_to_a_message(events: Stream) -> Stream:
 def whole_view(location: Location, databases: Databases, findings: Findings) -> Iterator[Store]:
     """All its sessions in a scratch store, as an import would leave them."""
     with open_sources(location, databases, findings, lambda _: None) as sources:
-        with scratch_store(databases.ours) as store:
+        with scratch_store(databases.ours, location) as store:
             merger = SessionMerger(store)
             for source in sources:
                 for incoming in source.entries():

@@ -13,11 +13,11 @@ from openclaw.migrate.losses import lost_database
 from openclaw.migrate.report import DbStats, LargeSession, StoreReport, reporting
 from openclaw.migrate.source import ImportSource
 from openclaw.migrate.sources import open_sources
+from openclaw.store.contract import Store
 from openclaw.store.locating import locate
-from openclaw.store.merging import covers
 from openclaw.store.opening import open_at
 from openclaw.store.packs.damage import pack_problems
-from openclaw.store.packs.pack_store import PackStore
+from openclaw.store.transcript_merge import covers
 from openclaw.store.types import Query, Session
 
 _LARGEST = 5
@@ -27,19 +27,18 @@ _RECOVER = "run `openclaw doctor --session-sqlite recover`"
 @contextmanager
 def _both_sides(
     origin: Location, target: Location, report: StoreReport, findings: Findings, *, thoroughly: bool
-) -> Iterator[tuple[list[ImportSource], PackStore | None]]:
+) -> Iterator[tuple[list[ImportSource], Store | None]]:
     with ExitStack() as stack:
         _check_for_losses(target, findings, thoroughly=thoroughly)
-        databases, shelf = locate(target), None
+        databases, store = locate(target), None
         report.store_path, report.sqlite_path = origin.index, databases.ours
         if databases.exists:
             store = stack.enter_context(open_at(target))
-            shelf = stack.enter_context(PackStore(store, target))
             report.sqlite_entries = store.count(Query())
         opened = open_sources(origin, locate(origin), findings, lambda _: None)
         sources = stack.enter_context(opened)
         report.is_target = bool(sources)
-        yield sources, shelf
+        yield sources, store
 
 
 def _check_for_losses(location: Location, findings: Findings, *, thoroughly: bool) -> None:
@@ -48,23 +47,22 @@ def _check_for_losses(location: Location, findings: Findings, *, thoroughly: boo
         if problem := lost_database(location):
             findings.add("sqlite_lost", f"{problem}: restore a backup, or {_RECOVER}")
         if locate(location).exists:
-            with open_at(location) as store, PackStore(store, location) as shelf:
-                for problem in pack_problems(shelf, thoroughly=thoroughly):
+            with open_at(location) as store:
+                for problem in pack_problems(store, thoroughly=thoroughly):
                     findings.add("pack_unreadable", f"{problem}: put a copy there, or {_RECOVER}")
 
 
 def inspect(origin: Location, target: Location) -> StoreReport:
     with reporting(target) as (report, findings):
-        with _both_sides(origin, target, report, findings, thoroughly=True) as (sources, shelf):
+        with _both_sides(origin, target, report, findings, thoroughly=True) as (sources, store):
             report.legacy_entries = sum(1 for source in sources for _ in source.entries())
-            if shelf:
+            if store:
                 report.is_target = True
-                report.db_stats = _stats(shelf, findings)
+                report.db_stats = _stats(store, findings)
     return report
 
 
-def _stats(shelf: PackStore, findings: Findings) -> DbStats:
-    store = shelf.store
+def _stats(store: Store, findings: Findings) -> DbStats:
     space, verdict = store.space(), store.check()
     if verdict != "ok":
         findings.add("sqlite_corrupt", f"{store.path} is corrupt ({verdict}): {_RECOVER}")
@@ -83,14 +81,14 @@ def validate(origin: Location, target: Location) -> StoreReport:
 
 def _read_all(origin: Location, target: Location, *, compare: bool) -> StoreReport:
     with reporting(target) as (report, findings):
-        with _both_sides(origin, target, report, findings, thoroughly=compare) as (sources, shelf):
+        with _both_sides(origin, target, report, findings, thoroughly=compare) as (sources, store):
             for source in sources:
                 for incoming in source.entries():
                     session = incoming.session
                     source.attach(session)
                     report.legacy_entries += 1
                     events = sum(each.events.count() for each in session.transcripts)
-                    if not compare or _is_stored(session, shelf, findings):
+                    if not compare or _is_stored(session, store, findings):
                         report.validated_entries += 1
                         report.validated_transcript_events += events
                 if isinstance(source, LegacySource):
@@ -99,12 +97,12 @@ def _read_all(origin: Location, target: Location, *, compare: bool) -> StoreRepo
     return report
 
 
-def _is_stored(session: Session, shelf: PackStore | None, findings: Findings) -> bool:
+def _is_stored(session: Session, store: Store | None, findings: Findings) -> bool:
     key, session_id = session.key, session.current.session_id
-    if shelf and session.flags & flags.INCOGNITO:
-        key = next(iter(shelf.store.keys_using(session_id)), key)  # it was renamed
-    stored = shelf and shelf.store.session(key)
-    if (stored and covers(stored, session)) or (shelf and shelf.holds(session)):
+    if store and session.flags & flags.INCOGNITO:
+        key = next(iter(store.keys_using(session_id)), key)  # it was renamed
+    stored = store and store.session(key)
+    if (stored and covers(stored, session)) or (store and store.packs.holds(session)):
         return True
     if not stored:
         findings.add("sqlite_entry_missing", "is not in the database: import it", session.key)

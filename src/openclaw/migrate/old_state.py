@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from msgspec.structs import astuple
 
 from openclaw.config.paths import Location
-from openclaw.engine.opening import is_blank
 from openclaw.migrate.report import StoreReport, reporting
+from openclaw.store.locating import is_blank
 
 _IN_A_STATE_DIRECTORY = r".*/\.openclaw(?:-[^/]+)?(/.+)"
 

@@ -11,11 +11,11 @@ from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import import_archive
 from openclaw.migrate.losses import lost_database
 from openclaw.migrate.report import StoreReport, reporting
+from openclaw.store.contract import Store
 from openclaw.store.locating import locate
 from openclaw.store.merging import IncomingSession, SessionMerger
 from openclaw.store.opening import locked, open_at
 from openclaw.store.packs import damage
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.sqlite.recovery import Losses, readable_sessions
 from openclaw.store.sqlite.store import create_store, move_database, open_store
 from openclaw.store.types import Query
@@ -44,7 +44,7 @@ def roll_back(location: Location) -> StoreReport:
             report.is_target = True
             with files.locked(location.directory):
                 if databases.exists:
-                    with open_store(databases.ours) as store:
+                    with open_store(databases.ours, location) as store:
                         store.release_space()
                         report.sqlite_entries = store.count(Query())
                     move_database(databases.ours, location.side_database)
@@ -62,12 +62,12 @@ def recover(location: Location) -> StoreReport:
             return report
         with files.locked(location.directory):
             if corrupt := _corrupt_database(location):
-                _rebuild(corrupt, findings)
+                _rebuild(location, corrupt, findings)
             elif problem := lost_database(location):
                 _start_anew(location, problem, findings)
             if (databases := locate(location)).exists:
-                with open_store(databases.ours) as store, PackStore(store, location) as shelf:
-                    _mend_packs(shelf, findings)
+                with open_store(databases.ours, location) as store:
+                    _mend_packs(store, findings)
                     report.sqlite_entries = store.count(Query())
             needs_originals = corrupt or findings.issues
             runs = (import_archive.runs if needs_originals else import_archive.unfinished_runs)(
@@ -87,7 +87,7 @@ def _corrupt_database(location: Location) -> str | None:
     try:
         if not locate(location).exists:
             return None
-        with open_store(path) as store:
+        with open_store(path, location) as store:
             if store.check() != "ok":
                 return path
             for ids in batched(store.columns().ids):
@@ -108,9 +108,9 @@ def _set_aside(path: str) -> str:
     return aside
 
 
-def _rebuild(path: str, findings: Findings) -> None:
+def _rebuild(location: Location, path: str, findings: Findings) -> None:
     aside, losses = _set_aside(path), Losses()
-    with create_store(path) as store:
+    with create_store(path, location) as store:
         merger = SessionMerger(store)
         for session, is_whole in readable_sessions(aside, losses):
             merger.add(IncomingSession(session))
@@ -134,17 +134,17 @@ def _start_anew(location: Location, problem: str, findings: Findings) -> None:
     if not databases.exists:
         if files.size_of(f"{databases.ours}-wal"):
             _set_aside(databases.ours)
-        with create_store(databases.ours):
+        with create_store(databases.ours, location):
             pass
     findings.add("sqlite_lost", f"{problem}. What was only in the lost database needs a backup")
 
 
-def _mend_packs(shelf: PackStore, findings: Findings) -> None:
+def _mend_packs(store: Store, findings: Findings) -> None:
     lost = partial(findings.add, "pack_unreadable")
-    for name in damage.gone_packs(shelf):
-        damage.forget_lost(shelf, name, lost)
-    for name in damage.damaged_packs(shelf, thoroughly=True):
-        aside = damage.salvage(shelf, name, lost)
+    for name in damage.gone_packs(store):
+        damage.forget_lost(store, name, lost)
+    for name in damage.damaged_packs(store, thoroughly=True):
+        aside = damage.salvage(store, name, lost)
         findings.add("sqlite_recovered", f"what is intact in {aside} is in a new pack")
-    for problem in shelf.reconcile():
+    for problem in store.packs.reconcile():
         lost(problem)

@@ -1,12 +1,15 @@
 """The entry of a session that starts, or starts again."""
 
 import os
+from collections.abc import Callable
+from itertools import chain, count, filterfalse
 from typing import Any
 
+from openclaw import limits
 from openclaw.sessions.entry import Entry
 
 # What belonged to the conversation that ended. Label, pin, lineage and the user's choices stay.
-_CLEARED = (
+CLEARED_BY_RESET = (
     "sessionFile",
     "status",
     "startedAt",
@@ -24,6 +27,8 @@ _CLEARED = (
     "systemPromptReport",
     "pendingNotices",
 )
+KILLED = {"status": "killed", "abortedLastRun": True, "awaitedRoute": None, "activeRun": None}
+UNARCHIVED = dict.fromkeys(("archivedAt", "archivedBy", "archiveReason"))
 
 
 def new_id() -> str:
@@ -36,6 +41,10 @@ def started(now: int) -> dict[str, Any]:
     return {"sessionId": new_id(), "updatedAt": now, "sessionStartedAt": now}
 
 
+def archived(now: int) -> dict[str, int | None]:
+    return {"archivedAt": now, "pinnedAt": None}
+
+
 def with_model(model: tuple[str, str] | None) -> dict[str, str | None]:
     """None gives the agent's."""
     provider, name = model or (None, None)
@@ -46,7 +55,7 @@ def with_model(model: tuple[str, str] | None) -> dict[str, str | None]:
 
 def restarted(entry: Entry, now: int) -> dict[str, Any]:
     return {
-        **dict.fromkeys(_CLEARED),
+        **dict.fromkeys(CLEARED_BY_RESET),
         **started(now),
         **dict.fromkeys(("inputTokens", "outputTokens", "totalTokens", "compactionCount"), 0),
         "previousSessionId": entry.session_id,
@@ -55,3 +64,10 @@ def restarted(entry: Entry, now: int) -> dict[str, Any]:
         "systemSent": False,
         "abortedLastRun": False,
     }
+
+
+def free_label(label: str, session_id: str, is_taken: Callable[[str], bool]) -> str:
+    """The label itself, or else a variant with the start of the session's id."""
+    suffixes = (f" ({session_id[:8]}{f' {n}' * (n > 1)})" for n in count(1))
+    variants = (label[: limits.LABEL_CHARS_MAX - len(suffix)] + suffix for suffix in suffixes)
+    return next(filterfalse(is_taken, chain([label], variants)))

@@ -3,12 +3,12 @@
 from array import array
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from openclaw.config.paths import Location
 from openclaw.sessions.entry import Row
 from openclaw.store.chunks import Chunk
-from openclaw.store.packs.storage import PackStorage
+from openclaw.store.packs.index import PackIndex
 from openclaw.store.types import (
     Columns,
     Generation,
@@ -17,8 +17,6 @@ from openclaw.store.types import (
     Match,
     OutboxItem,
     Pace,
-    PackInfo,
-    PackRecord,
     Query,
     SearchTerms,
     Session,
@@ -29,33 +27,11 @@ from openclaw.store.types import (
     Unindexed,
     Update,
     Usage,
+    WriteLease,
 )
 
-
-class PackIndex(Protocol):
-    """Which pack holds what. It changes in the store's own transactions."""
-
-    def packs(self) -> list[PackInfo]: ...
-    def add_pack(self, name: str, records: int, newest: int) -> int: ...
-    def empty_pack(self, pack: int) -> None:
-        """Forget all that a pack holds."""
-
-    def drop_pack(self, pack: int) -> None: ...
-    def add(self, records: Sequence[PackRecord]) -> None: ...
-    def forget(self, records: Sequence[PackRecord]) -> None: ...
-    def release_keys(self, row_ids: Sequence[int]) -> None:
-        """Erase those of the keys that are neither live nor in a pack."""
-
-    def of_key(self, key: str) -> list[PackRecord]:
-        """Newest first."""
-
-    def of_session_ids(self, session_ids: Sequence[str]) -> list[PackRecord]: ...
-    def in_pack(self, pack: int, start: int, limit: int) -> list[PackRecord]:
-        """Records from a position on, in the pack's order."""
-
-    def newest_first(self, before: int | None = None) -> Iterator[PackRecord]: ...
-    def latest(self, reasons: Collection[str]) -> int | None:
-        """When something was last removed for one of these reasons."""
+if TYPE_CHECKING:  # A list reads no pack, and starts faster without this module.
+    from openclaw.store.packs.pack_store import PackStore
 
 
 class MessageQueues(Protocol):
@@ -97,6 +73,8 @@ class TrajectoryStore(Protocol):
 
 class SearchIndex(Protocol):
     """The words of each message. Writes only note what is due, and `indexing.py` does the rest."""
+
+    has_own_transactions: bool  # Then indexing needs no place in a gateway's commit.
 
     def lock(self) -> AbstractContextManager[None]:
         """Held around a long run of steps, which no other process should then repeat."""
@@ -140,7 +118,13 @@ class SearchIndex(Protocol):
 
 
 class Store(Protocol):
+    location: Location
+    directory: str | None  # For files that belong to the store; None if machines share the store.
     pace: Pace | None
+
+    @property
+    def packs(self) -> "PackStore":
+        """A connection that stays open uses it in a `with` block, which closes the pack files."""
 
     @property
     def search(self) -> SearchIndex: ...
@@ -154,7 +138,6 @@ class Store(Protocol):
     def path(self) -> str: ...
     @property
     def pack_index(self) -> PackIndex: ...
-    def storage(self, location: Location) -> PackStorage: ...
     def snapshot(self) -> AbstractContextManager[None]:
         """All reads inside see one state. Streams must be read before it ends."""
 
@@ -166,6 +149,24 @@ class Store(Protocol):
 
         Each write method is a transaction by itself too.
         """
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        """No gateway commits until the block ends."""
+
+    def barrier(self) -> int:
+        """A revision that every write so far is at or before, and every later write is after."""
+
+    def probe(self) -> None:
+        """A write that changes no session, to find out whether writing works."""
+
+    def yield_to_gateway(self, lease: WriteLease) -> None:
+        """Keep a long job's transactions short, and take turns with the gateway that runs it."""
+
+    def register_gateway(self, gateway_id: int) -> None:
+        """Be in `live_gateways`, for any process, until this connection closes."""
+
+    def live_gateways(self) -> Collection[int]:
+        """The ids of the gateways that serve the store now."""
 
     def tune_for_small_commits(self) -> None:
         """Get ready for many small transactions on an event loop, where nothing may wait."""
@@ -186,6 +187,9 @@ class Store(Protocol):
     def get(self, key: str) -> Row | None: ...
     def live_ids(self, keys: Sequence[str]) -> "array[int]": ...
     def head(self, key: str) -> Head | None: ...
+    def find_head(self, key: str) -> Head | None:
+        """Of a live session, or of an evicted one in its pack. It is for reading only."""
+
     def oldest(self, with_flags: int, without_flags: int) -> int | None:
         """The earliest `updatedAt` of such rows."""
 
@@ -199,8 +203,6 @@ class Store(Protocol):
         """Batches of ids and their keys. With no prefix, in ascending order of id."""
 
     def columns(self) -> Columns: ...
-    def revision(self) -> int:
-        """Any later write is after it. Until the next `update`, so are those of `begin`."""
 
     def ids_at(self, updated_at: int) -> "array[int]":
         """The rows of one time, in the order of their keys."""
@@ -210,6 +212,9 @@ class Store(Protocol):
     # Whole sessions
 
     def session(self, key: str) -> Session | None: ...
+    def find(self, key: str) -> Session | None:
+        """A live session, or an evicted one from its pack."""
+
     def sessions(self, ids: Sequence[int]) -> Iterator[Session]:
         """Those of a batch of ids that exist, in ascending order."""
 
@@ -225,15 +230,16 @@ class Store(Protocol):
 
     # Writes
 
-    def put(self, key: str, entry: bytes) -> None:
-        """Set a whole entry. Another `sessionId` starts a generation and keeps the old one."""
-
-    def patch(self, key: str, changes: Mapping[str, Any]) -> None:
-        """Set fields of an entry, or with None remove them."""
-
-    def append(self, key: str, lines: Sequence[bytes]) -> None: ...
     def update(self, updates: Sequence[Update]) -> None:
         """The heads were read in this transaction, and no two share a transcript."""
+
+    def start_generation(
+        self, head: Head, session_id: str, now: int, dropped: Iterable[str]
+    ) -> None:
+        """Keep the transcript as an earlier generation, and give the key an empty one.
+
+        The bulky fields named in `dropped` go. The caller then updates the rest of the entry.
+        """
 
     def put_sessions(self, sessions: Sequence[Session]) -> list[int]:
         """Make each key hold exactly this, and give the row ids. The keys are distinct."""
@@ -266,8 +272,11 @@ class Store(Protocol):
     def release_space(self, *, only_if_much: bool = False) -> None:
         """Give free pages back to the file system, in short steps."""
 
-    def compact(self) -> bool:
-        """Write the store anew. Whether no deleted byte is left in it, its log or its index."""
+    def compact(self) -> list[str]:
+        """Erase deleted bytes from the database, and name the places that may still hold some."""
+
+    def analyze(self) -> None:
+        """Update the query planner's statistics after a bulk load."""
 
     def check(self) -> str:
         """`ok`, or what is damaged."""

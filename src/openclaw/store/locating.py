@@ -1,12 +1,15 @@
 """Which database is ours at a location."""
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from openclaw import files
+from openclaw.config.loading import standard_location
 from openclaw.config.paths import Location
 from openclaw.errors import ConfigError, StoreError
 from openclaw.store.contract import Store
@@ -17,6 +20,7 @@ class Databases(Struct, frozen=True):
     ours: str  # where it is, or where it would be made
     exists: bool
     foreign: str | None  # another program's database under the usual name
+    superseded: str | None = None  # our SQLite file, if the config now names a database server
 
 
 class Postgres(Protocol):
@@ -30,9 +34,10 @@ class Postgres(Protocol):
 
 
 def locate(location: Location) -> Databases:
-    found = in_files(location)
+    found = _in_files(location)
     if location.url:
-        return Databases(location.shown, postgres().exists(location), found.foreign)
+        superseded = found.ours if found.exists else None
+        return Databases(location.shown, postgres().exists(location), found.foreign, superseded)
     return found
 
 
@@ -48,7 +53,7 @@ def postgres() -> Postgres:
     return opening
 
 
-def in_files(location: Location) -> Databases:
+def _in_files(location: Location) -> Databases:
     usual, side = location.database, location.side_database
     if files.size_of(side):
         if not is_ours(side):
@@ -57,3 +62,29 @@ def in_files(location: Location) -> Databases:
     if not files.size_of(usual):
         return Databases(usual, False, None)
     return Databases(usual, True, None) if is_ours(usual) else Databases(side, False, usual)
+
+
+def is_blank(location: Location) -> bool:
+    """No release has kept anything here, so there is no call to create a store."""
+    if location.url and locate(location).exists:
+        return False
+    databases = (location.database, location.side_database)
+    return not any(map(files.size_of, databases)) and not any(files.scan(location.directory))
+
+
+def stores_on_server(state: str, location: Location) -> list[Location]:
+    """Of every agent in the same PostgreSQL database. A file has no such neighbours."""
+    agents = postgres().agents(location) if location.url else []
+    return [replace(standard_location(state, each), url=location.url) for each in agents]
+
+
+def count_gateways_on_server(location: Location) -> int:
+    return postgres().count_gateways(location) if location.url else 0
+
+
+def new_gateway_id(location: Location) -> int:
+    """Gateways that can share a store tell their runs apart by it. A file has one gateway, 0."""
+    if not location.url:
+        return 0
+    postgres()  # This fails early, and clearly, if the driver is missing.
+    return int.from_bytes(os.urandom(4)) % (2**31 - 1) + 1

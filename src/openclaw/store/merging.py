@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from openclaw import limits
 from openclaw.store.contract import Store
-from openclaw.store.transcript_merge import TranscriptMerge
+from openclaw.store.transcript_merge import adds_events, merges_of
 from openclaw.store.types import Session, Transcript
 
 
@@ -19,28 +19,6 @@ class IncomingSession(Struct, gc=False):
     def takes_over(self, stored: Session) -> bool:
         is_newer = self.session.updated_at > stored.updated_at
         return is_newer or bool(self.supersedes and self.supersedes(stored))
-
-
-def _merges(
-    transcript: Transcript, known: Sequence[Transcript], *, leads: bool = False
-) -> tuple[TranscriptMerge, TranscriptMerge]:
-    return (
-        TranscriptMerge(transcript.events, [each.events for each in known], leads=leads),
-        TranscriptMerge(transcript.trajectory, [each.trajectory for each in known], leads=leads),
-    )
-
-
-def _adds_events(transcript: Transcript, known: Sequence[Transcript]) -> bool:
-    return any(merge.adds_events for merge in _merges(transcript, known))
-
-
-def covers(holder: Session, session: Session) -> bool:
-    """Whether a session has every event of another."""
-    for transcript in session.transcripts:
-        same = [each for each in holder.transcripts if each.session_id == transcript.session_id]
-        if not same or _adds_events(transcript, same):
-            return False
-    return True
 
 
 class _KeyMerge:
@@ -72,7 +50,7 @@ class _KeyMerge:
         kept = self._kept
         if same := self._places.get(transcript.session_id):
             leads = not self._restoring and updated_at >= self._session.updated_at
-            events, trajectory = _merges(transcript, [kept[each] for each in same], leads=leads)
+            events, trajectory = merges_of(transcript, [kept[each] for each in same], leads=leads)
             place = same[0]
             if not (events.adds_events or trajectory.adds_events):
                 return place
@@ -164,22 +142,12 @@ class SessionMerger:
                 self.events += sum(each.events.count() for each in session.transcripts)
         if merger and (merger.is_changed or not stored):
             session = merger.result()
-            *earlier, current = map(self._shared, session.transcripts)
+            *earlier, current = (
+                shared_transcript(self._store, each, restoring=self._restoring)
+                for each in session.transcripts
+            )
             self._put([replace(session, current=current, earlier=earlier)])
             self.events += merger.added
-
-    def _shared(self, transcript: Transcript) -> Transcript:
-        """The stored transcript that another key has for this one, if there is one."""
-        if transcript.ref is None:
-            count = transcript.events.count()
-            for twin in self._store.transcripts(transcript.session_id):
-                # While one key was in a pack, the other may have gone on.
-                grown = self._restoring and twin.events.count() > count
-                if (grown or twin.events.count() == count) and not _adds_events(transcript, [twin]):
-                    return replace(
-                        twin, ended_at=transcript.ended_at, is_archive=transcript.is_archive
-                    )
-        return transcript
 
     def _put(self, sessions: list[Session]) -> None:
         ids = self._store.put_sessions(sessions)
@@ -187,3 +155,15 @@ class SessionMerger:
         if self._on_stored:
             for row_id, session in zip(ids, sessions, strict=True):
                 self._on_stored(row_id, session)
+
+
+def shared_transcript(store: Store, transcript: Transcript, *, restoring: bool) -> Transcript:
+    """The stored transcript that another key has for this one, if there is one."""
+    if transcript.ref is None:
+        count = transcript.events.count()
+        for twin in store.transcripts(transcript.session_id):
+            # While one key was in a pack, the other may have gone on.
+            grown = restoring and twin.events.count() > count
+            if (grown or twin.events.count() == count) and not adds_events(transcript, [twin]):
+                return replace(twin, ended_at=transcript.ended_at, is_archive=transcript.is_archive)
+    return transcript

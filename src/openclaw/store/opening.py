@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 from openclaw import files, limits
 from openclaw.config.paths import Location
@@ -12,12 +13,14 @@ from openclaw.store.sqlite.store import create_store, open_store
 
 def open_at(location: Location) -> AbstractContextManager[Store]:
     """One that exists, for one thread at a time."""
-    return postgres().open_store(location) if location.url else open_store(locate(location).ours)
+    if location.url:
+        return postgres().open_store(location)
+    return open_store(locate(location).ours, location)
 
 
 def create_at(location: Location) -> AbstractContextManager[Store]:
     """A file appears only when the block ends, with all that was written to it."""
-    return open_at(location) if location.url else create_store(locate(location).ours)
+    return open_at(location) if location.url else create_store(locate(location).ours, location)
 
 
 def ensure_store(location: Location) -> None:
@@ -27,9 +30,11 @@ def ensure_store(location: Location) -> None:
 
 
 def locked(
-    location: Location, on_wait: Callable[[], None] = lambda: None, *, is_patient: bool = True
+    location: Location, warn: Callable[[str], None] = lambda _: None, *, is_patient: bool = True
 ) -> AbstractContextManager[None]:
-    """Keeps other maintenance out, on any machine."""
+    """Keeps other maintenance out, on any machine. `warn` is told if that takes waiting."""
+    place = location.shown if location.url else location.directory
+    on_wait = partial(warn, f"waiting for another openclaw process to finish with {place}")
     if location.url:
         return postgres().locked(location, on_wait, 0 if is_patient else limits.BUSY_WAIT_MS_MAX)
     return files.locked(location.directory, on_wait)

@@ -9,6 +9,7 @@ import msgspec
 
 from openclaw.sessions import jsontext
 from openclaw.store.chunks import Generated, Stream, reblock
+from openclaw.store.types import Session, Transcript
 
 _FIELDS = msgspec.json.Decoder(dict[str, Any])
 _NEW = -1
@@ -115,3 +116,25 @@ class TranscriptMerge:
             else:
                 yield line
         yield from (line for at, line in enumerate(own, position) if at not in self._paired)
+
+
+def merges_of(
+    transcript: Transcript, known: Sequence[Transcript], *, leads: bool = False
+) -> tuple[TranscriptMerge, TranscriptMerge]:
+    return (
+        TranscriptMerge(transcript.events, [each.events for each in known], leads=leads),
+        TranscriptMerge(transcript.trajectory, [each.trajectory for each in known], leads=leads),
+    )
+
+
+def adds_events(transcript: Transcript, known: Sequence[Transcript]) -> bool:
+    return any(merge.adds_events for merge in merges_of(transcript, known))
+
+
+def covers(holder: Session, session: Session) -> bool:
+    """Whether a session has every event of another."""
+    for transcript in session.transcripts:
+        same = [each for each in holder.transcripts if each.session_id == transcript.session_id]
+        if not same or adds_events(transcript, same):
+            return False
+    return True

@@ -13,6 +13,7 @@ from openclaw.store.chunks import EMPTY, Stream
 from openclaw.store.entries import StoredEntry
 
 SideTable = Literal["inbox", "outbox", "receipts", "cron_jobs", "cron_runs", "marks"]
+WriteLease = Callable[[], AbstractContextManager[None]]
 
 
 class Query(Struct, frozen=True):
@@ -47,6 +48,13 @@ class Head(Row, gc=False):
     events: Stream
     messages: int
     leaf: str | None  # the id of the conversation's last event, where that is known
+
+    @classmethod
+    def of(cls, session: "Session", *, counts_messages: bool = True) -> "Head":
+        """Of a session that is in a pack, or in a store of Node's, where counting is slow."""
+        row = 0, session.key, session.updated_at, session.flags, session.entry.narrow
+        events = session.current.events
+        return cls(*row, 0, events, events.messages() if counts_messages else 0, None)
 
 
 class Update(Struct, gc=False):
@@ -201,7 +209,7 @@ class Pace(Struct, frozen=True):
 
     rows: int  # in one transaction
     pages: int
-    write_lease: Callable[[], AbstractContextManager[None]]  # held around each transaction
+    write_lease: WriteLease  # held around each transaction
 
 
 class Usage(Struct):

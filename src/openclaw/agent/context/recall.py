@@ -10,7 +10,7 @@ from _fastcore.words import words_of
 from openclaw import clock
 from openclaw.agent.search import search_store
 from openclaw.agent.tools.excerpts import redact
-from openclaw.engine import conversation
+from openclaw.engine import delivery
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest
 from openclaw.engine.writer import StoreWriter
@@ -66,9 +66,7 @@ def _viewer(rules: Rules, row: Row, request: RunRequest) -> RecallViewer | None:
     person = person_of(row, people, main_key)
     # Others may write in the owner's session, and an operator may send its reply anywhere.
     is_intruded = person == OWNER and people.knows_owner and not request.is_private
-    stays = request.route is None or request.route in conversation.own_routes(
-        parse_entry(row.entry)
-    )
+    stays = request.route is None or request.route in delivery.own_routes(parse_entry(row.entry))
     if person is None or is_intruded or not (request.is_private or request.is_awaited or stays):
         return None
     return RecallViewer(row.key, request.agent_id, person, people, main_key)

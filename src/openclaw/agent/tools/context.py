@@ -1,7 +1,7 @@
 """What a tool is, and what it knows of the turn that calls it."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from _fastcore import flags
 from _fastcore.keys import classify, fold, split
 from openclaw import limits
+from openclaw.agent.host import Host
 from openclaw.agent.run import Run
 from openclaw.engine.rules import Rules
 from openclaw.engine.writer import StoreWriter
@@ -21,20 +22,6 @@ from openclaw.store.contract import Store
 
 Result = dict[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Result]])
-
-
-class Host(Protocol):
-    """The gateway, as a run needs it."""
-
-    rules: Rules
-    stores: list[StoreWriter]
-    incognito: dict[str, StoreWriter]
-
-    def writer(self, agent_id: str) -> StoreWriter: ...
-    def locate(self, typed: str, agent_id: str | None) -> tuple[StoreWriter, str, str]: ...
-    def run_of(self, key: str, run_id: str) -> Run | None: ...
-    async def export(self, run: Run, workspace: str) -> str: ...
-    async def discard(self, writer: StoreWriter, key: str) -> None: ...
 
 
 class Target(Struct):

@@ -9,27 +9,22 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from _fastcore import flags
 from _fastcore.keys import fold
 from openclaw import clock, limits
 from openclaw.agent.search import search_store
-from openclaw.agent.tools.context import Arguments, Result, Target, ToolContext, tool
+from openclaw.agent.tools.context import Arguments, Result, ToolContext, tool
 from openclaw.agent.tools.excerpts import Excerpts, redact
 from openclaw.agent.tools.listing import candidates
-from openclaw.engine import conversation
-from openclaw.engine.batch import WriteBatch
+from openclaw.engine import commands
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.inbound import reports
-from openclaw.engine.notifications import SessionChanged
 from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.errors import InvalidInputError, NotFoundError
-from openclaw.sessions import lifecycle
 from openclaw.sessions.entry import Row
 from openclaw.sessions.events import Event, active_path
 from openclaw.sessions.queries import phrases_of
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.search.searching import SearchRequest, merge_results
 from openclaw.store.types import Query, SearchTerms
 
@@ -55,8 +50,8 @@ async def sessions_history(context: ToolContext, asked: HistoryArguments) -> Res
 
     def read(store: Store) -> Result:
         excerpts = Excerpts(with_tools=asked.include_tools)
-        with store.snapshot(), PackStore(store, target.writer.location) as shelf:
-            session = shelf.find(target.key)
+        with store.snapshot(), store.packs:
+            session = store.find(target.key)
             named = session.transcripts if session else []
             named = [each for each in named if asked.session_id in ("", each.session_id)]
             if not named:
@@ -153,7 +148,10 @@ async def session_status(context: ToolContext, asked: StatusArguments) -> Result
     viewer = context.writer if asked.model else None
     target = context.own if is_own else context.target(asked.session_key, viewer)
     if asked.model:
-        await target.writer.write(partial(_set_model, context, target, asked.model))
+        model = context.rules.models.find(asked.model)
+        if model is None and fold(asked.model) != "default":
+            raise InvalidInputError("no such model is configured")
+        await target.writer.write(partial(commands.set_model, key=target.key, model=model))
     with target.writer.reading(target.key) as head:
         store = target.writer.reader()
         if head is None or store is None:
@@ -166,15 +164,3 @@ async def session_status(context: ToolContext, asked: StatusArguments) -> Result
         "changedModel": bool(asked.model),
         "statusText": text,
     }
-
-
-def _set_model(context: ToolContext, target: Target, name: str, batch: WriteBatch) -> None:
-    model = context.rules.models.find(name)
-    if model is None and fold(name) != "default":
-        raise InvalidInputError("no such model is configured")
-    draft = batch.find(target.key)
-    if draft is None or draft.flags & flags.LOCKED:
-        raise InvalidInputError("this session's model cannot be changed")
-    conversation.refuse_if_archived(draft)
-    draft.touch(**lifecycle.with_model(model))
-    batch.notifications.append(SessionChanged(draft.row(), "patch"))

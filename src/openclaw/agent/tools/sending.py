@@ -9,12 +9,13 @@ from msgspec import Meta
 from _fastcore import flags
 from _fastcore.keys import split, trim
 from openclaw import limits
+from openclaw.agent.host import Host
 from openclaw.agent.run import Run
-from openclaw.agent.tools.context import Arguments, Host, Result, Target, ToolContext, tool
+from openclaw.agent.tools.context import Arguments, Result, Target, ToolContext, tool
 from openclaw.agent.tools.excerpts import clean
 from openclaw.agent.tools.reading import SessionKey
 from openclaw.config import ids
-from openclaw.engine import conversation, messages, privacy, queue
+from openclaw.engine import commands, delivery, messages, queue
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.notifications import SessionChanged
 from openclaw.engine.run_requests import Requester, RunRequest, RunResult
@@ -100,9 +101,9 @@ async def sessions_send(context: ToolContext, asked: SendArguments) -> Result:
     request.instructions, is_private = _FOR_A_PEER, request.is_private
 
     def job(batch: WriteBatch) -> None:
-        draft = conversation.open_as_is(batch, target.key)[0]
-        request.is_private = is_private and privacy.is_private(context.rules, draft, None)
-        queue.submit(batch, draft, request, context.rules.turns.messages.queue)
+        draft = commands.open_session(batch, target.key)[0]
+        request.is_private = is_private and delivery.is_private(context.rules, draft, None)
+        queue.submit(batch, draft, request)
 
     await target.writer.write(job)
     about = {"runId": request.run_id, "sessionKey": target.key}
@@ -188,7 +189,7 @@ async def sessions_spawn(context: ToolContext, asked: SpawnArguments) -> Result:
     request.timeout_ms = asked.run_timeout_seconds * 1000 or None
 
     def job(batch: WriteBatch) -> None:
-        draft = batch.create(child.key, is_incognito=child.writer.is_incognito)
+        draft = commands.new_session(batch, child.key, is_incognito=child.writer.is_incognito)
         draft.touch(
             spawnedBy=own.key,
             spawnDepth=depth_of(own.key, context.entry) + 1,
@@ -196,11 +197,11 @@ async def sessions_spawn(context: ToolContext, asked: SpawnArguments) -> Result:
             **lifecycle.with_model(model),
         )
         if label := trim(asked.label):
-            batch.give_label(draft, label)
+            commands.give_label(batch, draft, label)
         if asked.context == "fork":
-            conversation.fork(batch, own.key, draft)
+            commands.fork(batch, own.key, draft)
         batch.notifications.append(SessionChanged(draft.row(), "create"))
-        queue.submit(batch, draft, request, rules.turns.messages.queue)
+        queue.submit(batch, draft, request)
 
     await child.writer.write(job)
     return {
@@ -263,7 +264,7 @@ def _submit_answer(
         cause=run.request.cause,
     )
     try:
-        queue.submit(batch, draft, request, host.rules.turns.messages.queue)
+        queue.submit(batch, draft, request)
     except BusyError:  # the next turn sees it all the same
         request.kind = "note"
-        queue.submit(batch, draft, request, host.rules.turns.messages.queue)
+        queue.submit(batch, draft, request)

@@ -1,7 +1,6 @@
 """`openclaw sessions cleanup`."""
 
 from collections.abc import Callable
-from functools import partial
 
 import click
 
@@ -51,7 +50,7 @@ def clean_up(
         if address and not address.is_ours_and_local:
             cleanup_run.through_other_gateway(address, selection, options, as_json)
             return
-        run = partial(cleanup_run.apply, address)
+        run = cleanup_run.apply
     for location in locations:
         try:
             summaries.append(run(selection, location, options, as_json))

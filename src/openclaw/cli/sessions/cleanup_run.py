@@ -19,17 +19,10 @@ def gateway_for(selection: Selection) -> GatewayAddress | None:
 
 
 def apply(
-    address: GatewayAddress | None,
-    selection: Selection,
-    location: Location,
-    options: cleanup.Options,
-    as_json: bool,
+    selection: Selection, location: Location, options: cleanup.Options, as_json: bool
 ) -> cleanup.Summary:
     operation, label = CleanupJob(location, options), f"Cleaning {location.agent_id}"
-    if address:
-        summary = remote.hand_over(address, operation, cleanup.Summary, label)
-    else:
-        summary = remote.perform_here(selection.config, operation, cleanup.Summary, label)
+    summary = remote.perform(selection.config, operation, cleanup.Summary, label)
     if not as_json:
         terminal.print_lines(_done(summary))
     return summary

@@ -8,8 +8,8 @@ from openclaw.cli import remote, terminal
 from openclaw.cli.options import Count, Selection, json_option, load_config
 from openclaw.client import discovery
 from openclaw.client.discovery import ConnectionOptions
-from openclaw.engine import opening
 from openclaw.errors import OpenClawError
+from openclaw.store.locating import is_blank
 
 
 @click.command()
@@ -51,7 +51,7 @@ def _call(
     config = load_config()
     location, _ = Selection(config, None if gateway_options.url else agent, False, None).locate(key)
     address = discovery.gateway_serving(config, [location], gateway_options)
-    if address is None and not opening.is_blank(location):
+    if address is None and not is_blank(location):
         raise OpenClawError(
             f"no gateway serves {location.directory}: start one with `openclaw gateway`"
         )

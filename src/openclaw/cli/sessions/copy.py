@@ -13,7 +13,7 @@ from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.maintenance import copying
-from openclaw.store.locating import locate, postgres
+from openclaw.store.locating import count_gateways_on_server, locate, stores_on_server
 
 
 @click.command()
@@ -39,10 +39,10 @@ def copy(selection: Selection, to: str, as_json: bool) -> None:
         for origin, target in pairs:
             with (
                 opening.for_writing(origin, terminal.warn) as source,
-                opening.for_writing(target, terminal.warn) as shelf,
+                opening.for_writing(target, terminal.warn) as store,
             ):
-                bar.start(f"Copying {origin.agent_id}", copying.steps(source.store))
-                results.append(copying.copy(source, shelf, bar.advance))
+                bar.start(f"Copying {origin.agent_id}", copying.steps(source))
+                results.append(copying.copy(source, store, bar.advance))
     if as_json:
         terminal.print_json({"stores": results})
     else:
@@ -51,8 +51,8 @@ def copy(selection: Selection, to: str, as_json: bool) -> None:
 
 def _sources(selection: Selection) -> list[Location]:
     config, named = selection.config, selection.locations()
-    if selection.agent is None and named[0].url:
-        named = [config.location_at(named[0].url, each) for each in postgres().agents(named[0])]
+    if selection.agent is None and (others := stores_on_server(config.paths.state, named[0])):
+        named = others
     elif selection.agent is None and selection.store is None:
         named = config.all_locations()
     for location in named:
@@ -64,7 +64,7 @@ def _sources(selection: Selection) -> list[Location]:
 
 
 def _place(location: Location) -> str:
-    return location.shown if location.url else os.path.realpath(location.database)
+    return os.path.realpath(location.database) if location.is_in_files else location.shown
 
 
 def _check(pairs: list[tuple[Location, Location]]) -> None:
@@ -74,9 +74,9 @@ def _check(pairs: list[tuple[Location, Location]]) -> None:
     if len(targets) < len(pairs):
         raise InvalidInputError("there are several agents: put {agentId} in --to, or give --agent")
     for location in (each for pair in pairs for each in pair):
-        if location.url and postgres().count_gateways(location):
+        if count_gateways_on_server(location):
             raise StoreError(f"gateways run on {location.shown}: stop them first")
-        if location.state and not location.url:
+        if location.state:
             gateway_lock.refuse_while_gateway_runs(location.state)
 
 

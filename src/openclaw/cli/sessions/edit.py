@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from openclaw import clock
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import (
     Command,
@@ -16,13 +15,12 @@ from openclaw.cli.options import (
     selection_options,
     yes_option,
 )
-from openclaw.cli.sessions.remote_editing import edit_remotely
+from openclaw.cli.sessions.editors import Editor, EditResult, Operation
 from openclaw.client import discovery
 from openclaw.client.discovery import ConnectionOptions
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.errors import OpenClawError
-from openclaw.maintenance.editing import EditResult, Operation, edit, not_found
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Query
 
@@ -120,7 +118,7 @@ def _outcomes(
     dry_run: bool,
     gateway_options: ConnectionOptions,
 ) -> list[EditResult]:
-    config, now = selection.config, clock.now_ms()
+    config = selection.config
     stores = selection.by_store(keys) or {location: {} for location in selection.locations()}
     if gateway_options.url and match is not None:
         raise click.UsageError(
@@ -132,19 +130,12 @@ def _outcomes(
         if not gateway_options.url:
             named = _stored_keys(location, spellings, match)
         distinct = list(dict.fromkeys(named.values()))
+        editor = Editor(config, location, operation, dry_run)
         if address := discovery.gateway_serving(config, [location], gateway_options):
             with remote.connect(address, gateway_options.timeout_ms) as gateway:
-                done = [
-                    edit_remotely(
-                        gateway, config.settings, operation, key, location.agent_id, dry_run
-                    )
-                    for key in distinct
-                ]
-        elif opening.is_blank(location):
-            done = list(map(not_found, distinct))
+                done = [editor.through(gateway, key) for key in distinct]
         else:
-            with opening.for_writing(location, terminal.warn) as shelf:
-                done = edit(shelf, config.settings, operation, distinct, now, dry_run=dry_run)
+            done = editor.in_store(distinct)
         by_key = dict(zip(distinct, done, strict=True))
         found |= {typed: by_key[key] for typed, key in named.items()}
     return [found[typed] for typed in keys] or list(found.values())

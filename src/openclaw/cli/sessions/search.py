@@ -9,7 +9,6 @@ import click
 from openclaw import clock, limits
 from openclaw.cli import terminal
 from openclaw.cli.options import Count, Selection, json_option, match_option, selection_options
-from openclaw.cli.progress import ProgressBar
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.config.quantities import parse_duration
@@ -93,24 +92,19 @@ def _search(config: Config, location: Location, asked: SearchRequest) -> SearchR
 
 
 def _catch_up(config: Config, location: Location, store: Store) -> None:
-    from openclaw.cli import remote  # most searches have nothing to index
-    from openclaw.client import discovery
+    from openclaw.cli import remote  # Most searches have nothing to index.
+    from openclaw.maintenance.cleanup import ProgressCallbacks
     from openclaw.maintenance.jobs import IndexJob
 
-    address = discovery.local_gateway_serving(config, [location])
+    def steps(_: object) -> tuple[int, int]:
+        return due - store.search.count_due(), due
+
+    def here(progress: ProgressCallbacks) -> None:
+        progress.start(due)
+        indexing.catch_up(store, progress.advance)
+
     label, due = f"Indexing {location.agent_id}", store.search.count_due()
-    if address:
-        remote.hand_over(
-            address,
-            IndexJob(location),
-            type(None),
-            label,
-            lambda _: (due - store.search.count_due(), due),
-        )
-        return
-    with ProgressBar() as bar:
-        bar.start(label, due)
-        indexing.catch_up(store, bar.advance)
+    remote.perform(config, IndexJob(location), type(None), label, steps, here)
 
 
 def _lines(found: SearchResults, terms: SearchTerms, match: str | None) -> Iterator[str]:

@@ -26,7 +26,7 @@ def usage(selection: Selection, as_json: bool) -> None:
     for location in selection.locations():
         opening.refuse_unless_imported(location, locate(location))
         with opening.for_reading(location, terminal.warn) as opened:
-            stores.append(measure(opened.store, location))
+            stores.append(measure(opened.store))
     if as_json:
         terminal.print_json(
             stores[0] if len(stores) == 1 else {"allAgents": True, "stores": stores}

@@ -9,9 +9,10 @@ from msgspec import Meta, Struct
 from _fastcore.keys import fold, trim
 from openclaw import limits
 from openclaw.config.settings import SenderId
-from openclaw.engine import conversation, messages
+from openclaw.engine import commands, delivery, messages
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
+from openclaw.engine.inbound import slash
 from openclaw.engine.inbound.senders import route_sender
 from openclaw.engine.notifications import SessionChanged
 from openclaw.engine.rules import Rules
@@ -64,7 +65,7 @@ class Inbound:
         if digest and (stored := batch.receipt(digest, key)):
             return StoredInbound(key, digest.hex(), decode_result(stored), True)
         kind = self._from.reset_type
-        draft, is_new = conversation.open_fresh(batch, self._rules, key, kind, sender.channel)
+        draft, is_new = commands.open_fresh(batch, key, kind, sender.channel)
         session_id, request = draft.entry.session_id, self._request(draft, digest, is_new=is_new)
         command = self._rules.commands.parse(message.text)
         if command and not self._may_give(command):
@@ -75,10 +76,10 @@ class Inbound:
             command = None
         reply: str | None
         if isinstance(command, DockCommand):
-            conversation.note_command(draft, message.text)
+            slash.note_command(draft, message.text)
             reply = self._dock(draft, command.channel)
         else:
-            reply = conversation.take(batch, self._rules, draft, request, command)
+            reply = slash.obey_or_queue(batch, draft, request, command)
         in_place = isinstance(command, DockCommand | SendCommand)
         self._note_interaction(draft)
         replies = self._deliver(batch, draft, reply, in_place=in_place) if reply else []
@@ -182,7 +183,7 @@ class Inbound:
         An answer about delivery itself is given `in_place`, whatever the route and the policy.
         """
         route = self._from.route if in_place else self._reply_route(draft)
-        if not (in_place or conversation.may_reply(self._rules, draft, route.channel)):
+        if not (in_place or delivery.may_reply(self._rules, draft, route.channel)):
             return []
         if route is self._from.route:
             return [messages.reply(text, route)]

@@ -5,23 +5,20 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from _fastcore import flags
 from openclaw import clock
-from openclaw.agent.conclusion import CUT_SHORT, end_lost_run
-from openclaw.engine.batch import WriteBatch
+from openclaw.engine import commands
 from openclaw.engine.notifications import RunEnded
+from openclaw.engine.queue import CUT_SHORT
 from openclaw.engine.run_requests import RunResult
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
 from openclaw.gateway.cluster import remote_runs
+from openclaw.gateway.state import Gateway
 from openclaw.sessions.entry import ActiveRun, parse_entry
 from openclaw.store.contract import Store
 from openclaw.store.types import Query
-
-if TYPE_CHECKING:
-    from openclaw.gateway.state import Gateway
 
 # After the database has restarted, each gateway needs a moment to say that it lives.
 _GRACE_SECONDS = 3
@@ -32,7 +29,7 @@ Suspect = tuple[
 
 
 class LostRunMonitor:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._since: dict[Suspect, float] = {}
         self._task: asyncio.Task[None] | None = None
@@ -57,7 +54,9 @@ class LostRunMonitor:
                     lost = RunResult(status="aborted", error=CUT_SHORT, ended_at=clock.now_ms())
                     self._gateway.runs.handle(writer, RunEnded(key, run, lost))
                 else:
-                    await writer.write(partial(self._free, key, run, alive), key)
+                    await writer.write(
+                        partial(commands.end_lost_run, key=key, run=run, alive=alive), key
+                    )
 
     async def _suspects(self, writer: StoreWriter, alive: Collection[int]) -> list[Suspect]:
         gateway = self._gateway
@@ -79,13 +78,6 @@ class LostRunMonitor:
     def _is_forgotten(self, writer: StoreWriter, key: str, active: ActiveRun) -> bool:
         run = self._gateway.runs.active.get((writer, key))
         return active.gateway_id == self._gateway.gateway_id and not (run and run.id == active.id)
-
-    def _free(
-        self, key: str, active: ActiveRun | None, alive: Collection[int], batch: WriteBatch
-    ) -> None:
-        draft = batch.find(key)
-        if draft and draft.flags & flags.RUNNING and draft.entry.active_run == active:
-            end_lost_run(self._gateway.rules, batch, draft, alive)
 
 
 def _read(keys: set[str], store: Store) -> tuple[dict[str, ActiveRun | None], set[tuple[str, str]]]:

@@ -2,32 +2,25 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from openclaw.engine.notifications import (
     Broadcast,
-    Notification,
-    OutboxChanged,
     RunEnded,
     RunQueued,
     RunReady,
     SessionChanged,
-    StopChildren,
-    StopRun,
 )
 from openclaw.errors import OpenClawError
 from openclaw.gateway.cluster.lost_runs import LostRunMonitor
+from openclaw.gateway.peers import CronJobChanged, PeerMessage, Peers, SessionsChanged
+from openclaw.gateway.state import Gateway
 from openclaw.store.postgres import relay
-
-if TYPE_CHECKING:
-    from openclaw.engine.writer import StoreWriter
-    from openclaw.gateway.state import Gateway
 
 _log = logging.getLogger("openclaw.gateway")
 _POLL_SECONDS, _ANSWER_SECONDS_MAX = 1, 10
@@ -36,40 +29,15 @@ _POLLS_BETWEEN_RELOADS = 10
 _UNSENT_MAX = 100_000
 
 
-class SessionsChanged(Struct, tag="Announced"):
-    """A `sessions.changed` that no commit of a desk stands behind."""
-
-    key: str | None
-    reason: str
-    fields: dict[str, Any]
-
-
-class CronJobChanged(Struct, tag="Rescheduled"):
-    """A cron job has changed."""
-
-    job_id: str
-
-
-PeerMessage = (
-    SessionChanged
-    | Broadcast
-    | OutboxChanged
-    | RunReady
-    | StopRun
-    | StopChildren
-    | RunEnded
-    | SessionsChanged
-    | CronJobChanged
-)
 _ITEMS = msgspec.msgpack.Decoder(list[tuple[str, PeerMessage]])
 # The first byte of a message lets a gateway pass over what none of its clients is to hear.
 _FOR_READERS, _FOR_SUBSCRIBERS, _FOR_GATEWAYS = b"1", b"2", b"3"
 _AUDIENCES: dict[type, bytes] = {Broadcast: _FOR_READERS, SessionChanged: _FOR_SUBSCRIBERS}
 
 
-class Cluster:
-    def __init__(self, gateway: "Gateway", url: str) -> None:
-        self._gateway, self._url = gateway, url
+class Cluster(Peers):
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._location = gateway, gateway.configured[0].location
         self.is_leader = False
         self._is_joined = False
         self._unsent: dict[bytes, list[tuple[str, PeerMessage]]] = {}
@@ -89,23 +57,16 @@ class Cluster:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    def publish(self, writer: "StoreWriter", item: Notification) -> None:
-        """What a commit here has brought about, as far as it concerns others."""
-        gateway = self._gateway
-        if isinstance(item, RunReady):
-            if item.request.gateway_id != gateway.gateway_id:  # which has the rest of the ticket
-                self._post(writer.agent_id, replace(item, request=replace(item.request, text="")))
-        elif isinstance(item, RunEnded):
-            if not gateway.runs.get(item.key, item.run_id):
-                self._post(writer.agent_id, item)
-        elif not isinstance(item, RunQueued):
-            self._post(writer.agent_id, item)
-
-    def announce(self, key: str | None, reason: str, fields: dict[str, Any]) -> None:
-        self._post("", SessionsChanged(key, reason, fields))
-
-    def reschedule(self, writer: "StoreWriter", job_id: str) -> None:
-        self._post(writer.agent_id, CronJobChanged(job_id))
+    def publish(self, agent_id: str, messages: Iterable[PeerMessage]) -> None:
+        for item in messages:
+            if isinstance(item, RunReady):
+                if item.request.gateway_id != self._gateway.gateway_id:  # That one has the text.
+                    self._post(agent_id, replace(item, request=replace(item.request, text="")))
+            elif isinstance(item, RunEnded):
+                if not self._gateway.runs.get(item.key, item.run_id):
+                    self._post(agent_id, item)
+            elif not isinstance(item, RunQueued):
+                self._post(agent_id, item)
 
     def _post(self, agent_id: str, item: PeerMessage) -> None:
         waiting = self._unsent.setdefault(_AUDIENCES.get(type(item), _FOR_GATEWAYS), [])
@@ -117,7 +78,7 @@ class Cluster:
         problem = ""
         while True:
             try:
-                async with relay.joined(self._url, self._gateway.gateway_id) as joined:
+                async with relay.joined(self._location, self._gateway.gateway_id) as joined:
                     if problem:
                         _log.info("the database is back")
                     problem = ""

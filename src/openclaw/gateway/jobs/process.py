@@ -44,7 +44,7 @@ class JobProcess:
         self._one_at_a_time = asyncio.Lock()
         self._idle_timer: asyncio.TimerHandle | None = None
 
-    async def perform(self, operation: ProcessJob) -> Any:
+    async def perform(self, job: ProcessJob) -> Any:
         """Gives the result as plain data."""
         async with self._one_at_a_time:
             if self._is_closed:
@@ -52,7 +52,7 @@ class JobProcess:
             if self._idle_timer:
                 self._idle_timer.cancel()
             try:
-                return await self._exchange(operation)
+                return await self._exchange(job)
             except ProtocolError:
                 raise
             except BaseException:
@@ -64,10 +64,10 @@ class JobProcess:
                     _IDLE_SECONDS, self._end_idle_process
                 )
 
-    async def _exchange(self, operation: ProcessJob) -> Any:
+    async def _exchange(self, job: ProcessJob) -> Any:
         process = await self._started()
         assert process.stdin and process.stdout
-        process.stdin.write(msgspec.json.encode([self._config().data, operation]) + b"\n")
+        process.stdin.write(msgspec.json.encode([self._config().data, job]) + b"\n")
         async with AsyncExitStack() as lease:
             async for line in process.stdout:
                 message = _MESSAGE.decode(line)

@@ -4,21 +4,20 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from openclaw import limits
-from openclaw.client.protocol import Failure, failure_of
+from openclaw.client.protocol import Failure, failure_of_job
 from openclaw.config import loading
 from openclaw.config.paths import Location, Paths
 from openclaw.maintenance.cleanup import ProgressCallbacks
 from openclaw.maintenance.jobs import Job, JobContext
 from openclaw.maintenance.preview import PreviewCleanup
-from openclaw.store.types import Pace
+from openclaw.store.types import WriteLease
 
 
 class LeaseWanted(Struct, tag=True):
@@ -77,10 +76,8 @@ class _Leases:
             self._is_held = False
             _send(LeaseReturned())
 
-    def pace(self, location: Location) -> Pace:
-        # A database server has the writers take turns itself.
-        lease = nullcontext if location.url else partial(self.take, location)
-        return Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, lease)
+    def lease_for(self, location: Location) -> WriteLease:
+        return partial(self.take, location)
 
 
 def _progress() -> ProgressCallbacks:
@@ -102,17 +99,17 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     paths, leases = msgspec.json.decode(sys.argv[1], type=Paths), _Leases()
-    operations = msgspec.json.Decoder(tuple[dict[str, Any], ProcessJob])
+    decoder = msgspec.json.Decoder(tuple[dict[str, Any], ProcessJob])
     while line := sys.stdin.buffer.readline():
         try:
-            config, operation = operations.decode(line)  # the config that the gateway accepted
-            settings = loading.from_data(config, paths, os.environ).settings
+            data, job = decoder.decode(line)  # the config that the gateway accepted
+            config = loading.from_data(data, paths, os.environ)
             context = JobContext(
-                settings, lambda text: _send(JobWarning(text)), _progress(), leases.pace
+                config, lambda text: _send(JobWarning(text)), _progress(), leases.lease_for
             )
-            _send(Done(operation.perform(context)))
+            _send(Done(job.perform(context)))
         except Exception as error:
-            _send(Failed(failure_of(error)))
+            _send(Failed(failure_of_job(error)))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,6 @@ from msgspec import Meta, Struct
 
 from openclaw import limits
 from openclaw.client.protocol import ADMIN, Params, missing_scope, viewer_with
-from openclaw.engine.batch import WriteBatch
-from openclaw.engine.draft import SessionDraft
 from openclaw.engine.writer import StoreWriter
 from openclaw.gateway.hub import Client
 from openclaw.gateway.state import Gateway
@@ -58,13 +56,8 @@ class Call(Struct, frozen=True):
             self.client.barrier = future
         return future
 
-    def check_configured(self, agent_id: str) -> None:
-        """An agent that is only found on disk can be read and tidied, but gets no new session."""
-        self.gateway.config.agent(agent_id)
-
-    def create(self, batch: WriteBatch, key: str, agent_id: str) -> SessionDraft:
-        self.check_configured(agent_id)
-        return batch.create(key)
+    def require_admin(self) -> None:
+        self.require(ADMIN)
 
 
 class Accepted(Struct):

@@ -1,24 +1,20 @@
 """The methods that the helper process carries out."""
 
 import asyncio
-import os
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from _fastcore import flags
 from openclaw import clock
 from openclaw.agent.run import Run
 from openclaw.client.protocol import ADMIN, WRITE, Params
-from openclaw.engine import queue
-from openclaw.engine.batch import WriteBatch
+from openclaw.engine import commands
 from openclaw.engine.run_requests import RunRequest, RunResult
-from openclaw.errors import BusyError, InvalidInputError
-from openclaw.gateway import background
+from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, KeyParams, Name, method
 from openclaw.gateway.methods.writing import end_incognito
-from openclaw.maintenance import cleanup, editing, jobs
-from openclaw.sessions.keys import is_main
+from openclaw.maintenance import cleanup, jobs
 from openclaw.sessions.lifecycle import new_id
 
 
@@ -64,39 +60,16 @@ class DeleteParams(KeyParams):
 def delete(call: Call, params: DeleteParams) -> "asyncio.Future[Any]":
     if not params.archived_only:
         call.require(ADMIN)
-    gateway = call.gateway
-    writer, key, agent = call.locate(params.key, params.agent_id)
+    writer, key, _ = call.locate(params.key, params.agent_id)
     if writer.is_incognito:
         return end_incognito(writer, key)
-    if is_main(gateway.rules.settings, key):
-        raise InvalidInputError("a main session cannot be deleted: reset it")
-    expected = params.expected_session_id
-
-    def stop_turn(batch: WriteBatch) -> None:
-        batch.claim(key)
-        row = batch.drafts.get(key) or batch.store.get(key)
-        if (
-            row
-            and row.flags & flags.RUNNING
-            and not params.archived_only
-            and (draft := batch.find(key))
-        ):
-            editing.check_expected(draft.entry.session_id, expected)
-            queue.kill_run(batch, draft)
+    commands.refuse_if_main(call.gateway.rules.settings, key, "deleted")
+    job = jobs.DeleteJob(writer.location, key, params.expected_session_id, params.archived_only)
 
     async def remove() -> dict[str, Any]:
-        await writer.write(stop_turn)
-        outcome = await gateway.job_process.perform(
-            jobs.DeleteJob(writer.location, key, expected, params.archived_only)
-        )
-        if outcome["ok"]:
-            gateway.announce_change(key, "delete", {"key": key, "agentId": agent})
-        return {
-            "ok": True,
-            "key": key,
-            "deleted": outcome["ok"],
-            "archived": outcome.get("archived", []),
-        }
+        await writer.write(partial(job.prepare, stop_turn=True))
+        packs = await call.gateway.delete(job)
+        return {"ok": True, "key": key, "deleted": bool(packs), "archived": packs}
 
     return call.in_order(remove())
 
@@ -112,19 +85,8 @@ def compact(call: Call, params: CompactParams) -> "asyncio.Future[Any]":
     if writer.is_incognito and params.max_lines:
         raise InvalidInputError("maxLines keeps an archive, which an incognito session has not")
     order = RunRequest(run_id=new_id(), agent_id=agent, text="", kind="compact")
-
-    def claim(batch: WriteBatch) -> None:
-        draft = batch.find(key)
-        if draft and queue.is_running(draft):
-            raise BusyError(f"a turn is running in {key}: wait for it, or use chat.abort")
-        if (
-            draft
-            and not params.max_lines
-            and (draft.messages or (draft.head and draft.head.messages))
-        ):
-            queue.submit(batch, draft, order, gateway.rules.turns.messages.queue)
-
-    claimed = writer.write(claim)
+    summary = None if params.max_lines else order
+    claimed = writer.write(lambda batch: commands.request_compaction(batch, key, summary))
 
     async def shorten() -> Any:
         await claimed
@@ -153,24 +115,20 @@ async def _summarised(run: Run | None) -> dict[str, Any]:
 
 
 @method("sessions.maintain", ADMIN)
-async def maintain(
-    call: Call,
-    params: jobs.CleanupJob | jobs.RestoreJob | jobs.PurgeJob | jobs.IndexJob,
-) -> Any:
+async def maintain(call: Call, params: jobs.PublicJob) -> Any:
     """How the CLI on this machine hands over a job."""
     gateway = call.gateway
     for location in params.locations():
         served = gateway.writer_at(location).location
-        is_same = os.path.realpath(served.index) == os.path.realpath(location.index)
-        if not (is_same and served.url == location.url):
+        if not served.is_same_store(location):
             raise InvalidInputError(f"this gateway does not serve {location.index}")
     if isinstance(params, jobs.IndexJob):
         return await gateway.indexer.catch_up(gateway.writer_at(params.location))
+    if isinstance(params, jobs.DeleteJob):
+        return await gateway.delete(params)
     try:
         result = await gateway.job_process.perform(params)
     finally:
         gateway.runs.end_those_of_no_session()
-    if isinstance(params, jobs.RestoreJob) and not gateway.cluster:
-        await background.end_lost_runs(gateway)
     gateway.announce_change(None, str(params.__struct_config__.tag).lower(), {})
     return result

@@ -45,7 +45,7 @@ def storage(call: Call, params: StoreParams) -> Any:
 
     def measure(store: Store) -> dict[str, Any]:
         return known | {
-            "usage": usage.measure(store, writer.location),
+            "usage": usage.measure(store),
             "byAge": usage.by_age(store, clock.now_ms()),
             "lastCleanupAt": store.pack_index.latest(reasons.BY_CLEANUP),
         }

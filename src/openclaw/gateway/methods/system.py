@@ -10,8 +10,8 @@ from openclaw import __version__, clock, limits
 from openclaw.agent import heartbeat
 from openclaw.batching import batched
 from openclaw.client.protocol import ADMIN, READ, WRITE
+from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
-from openclaw.engine.conversation import queue_notice
 from openclaw.engine.writer import READS_IN_A_ROW_MAX
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.gateway import status
@@ -91,9 +91,9 @@ def _queue(call: Call, params: NoticeParams, *, is_urgent: bool) -> "Future[Any]
     writer, key, agent = call.locate(params.session_key, params.agent_id)
 
     def job(batch: WriteBatch) -> dict[str, Any]:
-        queue_notice(batch.find(key) or call.create(batch, key, agent), trim(params.text))
+        commands.queue_notice(batch, key, trim(params.text), agent)
         if is_urgent and not writer.is_incognito:
-            heartbeat.submit_heartbeat(batch, call.gateway.rules, key, agent)
+            heartbeat.submit_heartbeat(batch, key, agent)
         return {"ok": True}
 
     return writer.write(job)

@@ -7,15 +7,14 @@ from msgspec import Meta
 
 from openclaw import limits
 from openclaw.client.protocol import READ
+from openclaw.engine import commands
 from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.gateway.methods.call import Call, KeyParams, Name, method
-from openclaw.maintenance import editing
 from openclaw.maintenance.export import transcript_export
 from openclaw.sessions.entry import Row
 from openclaw.store import excerpt
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Session, Transcript
 
 Position = Annotated[int, Meta(ge=0, le=2**31)]
@@ -38,8 +37,8 @@ def _read(
     missing = InvalidInputError(f"there is no session {key}", code="NO_SESSION")
 
     def read(store: Store) -> Any:
-        with store.snapshot(), PackStore(store, writer.location) as shelf:
-            session = shelf.find(key)
+        with store.snapshot(), store.packs:
+            session = store.find(key)
             if session is None:
                 raise missing
             if params.generation > len(session.earlier):
@@ -104,7 +103,7 @@ class ExportParams(GenerationParams):
 @method("sessions.export", READ)
 def export(call: Call, params: ExportParams) -> Any:
     def part(session: Session, transcript: Transcript, _agent: str) -> dict[str, Any]:
-        editing.check_expected(transcript.session_id, params.expected_session_id)
+        commands.check_expected(transcript.session_id, params.expected_session_id)
         events, start = transcript.events, params.position
         pieces = (
             transcript_export.markdown(session.key, events, start)

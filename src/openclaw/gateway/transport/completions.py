@@ -13,9 +13,9 @@ from _fastcore.keys import classify, trim
 from openclaw import clock, limits
 from openclaw.agent.run import Run
 from openclaw.client import protocol
-from openclaw.engine import conversation, messages, privacy, queue
-from openclaw.engine.batch import WriteBatch
-from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
+from openclaw.engine import messages
+from openclaw.engine.inbound import clients
+from openclaw.engine.run_requests import RunRequest, RunResult
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Name
 from openclaw.gateway.transport import bodies
@@ -85,7 +85,7 @@ async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
     writer, key, agent = call.locate(
         named_key or own_key, None if agent in ("", "default") else agent
     )
-    call.check_configured(agent)
+    call.gateway.config.agent(agent)
     if classify(key) & _INTERNAL:
         raise InvalidInputError("a subagent:, cron: or acp: session takes no request from outside")
     said = [
@@ -99,17 +99,8 @@ async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
     request = RunRequest(
         run_id=new_id(), agent_id=agent, text=said[-1].text, instructions=instructions
     )
-
-    def job(batch: WriteBatch) -> None:
-        rules = call.gateway.rules
-        draft, is_new = conversation.open_fresh(batch, rules, key, "direct", CLIENT_CHANNEL)
-        if is_new:  # the client keeps the history; a session that goes on has its own
-            draft.add_messages(_stored(each, batch.now) for each in said[:-1])
-        request.is_private = privacy.is_private(rules, draft, None)
-        queue.submit(batch, draft, request, rules.turns.messages.queue)
-        draft.touch(lastInteractionAt=batch.now)
-
-    await writer.write(job)
+    earlier = [_stored(each, clock.now_ms()) for each in said[:-1]]
+    await writer.write(lambda batch: clients.take_completion(batch, key, request, earlier))
     run = call.gateway.runs.get(key, request.run_id)
     assert run
     return run

@@ -2,7 +2,7 @@
 
 from hashlib import blake2b
 from hmac import compare_digest
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from aiohttp import web
 from msgspec import Meta
@@ -12,8 +12,7 @@ from openclaw import limits
 from openclaw.agent.cron.jobs import Text
 from openclaw.client.credentials import Secret
 from openclaw.client.protocol import WRITE
-from openclaw.engine import conversation, queue
-from openclaw.engine.batch import WriteBatch
+from openclaw.engine.inbound import clients
 from openclaw.engine.run_requests import RunRequest
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.auth.authenticator import RemotePeer
@@ -22,7 +21,6 @@ from openclaw.gateway.methods.call import Call, Key, LenientParams, Name
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport import bodies
 from openclaw.sessions.entry import Route
-from openclaw.sessions.keys import stored_key
 from openclaw.sessions.lifecycle import new_id
 
 
@@ -65,40 +63,27 @@ async def agent(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) ->
     body, settings = await bodies.read_as(request, _Turn, limits.HOOK_BYTES_MAX), rules.turns.hooks
     typed = body.session_key or settings.default_session_key or f"hook:{new_id()}"
     writer, key, agent_id = call.locate(typed, body.agent_id)
-    call.check_configured(agent_id)
+    gateway.config.agent(agent_id)
     if {"*", agent_id}.isdisjoint(map(fold, settings.allowed_agent_ids)):
         raise InvalidInputError(f"hooks.allowedAgentIds does not have {agent_id}")
     if body.session_key:
         _check_key(gateway, key)
     repeat = trim(request.headers.get("Idempotency-Key", "")).encode(errors="replace")
-    digest = blake2b(repeat, digest_size=16, person=b"hook").digest()
-    run_id = digest.hex() if repeat else new_id()
-
-    def job(batch: WriteBatch) -> dict[str, Any]:
-        if not (repeat and batch.receipt(digest, run_id)):
-            route: Route | None = None
-            if body.deliver and body.to and body.channel != "last":
-                route = Route(body.channel, body.to)
-            elif body.deliver:
-                route = conversation.last_route(
-                    batch.find(stored_key(rules.settings, "main", agent_id))
-                )
-            run = RunRequest(
-                run_id=run_id,
-                agent_id=agent_id,
-                text=body.message,
-                is_isolated=True,
-                is_background=True,
-                route=route,
-            )
-            queue.submit(
-                batch, conversation.open_as_is(batch, key)[0], run, rules.turns.messages.queue
-            )
-            if repeat:
-                batch.add_receipt(digest, key, b"{}")
-        return {"ok": True, "runId": run_id}
-
-    return bodies.json_response(await writer.write(job))
+    digest = repeat and blake2b(repeat, digest_size=16, person=b"hook").digest()
+    is_named = body.deliver and body.to and body.channel != "last"
+    run = RunRequest(
+        run_id=digest.hex() or new_id(),
+        agent_id=agent_id,
+        text=body.message,
+        is_isolated=True,
+        is_background=True,
+        route=Route(body.channel, body.to) if is_named else None,
+    )
+    to_last = body.deliver and not is_named
+    await writer.write(
+        lambda batch: clients.take_hook(batch, key, run, digest, to_last_chat=to_last)
+    )
+    return bodies.json_response({"ok": True, "runId": run.run_id})
 
 
 def _check_key(gateway: Gateway, key: str) -> None:

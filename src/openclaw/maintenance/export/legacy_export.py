@@ -17,8 +17,9 @@ from openclaw.migrate.legacy.leftovers import copy_prompts
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import Stream
+from openclaw.store.contract import Store
+from openclaw.store.locating import is_blank
 from openclaw.store.packs import reasons
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Query, Session, Transcript
 
 _ARCHIVE_KINDS = {reasons.OLD_RESET: "reset", reasons.OLD_BACKUP: "bak"}
@@ -36,18 +37,18 @@ def export_state(
     """Write a new state directory, and give its counts of sessions and of archives."""
     sessions = archives = 0
     with files.staged_directory(output) as partial:
-        stores = list(filterfalse(opening.is_blank, locations))
+        stores = list(filterfalse(is_blank, locations))
         agents = [location.agent_id for location in locations]
         for location in stores:
             sharers = _sharers(config, location, stores)
-            with opening.for_export(location, warn) as store, PackStore(store, location) as shelf:
+            with opening.for_export(location, warn) as store, store.packs:
                 for agent, owns in _shares(location.agent_id, sharers, is_wanted):
                     target = standard_location(partial, agent)
                     final = standard_location(output, agent)
                     packed = sum(pack.live for pack in store.pack_index.packs())
                     start(agent, store.count(Query()) + packed)
                     writer = _LegacyWriter(target.directory, final.directory, advance)
-                    writer.write(shelf, owns, warn)
+                    writer.write(store, owns, warn)
                     copy_prompts(location, target)
                     sessions, archives = sessions + writer.sessions, archives + writer.archives
             agents += sharers
@@ -94,33 +95,35 @@ class _LegacyWriter:
         self._shared: dict[int, str] = {}
         self.sessions = self.archives = 0
 
-    def write(self, shelf: PackStore, is_wanted: Callable[[str], bool], warn: opening.Warn) -> None:
+    def write(self, store: Store, is_wanted: Callable[[str], bool], warn: opening.Warn) -> None:
         """Live sessions go into the index. Those in packs become archives, as Node keeps them."""
         files.make_directory(self._directory)
-        with shelf.store.snapshot():
+        with store.snapshot():
             with files.create(f"{self._directory}/sessions.json") as index:
                 index.write(b"{")
-                for session in self._live(shelf):
+                for session in self._live(store):
                     if is_wanted(session.key):
-                        key, entry = msgspec.json.encode(session.key), self._session(session, shelf)
+                        key, entry = msgspec.json.encode(session.key), self._session(session, store)
                         index.write(b"%b\n  %b: %b" % (b"," * bool(self.sessions), key, entry))
                         self.sessions += 1
                     self._advance(1)
                 index.write(b"\n}\n")
-            for pack in shelf.store.pack_index.packs():
-                records = (each for each in shelf.records(pack.id) if each.reason != reasons.FILE)
+            for pack in store.pack_index.packs():
+                records = (
+                    each for each in store.packs.records(pack.id) if each.reason != reasons.FILE
+                )
                 wanted = (each for each in records if is_wanted(each.key))
-                for record, packed in shelf.readable(wanted, warn):
+                for record, packed in store.packs.readable(wanted, warn):
                     kind = _ARCHIVE_KINDS.get(record.reason, "deleted")
                     for transcript in packed.session.transcripts:
                         self._archive(transcript, kind, record.removed_at)
                     self._advance(1)
-                shelf.close_packs()
+                store.packs.close_files()
 
-    def _live(self, shelf: PackStore) -> Iterator[Session]:
-        return chain.from_iterable(map(shelf.store.sessions, batched(shelf.store.columns().ids)))
+    def _live(self, store: Store) -> Iterator[Session]:
+        return chain.from_iterable(map(store.sessions, batched(store.columns().ids)))
 
-    def _session(self, session: Session, shelf: PackStore) -> bytes:
+    def _session(self, session: Session, store: Store) -> bytes:
         entry, current = session.entry.whole(), session.current
         named = parse_entry(session.entry.narrow).session_file
         usual = current.session_id + file_names.TRANSCRIPT
@@ -128,7 +131,7 @@ class _LegacyWriter:
         if name is None:
             wanted = file_names.base_name(named or "")
             name = self._transcript(current, wanted if wanted.endswith(".jsonl") else usual)
-            if current.ref and len(shelf.store.keys_using(current.session_id)) > 1:
+            if current.ref and len(store.keys_using(current.session_id)) > 1:
                 self._shared[current.ref] = name
         for old in session.earlier:
             plain = file_names.safe(old.session_id + file_names.TRANSCRIPT)

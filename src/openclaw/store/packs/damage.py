@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from openclaw import files
 from openclaw.errors import CorruptStoreError
+from openclaw.store.contract import Store
 from openclaw.store.intact import intact_part
 from openclaw.store.packs.format import Packed, PackReader
-from openclaw.store.packs.pack_store import GONE_SUFFIX, PackStore
+from openclaw.store.packs.pack_store import GONE_SUFFIX
 from openclaw.store.packs.storage import open_file, pack_names
 from openclaw.store.types import PackInfo
 
@@ -23,34 +24,34 @@ DAMAGED_SUFFIX = ".damaged"
 OnLoss = Callable[[str, str | None], None]  # hears what was lost, and the key if that is known
 
 
-def gone_packs(shelf: PackStore) -> list[str]:
-    wanted = [pack.name for pack in shelf.store.pack_index.packs() if pack.live]
-    names = {*wanted, *pack_names(shelf.location, GONE_SUFFIX)}
-    return sorted(names.difference(shelf.storage.names()))
+def gone_packs(store: Store) -> list[str]:
+    wanted = [pack.name for pack in store.pack_index.packs() if pack.live]
+    names = {*wanted, *pack_names(store.location, GONE_SUFFIX)}
+    return sorted(names.difference(store.packs.storage.names()))
 
 
-def damaged_packs(shelf: PackStore, *, thoroughly: bool) -> list[str]:
+def damaged_packs(store: Store, *, thoroughly: bool) -> list[str]:
     """Those that are cut short; `thoroughly`, also those with a damaged frame."""
-    known = {pack.name: pack for pack in shelf.store.pack_index.packs()}
+    known = {pack.name: pack for pack in store.pack_index.packs()}
     return [
         name
-        for name in shelf.storage.names()
-        if not _is_sound(shelf, name, known.get(name), thoroughly=thoroughly)
+        for name in store.packs.storage.names()
+        if not _is_sound(store, name, known.get(name), thoroughly=thoroughly)
     ]
 
 
-def pack_problems(shelf: PackStore, *, thoroughly: bool) -> list[str]:
-    damaged = damaged_packs(shelf, thoroughly=thoroughly)
+def pack_problems(store: Store, *, thoroughly: bool) -> list[str]:
+    damaged = damaged_packs(store, thoroughly=thoroughly)
     return [
-        *(f"the pack {shelf.storage.path(name)} is gone" for name in gone_packs(shelf)),
-        *(f"the pack {shelf.storage.path(name)} is cut short or damaged" for name in damaged),
+        *(f"the pack {store.packs.storage.path(name)} is gone" for name in gone_packs(store)),
+        *(f"the pack {store.packs.storage.path(name)} is cut short or damaged" for name in damaged),
     ]
 
 
-def _is_sound(shelf: PackStore, name: str, pack: PackInfo | None, *, thoroughly: bool) -> bool:
-    with shelf.storage.open(name) as file, suppress(CorruptStoreError):
+def _is_sound(store: Store, name: str, pack: PackInfo | None, *, thoroughly: bool) -> bool:
+    with store.packs.storage.open(name) as file, suppress(CorruptStoreError):
         reader = PackReader(file)
-        for position, _ in _wanted(shelf, reader, pack) if thoroughly else ():
+        for position, _ in _wanted(store, reader, pack) if thoroughly else ():
             session = reader.get(position).session
             session.entry.whole()
             for each in session.transcripts:
@@ -60,21 +61,21 @@ def _is_sound(shelf: PackStore, name: str, pack: PackInfo | None, *, thoroughly:
 
 
 def _wanted(
-    shelf: PackStore, reader: PackReader, pack: PackInfo | None
+    store: Store, reader: PackReader, pack: PackInfo | None
 ) -> Iterator[tuple[int, str | None]]:
     """Positions, with their keys if the index knows the pack."""
     if pack:
-        return ((record.position, record.key) for record in shelf.records(pack.id))
+        return ((record.position, record.key) for record in store.packs.records(pack.id))
     return ((position, None) for position in range(reader.records))
 
 
-def salvage(shelf: PackStore, name: str, lost: OnLoss) -> str:
+def salvage(store: Store, name: str, lost: OnLoss) -> str:
     """Move what is intact to a new pack, and give the path that the damaged one has now."""
-    path, pack = shelf.path(name), _known(shelf, name)
+    path, pack = store.packs.path(name), _known(store, name)
     aside = path + DAMAGED_SUFFIX
 
     def items(reader: PackReader) -> Iterator[Packed]:
-        for position, key in _wanted(shelf, reader, pack):
+        for position, key in _wanted(store, reader, pack):
             try:
                 packed = reader.get(position)
                 session, is_whole = intact_part(packed.session)
@@ -88,25 +89,25 @@ def salvage(shelf: PackStore, name: str, lost: OnLoss) -> str:
             lost(f"{aside} is cut short, and may have held more than {reader.records}", None)
 
     with open_file(path) as file:
-        shelf.add(items(PackReader(file)))
-    shelf.close_packs()
+        store.packs.add(items(PackReader(file)))
+    store.packs.close_files()
     os.rename(path, aside)
-    files.sync(shelf.location.directory)
+    files.sync(store.location.directory)
     if pack:
-        shelf.store.pack_index.drop_pack(pack.id)
+        store.pack_index.drop_pack(pack.id)
     return aside
 
 
-def forget_lost(shelf: PackStore, name: str, lost: OnLoss) -> None:
+def forget_lost(store: Store, name: str, lost: OnLoss) -> None:
     """Stop waiting for a pack that is gone."""
-    problem = f"the pack {shelf.path(name)} is gone"
+    problem = f"the pack {store.packs.path(name)} is gone"
     lost(problem, None)
-    if pack := _known(shelf, name):
-        for record in shelf.records(pack.id):
+    if pack := _known(store, name):
+        for record in store.packs.records(pack.id):
             lost(problem, record.key)
-        shelf.store.pack_index.drop_pack(pack.id)
-    files.remove(shelf.path(name + GONE_SUFFIX))
+        store.pack_index.drop_pack(pack.id)
+    files.remove(store.packs.path(name + GONE_SUFFIX))
 
 
-def _known(shelf: PackStore, name: str) -> PackInfo | None:
-    return next((pack for pack in shelf.store.pack_index.packs() if pack.name == name), None)
+def _known(store: Store, name: str) -> PackInfo | None:
+    return next((pack for pack in store.pack_index.packs() if pack.name == name), None)

@@ -6,21 +6,20 @@ Whoever changes a shelf holds the lock of its directory.
 import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import cached_property
-from itertools import chain, islice
+from contextlib import AbstractContextManager, ExitStack
+from itertools import chain
 from typing import Self
 
 from openclaw import clock, files, limits
 from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError, StoreError
-from openclaw.store.contract import Store
-from openclaw.store.merging import covers
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed, PackReader, PackWriter, checksum
+from openclaw.store.packs.index import PackIndex
 from openclaw.store.packs.storage import PackBytes, PackStorage, open_file
-from openclaw.store.types import Head, PackInfo, PackRecord, Session
+from openclaw.store.transcript_merge import covers
+from openclaw.store.types import PackInfo, PackRecord, Session
 
 _SMALL_PACK_BYTES = limits.MIB
 _SMALL_PACKS_MAX = 16
@@ -34,10 +33,15 @@ def _place(record: PackRecord) -> int:
 
 
 class PackStore:
-    def __init__(self, store: Store, location: Location) -> None:
-        self.store = store
-        self.location = location
-        self._index = store.pack_index
+    def __init__(
+        self,
+        location: Location,
+        storage: PackStorage,
+        index: PackIndex,
+        transaction: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self.storage = storage
+        self._location, self._index, self._transaction = location, index, transaction
         self._readers: dict[int, PackReader] = {}
         self._open_files = ExitStack()
 
@@ -45,9 +49,9 @@ class PackStore:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close_packs()
+        self.close_files()
 
-    def close_packs(self) -> None:
+    def close_files(self) -> None:
         """Streams that were read from packs end here."""
         self._open_files.close()
         self._readers.clear()
@@ -56,13 +60,9 @@ class PackStore:
     def many_open(self) -> bool:
         return len(self._readers) >= _OPEN_PACKS_MAX
 
-    @cached_property
-    def storage(self) -> PackStorage:
-        return self.store.storage(self.location)
-
     def path(self, name: str) -> str:
         """Of a file in the sessions directory."""
-        return f"{self.location.directory}/{name}"
+        return f"{self._location.directory}/{name}"
 
     def size_bytes(self) -> int:
         return sum(self.storage.size(pack.name) for pack in self._index.packs())
@@ -102,27 +102,10 @@ class PackStore:
         latest = next(removals, None)
         return latest if latest and latest.reason in reasons.EVICTED else None
 
-    def find(self, key: str) -> Session | None:
-        """A live session, or a dormant one from its pack."""
-        if session := self.store.session(key):
-            return session
-        record = self.evicted(key)
-        return self.read(record).session if record else None
-
-    def evicted_head(self, key: str) -> Head | None:
-        """For reading only."""
-        session = self.find(key)
-        if session is None:
-            return None
-        events, entry = session.current.events, session.entry.narrow
-        return Head(
-            0, key, session.updated_at, session.flags, entry, 0, events, events.messages(), None
-        )
-
     def holds(self, session: Session) -> bool:
         """Whether a pack has all of a session, or a later state of it."""
         if self.many_open:
-            self.close_packs()
+            self.close_files()
         records = self._index.of_key(session.key)
         later = (record for record in records if record.updated_at >= session.updated_at)
         return any(covers(packed.session, session) for _, packed in self.readable(later))
@@ -145,7 +128,7 @@ class PackStore:
         if first is None:
             return iter(())
         stamp = f"{clock.file_stamp(clock.now_ms())}-{os.urandom(3).hex()}"
-        name = f"{self.location.stem}.pack-{stamp}.jsonl.zst"
+        name = f"{self._location.stem}.pack-{stamp}.jsonl.zst"
         with self.storage.staged(name) as partial:
             with files.create(partial) as file:
                 writer = PackWriter(file)
@@ -169,58 +152,12 @@ class PackStore:
 
     def add(self, items: Iterable[Packed]) -> None:
         """Pack things that are not in the store."""
-        self._index_all(self.write(items))
+        self.add_to_index(self.write(items))
 
-    def _index_all(self, records: Iterable[PackRecord]) -> None:
-        with self.store.transaction():
+    def add_to_index(self, records: Iterable[PackRecord]) -> None:
+        with self._transaction():
             for batch in batched(records):
                 self._index.add(batch)
-
-    def move_to_pack(
-        self,
-        ids: Sequence[int],
-        reason_of: Callable[[int], str],
-        *,
-        revision: int,
-        now: int,
-        loose: Iterable[Packed] = (),
-        advance: Callable[[int], None] = lambda _: None,
-    ) -> list[int]:
-        """Move rows into a pack, with any `loose` items. Rows written after `revision` stay.
-
-        Gives the ids of those that stayed. `advance` hears of each row twice.
-        """
-        packed_ids: list[Sequence[int]] = []
-
-        def items() -> Iterator[Packed]:
-            for start in range(0, len(ids), limits.BATCH_ROWS_MAX):
-                batch = ids[start : start + limits.BATCH_ROWS_MAX]
-                found = array("q")
-                with self.store.snapshot():
-                    for session in self.store.sessions(batch):
-                        found.append(session.id)
-                        yield Packed(session, reason_of(session.id), now)
-                packed_ids.append(found)
-                advance(len(batch))
-
-        records = self.write(chain(items(), loose))
-        stayed: list[int] = []
-        # A commit rewrites each index page that it touches, so a large job takes larger steps.
-        step_rows = max(limits.REMOVAL_ROWS_MIN, len(ids) // limits.REMOVAL_STEPS_MAX)
-        if self.store.pace:
-            step_rows = self.store.pace.rows
-        for step in batched(chain(*packed_ids), step_rows):
-            with self.store.transaction():
-                gone = set(self.store.remove(step, revision))
-                taken = list(islice(records, len(step)))
-                for record, row_id in zip(taken, step, strict=True):
-                    record.row_id = row_id
-                self._index.add([record for record in taken if record.row_id in gone])
-            stayed += (row_id for row_id in step if row_id not in gone)
-            self.store.release_space(only_if_much=True)
-            advance(len(step))
-        self._index_all(records)
-        return stayed
 
     # Upkeep
 
@@ -239,13 +176,13 @@ class PackStore:
             present.discard(pack.name)
         for name in sorted(present):
             try:
-                with self.store.transaction(), self.storage.open(name) as file:
+                with self._transaction(), self.storage.open(name) as file:
                     pack_id = self._register(file, name)
-                    self._index_all(self._reader(pack_id).index(pack_id))
+                    self.add_to_index(self._reader(pack_id).index(pack_id))
                 files.remove(self.path(name + GONE_SUFFIX))
             except CorruptStoreError as error:
                 problems.append(str(error))
-            self.close_packs()
+            self.close_files()
         return problems
 
     def compact(self, *, thoroughly: bool = False) -> None:
@@ -281,7 +218,7 @@ class PackStore:
 
     def rewrite(self, packs: Sequence[PackInfo]) -> int:
         """Replace packs by one that has only their live records, and give its size."""
-        self.close_packs()
+        self.close_files()
         places = array("q")
 
         def live() -> Iterator[PackRecord]:
@@ -292,17 +229,17 @@ class PackStore:
             return self.read(record)
 
         written = self.write(map(copy, live()))
-        with self.store.transaction():
+        with self._transaction():
             # A gateway may have revived some meanwhile, and their copies are stale.
             copies = zip(places, written, strict=True)
-            self._index_all(
+            self.add_to_index(
                 next(new for place, new in copies if place == _place(old)) for old in live()
             )
             for pack in packs:
                 self._index.empty_pack(pack.id)
         replaced = {pack.id for pack in packs}
         size = sum(reader.size for pack, reader in self._readers.items() if pack not in replaced)
-        self.close_packs()
+        self.close_files()
         for pack in packs:
             self._discard(pack)
         return size

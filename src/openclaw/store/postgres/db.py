@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 
 from openclaw.errors import OpenClawError, SlowError
-from openclaw.store.postgres import dialect
+from openclaw.store.postgres import dialect, values
 from openclaw.store.postgres.pool import ConnectionPool, PooledConnection
 
 _FIRST_ROWS, _ROWS_MAX = 2, 128  # each may be a chunk
@@ -117,7 +117,7 @@ class PostgresDb:
         if not columns:
             return Fetched()
         statement, used = dialect.for_many(query)
-        return self._run(statement, [dialect.column(columns[index]) for index in used])
+        return self._run(statement, [values.column(columns[index]) for index in used])
 
     def peek(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
         first = self.execute(f"{query} LIMIT {_FIRST_ROWS}", arguments)
@@ -156,8 +156,8 @@ class PostgresDb:
                 with suppress(OpenClawError):
                     self.command(f"CLOSE {name}")
 
-    def numbers(self, values: Sequence[int], /) -> Any:
-        return dialect.numbers(values)
+    def numbers(self, numbers: Sequence[int], /) -> Any:
+        return values.numbers(numbers)
 
-    def texts(self, values: Iterable[str], /) -> Any:
-        return dialect.texts(list(values))
+    def texts(self, texts: Iterable[str], /) -> Any:
+        return values.texts(list(texts))

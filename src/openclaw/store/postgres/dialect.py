@@ -1,157 +1,95 @@
-"""The shared queries and their values, as PostgreSQL takes them."""
+"""Translates the shared queries from SQLite's dialect, and refuses what it does not know.
+
+A word belongs in `_KNOWN` only if it means the same in both databases, or is PostgreSQL's own.
+"""
 
 import re
-import struct
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
-from typing import Any
 
-import psycopg
-from psycopg.abc import Buffer
-from psycopg.adapt import AdaptersMap, Dumper, Loader
-from psycopg.pq import Format
-from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
-
-_CONDITION = r"(?:[^()]|\([^()]*\))*?(?=\s+(?:CROSS|LEFT|WHERE|ORDER|GROUP|UNION|LIMIT) |\s*\)|$)"
+_KNOWN = """ALL AND AS BETWEEN BY CASE CONFLICT CROSS DELETE DESC DISTINCT DO ELSE END EXISTS FILTER
+    FROM GROUP IN INSERT INTO JOIN LEFT LIMIT NOT NOTHING NULL OFFSET ON OR ORDER RETURNING SELECT
+    SET THEN UNION UPDATE USING VALUES WHEN WHERE WITH coalesce( count( length( lower( max( min(
+    replace( sum( ANY LATERAL btrim( cardinality( current_setting( encode( generate_series(
+    has_schema_privilege( hashtextextended( listed( nextval( pg_total_relation_size( quote_ident(
+    pg_try_advisory_xact_lock( sought( string_agg( string_to_array( strpos( to_regnamespace(
+    unnest(""".split()  # noqa: SIM905
+_LITERAL = r"'(?:[^']|'')*'"
+# Comments, a second statement, quoted names, named parameters, and `NOT IN carray`.
+_UNKNOWN_SYNTAX = r"""--|/\*|[;"`]|(?<!:):\w|[@$]\w|NOT IN carray"""
 _REWRITES = (
     (r" (INDEXED BY \w+|NOT INDEXED)", ""),
-    # In SQLite these words fix the order of the loops, and OFFSET does that here.
-    (
-        rf"CROSS JOIN ((?:\w+ )?(\w+))\s+ON ({_CONDITION})",
-        r"CROSS JOIN LATERAL (SELECT * FROM \1 WHERE \3 OFFSET 0) \2",
-    ),
     (r"IN carray\((\$\d+)\)", r"= ANY(\1)"),
     (r"(?:carray|json_each)\((\$\d+)\)", r"unnest(\1) listed(value)"),
     (r"CAST\(group_concat\((\w+)\) AS BLOB\)", r"string_agg(\1::text, ',')::bytea"),
 )
-_FOR_MANY = (
-    (
-        r"(?s)^(INSERT .*?) VALUES \((.*?)\)(\s+ON CONFLICT.*|\s+RETURNING.*|)$",
-        r"\1 SELECT \2 FROM {}\3",
-    ),
-    (r"(?s)^(UPDATE .*?) WHERE ", r"\1 FROM {} WHERE "),
-    (r"(?s)^(DELETE .*?) WHERE ", r"\1 USING {} WHERE "),
-)
+_NEXT_CLAUSE = r"CROSS|LEFT|JOIN|WHERE|GROUP|ORDER|LIMIT|UNION|RETURNING|ON CONFLICT"
 
 
 @lru_cache(512)
 def translated(query: str) -> bytes:
-    numbers = count(1)
-    query = re.sub(r"\?(\d*)", lambda found: f"${found[1] or next(numbers)}", query)
-    for pattern, replacement in _REWRITES:
-        query = re.sub(pattern, replacement, query)
-    return query.encode()
+    return _with_literals(_translate(query), query)
 
 
 @lru_cache(128)
 def for_many(query: str) -> tuple[bytes, list[int]]:
-    """A statement that does for arrays what this does for a row, and the columns it takes."""
-    single = translated(query).decode()
+    """A statement that does for arrays what `query` does for a row, and the columns it takes."""
+    single = _translate(query)
     used = sorted(set(map(int, re.findall(r"\$(\d+)", single))))
     arrays = ", ".join(f"${number}" for number in range(1, len(used) + 1))
     source = f"unnest({arrays}) many({', '.join(f'p{number}' for number in used)})"
-    named = re.sub(r"\$(\d+)", r"p\1", single)
-    (whole,) = (re.sub(old, new, named) for old, new in _FOR_MANY if re.search(old, named))
-    return whole.replace("{}", source).encode(), [number - 1 for number in used]
+    sql = re.sub(r"\$(\d+)", r"p\1", single)
+    cut = _find(sql, "VALUES|WHERE|SELECT|USING" + "|FROM" * sql.startswith("UPDATE"))
+    head, rest = sql[:cut], sql[cut:].lstrip()
+    if sql.startswith("INSERT") and rest.startswith("VALUES ("):
+        end = _find(rest, "(?!)", start=len("VALUES ("))
+        _refuse_if(rest[end + 1 :].lstrip().startswith(","), "several rows", query)
+        whole = f"{head} SELECT {rest[len('VALUES (') : end]} FROM {source}{rest[end + 1 :]}"
+    else:
+        word = {"UPDATE": "FROM", "DELETE": "USING"}.get(sql[:6])
+        _refuse_if(not (word and rest.startswith("WHERE")), "this form for many rows", query)
+        whole = f"{head} {word} {source} {rest}"
+    return _with_literals(whole, query), [number - 1 for number in used]
 
 
-def _escaped(text: str) -> bytes:
-    """`text` cannot hold NUL. This keeps the order of texts."""
-    return text.encode().replace(b"\1", b"\1\2").replace(b"\0", b"\1\1")
+def _translate(query: str) -> str:
+    """Each literal is left as `'n'`, so that no rule can reach into it."""
+    literals, numbers = count(), count(1)
+    sql = re.sub(_LITERAL, lambda _: f"'{next(literals)}'", query)
+    _refuse_if(re.search(_UNKNOWN_SYNTAX, sql), "this syntax", query)
+    _refuse_if(re.search(r"\?\d", sql) and re.search(r"\?(?!\d)", sql), "? beside ?N", query)
+    sql = re.sub(r"\?(\d*)", lambda found: f"${found[1] or next(numbers)}", sql)
+    for pattern, replacement in _REWRITES:
+        sql = re.sub(pattern, replacement, sql)
+    # In SQLite a CROSS JOIN fixes the order of the loops. Here, LATERAL with OFFSET 0 does that.
+    while join := re.search(r"CROSS JOIN ((?:\w+ )?(\w+))\s+ON (?!CONFLICT)", sql):
+        end = _find(sql, _NEXT_CLAUSE, join.end(), or_comma=True)
+        lateral = f"(SELECT * FROM {join[1]} WHERE {sql[join.end() : end]} OFFSET 0) {join[2]}"
+        sql = f"{sql[: join.start()]}CROSS JOIN LATERAL {lateral}{sql[end:]}"
+    for join in re.finditer("CROSS JOIN", sql):
+        rest = sql[_find(sql, f"{_NEXT_CLAUSE}|ON|USING", join.end()) :]
+        _refuse_if(re.match(r"\s+(ON(?! CONFLICT)|USING)\b", rest), "this CROSS JOIN", query)
+    for word in re.findall(r"\b[A-Z]{2,}\b|\b[a-z_]\w*\(", sql):
+        _refuse_if(word not in _KNOWN, word, query)
+    return sql
 
 
-def unescaped(data: Buffer) -> str:
-    text = str(data, "utf-8")
-    return re.sub("\1(.)", lambda found: chr(ord(found[1]) - 1), text) if "\1" in text else text
+def _find(sql: str, words: str, start: int = 0, *, or_comma: bool = False) -> int:
+    """Where one of the words follows outside parentheses, or else where the enclosing ones end."""
+    depth = 0
+    for token in re.compile(rf"\s*[()]|\s+(?:{words})\b{'|,' * or_comma}").finditer(sql, start):
+        depth += token[0].count("(")
+        if not depth:
+            return token.start()
+        depth -= token[0].count(")")
+    return len(sql)
 
 
-# Arrays come ready in the binary format: psycopg's own would cost more than the queries.
-class Numbers(bytes):
-    pass
+def _with_literals(sql: str, query: str) -> bytes:
+    literals = re.findall(_LITERAL, query)
+    return re.sub(r"'(\d+)'", lambda found: literals[int(found[1])], sql).encode()
 
 
-class Texts(bytes):
-    pass
-
-
-class Blobs(bytes):
-    pass
-
-
-_OIDS = {name: psycopg.postgres.types[name] for name in ("int8", "text", "bytea")}
-_NULL = struct.pack("!i", -1)
-
-
-def _head(kind: str, length: int) -> bytes:
-    return struct.pack("!5i", 1, 1, _OIDS[kind].oid, length, 1)
-
-
-def numbers(values: Sequence[int]) -> Numbers:
-    spaced = [8] * (2 * len(values))
-    spaced[1::2] = values
-    return Numbers(_head("int8", len(values)) + struct.pack("!" + "iq" * len(values), *spaced))
-
-
-def _sized(values: Sequence[bytes | None]) -> bytes:
-    return b"".join([_NULL if v is None else len(v).to_bytes(4) + v for v in values])
-
-
-def texts(values: Sequence[str | None]) -> Texts:
-    encoded = [None if value is None else _escaped(value) for value in values]
-    return Texts(_head("text", len(values)) + _sized(encoded))
-
-
-def column(values: Sequence[Any]) -> bytes:
-    """Only texts may be absent."""
-    if isinstance(values[0], int):
-        return numbers(values)
-    if isinstance(values[0], bytes):
-        return Blobs(_head("bytea", len(values)) + _sized(values))
-    return texts(values)
-
-
-class _TextDumper(Dumper):
-    format, oid = Format.BINARY, _OIDS["text"].oid
-
-    def dump(self, obj: str) -> bytes:
-        return _escaped(obj)
-
-
-class _ArrayDumper(Dumper):
-    format = Format.BINARY
-
-    def dump(self, obj: bytes) -> bytes:
-        return obj
-
-
-class _TextLoader(Loader):
-    format = Format.BINARY
-
-    def load(self, data: Buffer) -> str:
-        return unescaped(data)
-
-
-class _SumLoader(Loader):
-    """The sum of integers is `numeric`."""
-
-    format = Format.BINARY
-
-    def load(self, data: Buffer) -> int:
-        return int(_NUMERIC.load(data))
-
-
-_NUMERIC = NumericBinaryLoader(0)
-
-
-def adapters() -> AdaptersMap:
-    found = AdaptersMap(psycopg.adapters)
-    for kind in (int, bool):
-        found.register_dumper(kind, Int8BinaryDumper)
-    found.register_dumper(str, _TextDumper)
-    for array, name in ((Numbers, "int8"), (Texts, "text"), (Blobs, "bytea")):
-        oid = _OIDS[name].array_oid
-        found.register_dumper(array, type(array.__name__, (_ArrayDumper,), {"oid": oid}))
-    found.register_loader("text", _TextLoader)
-    found.register_loader("numeric", _SumLoader)
-    return found
+def _refuse_if(is_unknown: object, what: str, query: str) -> None:
+    if is_unknown:
+        raise NotImplementedError(f"cannot translate {what} for PostgreSQL: {query}")

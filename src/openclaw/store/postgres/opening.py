@@ -25,7 +25,7 @@ def agents(location: Location) -> list[str]:
 
 
 def count_gateways(location: Location) -> int:
-    return relay.count_gateways(location.url)
+    return len(relay.live_gateways(_db(location)))
 
 
 @contextmanager
@@ -35,10 +35,11 @@ def open_store(location: Location) -> Iterator[PostgresStore]:
     if (location.url, location.agent_id) not in _up_to_date:
         schema.migrate(db, location.agent_id)
         _up_to_date.add((location.url, location.agent_id))
-    store = PostgresStore(db, location.shown)
+    store = PostgresStore(db, location)
     try:
         yield store
     finally:
+        store.close()
         store.roll_back()
 
 

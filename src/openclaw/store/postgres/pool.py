@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 from openclaw import limits
 from openclaw.config.paths import without_secrets
 from openclaw.errors import ConfigError, OpenClawError, SlowError, StoreError
-from openclaw.store.postgres import dialect
+from openclaw.store.postgres import values
 from openclaw.store.postgres.watchdog import Watchdog
 
 _IDLE_MAX = 16
@@ -42,7 +42,7 @@ _SETTINGS = f"""{TIMEOUTS}; SET default_transaction_isolation = 'read committed'
     SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'; SELECT pg_backend_pid()"""
-_ADAPTERS = dialect.adapters()
+_ADAPTERS = values.adapters()
 
 
 class PooledConnection:

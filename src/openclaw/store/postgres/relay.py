@@ -7,6 +7,7 @@ from typing import Any
 
 import psycopg
 
+from openclaw.config.paths import Location
 from openclaw.store.postgres import locks
 from openclaw.store.postgres.db import PostgresDb
 from openclaw.store.postgres.pool import TIMEOUTS, pool_for
@@ -63,9 +64,9 @@ class Relay:
 
 
 @asynccontextmanager
-async def joined(url: str, gateway_id: int) -> AsyncIterator[Relay]:
+async def joined(location: Location, gateway_id: int) -> AsyncIterator[Relay]:
     """Raises StoreError, from inside the block too, when the connection is lost."""
-    pool = pool_for(url)
+    pool = pool_for(location.url)
     with pool.explained():
         async with (
             await psycopg.AsyncConnection.connect(**pool.options) as sender,
@@ -78,5 +79,5 @@ async def joined(url: str, gateway_id: int) -> AsyncIterator[Relay]:
             yield Relay(gateway_id, sender, listener)
 
 
-def count_gateways(url: str) -> int:
-    return len(set(PostgresDb(pool_for(url), "public").command(_ALIVE)))
+def live_gateways(db: PostgresDb) -> set[int]:
+    return {gateway_id for (gateway_id,) in db.command(_ALIVE)}

@@ -30,6 +30,7 @@ _SMALL_STEP_SECONDS = 0.01
 
 class PostgresSearchIndex(SqlSearchIndex):
     _db: PostgresDb
+    has_own_transactions = True
 
     def __init__(
         self, db: PostgresDb, transaction: Callable[[], AbstractContextManager[None]]

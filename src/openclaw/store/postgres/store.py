@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from time import monotonic, sleep
 from typing import ClassVar
 
@@ -11,13 +11,13 @@ from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import OpenClawError, SlowError
 from openclaw.store.packs.storage import PackStorage
-from openclaw.store.postgres import locks, schema
+from openclaw.store.postgres import locks, relay, schema
 from openclaw.store.postgres.db import PostgresDb
 from openclaw.store.postgres.pack_storage import PostgresPackStorage
 from openclaw.store.postgres.search_index import PostgresSearchIndex
 from openclaw.store.sql.reading import HEAD
 from openclaw.store.sql.store import SqlStore
-from openclaw.store.types import Head, Pace, Session, Space, Update
+from openclaw.store.types import Head, Pace, Session, Space, Update, WriteLease
 
 _WRITERS_MAX = 8  # connections that one process has in commits
 # A process that hangs must not keep its locks.
@@ -38,8 +38,11 @@ class PostgresStore(SqlStore):
     _PARTIAL_INDEXES: ClassVar = schema.PARTIAL_INDEXES
     _HAS_TEXT = "strpos(lower(k.key || ' ' || encode(e.json, 'escape')), ?) > 0"
 
-    def __init__(self, db: PostgresDb, path: str) -> None:
-        super().__init__(db, path)
+    def __init__(self, db: PostgresDb, location: Location) -> None:
+        super().__init__(db, location.shown)
+        self.location = location
+        self.directory: str | None = None
+        self._own_gateways: list[int] = []
         # Gateways are always to be reckoned with.
         self.pace = Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, nullcontext)
         self._write_lock = locks.number_of(db.schema, "write")
@@ -48,7 +51,7 @@ class PostgresStore(SqlStore):
         self._writer = secrets.randbits(62)
         self._heads: dict[str, Head | None] = {}  # of claimed keys, until the first write
 
-    def storage(self, location: Location) -> PackStorage:
+    def _pack_storage(self) -> PackStorage:
         return PostgresPackStorage(self._db, self.path)
 
     # Transactions
@@ -78,9 +81,8 @@ class PostgresStore(SqlStore):
             with self._savepoint():
                 yield
             return
-        assert self.pace
         locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock({self._write_lock})"
-        with self.pace.write_lease(), self._db.inside(locking):
+        with self._db.inside(locking):
             locks.check_held(self._db)
             yield
 
@@ -101,6 +103,23 @@ class PostgresStore(SqlStore):
                 self._db.command("ROLLBACK TO part; RELEASE part")
             raise
         self._db.command("RELEASE part")
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        return self.transaction()
+
+    def barrier(self) -> int:
+        with self.transaction():
+            return self._next_revision()
+
+    def yield_to_gateway(self, lease: WriteLease) -> None:
+        """The server makes writers take turns, and `pace` is always set."""
+
+    def register_gateway(self, gateway_id: int) -> None:
+        # Other processes see the lock that its relay holds.
+        self._own_gateways = [gateway_id]
+
+    def live_gateways(self) -> Collection[int]:
+        return {*self._own_gateways, *relay.live_gateways(self._db)}
 
     def tune_for_small_commits(self) -> None:
         self.pace = Pace(limits.COMMIT_REQUESTS_MAX, limits.SLICE_PAGES_MAX, nullcontext)
@@ -126,6 +145,8 @@ class PostgresStore(SqlStore):
         return True
 
     def claim(self, names: Sequence[str]) -> Collection[str]:
+        if not self._is_grouped:  # Any other transaction has the whole store.
+            return ()
         listed = self._db.texts(names)
         taken = {name for (name,) in self._db.execute(_CLAIM, (listed, self._write_lock))}
         self._heads |= dict.fromkeys(names)
@@ -172,6 +193,12 @@ class PostgresStore(SqlStore):
     def update(self, updates: Sequence[Update]) -> None:
         self._heads = {}
         super().update(updates)
+
+    def start_generation(
+        self, head: Head, session_id: str, now: int, dropped: Iterable[str]
+    ) -> None:
+        self._heads = {}
+        super().start_generation(head, session_id, now, dropped)
 
     def put_sessions(self, sessions: Sequence[Session]) -> list[int]:
         self._heads = {}
@@ -227,14 +254,17 @@ class PostgresStore(SqlStore):
                     DELETE FROM commits WHERE at < now() - interval '1 day'"""
                 )
 
-    def compact(self) -> bool:
+    def compact(self) -> list[str]:
         """Not VACUUM FULL, which would stop every gateway for as long as it takes."""
         with self.search.lock():
             while self.search.drop_stale(limits.SCAN_ROWS_MAX):
                 pass
+        self.analyze()
+        return ["PostgreSQL's log and replicas, and the free space of its files until VACUUM FULL"]
+
+    def analyze(self) -> None:
         names = self._db.execute(f"SELECT relname::text {_TABLES}", (self._db.schema,))
         self._db.command(f"VACUUM (ANALYZE) {', '.join(name for (name,) in names)}")
-        return False
 
     def check(self) -> str:
         """The server's files are for pg_amcheck. This is whether our tables agree."""

@@ -62,7 +62,7 @@ class SqlReader(ABC):
             CROSS JOIN sessions s ON s.id = k.id"""
         return self._integers(query, self._db.texts(keys))
 
-    def revision(self) -> int:
+    def _revision(self) -> int:
         return int(self._one("SELECT revision FROM counters"))
 
     def head(self, key: str) -> Head | None:
@@ -139,7 +139,7 @@ class SqlReader(ABC):
             CAST(group_concat(flags) AS BLOB)
             FROM (SELECT * FROM sessions WHERE id > ? ORDER BY id LIMIT {limits.SCAN_ROWS_MAX}) s"""
         with self.snapshot():
-            found = Columns(array("q"), array("q"), array("q"), self.revision())
+            found = Columns(array("q"), array("q"), array("q"), self._revision())
             while (texts := self._one(query, found.ids[-1] if found.ids else 0))[0]:
                 found.ids += integers(texts[0])
                 found.updated_at += integers(texts[1])

@@ -1,17 +1,25 @@
 """A whole store in SQL. What is left to a database is transactions, space and ranking."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
 from itertools import starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from openclaw.batching import batched
+from openclaw.config.paths import Location
+from openclaw.store.packs.storage import PackStorage
 from openclaw.store.sql.cron import SqlCronStore
 from openclaw.store.sql.db import Db
 from openclaw.store.sql.pack_index import SqlPackIndex
 from openclaw.store.sql.queues import SqlMessageQueues
 from openclaw.store.sql.trajectories import SqlTrajectoryStore
 from openclaw.store.sql.writing import SqlWriter
-from openclaw.store.types import SideTable, StoredSize, Usage
+from openclaw.store.types import Head, Session, SideTable, StoredSize, Usage
+
+if TYPE_CHECKING:
+    from openclaw.store.packs.pack_store import PackStore
 
 _STORED = "t.sealed_bytes + t.tail_bytes + t.trajectory_bytes"
 _USERS = """(SELECT id, transcript, 1 AS is_current FROM sessions
@@ -29,12 +37,39 @@ _SIDE_TABLES: dict[SideTable, tuple[str, str]] = {
 
 
 class SqlStore(SqlWriter):
+    location: Location
+
     def __init__(self, db: Db, path: str) -> None:
         super().__init__(db, path)
+        self._resources = ExitStack()
         self.pack_index = SqlPackIndex(db, self)
         self.queues = SqlMessageQueues(db, self)
         self.cron = SqlCronStore(db, self)
         self.trajectories = SqlTrajectoryStore(db, self)
+
+    @abstractmethod
+    def _pack_storage(self) -> PackStorage: ...
+
+    @cached_property
+    def packs(self) -> "PackStore":
+        from openclaw.store.packs.pack_store import PackStore
+
+        packs = PackStore(self.location, self._pack_storage(), self.pack_index, self.transaction)
+        return self._resources.enter_context(packs)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def find(self, key: str) -> Session | None:
+        return self.session(key) or self._evicted(key)
+
+    def find_head(self, key: str) -> Head | None:
+        head = self.head(key)
+        return Head.of(session) if head is None and (session := self._evicted(key)) else head
+
+    def _evicted(self, key: str) -> Session | None:
+        record = self.packs.evicted(key)
+        return self.packs.read(record).session if record else None
 
     def side_table(self, name: SideTable) -> Iterator[tuple[Any, ...]]:
         columns, order = _SIDE_TABLES[name]

@@ -1,25 +1,19 @@
 """The contract's writes."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
-from typing import Any
 
 import msgspec
 
 from _fastcore import flags
 from openclaw import limits
-from openclaw.errors import NotFoundError
-from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import reblock, seal
-from openclaw.store.entries import EntrySplitter
 from openclaw.store.sql.db import ALL_ROWS, LOW, SPAN
 from openclaw.store.sql.reading import SqlReader
 from openclaw.store.sql.streams import ChunkWriter, StoredEvents, id_hash, read_tail
-from openclaw.store.types import Generation, Pace, Session, Transcript, Update
-from openclaw.store.updates import with_entry, with_lines
+from openclaw.store.types import Generation, Head, Pace, Session, Transcript, Update
 
 _PARTS_OF_A_ROW = (
     ("sessions", "id"),
@@ -49,28 +43,8 @@ class SqlWriter(SqlReader):
     def _in_group(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    @cached_property
-    def _splitter(self) -> EntrySplitter:
-        return EntrySplitter()
-
     def _next_revision(self) -> int:
         return int(self._one("UPDATE counters SET revision = revision + 1 RETURNING revision"))
-
-    def put(self, key: str, entry: bytes) -> None:
-        with self.transaction():
-            self.put_sessions([with_entry(self.session(key), key, entry, self._splitter)])
-
-    def patch(self, key: str, changes: Mapping[str, Any]) -> None:
-        with self.transaction():
-            session = self.session(key)
-            if session is None:
-                raise NotFoundError(f"no session has the key {key}")
-            entry = jsontext.patch(session.entry.whole(), changes)
-            self.put_sessions([with_entry(session, key, entry, self._splitter)])
-
-    def append(self, key: str, lines: Sequence[bytes]) -> None:
-        with self.transaction():
-            self.update([with_lines(self.head(key), key, lines)])
 
     def update(self, updates: Sequence[Update]) -> None:
         db = self._db
@@ -131,6 +105,33 @@ class SqlWriter(SqlReader):
             "UPDATE transcripts SET sealed_bytes = sealed_bytes + ?, tail_bytes = 0 WHERE id = ?",
             (stored, ref),
         )
+
+    def start_generation(
+        self, head: Head, session_id: str, now: int, dropped: Iterable[str]
+    ) -> None:
+        db = self._db
+        with self.atomic():
+            (ref,) = self._write_transcripts([Transcript(session_id)])
+            db.execute(
+                """INSERT INTO generations SELECT ?1, coalesce(max(position) + 1, 0), ?2, ?3, 1
+                FROM generations WHERE session = ?1""",
+                (head.id, head.ref, now),
+            )
+            db.execute("UPDATE sessions SET transcript = ? WHERE id = ?", (ref, head.id))
+            unlinked = db.execute(
+                """DELETE FROM entry_bulky WHERE session = ? AND (
+                    SELECT name FROM bulky WHERE id = entry_bulky.bulky
+                ) IN (SELECT value FROM json_each(?)) RETURNING bulky""",
+                (head.id, db.texts(dropped)),
+            )
+            self._drop_unused((), [field for (field,) in unlinked.fetchall()])
+
+    def barrier(self) -> int:
+        return self._revision()
+
+    def probe(self) -> None:
+        with self.atomic():
+            self._next_revision()
 
     def put_sessions(self, sessions: Sequence[Session]) -> list[int]:
         db = self._db

@@ -21,6 +21,7 @@ _UNSEEN = "FROM transcripts WHERE id > (SELECT searched FROM counters)"
 
 class SqliteSearchIndex(SqlSearchIndex):
     _db: SqliteDb
+    has_own_transactions = False
 
     def __init__(self, db: SqliteDb, store: SqliteSessions) -> None:
         super().__init__(db)

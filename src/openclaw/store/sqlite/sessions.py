@@ -11,9 +11,11 @@ import msgspec
 
 from openclaw import limits
 from openclaw.errors import SlowError
+from openclaw.store.packs.storage import FilePackStorage, PackStorage
 from openclaw.store.sql.store import SqlStore
 from openclaw.store.sqlite.connection import SqliteDb, explained
 from openclaw.store.sqlite.schema import SET_APART, SET_APART_FLAGS
+from openclaw.store.types import Pace, WriteLease
 
 _SERVING_WAL_PAGES = 3000
 _STEPS_BETWEEN_CHECKS = 500
@@ -79,6 +81,15 @@ class SqliteSessions(SqlStore):
         return (
             self.pace.write_lease() if self.pace and not self._db.in_transaction else nullcontext()
         )
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        return self._write_lease()
+
+    def yield_to_gateway(self, lease: WriteLease) -> None:
+        self.pace = Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, lease)
+
+    def _pack_storage(self) -> PackStorage:
+        return FilePackStorage(self.location)
 
     def _in_group(self) -> AbstractContextManager[None]:
         return explained(self.path)

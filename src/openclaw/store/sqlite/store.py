@@ -1,15 +1,16 @@
 """The SQLite store: opening, creating, and the space it takes."""
 
+import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import BinaryIO
 
 import apsw
 
 from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.errors import StoreError
-from openclaw.store.packs.storage import FilePackStorage, PackStorage
 from openclaw.store.sqlite import connection
 from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.search_index import SqliteSearchIndex
@@ -23,12 +24,27 @@ _REWRITTEN_PAGES_MAX = 16_384
 
 
 class SqliteStore(SqliteSessions):
-    def __init__(self, db: SqliteDb, path: str) -> None:
+    def __init__(self, db: SqliteDb, path: str, location: Location) -> None:
         super().__init__(db, path)
+        self.location = location
+        self.directory = location.directory if location.is_in_files else None
         self.search = SqliteSearchIndex(db, self)
+        self._is_served_here = False
 
-    def storage(self, location: Location) -> PackStorage:
-        return FilePackStorage(location)
+    def register_gateway(self, gateway_id: int) -> None:
+        self._is_served_here = True
+        if self._db.filename:
+            fcntl.flock(self._resources.enter_context(self._open_wal()), fcntl.LOCK_SH)
+
+    def live_gateways(self) -> Collection[int]:
+        if self._is_served_here:
+            return [0]
+        with self._open_wal() as wal:
+            return [] if files.try_lock(wal.fileno(), fcntl.LOCK_EX) else [0]
+
+    def _open_wal(self) -> BinaryIO:
+        """A gateway locks this file, since closing the database would drop SQLite's own locks."""
+        return open(self._db.filename_wal, "ab", opener=files.private)
 
     def space(self) -> Space:
         free = self._db.pragma("freelist_count") * self._db.pragma("page_size")
@@ -76,12 +92,16 @@ class SqliteStore(SqliteSessions):
         finally:
             self._db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
 
-    def compact(self) -> bool:
+    def compact(self) -> list[str]:
         with self._write_lease(), connection.explained(self.path):
             self.search.scrub()
             self._db.execute("VACUUM")
             is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
-        return not is_busy
+        held = f"{self.path}, which a program is reading: purge again when that has ended"
+        return [held] if is_busy else []
+
+    def analyze(self) -> None:
+        """The queries name their indexes and their order of joins."""
 
     def check(self) -> str:
         with connection.explained(self.path):
@@ -89,20 +109,22 @@ class SqliteStore(SqliteSessions):
 
 
 @contextmanager
-def open_store(path: str) -> Iterator[SqliteStore]:
+def open_store(path: str, location: Location) -> Iterator[SqliteStore]:
     """An existing database of ours."""
     with connection.explained(path), closing(connection.connect(path)) as db:
-        yield SqliteStore(db, path)
+        with closing(SqliteStore(db, path, location)) as store:
+            yield store
 
 
 @contextmanager
-def create_store(path: str) -> Iterator[SqliteStore]:
+def create_store(path: str, location: Location) -> Iterator[SqliteStore]:
     """A new store, which appears at its path with all that was written to it, or not at all."""
     with files.staged(path) as partial, connection.explained(path):
         files.create(partial).close()
         with closing(connection.connect_new(partial)) as db:
             db.execute("BEGIN")
-            yield SqliteStore(db, path)
+            with closing(SqliteStore(db, path, location)) as store:
+                yield store
             db.execute("COMMIT; PRAGMA journal_mode = WAL").fetchall()
         if files.size_of(path):
             raise StoreError(f"another process has just created {path}; run this again")
@@ -112,18 +134,18 @@ def create_store(path: str) -> Iterator[SqliteStore]:
 
 
 @contextmanager
-def scratch_store(shown_path: str) -> Iterator[SqliteStore]:
+def scratch_store(shown_path: str, location: Location) -> Iterator[SqliteStore]:
     """A store that lasts as long as the block, and stays in memory while it is small."""
     with connection.explained(shown_path), closing(connection.connect_new("")) as db:
         db.execute("BEGIN")
-        yield SqliteStore(db, shown_path)
+        yield SqliteStore(db, shown_path, location)
 
 
 @contextmanager
-def memory_store() -> Iterator[SqliteStore]:
+def memory_store(location: Location) -> Iterator[SqliteStore]:
     """A store of which nothing ever reaches a file."""
     with closing(connection.connect_in_memory()) as db:
-        yield SqliteStore(db, "the incognito store")
+        yield SqliteStore(db, "the incognito store", location)
 
 
 def move_database(source: str, target: str) -> None:

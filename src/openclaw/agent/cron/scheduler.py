@@ -5,14 +5,15 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from openclaw import clock
 from openclaw.agent import heartbeat
 from openclaw.agent.cron.jobs import AgentTurn, CronJob
-from openclaw.engine import conversation, privacy, queue
+from openclaw.agent.host import Host
+from openclaw.engine import commands, delivery, queue
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.run_requests import RunRequest, RunResult
@@ -28,9 +29,6 @@ from openclaw.sessions.entry import Route
 from openclaw.sessions.keys import stored_key
 from openclaw.sessions.lifecycle import new_id
 
-if TYPE_CHECKING:
-    from openclaw.gateway.state import Gateway
-
 _log = logging.getLogger("openclaw.gateway")
 _SUMMARY_CHARS_MAX = 2000
 _PAUSE_AFTER_FAILURE_SECONDS = 3
@@ -39,13 +37,13 @@ T = TypeVar("T")
 
 
 class CronScheduler:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, host: Host, on_change: Callable[[StoreWriter, str], None]) -> None:
+        self._host, self._on_change = host, on_change
         self.jobs: dict[str, CronJob] = {}
         self.running: dict[str, asyncio.Task[None]] = {}
 
     def load(self) -> None:
-        for writer in self._gateway.stores:
+        for writer in self._host.stores:
             with suppress(OpenClawError):  # that agent's own requests say what is wrong with it
                 store = writer.reader()
                 stored = list(map(_JOB.decode, store.cron.jobs() if store else ()))
@@ -61,15 +59,14 @@ class CronScheduler:
 
     def _writer(self, job: CronJob) -> StoreWriter | None:
         with suppress(InvalidInputError):  # its agent may be gone from the config
-            return self._gateway.writer(job.agent_id or "")
+            return self._host.writer(job.agent_id or "")
         return None
 
     async def _change(self, job: CronJob, change: Callable[[WriteBatch], T]) -> T:
         """The store has the truth about a job, since other gateways may change it too."""
-        writer = self._gateway.writer(job.agent_id or "")
+        writer = self._host.writer(job.agent_id or "")
         result = await writer.write(change)
-        if self._gateway.cluster:
-            self._gateway.cluster.reschedule(writer, job.id)
+        self._on_change(writer, job.id)
         self.reload(writer, job.id)
         return result
 
@@ -94,7 +91,7 @@ class CronScheduler:
 
     def start_what_is_due(self) -> None:
         """Times that were missed make one run, and a job never runs beside itself."""
-        rules = self._gateway.rules
+        rules = self._host.rules
         if rules.turns.cron.enabled and rules.config.variables.get("OPENCLAW_SKIP_CRON") != "1":
             for job in filter(self.is_due, self.jobs.values()):
                 if job.id not in self.running:
@@ -112,7 +109,7 @@ class CronScheduler:
             if begun is None:
                 return
             key, result = begun
-            if run := self._gateway.runs.get(key, run_id):
+            if run := self._host.run_of(key, run_id):
                 result = await asyncio.shield(run.ended)
             entry = {"runId": run_id, "sessionKey": key, "runAtMs": began}
             await self._change(job, lambda batch: _finish(batch, job, entry, result))
@@ -141,36 +138,36 @@ class CronScheduler:
         return begun
 
     def _submit(self, batch: WriteBatch, job: CronJob, run_id: str) -> str:
-        rules, agent, payload = self._gateway.rules, job.agent_id or "", job.payload
+        rules, agent, payload = batch.rules, job.agent_id or "", job.payload
         main = stored_key(rules.settings, "main", agent)
         if not isinstance(payload, AgentTurn):
-            conversation.queue_notice(conversation.open_as_is(batch, main)[0], payload.text)
+            commands.queue_notice(batch, main, payload.text)
             if job.wake_mode == "now":
-                heartbeat.submit_heartbeat(batch, rules, main, agent)
+                heartbeat.submit_heartbeat(batch, main, agent)
             return main
         draft = self._session(batch, job)
-        route = _route(job, draft if job.session_target != "isolated" else batch.find(main))
+        route = _route(job, draft if job.session_target != "isolated" else batch.peek(main))
         request = RunRequest(
             run_id=run_id,
             agent_id=agent,
             text=payload.message,
-            is_private=privacy.is_private(rules, draft, route),
+            is_private=delivery.is_private(rules, draft, route),
             is_background=True,
             model=payload.model,
             thinking=payload.thinking,
             timeout_ms=payload.timeout_seconds and payload.timeout_seconds * 1000,
             route=route,
         )
-        queue.submit(batch, draft, request, rules.turns.messages.queue)
+        queue.submit(batch, draft, request)
         return draft.key
 
     def _session(self, batch: WriteBatch, job: CronJob) -> SessionDraft:
         if job.session_target != "isolated":
-            return conversation.open_as_is(batch, job.session_target.removeprefix("session:"))[0]
-        listed = conversation.open_as_is(batch, f"agent:{job.agent_id}:cron:{job.id}")[0]
+            return commands.open_session(batch, job.session_target.removeprefix("session:"))[0]
+        listed = commands.open_session(batch, f"agent:{job.agent_id}:cron:{job.id}")[0]
         listed.touch(displayName=f"Cron: {job.name}")
         session_id = new_id()
-        draft = batch.create(f"{listed.key}:run:{session_id}")
+        draft = commands.new_session(batch, f"{listed.key}:run:{session_id}")
         draft.change(sessionId=session_id)
         return draft
 
@@ -200,9 +197,9 @@ def _save(batch: WriteBatch, job: CronJob) -> None:
 
 
 def _route(job: CronJob, session: SessionDraft | None) -> Route | None:
-    delivery = job.delivery
-    if delivery.mode == "none":
+    target = job.delivery
+    if target.mode == "none":
         return None
-    if delivery.to:
-        return Route(delivery.channel, delivery.to, delivery.account_id)
-    return conversation.last_route(session)
+    if target.to:
+        return Route(target.channel, target.to, target.account_id)
+    return delivery.last_route(session)

@@ -1,18 +1,19 @@
 """`sessions compact --max-lines`: keep the end of a transcript, and the whole of it beside."""
 
+from functools import partial
 from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from openclaw import clock, files
-from openclaw.maintenance.restoring import revive
+from openclaw.engine.unpacking import RestoredLabels, made_fit_to_return, unpack
 from openclaw.migrate.legacy import file_names
 from openclaw.sessions import jsontext
 from openclaw.sessions.events import parse_event
 from openclaw.store.chunks import Generated, Stream
+from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
-from openclaw.store.packs.pack_store import PackStore
 from openclaw.store.types import Transcript
 
 _STALE_COUNTS = dict.fromkeys(("inputTokens", "outputTokens", "totalTokens", "totalTokensFresh"))
@@ -27,23 +28,26 @@ class Truncated(Struct, omit_defaults=True):
     reason: str | None = None
 
 
-def truncate(shelf: PackStore, key: str, max_lines: int, now: int) -> Truncated:
+def truncate(store: Store, key: str, max_lines: int, now: int) -> Truncated:
     """The header counts as a line. The uncut transcript stays as an earlier generation too."""
-    store = shelf.store
-    revive(shelf, key)
     with store.snapshot():
-        session = store.session(key)
+        session = store.find(key)
         if session is None:
             return Truncated(True, key, False, reason="no session has this key")
         count = session.current.events.count()
         if count <= max_lines:
             return Truncated(True, key, False, count, reason="it is short enough")
         path = f"generation 1 of {key}"
-        if not shelf.location.url:  # or no other machine could purge it
-            path = _archive(shelf, session.current, now)
+        if store.directory:  # On a shared store, no other machine could purge the file.
+            path = _archive(store, session.current, now)
     with store.transaction():
+        if not store.get(key) and (record := store.packs.evicted(key)):
+            is_taken = partial(RestoredLabels(store).is_taken, record)
+            unpack(
+                store, [(record, made_fit_to_return(store.packs.read(record).session, is_taken))]
+            )
         latest = store.session(key)
-        if latest is None or latest.current.ref != session.current.ref:
+        if latest is None or latest.current.session_id != session.current.session_id:
             return Truncated(True, key, False, reason="it was reset meanwhile")
         whole = replace(latest.current, ended_at=now, is_archive=True)
         lines = _ending(whole.events, max_lines)
@@ -58,9 +62,9 @@ def truncate(shelf: PackStore, key: str, max_lines: int, now: int) -> Truncated:
     return Truncated(True, key, True, len(lines), path)
 
 
-def _archive(shelf: PackStore, transcript: Transcript, now: int) -> str:
+def _archive(store: Store, transcript: Transcript, now: int) -> str:
     stem = file_names.safe(transcript.session_id)
-    path = shelf.path(f"{stem}.jsonl.bak.{clock.file_stamp(now)}.zst")
+    path = store.packs.path(f"{stem}.jsonl.bak.{clock.file_stamp(now)}.zst")
     with files.publish(path) as file:
         file.writelines(chunk.frame for chunk in transcript.events.chunks())
     return path

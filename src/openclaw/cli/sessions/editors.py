@@ -1,0 +1,97 @@
+"""Archive, unarchive and delete: in the store, or by the methods that Node's gateway has too."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from _fastcore.keys import split
+from openclaw.cli import terminal
+from openclaw.client.protocol import ProtocolError
+from openclaw.config.loading import Config
+from openclaw.config.paths import Location
+from openclaw.engine import commands, opening
+from openclaw.errors import BusyError, InvalidInputError, NotFoundError
+from openclaw.maintenance import editing
+from openclaw.store.locating import is_blank
+
+if TYPE_CHECKING:
+    from openclaw.client.connection import Connection
+
+Operation = Literal["archive", "unarchive", "delete"]
+_UNCHANGED = {"archive": "already_archived", "unarchive": "not_archived"}
+
+
+class EditResult(Struct, omit_defaults=True):
+    key: str
+    ok: bool
+    status: str
+    error: str | None = None
+    archived: list[str] | None = None  # Where a deleted session is now.
+
+
+class Editor(Struct):
+    config: Config
+    location: Location
+    operation: Operation
+    dry_run: bool
+
+    def in_store(self, keys: Sequence[str]) -> list[EditResult]:
+        """A key that fails does not stop the rest."""
+        if is_blank(self.location):
+            return [self._result(key, None, NotFoundError()) for key in keys]
+        archiving = partial(commands.set_archived, archived=self.operation == "archive")
+        command = commands.prepare_delete if self.operation == "delete" else archiving
+        jobs = {key: partial(command, key=key) for key in keys}
+        with opening.for_writing(self.location, terminal.warn) as store:
+            if self.dry_run:
+                outcomes = editing.preview(store, self.config, jobs.values())
+            elif self.operation == "delete":
+                outcomes = editing.delete(store, self.config, jobs)
+            else:
+                outcomes = editing.apply(store, self.config, jobs.values())
+                store.packs.compact()
+        return [self._result(key, *outcome) for key, outcome in zip(keys, outcomes, strict=True)]
+
+    def through(self, gateway: "Connection", key: str) -> EditResult:
+        try:
+            return self._result(key, self._call(gateway, key), None)
+        except (ProtocolError, BusyError, InvalidInputError, NotFoundError) as error:
+            return self._result(key, None, error)
+
+    def _call(self, gateway: "Connection", key: str) -> object:
+        """The protocol has no dry run, so this applies the guards to what the gateway shows."""
+        agent = {} if split(key)[0] else {"agentId": self.location.agent_id}
+        if not gateway.call("sessions.resolve", {"key": key, "allowMissing": True, **agent})["ok"]:
+            raise NotFoundError
+        found = gateway.call("chat.history", {"sessionKey": key, "limit": 1, **agent})
+        params = {"key": key, "expectedSessionId": found["sessionId"], **agent}
+        if self.operation == "delete":
+            commands.refuse_if_main(self.config.settings, key, "deleted")
+            if self.dry_run:
+                return True
+            answer = gateway.call("sessions.delete", params | {"deleteTranscript": True})
+            return answer["deleted"] and (answer["archived"] or True)
+        info, archived = found["sessionInfo"], self.operation == "archive"
+        if info.get("archived", False) == archived:
+            return False
+        if not self.dry_run:
+            return gateway.call("sessions.patch", params | {"archived": archived})
+        if archived:
+            commands.refuse_if_main(self.config.settings, key, "archived")
+        commands.refuse_if_running(key, info.get("hasActiveRun", False))
+        return True
+
+    def _result(self, key: str, done: object, error: BaseException | None) -> EditResult:
+        """`done` is false if nothing had to change. A delete gives its packs."""
+        if isinstance(error, NotFoundError) or (self.operation == "delete" and not (done or error)):
+            return EditResult(key, False, "not_found", "no session has this key")
+        if error:
+            return EditResult(key, False, "failed", str(error))
+        if not done:
+            return EditResult(key, True, _UNCHANGED[self.operation])
+        if self.dry_run:
+            return EditResult(key, True, f"would_{self.operation}")
+        packs = (done if isinstance(done, list) else []) if self.operation == "delete" else None
+        return EditResult(key, True, f"{self.operation}d", archived=packs)

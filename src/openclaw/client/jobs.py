@@ -1,0 +1,43 @@
+"""Runs a long job in the gateway that serves its stores, or else in this process."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from openclaw.client import discovery
+from openclaw.client.protocol import ProtocolError
+from openclaw.maintenance.jobs import JobContext, PublicJob
+
+if TYPE_CHECKING:
+    from openclaw.client.connection import Connection
+
+T = TypeVar("T")
+
+
+def run_job(
+    job: PublicJob,
+    context: JobContext,
+    result: type[T],
+    *,
+    poll: Callable[["Connection"], None] = lambda _: None,
+    here: Callable[[], T] | None = None,
+) -> T:
+    """Raises the same errors either way.
+
+    While a gateway works, `poll` is called several times a second. With no gateway, `here` runs in
+    place of the job, for a caller that has the store open already.
+    """
+    address = discovery.local_gateway_serving(context.config, job.locations())
+    if address is None:
+        return msgspec.convert(here() if here else job.perform(context), result)
+    from openclaw.client.connection import connected  # It is slow to import.
+
+    try:
+        with connected(address) as gateway:
+            poll(gateway)
+            answer = gateway.call_watching("sessions.maintain", job, partial(poll, gateway))
+    except ProtocolError as error:
+        raise error.original() from None
+    return msgspec.convert(answer, result)

@@ -1,0 +1,409 @@
+"""Every rule about changing a session. A command is a job for a `WriteBatch`.
+
+RPC, CLI and library only translate arguments and errors. Where they differ on purpose, the command
+has a named parameter for it. A command that raises has changed nothing.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, Literal, Protocol, TypeVar
+
+from msgspec import UNSET, Raw, UnsetType
+
+from _fastcore import flags
+from _fastcore.keys import classify, trim
+from openclaw import limits
+from openclaw.config.settings import Settings
+from openclaw.engine import delivery, messages, queue
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.draft import SessionDraft
+from openclaw.engine.notifications import SessionChanged, StopChildren, chat_message
+from openclaw.engine.run_requests import RunRequest
+from openclaw.errors import BusyError, InvalidInputError, NotFoundError
+from openclaw.sessions import freshness, lifecycle
+from openclaw.sessions.entry import ActiveRun, Entry
+from openclaw.sessions.events import active_path
+from openclaw.sessions.keys import is_main
+from openclaw.store import history
+
+T = TypeVar("T")
+Model = tuple[str, str]
+
+
+class SessionState(Protocol):
+    """What a caller outside the engine may read of the session that a command has changed."""
+
+    key: str
+    entry: Entry
+    narrow: bytes  # The entry as JSON, without its bulky fields.
+
+
+# Guards
+
+
+def refuse_if_archived(draft: SessionDraft) -> None:
+    if draft.is_archived:
+        raise InvalidInputError(f"{draft.key} is archived: unarchive it first")
+
+
+def refuse_if_main(settings: Settings, key: str, change: Literal["archived", "deleted"]) -> None:
+    if is_main(settings, key):
+        raise InvalidInputError(f"a main session cannot be {change}: reset it")
+
+
+def refuse_if_running(key: str, is_running: bool) -> None:
+    if is_running:
+        raise BusyError(f"a turn is running in {key}: wait for it, or stop it with chat.abort")
+
+
+def refuse_unless_may_send(batch: WriteBatch, draft: SessionDraft) -> None:
+    if not delivery.may_reply(batch.rules, draft, draft.entry.channel):
+        raise InvalidInputError("send blocked by session policy")
+
+
+def is_locked(draft: SessionDraft) -> bool:
+    """Such a session keeps its model, and so cannot be reset either."""
+    return bool(draft.flags & flags.LOCKED)
+
+
+def _refuse_if_locked(draft: SessionDraft, change: str) -> None:
+    if is_locked(draft):
+        raise InvalidInputError(f"the model of {draft.key} is locked, so it cannot be {change}")
+
+
+def check_expected(session_id: str | None, expected: str | None) -> None:
+    if expected not in (None, session_id):
+        raise InvalidInputError(
+            "the session has changed: look it up again", reason="session-changed"
+        )
+
+
+def _make_idle(batch: WriteBatch, draft: SessionDraft, *, stop_turn: bool = False) -> None:
+    """A turn that no gateway runs any more is marked killed. A live one is stopped, or refuses."""
+    if draft.is_running and queue.is_run_lost(batch, draft):
+        queue.end_lost_run(batch, draft)
+    elif stop_turn:
+        queue.kill_run(batch, draft)
+    refuse_if_running(draft.key, draft.is_running)
+
+
+def _checked_label(batch: WriteBatch, draft: SessionDraft, typed: str) -> str:
+    if not (label := trim(typed)):
+        raise InvalidInputError("a label cannot be blank; null removes it")
+    if label != draft.entry.label and batch.is_label_taken(label, besides=draft.key):
+        raise InvalidInputError("another session has this label: choose another")
+    return label
+
+
+# Finding and creating
+
+
+def new_session(
+    batch: WriteBatch, key: str, agent_id: str | None = None, *, is_incognito: bool = False
+) -> SessionDraft:
+    """An `agent_id` must be configured: an agent that is only on disk gets no new session."""
+    batch.rules.config.agent(agent_id)
+    bits = classify(key)
+    if bits & flags.INCOGNITO and not is_incognito:
+        raise InvalidInputError(
+            "an incognito session begins only by sessions.create with incognito"
+        )
+    if not bits & (flags.AGENT_KEYED | flags.GLOBAL | flags.UNKNOWN):
+        raise InvalidInputError(f"{key!r} is no session key: write agent:<id>:<name>")
+    return batch.create(key)
+
+
+def _find(batch: WriteBatch, key: str, create_under: str | None = None) -> SessionDraft:
+    if draft := batch.find(key):
+        return draft
+    if create_under is None:
+        raise NotFoundError(f"there is no session {key}")
+    return new_session(batch, key, create_under)
+
+
+def open_session(
+    batch: WriteBatch, key: str, agent_id: str | None = None
+) -> tuple[SessionDraft, bool]:
+    """The session for a message, and whether it is created for it."""
+    if draft := batch.find(key):
+        refuse_if_archived(draft)
+        return draft, False
+    draft = new_session(batch, key, agent_id)
+    batch.notifications.append(SessionChanged(draft.row(), "create"))
+    return draft, True
+
+
+def open_fresh(
+    batch: WriteBatch, key: str, kind: str, channel: str, agent_id: str | None = None
+) -> tuple[SessionDraft, bool]:
+    """The same for a person's message, to which the reset policy applies."""
+    draft, is_new = open_session(batch, key, agent_id)
+    return draft, is_new or _reset_if_expired(batch, draft, kind, channel)
+
+
+def _reset_if_expired(batch: WriteBatch, draft: SessionDraft, kind: str, channel: str) -> bool:
+    if draft.flags & (flags.LOCKED | flags.RUNNING | flags.INCOGNITO):
+        return False
+    policy = batch.rules.reset_policy(kind, channel)
+    if freshness.judge(policy, draft.entry, draft.updated_at, batch.now).fresh:
+        return False
+    reset(batch, draft.key)
+    return True
+
+
+def create(
+    batch: WriteBatch,
+    key: str,
+    agent_id: str,
+    *,
+    label: str | None,
+    model: Model | None,
+    parent_key: str | None,
+    forks: bool,
+    is_incognito: bool,
+    require_admin: Callable[[], None],
+) -> None:
+    """A session that exists takes only the label and the model, and an evicted one comes back."""
+    found = batch.find(key)
+    if found and model:
+        require_admin()
+        _refuse_if_locked(found, "changed")
+    draft = found or new_session(batch, key, agent_id, is_incognito=is_incognito)
+    changes: dict[str, Any] = lifecycle.with_model(model) if model else {}
+    if is_incognito:
+        changes["incognito"] = True
+    if label:
+        changes["label"] = _checked_label(batch, draft, label)
+    if parent_key and not found:
+        changes["parentSessionKey"] = parent_key
+        if forks:
+            fork(batch, parent_key, draft)
+    if changes or draft.packed:
+        draft.touch(**changes)
+    batch.notifications.append(SessionChanged(draft.row(), "patch" if found else "create"))
+
+
+def fork(batch: WriteBatch, parent_key: str, draft: SessionDraft) -> None:
+    parent = batch.peek(parent_key)
+    if parent is None:
+        raise NotFoundError(f"there is no session {parent_key} to fork")
+    page = history.page(parent.events(), limits.HISTORY_MESSAGES_MAX * 100)
+    if page.has_more or page.has_stand_in:
+        raise InvalidInputError(
+            f"{parent_key} is over {limits.HISTORY_BYTES_MAX >> 20} MiB: compact it first"
+        )
+    draft.add_messages(page.messages)
+    draft.change(forkedFromParent=True)
+
+
+def describe(batch: WriteBatch, key: str) -> SessionState:
+    return _find(batch, key)
+
+
+# The transcript
+
+
+def append(
+    batch: WriteBatch,
+    key: str,
+    encoded: Sequence[Raw],
+    *,
+    is_interaction: bool,
+    reset_policy: tuple[str, str] | None = None,
+) -> str:
+    """Gives the session's id. `reset_policy` is the kind of chat and the channel that choose one.
+
+    A running turn refuses, since its answer must follow its question.
+    """
+    draft, is_new = open_session(batch, key)
+    _make_idle(batch, draft)
+    if reset_policy and not is_new:
+        _reset_if_expired(batch, draft, *reset_policy)
+    draft.add_messages(encoded)
+    draft.touch(**{"lastInteractionAt": batch.now} if is_interaction else {})
+    return draft.entry.session_id
+
+
+def inject(batch: WriteBatch, key: str, text: str) -> str:
+    """Add an assistant's message to a session that exists, during a turn too. Gives its id."""
+    draft = _find(batch, key)
+    refuse_if_archived(draft)
+    message = messages.assistant(text, batch.now)
+    message_id = draft.add_message(message)
+    draft.touch()
+    batch.notifications.append(chat_message(key, f"inject-{message_id}", message))
+    return message_id
+
+
+def pop(batch: WriteBatch, key: str, convert: Callable[[dict[str, Any]], T | None]) -> T | None:
+    """Take back the last message that converts. It stays stored, as an abandoned branch."""
+    if (draft := batch.find(key)) is None:
+        return None
+    refuse_if_archived(draft)
+    _make_idle(batch, draft)
+    path = (event for _, event in active_path(draft.events().lines_backwards))
+    for event in path:
+        if event.type == "reset":
+            break
+        if event.is_message and (item := convert(event.parsed_message())) is not None:
+            before = next(path, None)
+            if before and not before.id:
+                raise InvalidInputError(f"{key} has events without ids, so none can be taken back")
+            draft.go_back_to(before.id if before else None)
+            draft.touch()
+            return item
+    return None
+
+
+def reset(
+    batch: WriteBatch,
+    key: str,
+    reason: str = "reset",
+    *,
+    stop_turn: bool = False,
+    create_under: str | None = None,
+) -> SessionState:
+    """Start a new generation. `create_under` is the agent that gets a missing session."""
+    draft = _find(batch, key, create_under)
+    refuse_if_archived(draft)
+    _refuse_if_locked(draft, "reset")
+    if draft.flags & flags.INCOGNITO:
+        raise InvalidInputError("an incognito session cannot start anew: sessions.reset ends it")
+    _make_idle(batch, draft, stop_turn=stop_turn)
+    draft.restart()
+    batch.notifications += (StopChildren(key), SessionChanged(draft.row(), reason))
+    return draft
+
+
+def clear(batch: WriteBatch, key: str) -> None:
+    """Reset a session, unless there is none or it has no message."""
+    if (draft := batch.peek(key)) and draft.has_messages:
+        reset(batch, key)
+
+
+# The entry
+
+
+def patch(
+    batch: WriteBatch,
+    key: str,
+    fields: dict[str, Any],
+    *,
+    label: str | UnsetType | None = UNSET,
+    model: Model | UnsetType | None = UNSET,
+    pinned: bool | UnsetType = UNSET,
+    archived: bool | UnsetType = UNSET,
+    unread: bool | UnsetType = UNSET,
+    expected_session_id: str | None = None,
+    create_under: str | None = None,
+) -> SessionState:
+    """`fields` are those of the entry that no rule guards. None removes a value."""
+    if archived is True:
+        refuse_if_main(batch.rules.settings, key, "archived")
+    found = batch.find(key)
+    check_expected(found.entry.session_id if found else None, expected_session_id)
+    draft, changes = found or _find(batch, key, create_under), dict(fields)
+    if model is not UNSET:
+        _refuse_if_locked(draft, "changed")
+        changes |= lifecycle.with_model(model)
+    if label is not UNSET:
+        changes["label"] = label and _checked_label(batch, draft, label)
+    is_archived = draft.is_archived if archived is UNSET else archived
+    if pinned is True and is_archived:
+        raise InvalidInputError("an archived session cannot be pinned: unarchive it first")
+    if pinned is not UNSET:
+        changes["pinnedAt"] = (draft.entry.pinned_at or batch.now) if pinned else None
+    if is_archived != draft.is_archived:
+        _make_idle(batch, draft)
+        changes |= lifecycle.archived(batch.now) if is_archived else lifecycle.UNARCHIVED
+    if unread is not UNSET:
+        changes["markedUnreadAt"] = batch.now if unread else None
+    draft.touch(**changes)
+    batch.notifications.append(SessionChanged(draft.row(), "patch"))
+    return draft
+
+
+def set_archived(batch: WriteBatch, key: str, archived: bool) -> bool:
+    """False, with no change, if the session is so already."""
+    if (draft := batch.peek(key)) and draft.is_archived == archived:
+        return False
+    _find(batch, key)
+    patch(batch, key, {}, archived=archived)
+    return True
+
+
+def set_model(batch: WriteBatch, key: str, model: Model | None) -> None:
+    """For a model's own tool. Unlike an operator, it cannot change an archived session."""
+    refuse_if_archived(_find(batch, key))
+    patch(batch, key, {}, model=model)
+
+
+def give_label(batch: WriteBatch, draft: SessionDraft, label: str) -> None:
+    """If the label is taken, the session gets a variant of it."""
+    is_taken = partial(batch.is_label_taken, besides=draft.key)
+    draft.change(label=lifecycle.free_label(label, draft.entry.session_id, is_taken))
+
+
+def queue_notice(batch: WriteBatch, key: str, text: str, agent_id: str | None = None) -> None:
+    open_session(batch, key, agent_id)[0].add_notice(text)
+
+
+# Runs
+
+
+def request_compaction(batch: WriteBatch, key: str, request: RunRequest | None) -> None:
+    """Without a request, this only checks that the transcript may be shortened now."""
+    if (draft := batch.peek(key)) and (draft.is_running or (request and draft.has_messages)):
+        _make_idle(batch, draft := _find(batch, key))
+        if request:
+            queue.submit(batch, draft, request)
+
+
+def abort(batch: WriteBatch, key: str, run_id: str | None, running_id: str | None) -> list[str]:
+    """Stop one run, or all. Gives their ids. `running_id` is that of this gateway's own run."""
+    if run_id is None:
+        batch.notifications.append(StopChildren(key))
+    if not ((draft := batch.peek(key)) and draft.is_running):
+        return []
+    running_id = running_id or (draft.entry.active_run.id if draft.entry.active_run else None)
+    waiting = queue.stop(batch, _find(batch, key), run_id)
+    return [running_id, *waiting] if running_id and run_id in (None, running_id) else waiting
+
+
+def end_lost_run(
+    batch: WriteBatch, key: str, run: ActiveRun | None, alive: Collection[int] = ()
+) -> None:
+    """For a gateway that has found a run lost. The session may have gone on since."""
+    if (draft := batch.peek(key)) and draft.is_running and draft.entry.active_run == run:
+        queue.end_lost_run(batch, _find(batch, key), alive)
+
+
+# Removing
+
+
+def prepare_delete(
+    batch: WriteBatch,
+    key: str,
+    expected_session_id: str | None = None,
+    archived_only: bool = False,
+    *,
+    stop_turn: bool = False,
+) -> bool:
+    """Leave a session live and idle, for `move_to_pack` to take. False if there is none."""
+    if (draft := batch.find(key)) is None:
+        return False
+    refuse_if_main(batch.rules.settings, key, "deleted")
+    check_expected(draft.entry.session_id, expected_session_id)
+    if archived_only and not draft.is_archived:
+        raise InvalidInputError(f"{key} is not archived, and archivedOnly is set")
+    _make_idle(batch, draft, stop_turn=stop_turn)
+    return True
+
+
+def end_incognito(batch: WriteBatch, key: str) -> bool:
+    """Erase an incognito session, which has no pack to go to. False if there is none."""
+    if draft := batch.find(key):
+        queue.kill_run(batch, draft)
+        batch.notifications += (StopChildren(key), SessionChanged(draft.row(), "delete"))
+        batch.erase(draft)
+    return bool(draft)

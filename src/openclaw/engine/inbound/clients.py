@@ -1,0 +1,93 @@
+"""Messages that come from a client, the OpenAI endpoint or a webhook, and from no chat network."""
+
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from _fastcore.keys import trim
+from openclaw.engine import commands, delivery, messages, queue
+from openclaw.engine.batch import WriteBatch
+from openclaw.engine.inbound import slash
+from openclaw.engine.notifications import chat_message
+from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
+from openclaw.errors import InvalidInputError
+from openclaw.sessions.freshness import reset_type
+from openclaw.sessions.keys import stored_key
+from openclaw.sessions.slash_commands import DockCommand, NamedCommand, ResetCommand, SendCommand
+
+
+def take_message(
+    batch: WriteBatch,
+    key: str,
+    request: RunRequest,
+    require_admin: Callable[[], None],
+    *,
+    deliver: bool = False,
+) -> str | None:
+    """A message or a slash command. Gives the answer, if that takes no run."""
+    if not trim(request.text):
+        raise InvalidInputError("message cannot be blank")
+    command = batch.rules.commands.parse(request.text)
+    is_export = isinstance(command, NamedCommand) and command.name == "export-trajectory"
+    if isinstance(command, ResetCommand | SendCommand) or is_export:
+        require_admin()
+    draft, _ = commands.open_fresh(batch, key, reset_type(key), CLIENT_CHANNEL, request.agent_id)
+    if not isinstance(command, SendCommand):
+        commands.refuse_unless_may_send(batch, draft)
+    if deliver and not request.route:
+        request.route = delivery.last_route(draft)
+        if request.route is None:
+            raise InvalidInputError(
+                f"no chat has written to {key}, so deliver needs a channel and a peer"
+            )
+    request.is_private = delivery.is_private(batch.rules, draft, request.route)
+    request.fields = {"idempotencyKey": f"{request.run_id}:user"}
+    command = None if isinstance(command, DockCommand) else command
+    reply = slash.obey_or_queue(batch, draft, request, command)
+    draft.touch(lastInteractionAt=batch.now)
+    if reply:
+        message = messages.assistant(reply, batch.now)
+        batch.notifications.append(chat_message(key, request.run_id, message))
+    return reply
+
+
+def take_once(
+    batch: WriteBatch, key: str, request: RunRequest, take: Callable[[WriteBatch], str | None]
+) -> bool:
+    """False if the session has taken a message with this run id before."""
+    request.receipt = blake2b(f"{key}\n{request.run_id}".encode(), digest_size=16).digest()
+    if batch.receipt(request.receipt, key):
+        return False
+    # A repeat is told this, until the end of the run replaces it.
+    reply = take(batch)
+    result = RunResult(status="ok", text=reply) if reply else RunResult(status="aborted")
+    batch.add_receipt(request.receipt, key, msgspec.json.encode(result))
+    return True
+
+
+def take_completion(
+    batch: WriteBatch, key: str, request: RunRequest, earlier: list[dict[str, Any]]
+) -> None:
+    """An OpenAI client sends its whole history. Only a new session takes that `earlier` part."""
+    draft, is_new = commands.open_fresh(batch, key, "direct", CLIENT_CHANNEL)
+    if is_new:
+        draft.add_messages(earlier)
+    request.is_private = delivery.is_private(batch.rules, draft, None)
+    queue.submit(batch, draft, request)
+    draft.touch(lastInteractionAt=batch.now)
+
+
+def take_hook(
+    batch: WriteBatch, key: str, request: RunRequest, digest: bytes, *, to_last_chat: bool
+) -> None:
+    """With a `digest`, a repeat does nothing."""
+    if digest and batch.receipt(digest, request.run_id):
+        return
+    if to_last_chat:
+        main = stored_key(batch.rules.settings, "main", request.agent_id)
+        request.route = delivery.last_route(batch.peek(main))
+    queue.submit(batch, commands.open_session(batch, key)[0], request)
+    if digest:
+        batch.add_receipt(digest, key, b"{}")

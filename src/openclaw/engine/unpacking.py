@@ -1,0 +1,61 @@
+"""How a session comes back from a pack, whether a write or a restore asks for it."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from _fastcore import flags
+from openclaw.sessions import jsontext, lifecycle
+from openclaw.sessions.entry import parse_entry
+from openclaw.store.contract import Store
+from openclaw.store.merging import IncomingSession, SessionMerger
+from openclaw.store.types import PackRecord, Query, Session
+
+Unpacked = tuple[PackRecord, Session]
+
+
+def made_fit_to_return(session: Session, is_label_taken: Callable[[str], bool]) -> Session:
+    """No turn runs in a packed session, and its label may have gone to another one."""
+    changes = dict(lifecycle.KILLED) if session.flags & flags.RUNNING else {}
+    if session.flags & flags.LABELLED:
+        label = parse_entry(session.entry.narrow).label or ""
+        free = lifecycle.free_label(label, session.current.session_id, is_label_taken)
+        changes |= {"label": free} if free != label else {}
+    if not changes:
+        return session
+    entry = replace(session.entry, narrow=jsontext.patch(session.entry.narrow, changes))
+    return replace(session, entry=entry, flags=session.flags & ~flags.RUNNING)
+
+
+def unpack(store: Store, sessions: Iterable[Unpacked]) -> None:
+    """In the caller's transaction. Under a live key, a session becomes an earlier generation."""
+    merger, records = SessionMerger(store, restoring=True), []
+    for record, session in sessions:
+        merger.add(IncomingSession(session))
+        records.append(record)
+    merger.flush()
+    store.pack_index.forget(records)
+
+
+class RestoredLabels:
+    """Which labels the sessions of one restore can keep.
+
+    Node gives all runs of a cron job one label. Sessions that had a label at the same time keep
+    it, so that undoing a cleanup renames none of them.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._written_at: dict[str, int | None] = {}  # Of the newest live session with a label.
+        self._removed_at: dict[str, int] = {}  # Of the restored sessions that have kept a label.
+
+    def is_taken(self, record: PackRecord, label: str) -> bool:
+        if self._store.get(record.key):
+            return False  # It becomes an earlier generation, which has no label.
+        if label not in self._written_at:
+            newest = next(self._store.rows(Query(label=label), 1), None)
+            self._written_at[label] = newest.updated_at if newest else None
+        written_at = self._written_at[label]
+        if written_at is not None and not record.updated_at <= written_at <= record.removed_at:
+            return True
+        return self._removed_at.setdefault(label, record.removed_at) != record.removed_at

@@ -1,0 +1,57 @@
+"""Moves live sessions into a pack."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from openclaw import limits
+from openclaw.batching import batched
+from openclaw.store.contract import Store
+from openclaw.store.packs.format import Packed
+
+
+def move_to_pack(
+    store: Store,
+    ids: Sequence[int],
+    reason_of: Callable[[int], str],
+    *,
+    revision: int,
+    now: int,
+    loose: Iterable[Packed] = (),
+    advance: Callable[[int], None] = lambda _: None,
+) -> list[int]:
+    """Move rows into a pack, with any `loose` items. Rows written after `revision` stay.
+
+    Gives the ids of those that stayed. `advance` hears of each row twice.
+    """
+    packed_ids: list[Sequence[int]] = []
+
+    def items() -> Iterator[Packed]:
+        for start in range(0, len(ids), limits.BATCH_ROWS_MAX):
+            batch = ids[start : start + limits.BATCH_ROWS_MAX]
+            found = array("q")
+            with store.snapshot():
+                for session in store.sessions(batch):
+                    found.append(session.id)
+                    yield Packed(session, reason_of(session.id), now)
+            packed_ids.append(found)
+            advance(len(batch))
+
+    records = store.packs.write(chain(items(), loose))
+    stayed: list[int] = []
+    # A commit rewrites each index page that it touches, so a large job takes larger steps.
+    step_rows = max(limits.REMOVAL_ROWS_MIN, len(ids) // limits.REMOVAL_STEPS_MAX)
+    if store.pace:
+        step_rows = store.pace.rows
+    for step in batched(chain(*packed_ids), step_rows):
+        with store.transaction():
+            gone = set(store.remove(step, revision))
+            taken = list(islice(records, len(step)))
+            for record, row_id in zip(taken, step, strict=True):
+                record.row_id = row_id
+            store.pack_index.add([record for record in taken if record.row_id in gone])
+        stayed += (row_id for row_id in step if row_id not in gone)
+        store.release_space(only_if_much=True)
+        advance(len(step))
+    store.packs.add_to_index(records)
+    return stayed
