@@ -26,8 +26,7 @@ from openclaw.engine.notifications import (
     StopChildren,
     StopRun,
 )
-from openclaw.engine.queue import CUT_SHORT
-from openclaw.engine.run_requests import RunResult
+from openclaw.engine.run_requests import CUT_SHORT, RunResult
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, OpenClawError
 from openclaw.faults import log_unexpected

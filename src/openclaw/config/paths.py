@@ -95,6 +95,11 @@ class Location(Struct, frozen=True):
         """Whether the store is files on this machine, which can be copied, moved and measured."""
         return not self.url
 
+    @property
+    def identity(self) -> str:
+        """Equal for two locations of one database, whichever links lead to it."""
+        return self.shown if self.url else os.path.realpath(self.database)
+
     def is_same_store(self, other: "Location") -> bool:
         return self.url == other.url and os.path.realpath(self.index) == os.path.realpath(
             other.index

@@ -16,12 +16,11 @@ from openclaw.engine.batch import WriteBatch
 from openclaw.engine.delivery import may_reply
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import RunEnded, RunQueued, RunReady, SessionChanged, StopRun
-from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
+from openclaw.engine.run_requests import CLIENT_CHANNEL, CUT_SHORT, RunRequest, RunResult
 from openclaw.errors import BusyError
 from openclaw.sessions.entry import ActiveRun
 from openclaw.sessions.lifecycle import KILLED
 
-CUT_SHORT = "the gateway stopped before it had answered: send that again"
 _ALIKE = ("route", "is_private", "gateway_id")
 
 

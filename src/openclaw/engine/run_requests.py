@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from openclaw.sessions.entry import Route
 
+CUT_SHORT = "the gateway stopped before it had answered: send that again"
 CLIENT_CHANNEL = "webchat"  # of a message that came through no bridge
 
 

@@ -1,6 +1,5 @@
 """`openclaw sessions copy`."""
 
-import os
 from collections.abc import Iterator
 
 import click
@@ -63,12 +62,8 @@ def _sources(selection: Selection) -> list[Location]:
     return found
 
 
-def _place(location: Location) -> str:
-    return os.path.realpath(location.database) if location.is_in_files else location.shown
-
-
 def _check(pairs: list[tuple[Location, Location]]) -> None:
-    sources, targets = ({_place(pair[side]) for pair in pairs} for side in (0, 1))
+    sources, targets = ({pair[side].identity for pair in pairs} for side in (0, 1))
     if sources & targets:
         raise InvalidInputError("--to names the very store that is to be copied")
     if len(targets) < len(pairs):

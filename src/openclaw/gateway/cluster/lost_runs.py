@@ -10,8 +10,7 @@ from _fastcore import flags
 from openclaw import clock
 from openclaw.engine import commands
 from openclaw.engine.notifications import RunEnded
-from openclaw.engine.queue import CUT_SHORT
-from openclaw.engine.run_requests import RunResult
+from openclaw.engine.run_requests import CUT_SHORT, RunResult
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
 from openclaw.gateway.cluster import remote_runs
