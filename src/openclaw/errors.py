@@ -44,3 +44,12 @@ class StoreError(OpenClawError):
 
 class CorruptStoreError(StoreError):
     pass
+
+
+def log_unexpected(error: BaseException) -> None:
+    """Logs where a bug raised an error, but not its message, which may quote a user's text."""
+    import logging  # Most commands log nothing, and start faster without these.
+    import traceback
+
+    where = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("openclaw").error("unexpected %s\n%s", type(error).__name__, where)

@@ -28,8 +28,7 @@ from openclaw.engine.notifications import (
 )
 from openclaw.engine.run_requests import CUT_SHORT, RunResult
 from openclaw.engine.writer import StoreWriter
-from openclaw.errors import ConfigError, OpenClawError
-from openclaw.faults import log_unexpected
+from openclaw.errors import ConfigError, OpenClawError, log_unexpected
 
 _log = logging.getLogger("openclaw.agent")
 _REMEMBERED_MS = 5 * clock.MINUTE_MS
@@ -206,7 +205,7 @@ class Runs:
                 is_for_anyone=isinstance(error, ConfigError | ContextOverflowError),
             )
         except Exception as error:
-            log_unexpected(_log, error)
+            log_unexpected(error)
             return RunResult(status="error", error="the gateway failed on this run: see its log")
         finally:
             run.task = None

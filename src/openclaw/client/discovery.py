@@ -11,7 +11,6 @@ from openclaw.config.gateway import gateway_settings, port_of, reveal
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.errors import InvalidInputError, StoreError
-from openclaw.migrate import node_state
 from openclaw.store.locating import is_blank, locate
 
 
@@ -89,6 +88,8 @@ def gateway_serving(
         return ours
     if not is_configured or locate(location).exists:
         return None
+    from openclaw.migrate import node_state  # It loads OpenSSL, which most commands do not need.
+
     if node := node_state.running_gateway(config.paths):
         return _at(
             config,

@@ -1,6 +1,5 @@
 """The frames of the wire protocol, and its errors."""
 
-import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,14 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from openclaw import errors
-from openclaw.errors import (
-    ConfigError,
-    InvalidInputError,
-    NotAllowedError,
-    NotFoundError,
-    OpenClawError,
-)
-from openclaw.faults import log_unexpected
+from openclaw.errors import InvalidInputError, OpenClawError
 from openclaw.sessions.visibility import Operator
 
 VERSION = 4
@@ -26,8 +18,6 @@ _VIEWERS = (Operator(is_admin=False), Operator(is_admin=True))
 
 NO_PARAMS = Raw(b"{}")
 encode = msgspec.json.Encoder().encode
-
-_log = logging.getLogger("openclaw.gateway")
 
 
 class Request(Struct, gc=False):
@@ -77,9 +67,9 @@ def viewer_with(scopes: frozenset[str]) -> Operator:
     return _VIEWERS[ADMIN in scopes]
 
 
-def missing_scope(scope: str) -> NotAllowedError:
+def missing_scope(scope: str) -> errors.NotAllowedError:
     message = f"this needs the scope {scope}"
-    return NotAllowedError(
+    return errors.NotAllowedError(
         message, code="MISSING_SCOPE", missingScope=scope, requiredScopes=[scope]
     )
 
@@ -88,13 +78,13 @@ def failure_of(error: BaseException) -> Failure:
     if isinstance(error, ProtocolError):
         return error.failure
     if isinstance(error, InvalidInputError):
-        code = "FORBIDDEN" if isinstance(error, NotAllowedError) else "INVALID_REQUEST"
+        code = "FORBIDDEN" if isinstance(error, errors.NotAllowedError) else "INVALID_REQUEST"
         return Failure(code, str(error), error.details or None)
-    if isinstance(error, NotFoundError | ConfigError):
+    if isinstance(error, errors.NotFoundError | errors.ConfigError):
         return Failure("INVALID_REQUEST", str(error))
     if isinstance(error, OpenClawError | OSError):
         return unavailable(str(error)).failure
-    log_unexpected(_log, error)
+    errors.log_unexpected(error)
     return Failure("UNAVAILABLE", "the gateway failed on this request: see its log")
 
 

@@ -1,9 +1,9 @@
 """The requests of one commit. Each works on its own copies, which count only if it succeeds."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -21,7 +21,6 @@ from openclaw.store.entries import StoredEntry
 from openclaw.store.merging import shared_transcript
 from openclaw.store.types import Head, OutboxItem, PackRecord, Query, Session, Transcript
 
-T = TypeVar("T")
 Outcome = tuple[Any, BaseException | None]
 
 
@@ -38,44 +37,41 @@ class WriteBatch:
         self._outbox: list[OutboxItem] = []
         self._receipts: dict[bytes, OutboxItem] = {}
         self._own_receipts: dict[bytes, OutboxItem] = {}
+        self._is_shared = store.is_shared
         self._is_ours: dict[str, bool] = {}
 
-    def run(self, job: Callable[["WriteBatch"], T]) -> T:
+    def attempt(self, job: Callable[["WriteBatch"], Any]) -> Outcome:
+        """Run a job, and keep its changes only if it succeeds."""
         notifications, items = len(self.notifications), len(self._outbox)
         self._own, self._own_receipts = {}, {}
         try:
             result = job(self)
-        except BaseException as error:
-            if isinstance(error, ContendedError):  # no later job may overtake it in a session
-                self._is_ours |= dict.fromkeys(self._own, False)
-            del self.notifications[notifications:], self._outbox[items:]
-            self._own, self._own_receipts = {}, {}
-            raise
-        self._drafts.update(self._own)
-        self._receipts.update(self._own_receipts)
-        return result
-
-    def attempt(self, job: Callable[["WriteBatch"], Any]) -> Outcome:
-        try:
-            return self.run(job), None
         except Exception as error:
             if not self.store.is_writing():
                 raise  # The database has rolled back, so the other jobs are lost too.
+            if isinstance(error, ContendedError):  # No later job may overtake it in a session.
+                self._is_ours |= dict.fromkeys(self._own, False)
+            del self.notifications[notifications:], self._outbox[items:]
+            self._own, self._own_receipts = {}, {}
             return None, error
+        self._drafts.update(self._own)
+        self._receipts.update(self._own_receipts)
+        return result, None
 
-    def try_to_claim(self, names: Sequence[str]) -> None:
+    def try_to_claim(self, names: Iterable[str]) -> None:
         """Claiming many names at once takes one trip to a database server."""
-        self._is_ours |= dict.fromkeys(names, True)
-        if names and (taken := self.store.claim(names)):
-            self._is_ours |= dict.fromkeys(taken, False)
-            self.is_contended = True
+        if self._is_shared and (wanted := list(filter(None, set(names)))):
+            taken = self.store.claim(wanted)
+            self._is_ours |= {name: name not in taken for name in wanted}
+            self.is_contended |= bool(taken)
 
     def claim(self, name: str) -> None:
         """Keep other gateways from a key, or from another named thing, until the commit."""
-        if name not in self._is_ours:
-            self.try_to_claim([name])
-        if not self._is_ours[name]:
-            raise ContendedError("another gateway is busy with this: try again")
+        if self._is_shared:
+            if name not in self._is_ours:
+                self.try_to_claim([name])
+            if not self._is_ours[name]:
+                raise ContendedError("another gateway is busy with this: try again")
 
     def find(self, key: str) -> SessionDraft | None:
         """A session to change. If it is evicted, it comes back when the job has succeeded."""
@@ -207,9 +203,11 @@ def run_batch(batch: WriteBatch, jobs: Iterable[Callable[[WriteBatch], Any]]) ->
 
     A job that raises leaves nothing behind, and does not stop the others.
     """
-    with batch.store.packs:
+    try:
         outcomes = list(map(batch.attempt, jobs))
         batch.flush()
+    finally:
+        batch.store.packs.close_files()
     return outcomes
 
 

@@ -38,7 +38,7 @@ def truncate(store: Store, key: str, max_lines: int, now: int) -> Truncated:
         if count <= max_lines:
             return Truncated(True, key, False, count, reason="it is short enough")
         path = f"generation 1 of {key}"
-        if store.directory:  # On a shared store, no other machine could purge the file.
+        if not store.is_shared:  # Otherwise no other machine could purge the file.
             path = _archive(store, session.current, now)
     with store.transaction():
         if not store.get(key) and (record := store.packs.evicted(key)):

@@ -195,7 +195,7 @@ class StoreWriter:
         jobs, futures, keys = zip(*pending, strict=True)
         batch = WriteBatch(store, self._rules(), self.gateway_id)
         try:
-            batch.try_to_claim(list(filter(None, set(keys))))
+            batch.try_to_claim(keys)
             outcomes = run_batch(batch, jobs)
         except Exception as error:
             self._roll_back(store)

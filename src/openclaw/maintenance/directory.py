@@ -36,7 +36,7 @@ class StoreFile(Struct, gc=False):
 
 def scan(store: Store) -> list[StoreFile]:
     """The regular files that count toward a store's size, apart from its database."""
-    if store.directory is None:
+    if store.is_shared:
         size = store.packs.storage.size
         return [StoreFile(p.name, size(p.name), p.newest) for p in store.pack_index.packs()]
     location = store.location

@@ -18,7 +18,6 @@ from openclaw.engine import opening
 from openclaw.engine.truncation import Truncated, truncate
 from openclaw.errors import NotFoundError
 from openclaw.maintenance import cleanup, purging, restoring
-from openclaw.maintenance.export.trajectory_export import Exported, export_trajectory
 from openclaw.store.contract import Store
 from openclaw.store.locating import is_blank
 from openclaw.store.matching import KeyPattern
@@ -249,7 +248,9 @@ class ExportTrajectoryJob(Struct, tag=True):
     name: str | None
     paths: Paths
 
-    def perform(self, context: JobContext) -> Exported:
+    def perform(self, context: JobContext) -> object:
+        from openclaw.maintenance.export.trajectory_export import export_trajectory
+
         with opening.one_session(self.location, [self.key], context.warn) as session:
             if session is None:
                 raise NotFoundError(f"there is no session {self.key}")

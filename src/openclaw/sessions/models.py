@@ -13,7 +13,7 @@ _DEFAULT_MODEL = "gpt-5.6-sol"
 _DEFAULT_CONTEXT_TOKENS = 200_000
 
 _GUESS_CHARS_MIN = 6
-_WIDE = re.compile("[\u2e80-\ua4cf\uac00-\ud7af\uf900-\ufaff]+")
+_WIDE = "[\u2e80-\ua4cf\uac00-\ud7af\uf900-\ufaff]+"
 
 
 class Models:
@@ -100,5 +100,5 @@ def _split_model(name: str, default_provider: str) -> tuple[str, str]:
 
 def estimate_tokens(text: str) -> int:
     """Four characters to a token, but one in Chinese, Japanese and Korean."""
-    wide = 0 if text.isascii() else sum(map(len, _WIDE.findall(text)))
+    wide = 0 if text.isascii() else sum(map(len, re.findall(_WIDE, text)))
     return (len(text) + 3 * wide + 3) // 4

@@ -119,7 +119,7 @@ class SearchIndex(Protocol):
 
 class Store(Protocol):
     location: Location
-    directory: str | None  # For files that belong to the store; None if machines share the store.
+    is_shared: bool  # Several machines may write at once, so no local file belongs to the store.
     pace: Pace | None
 
     @property

@@ -32,6 +32,7 @@ from openclaw.sessions.lifecycle import new_id
 _log = logging.getLogger("openclaw.gateway")
 _SUMMARY_CHARS_MAX = 2000
 _PAUSE_AFTER_FAILURE_SECONDS = 3
+_TRANSIENT_ERRORS = (ContendedError, StoreError)
 _JOB = msgspec.json.Decoder(CronJob)
 T = TypeVar("T")
 
@@ -126,16 +127,15 @@ class CronScheduler:
         stored = _stored(batch, job)
         if stored is None or due_at not in (None, stored.state.next_run_at_ms):
             return None
-        try:
-            begun = batch.run(lambda _: self._submit(batch, job, run_id)), RunResult(status="ok")
-        except (ContendedError, StoreError):
-            raise
-        except OpenClawError as error:
-            begun = "", RunResult(status="error", error=str(error))
+        key, error = batch.attempt(lambda _: self._submit(batch, job, run_id))
+        is_refusal = isinstance(error, OpenClawError) and not isinstance(error, _TRANSIENT_ERRORS)
+        if error and not is_refusal:
+            raise error
+        result = RunResult(status="error", error=str(error)) if error else RunResult(status="ok")
         if due_at is not None:  # in the same commit, so that a crash does not repeat this run
             stored.state.next_run_at_ms = job.schedule.first_after(batch.now)
             _save(batch, stored)
-        return begun
+        return key or "", result
 
     def _submit(self, batch: WriteBatch, job: CronJob, run_id: str) -> str:
         rules, agent, payload = batch.rules, job.agent_id or "", job.payload

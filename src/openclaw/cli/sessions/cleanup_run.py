@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from openclaw.cli import remote, terminal
+from openclaw.cli.jobs import perform
 from openclaw.cli.options import Selection
 from openclaw.cli.sessions.cleanup_preview import file_lines
 from openclaw.client import discovery
@@ -22,7 +23,7 @@ def apply(
     selection: Selection, location: Location, options: cleanup.Options, as_json: bool
 ) -> cleanup.Summary:
     operation, label = CleanupJob(location, options), f"Cleaning {location.agent_id}"
-    summary = remote.perform(selection.config, operation, cleanup.Summary, label)
+    summary = perform(selection.config, operation, cleanup.Summary, label)
     if not as_json:
         terminal.print_lines(_done(summary))
     return summary

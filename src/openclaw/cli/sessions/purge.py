@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import click
 
-from openclaw.cli import cells, remote, terminal
+from openclaw.cli import cells, terminal
+from openclaw.cli.jobs import perform
 from openclaw.cli.options import (
     Selection,
     confirm,
@@ -58,7 +59,7 @@ def purge(
         confirm(terminal.plain(f"Erase {', '.join(keys) or 'these'} for good?"))
     named, stores = list(selection.by_store(keys).items()), [] if keys else selection.locations()
     operation = PurgeJob(named, stores, older_than, import_archive, dry_run)
-    result = remote.perform(selection.config, operation, purging.Purged, "Erasing")
+    result = perform(selection.config, operation, purging.Purged, "Erasing")
     if as_json:
         terminal.print_json({"ok": not result.not_found, "dryRun": dry_run, "result": result})
     else:

@@ -6,7 +6,8 @@ from itertools import chain
 import click
 
 from openclaw import clock
-from openclaw.cli import cells, remote, terminal
+from openclaw.cli import cells, terminal
+from openclaw.cli.jobs import perform
 from openclaw.cli.options import Selection, json_option, match_option, selection_options
 from openclaw.config.paths import Location
 from openclaw.engine import opening
@@ -50,7 +51,7 @@ def restore(
         return
     named = list(selection.by_store(keys).items())
     operation = RestoreJob(named, [] if keys else selection.locations(), pattern, last)
-    result = remote.perform(selection.config, operation, restoring.Restored, "Restoring")
+    result = perform(selection.config, operation, restoring.Restored, "Restoring")
     missing = result.not_found
     if as_json:
         ok = not missing and not result.blocked_files

@@ -92,7 +92,7 @@ def _search(config: Config, location: Location, asked: SearchRequest) -> SearchR
 
 
 def _catch_up(config: Config, location: Location, store: Store) -> None:
-    from openclaw.cli import remote  # Most searches have nothing to index.
+    from openclaw.cli.jobs import perform  # Most searches have nothing to index.
     from openclaw.maintenance.cleanup import ProgressCallbacks
     from openclaw.maintenance.jobs import IndexJob
 
@@ -104,7 +104,7 @@ def _catch_up(config: Config, location: Location, store: Store) -> None:
         indexing.catch_up(store, progress.advance)
 
     label, due = f"Indexing {location.agent_id}", store.search.count_due()
-    remote.perform(config, IndexJob(location), type(None), label, steps, here)
+    perform(config, IndexJob(location), type(None), label, steps, here)
 
 
 def _lines(found: SearchResults, terms: SearchTerms, match: str | None) -> Iterator[str]:

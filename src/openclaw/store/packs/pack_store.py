@@ -43,7 +43,7 @@ class PackStore:
         self.storage = storage
         self._location, self._index, self._transaction = location, index, transaction
         self._readers: dict[int, PackReader] = {}
-        self._open_files = ExitStack()
+        self._open_files, self._has_open_files = ExitStack(), False
 
     def __enter__(self) -> Self:
         return self
@@ -53,8 +53,10 @@ class PackStore:
 
     def close_files(self) -> None:
         """Streams that were read from packs end here."""
-        self._open_files.close()
-        self._readers.clear()
+        if self._has_open_files:  # Every commit calls this, and few have read a pack.
+            self._has_open_files = False
+            self._open_files.close()
+            self._readers.clear()
 
     @property
     def many_open(self) -> bool:
@@ -78,6 +80,7 @@ class PackStore:
                 raise StoreError(
                     f"the pack {self.storage.path(name)} is gone: put it back"
                 ) from None
+            self._has_open_files = True
             self._readers[pack] = PackReader(file)
         return self._readers[pack]
 

@@ -35,13 +35,13 @@ _TABLES = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(?)) AN
 
 class PostgresStore(SqlStore):
     _db: PostgresDb
+    is_shared = True
     _PARTIAL_INDEXES: ClassVar = schema.PARTIAL_INDEXES
     _HAS_TEXT = "strpos(lower(k.key || ' ' || encode(e.json, 'escape')), ?) > 0"
 
     def __init__(self, db: PostgresDb, location: Location) -> None:
         super().__init__(db, location.shown)
         self.location = location
-        self.directory: str | None = None
         self._own_gateways: list[int] = []
         # Gateways are always to be reckoned with.
         self.pace = Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, nullcontext)

@@ -27,7 +27,7 @@ class SqliteStore(SqliteSessions):
     def __init__(self, db: SqliteDb, path: str, location: Location) -> None:
         super().__init__(db, path)
         self.location = location
-        self.directory = location.directory if location.is_in_files else None
+        self.is_shared = bool(location.url)  # A scratch store may stand in for such a one.
         self.search = SqliteSearchIndex(db, self)
         self._is_served_here = False
 
