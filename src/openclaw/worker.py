@@ -13,7 +13,7 @@ _Task = tuple[Callable[[], Any], Then, asyncio.AbstractEventLoop]
 
 
 class Worker:
-    """It replaces an executor, which costs two futures and their locks for each call.
+    """A cheaper executor: the standard one costs two futures and their locks for each call.
 
     The thread ends at `close`, or when nothing refers to its worker any more.
     """

@@ -15,11 +15,11 @@ _log = logging.getLogger("openclaw.agent")
 class Audit:
     def __init__(self, state: str) -> None:
         self._directory = f"{state}/audit"
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def record(self, event: str, key: str, status: str) -> None:
         try:
-            async with self._one_at_a_time:
+            async with self._lock:
                 await asyncio.to_thread(self._write, event, key, status)
         except OSError as error:
             _log.error("the audit record cannot be written: %s", error)

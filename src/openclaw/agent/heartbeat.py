@@ -1,4 +1,4 @@
-"""A turn that nobody asked for, in a session of its own beside the one that it looks after."""
+"""A heartbeat is an unprompted turn. It runs in its own session, beside the one it watches."""
 
 from openclaw.config.turns import Heartbeat
 from openclaw.engine import commands, delivery, queue
@@ -13,7 +13,7 @@ _PROMPT = "This is a heartbeat. If nothing here needs the person's attention, wr
 
 
 def checklist(rules: Rules, agent_id: str) -> str:
-    """Empty for a file of headings alone, which is not worth a model call."""
+    """The text of HEARTBEAT.md, or nothing if it has only headings, which need no model call."""
     text = rules.workspace(agent_id).read("HEARTBEAT.md")
     return text if any(line.strip(" -*[]") and line[0] != "#" for line in text.splitlines()) else ""
 
@@ -22,7 +22,7 @@ def submit_heartbeat(batch: WriteBatch, key: str, agent_id: str) -> None:
     rules = batch.rules
     settings, watched = rules.heartbeat(agent_id), batch.peek(key)
     route, tasks = _route(settings, watched), checklist(rules, agent_id)
-    # With nobody to tell, notices wait for the session's own next turn.
+    # Without a route for the reply, notices wait for the watched session's next turn.
     has_notices = bool(route and watched and watched.entry.pending_notices)
     if not (rules.turns.models.providers and (has_notices or tasks or settings.prompt)):
         return
@@ -30,12 +30,12 @@ def submit_heartbeat(batch: WriteBatch, key: str, agent_id: str) -> None:
     if own.is_running and (batch.waiting(own) or not has_notices):
         return
     is_private = delivery.is_private(rules, watched or own, route)
-    # The checklist is the owner's, like the memory.
-    is_for_it = is_private or bool(settings.to)
+    # The checklist is private to the owner, unless the config names a recipient.
+    shown_tasks = tasks if is_private or settings.to else ""
     request = RunRequest(
         run_id=new_id(),
         agent_id=agent_id,
-        text=f"{settings.prompt or _PROMPT}\n\n{tasks * is_for_it}".strip(),
+        text=f"{settings.prompt or _PROMPT}\n\n{shown_tasks}".strip(),
         is_private=is_private,
         is_isolated=True,
         is_background=True,

@@ -1,4 +1,4 @@
-"""Searches in a running gateway: they see what was just said, and hold up nobody."""
+"""Searches in a running gateway, which find the newest messages and block no other request."""
 
 import asyncio
 from contextlib import suppress
@@ -14,7 +14,7 @@ _STEPS_MAX = 4
 
 
 async def index_a_little(writer: StoreWriter) -> bool:
-    """Whether that was enough."""
+    """Index a few small steps, and return whether the index has caught up."""
     store = writer.reader()
     for _ in range(_STEPS_MAX):
         if store is None or not store.search.is_behind():
@@ -27,25 +27,18 @@ async def index_a_little(writer: StoreWriter) -> bool:
 
 
 def start_search(
-    writer: StoreWriter, asked: SearchRequest, seconds: float = limits.READ_SECONDS_MAX
+    writer: StoreWriter, request: SearchRequest, seconds: float = limits.READ_SECONDS_MAX
 ) -> "SearchResults | asyncio.Future[SearchResults]":
     store = writer.reader()
     if store is None:
         return SearchResults([])
+    read = partial(writer.read, lambda store: search(store, request), seconds)
     if writer.is_being_indexed or not store.search.is_behind():
-        return writer.read(partial(search, asked=asked), seconds)
-    return asyncio.ensure_future(_after_indexing(writer, asked, seconds))
+        return read()
 
+    async def after_indexing() -> SearchResults:
+        with suppress(StoreError):  # A search still works when a full disk stops the indexing.
+            await index_a_little(writer)
+        return await result_of(read())
 
-async def search_store(
-    writer: StoreWriter, asked: SearchRequest, seconds: float = limits.READ_SECONDS_MAX
-) -> SearchResults:
-    return await result_of(start_search(writer, asked, seconds))
-
-
-async def _after_indexing(
-    writer: StoreWriter, asked: SearchRequest, seconds: float
-) -> SearchResults:
-    with suppress(StoreError):  # a full disk is no reason not to search
-        await index_a_little(writer)
-    return await result_of(writer.read(partial(search, asked=asked), seconds))
+    return asyncio.ensure_future(after_indexing())

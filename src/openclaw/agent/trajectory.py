@@ -5,16 +5,15 @@ from typing import Any
 import msgspec
 
 from openclaw import clock, limits
+from openclaw.engine.run_requests import RunResult
 from openclaw.store.chunks import Chunk, compress
+
+_HEADER = {"traceSchema": "openclaw-trajectory", "schemaVersion": 1, "source": "runtime"}
 
 
 class Trajectory:
     def __init__(self, about: dict[str, Any], *, is_kept: bool) -> None:
-        self.about = {
-            "traceSchema": "openclaw-trajectory",
-            "schemaVersion": 1,
-            "source": "runtime",
-        } | about
+        self.about = _HEADER | about
         self._is_kept = is_kept
         self._lines: list[bytes] = []
         self._seq = 0
@@ -23,17 +22,20 @@ class Trajectory:
         if not self._is_kept:
             return
         self._seq += 1
-        place = {
-            "type": kind,
-            "ts": clock.to_iso(clock.now_ms()),
-            "seq": self._seq,
-            "sourceSeq": self._seq,
-        }
-        line = msgspec.json.encode({**self.about, **place, "data": data})
+        now = clock.to_iso(clock.now_ms())
+        event = {**self.about, "type": kind, "ts": now, "seq": self._seq, "sourceSeq": self._seq}
+        line = msgspec.json.encode(event | {"data": data})
         if len(line) > limits.TRACE_EVENT_BYTES_MAX:
-            stand_in = {"truncated": True, "originalBytes": len(line)}
-            line = msgspec.json.encode({**self.about, **place, "data": stand_in})
+            placeholder = {"truncated": True, "originalBytes": len(line)}
+            line = msgspec.json.encode(event | {"data": placeholder})
         self._lines.append(line)
+
+    def note_end(self, result: RunResult) -> None:
+        status = "success" if result.status == "ok" else result.status
+        if result.status != "ok":
+            self.note("model.completed", aborted=status == "aborted", promptError=result.error)
+        self.note("trace.artifacts", finalStatus=status, assistantTexts=[result.text])
+        self.note("session.ended", status=status)
 
     def take(self) -> tuple[Chunk, ...]:
         """What has been noted since the last call."""

@@ -1,4 +1,4 @@
-"""One turn: compact if need be, ask the model, and say what is to be stored."""
+"""One turn: compact if need be, ask the model, and collect the messages to store."""
 
 import asyncio
 from contextlib import suppress
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from openclaw import clock, limits
 from openclaw.agent.context import compaction, prompt
+from openclaw.agent.context.compaction import summarise
 from openclaw.agent.context.reading import REASONING, ModelContext, item_of, read_context
 from openclaw.agent.context.recall import recalled
 from openclaw.agent.host import Host
@@ -25,8 +26,9 @@ from openclaw.engine.draft import SessionDraft
 from openclaw.errors import NotFoundError
 from openclaw.sessions.entry import ActiveRun, parse_entry
 
+_API = "openai-completions"
 _OVERFLOW_COMPACTIONS_MAX = 3
-# Of a transcript that was never compacted, this many windows are summarised and no more is read.
+# A turn reads and summarises at most this many context windows of an uncompacted transcript.
 _WINDOWS_READ_MAX = 8
 
 
@@ -34,26 +36,22 @@ class Turn:
     def __init__(self, run: Run, host: Host, provider: Provider, session_id: str) -> None:
         rules, self._host = host.rules, host
         self.run, self.session_id = run, session_id
-        self.added: list[dict[str, Any]] = []  # the messages to store
+        self.added: list[dict[str, Any]] = []  # The messages to store.
         self.is_answered = False
-        self.texts_stored = 0  # of the run's, in `added`
+        self.texts_stored = 0  # How many of `run.texts` are already in `added`.
         self.model = ("", "")
         self.tokens = (0, 0)
         self.window = 0
         self.workspace = rules.workspace(run.request.agent_id)
-        about = {
-            "traceId": session_id,
-            "sessionId": session_id,
-            "sessionKey": run.key,
-            "runId": run.id,
-        }
+        ids = {"traceId": session_id, "sessionId": session_id, "sessionKey": run.key}
+        about = ids | {"runId": run.id, "workspaceDir": self.workspace.path}
         is_kept = rules.keeps_trajectories and not run.writer.is_incognito
-        self.trajectory = Trajectory(about | {"workspaceDir": self.workspace.path}, is_kept=is_kept)
+        self.trajectory = Trajectory(about, is_kept=is_kept)
         self._rules, self._provider, self._request = rules, provider, run.request
         self._settings = rules.turns.agents.defaults
 
     def own_draft(self, batch: WriteBatch) -> SessionDraft | None:
-        """None once the session has been reset or deleted, or another gateway has freed it."""
+        """The session's draft, or None if it was reset or deleted, or its run was ended as lost."""
         draft = batch.find(self.run.key)
         if not (draft and draft.entry.session_id == self.session_id):
             return None
@@ -68,70 +66,54 @@ class Turn:
             if head is None or (entry := parse_entry(head.entry)).session_id != self.session_id:
                 raise NotFoundError("the session has ended")
             self._row, self._entry = head, entry
-            self.model = (
-                models.choose(request.model)
-                if request.model
-                else models.selected(request.agent_id, entry)
-            )
+            if request.model:
+                self.model = models.choose(request.model)
+            else:
+                self.model = models.selected(request.agent_id, entry)
             self.window = models.window(self.model)
             if request.is_isolated:
-                self._context = ModelContext(
-                    "", [item_of({"role": "user", "content": request.text} | request.fields)]
-                )
+                message = {"role": "user", "content": request.text} | request.fields
+                self._context = ModelContext("", [item_of(message)])
             else:
                 self._context = read_context(head.events, _WINDOWS_READ_MAX * self.window)
         system = self.workspace.system_prompt(is_private=request.is_private)
         self._system = f"{system}\n\n{request.instructions}".strip()
-        self.trajectory.about |= {
-            "provider": self.model[0],
-            "modelId": self.model[1],
-            "modelApi": "openai-completions",
-        }
+        self.trajectory.about.update(provider=self.model[0], modelId=self.model[1], modelApi=_API)
 
-    def _endpoint(self, named: str = "") -> Endpoint:
-        return self._provider.endpoint(
-            self._rules, self._rules.models.choose(named) if named else self.model
-        )
+    def _endpoint(self, model_name: str = "") -> Endpoint:
+        model = self._rules.models.choose(model_name) if model_name else self.model
+        return self._provider.endpoint(self._rules, model)
 
     async def answer(self, notices: tuple[str, ...]) -> None:
         self._load()
-        endpoint, trajectory, settings = (
-            self._endpoint(),
-            self.trajectory,
-            self._settings.compaction,
-        )
-        trajectory.note(
-            "session.started", trigger="background" if self._request.is_background else "user"
-        )
+        request, trajectory, settings = self._request, self.trajectory, self._settings.compaction
+        endpoint = self._endpoint()
+        trigger = "background" if request.is_background else "user"
+        trajectory.note("session.started", trigger=trigger)
         trajectory.note("trace.metadata", model="/".join(self.model), contextWindow=self.window)
-        keep = min(settings.keep_recent_tokens, compaction.threshold(settings, self.window) // 2)
-        if settings.enabled and self._context.tokens(self._system) >= compaction.threshold(
-            settings, self.window
-        ):
+        threshold = compaction.threshold(settings, self.window)
+        self._keep_tokens = min(settings.keep_recent_tokens, threshold // 2)
+        if settings.enabled and self._context.tokens(self._system) >= threshold:
             await self._flush_memory()
-            with suppress(ModelError, TimeoutError):  # the turn may fit all the same
-                await self._compact(compaction.first_kept(self._context.items, keep))
-        request, row = self._request, self._row
-        names = self._rules.permissions.offered(
-            request.agent_id, row.key, row.flags, self._entry, self.model
-        )
+            with suppress(ModelError, TimeoutError):  # The prompt may fit without compaction.
+                await self._compact(compaction.first_kept(self._context.items, self._keep_tokens))
+        row, permissions = self._row, self._rules.permissions
+        names = permissions.offered(request.agent_id, row.key, row.flags, self._entry, self.model)
         trajectory.note("context.compiled", systemPrompt=self._system, tools=names)
         trajectory.note("prompt.submitted", prompt=request.text)
         lines = (f"System: {line}\n" for notice in notices for line in notice.splitlines())
         preface = await recalled(self._rules, self.run.writer, row, request) + "".join(lines)
-        await self._converse(endpoint, preface, keep, names)
+        await self._converse(endpoint, preface, names)
 
-    async def _converse(
-        self, endpoint: Endpoint, preface: str, keep: int, names: tuple[str, ...]
-    ) -> None:
+    async def _converse(self, endpoint: Endpoint, preface: str, names: tuple[str, ...]) -> None:
         context = None
         for rounds_left in reversed(range(limits.TOOL_ROUNDS_MAX)):
             tools: dict[str, Any] = {"tools": calling.schemas(names)} if names else {}
             is_last = names and not rounds_left
             choice = {"tool_choice": "none"} if is_last else {}
-            completion = await self._ask(endpoint, preface, keep, tools | choice)
-            if is_last and completion.calls:  # not every server knows tool_choice
-                completion = await self._ask(endpoint, preface, keep, {})
+            completion = await self._ask(endpoint, preface, tools | choice)
+            if is_last and completion.calls:  # Some servers ignore tool_choice.
+                completion = await self._ask(endpoint, preface, {})
             self._add(completion)
             if not completion.calls:
                 self.is_answered = True
@@ -143,7 +125,7 @@ class Turn:
 
     def _tool_context(self) -> ToolContext:
         viewer = self._rules.permissions.viewer(self._request.agent_id, self.run.key)
-        # A byte for each token: about a quarter of the window.
+        # One byte for each token of the window lets a result fill about a quarter of the window.
         room = max(self.window, 4 * limits.KIB)
         return ToolContext(self._host, self._rules, self.run, self._entry, viewer, room)
 
@@ -163,9 +145,7 @@ class Turn:
         self.added.append(about | outcome)
         self.trajectory.note("tool.result", name=name, success="error" not in result)
 
-    async def _ask(
-        self, endpoint: Endpoint, preface: str, keep: int, tools: dict[str, Any]
-    ) -> Completion:
+    async def _ask(self, endpoint: Endpoint, preface: str, tools: dict[str, Any]) -> Completion:
         thinking = self._request.thinking or self._entry.thinking_level or ""
         for attempt in range(1, _OVERFLOW_COMPACTIONS_MAX + 2):
             try:
@@ -174,7 +154,8 @@ class Turn:
                 )
             except ContextOverflowError:
                 size = sum(item.tokens for item in self._context.items)
-                start = compaction.first_kept(self._context.items, min(keep, size) // 4**attempt)
+                keep_tokens = min(self._keep_tokens, size) // 4**attempt
+                start = compaction.first_kept(self._context.items, keep_tokens)
                 if attempt > _OVERFLOW_COMPACTIONS_MAX or not start:
                     break
                 await self._compact(start)
@@ -183,38 +164,24 @@ class Turn:
         )
 
     def _messages(self, preface: str) -> list[dict[str, Any]]:
-        context = prompt.pruned(
-            self._context, self._settings.context_pruning, self.window, clock.now_ms()
-        )
-        request = prompt.request_messages(
-            self._system,
-            ModelContext(context.summary, context.items + list(map(item_of, self.added))),
-            self.model,
-        )
-        if preface and (asked := next((m for m in reversed(request) if m["role"] == "user"), None)):
-            asked["content"] = f"{preface}\n{asked['content']}"
+        pruning = self._settings.context_pruning
+        context = prompt.pruned(self._context, pruning, self.window, clock.now_ms())
+        context = ModelContext(context.summary, context.items + list(map(item_of, self.added)))
+        request = prompt.request_messages(self._system, context, self.model)
+        if preface and (last := next((m for m in reversed(request) if m["role"] == "user"), None)):
+            last["content"] = f"{preface}\n{last['content']}"
         return request
 
     def _add(self, completion: Completion) -> None:
-        now, self.tokens = clock.now_ms(), completion.tokens
-        message = messages.assistant(
-            completion.text, now, self.model, self.tokens, completion.stop_reason
-        )
-        if completion.calls and completion.reasoning:
-            message["content"].insert(
-                0,
-                {
-                    "type": "thinking",
-                    "thinking": completion.reasoning,
-                    "thinkingSignature": REASONING,
-                },
-            )
+        now, text, self.tokens = clock.now_ms(), completion.text, completion.tokens
+        message = messages.assistant(text, now, self.model, self.tokens, completion.stop_reason)
+        if completion.calls and (reasoning := completion.reasoning):
+            block = {"type": "thinking", "thinking": reasoning, "thinkingSignature": REASONING}
+            message["content"].insert(0, block)
         message["content"] += completion.calls
         self.added.append(message)
-        self.trajectory.note(
-            "model.completed", usage=message["usage"], assistantTexts=[completion.text]
-        )
-        if completion.calls and completion.text:
+        self.trajectory.note("model.completed", usage=message["usage"], assistantTexts=[text])
+        if completion.calls and text:
             self.run.add_text("\n\n")
         self.texts_stored = len(self.run.texts)
 
@@ -227,14 +194,10 @@ class Turn:
         if not start:
             return {}
         endpoint, before = self._endpoint(settings.model), context.tokens(self._system)
-        older, window = (
-            ModelContext(context.summary, context.items[:start]),
-            self._rules.models.window(endpoint.model),
-        )
+        older = ModelContext(context.summary, context.items[:start])
+        window = self._rules.models.window(endpoint.model)
         async with asyncio.timeout(settings.timeout_seconds):
-            summary = await compaction.summarise(
-                self._provider, endpoint, older, window, instructions
-            )
+            summary = await summarise(self._provider, endpoint, older, window, instructions)
         kept = [replace(item, reported_tokens=0) for item in context.items[start:]]
         self._context = ModelContext(summary, kept)
         after, last_id = self._context.tokens(self._system), context.items[-1].id
@@ -254,14 +217,14 @@ class Turn:
     async def _flush_memory(self) -> None:
         """Once for each compaction, the model may save notes that outlast the summary."""
         flush, cycle = self._settings.compaction.memory_flush, self._entry.compaction_count
-        may_write = self._request.is_private and not (
-            self._request.is_background or self.run.writer.is_incognito
-        )
-        if not (flush.enabled and may_write) or self._entry.memory_flush_compaction_count == cycle:
+        if self._request.is_background or self.run.writer.is_incognito:
             return
-        asking = item_of({"role": "user", "content": compaction.FLUSH_REQUEST})
-        context = ModelContext(self._context.summary, [*self._context.items[:-1], asking])
-        with suppress(ModelError, OSError):  # a read-only workspace, for one
+        is_done = self._entry.memory_flush_compaction_count == cycle
+        if is_done or not (flush.enabled and self._request.is_private):
+            return
+        question = item_of({"role": "user", "content": compaction.FLUSH_REQUEST})
+        context = ModelContext(self._context.summary, [*self._context.items[:-1], question])
+        with suppress(ModelError, OSError):  # The workspace may be read-only, for example.
             request = prompt.request_messages(self._system, context, self.model)
             notes = (await self._provider.complete(self._endpoint(flush.model), request)).text
             if notes := messages.to_deliver(notes):

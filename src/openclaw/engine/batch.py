@@ -1,4 +1,4 @@
-"""The requests of one commit. Each works on its own copies, which count only if it succeeds."""
+"""The jobs of one commit. Each changes its own drafts, which are kept only if it succeeds."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -9,12 +9,14 @@ import msgspec
 from msgspec.structs import replace
 
 from openclaw import clock
+from openclaw.engine import messages
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import Notification, OutboxChanged
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest, decode_request
 from openclaw.engine.unpacking import made_fit_to_return, unpack
 from openclaw.errors import ContendedError
+from openclaw.sessions.entry import Route
 from openclaw.sessions.lifecycle import CLEARED_BY_RESET
 from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
@@ -31,14 +33,14 @@ class WriteBatch:
         self.notifications: list[Notification] = []
         self.is_contended = False  # Another gateway has something that a job wants.
         self.last_written_key: str | None = None  # Known after `flush`.
-        self._drafts: dict[str, SessionDraft] = {}  # Of the jobs that have succeeded.
-        self._own: dict[str, SessionDraft] = {}  # Of the job that is running.
+        self._drafts: dict[str, SessionDraft] = {}  # The drafts of jobs that have succeeded.
+        self._own: dict[str, SessionDraft] = {}  # The drafts of the running job.
         self._inboxes: dict[str, list[tuple[int, RunRequest]]] = {}  # As they are stored.
         self._outbox: list[OutboxItem] = []
         self._receipts: dict[bytes, OutboxItem] = {}
         self._own_receipts: dict[bytes, OutboxItem] = {}
         self._is_shared = store.is_shared
-        self._is_ours: dict[str, bool] = {}
+        self._is_ours: dict[str, bool] = {}  # Whether this batch holds the claim on a name.
 
     def attempt(self, job: Callable[["WriteBatch"], Any]) -> Outcome:
         """Run a job, and keep its changes only if it succeeds."""
@@ -49,7 +51,7 @@ class WriteBatch:
         except Exception as error:
             if not self.store.is_writing():
                 raise  # The database has rolled back, so the other jobs are lost too.
-            if isinstance(error, ContendedError):  # No later job may overtake it in a session.
+            if isinstance(error, ContendedError):  # Later jobs on its sessions must wait for it.
                 self._is_ours |= dict.fromkeys(self._own, False)
             del self.notifications[notifications:], self._outbox[items:]
             self._own, self._own_receipts = {}, {}
@@ -66,7 +68,7 @@ class WriteBatch:
             self.is_contended |= bool(taken)
 
     def claim(self, name: str) -> None:
-        """Keep other gateways from a key, or from another named thing, until the commit."""
+        """Lock a key, or any other name, against other gateways until the commit."""
         if self._is_shared:
             if name not in self._is_ours:
                 self.try_to_claim([name])
@@ -113,7 +115,7 @@ class WriteBatch:
         return draft
 
     def erase(self, draft: SessionDraft) -> None:
-        """Remove a session with no pack, as befits an incognito one. A job's last step."""
+        """Remove an incognito session without packing it. This must be a job's last step."""
         with self.store.transaction():
             self.store.remove([draft.head.id] if draft.head else [], None)
             self.store.queues.erase([draft.key])
@@ -127,13 +129,14 @@ class WriteBatch:
         holders.update(key for key, other in self._drafts.items() if other.entry.label == label)
         return bool(holders - {besides})
 
-    def post(self, key: str, body: bytes) -> None:
-        self.claim("outbox")  # or a bridge might see a letter before one with a lower id is there
+    def post(self, key: str, text: str, route: Route) -> None:
+        self.claim("outbox")  # Otherwise a bridge could see an item before one with a lower id.
+        body = msgspec.json.encode({"sessionKey": key, **messages.reply(text, route)})
         self._outbox.append(OutboxItem(key, self.now, body))
         self.notifications.append(OutboxChanged())
 
     def receipt(self, digest: bytes, key: str) -> bytes | None:
-        """`key` is that of the session, or any name that a repeat would give too."""
+        """`key` is the name to lock: the session's key, or any name that a retry also gives."""
         self.claim(key)
         item = self._receipts.get(digest)
         return item.body if item else self.store.queues.receipt(digest)
@@ -142,30 +145,28 @@ class WriteBatch:
         self._own_receipts[digest] = OutboxItem(key, self.now, body)
 
     def flush(self) -> None:
-        """Store it all, in few statements."""
+        """Store the changes of all successful jobs, in few statements."""
         self._store(list(self._drafts.values()))
-        for key, stored in self._inboxes.items():
+        for key in self._inboxes:
             draft = self._drafts.get(key)
             if draft and draft.waiting is not None:
-                self._store_inbox(key, stored, draft.waiting)
+                self._store_inbox(key, draft.waiting)
         if self._outbox:
             self.store.queues.post(self._outbox)
         if self._receipts:
             self.store.queues.add_receipts(self._receipts)
 
-    def _store_inbox(
-        self, key: str, stored: list[tuple[int, RunRequest]], waiting: tuple[RunRequest, ...]
-    ) -> None:
-        """Tickets leave at the front and join at the back, so those in between stay as they are."""
+    def _store_inbox(self, key: str, waiting: tuple[RunRequest, ...]) -> None:
+        """Requests leave at the front and join at the back, so the rows between stay unchanged."""
+        stored = self._inboxes[key]
         first = waiting[0] if waiting else None
         start = next((n for n, (_, request) in enumerate(stored) if request is first), len(stored))
         pairs = zip(stored[start:], waiting, strict=False)
         same = sum(1 for _ in takewhile(lambda pair: pair[0][1] is pair[1], pairs))
-        taken = [number for number, _ in stored[:start] + stored[start + same :]]
-        if taken or waiting[same:]:
-            self.store.queues.change_inbox(
-                key, taken, list(map(msgspec.json.encode, waiting[same:]))
-            )
+        removed = [number for number, _ in stored[:start] + stored[start + same :]]
+        added = list(map(msgspec.json.encode, waiting[same:]))
+        if removed or added:
+            self.store.queues.change_inbox(key, removed, added)
 
     def _store(self, drafts: list[SessionDraft]) -> None:
         store = self.store

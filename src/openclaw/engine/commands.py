@@ -61,25 +61,19 @@ def refuse_unless_may_send(batch: WriteBatch, draft: SessionDraft) -> None:
         raise InvalidInputError("send blocked by session policy")
 
 
-def is_locked(draft: SessionDraft) -> bool:
-    """Such a session keeps its model, and so cannot be reset either."""
-    return bool(draft.flags & flags.LOCKED)
-
-
 def _refuse_if_locked(draft: SessionDraft, change: str) -> None:
-    if is_locked(draft):
+    if draft.is_locked:
         raise InvalidInputError(f"the model of {draft.key} is locked, so it cannot be {change}")
 
 
 def check_expected(session_id: str | None, expected: str | None) -> None:
     if expected not in (None, session_id):
-        raise InvalidInputError(
-            "the session has changed: look it up again", reason="session-changed"
-        )
+        message = "the session has changed: look it up again"
+        raise InvalidInputError(message, reason="session-changed")
 
 
 def _make_idle(batch: WriteBatch, draft: SessionDraft, *, stop_turn: bool = False) -> None:
-    """A turn that no gateway runs any more is marked killed. A live one is stopped, or refuses."""
+    """Mark a turn killed if its gateway is gone. A live turn raises, unless `stop_turn` is set."""
     if draft.is_running and queue.is_run_lost(batch, draft):
         queue.end_lost_run(batch, draft)
     elif stop_turn:
@@ -124,7 +118,7 @@ def _find(batch: WriteBatch, key: str, create_under: str | None = None) -> Sessi
 def open_session(
     batch: WriteBatch, key: str, agent_id: str | None = None
 ) -> tuple[SessionDraft, bool]:
-    """The session for a message, and whether it is created for it."""
+    """Find or create the session for a message, and say whether it is new."""
     if draft := batch.find(key):
         refuse_if_archived(draft)
         return draft, False
@@ -136,7 +130,7 @@ def open_session(
 def open_fresh(
     batch: WriteBatch, key: str, kind: str, channel: str, agent_id: str | None = None
 ) -> tuple[SessionDraft, bool]:
-    """The same for a person's message, to which the reset policy applies."""
+    """Like `open_session`, but reset the session first if the reset policy says so."""
     draft, is_new = open_session(batch, key, agent_id)
     return draft, is_new or _reset_if_expired(batch, draft, kind, channel)
 
@@ -211,9 +205,9 @@ def append(
     is_interaction: bool,
     reset_policy: tuple[str, str] | None = None,
 ) -> str:
-    """Gives the session's id. `reset_policy` is the kind of chat and the channel that choose one.
+    """Return the session's id. `reset_policy` is the chat kind and channel that select the policy.
 
-    A running turn refuses, since its answer must follow its question.
+    This raises while a turn runs, since the turn's answer must directly follow its question.
     """
     draft, is_new = open_session(batch, key)
     _make_idle(batch, draft)
@@ -225,7 +219,7 @@ def append(
 
 
 def inject(batch: WriteBatch, key: str, text: str) -> str:
-    """Add an assistant's message to a session that exists, during a turn too. Gives its id."""
+    """Add an assistant message to an existing session, even during a turn, and return its id."""
     draft = _find(batch, key)
     refuse_if_archived(draft)
     message = messages.assistant(text, batch.now)
@@ -236,7 +230,7 @@ def inject(batch: WriteBatch, key: str, text: str) -> str:
 
 
 def pop(batch: WriteBatch, key: str, convert: Callable[[dict[str, Any]], T | None]) -> T | None:
-    """Take back the last message that converts. It stays stored, as an abandoned branch."""
+    """Remove the last message that `convert` accepts. It stays stored as an abandoned branch."""
     if (draft := batch.find(key)) is None:
         return None
     refuse_if_archived(draft)
@@ -297,7 +291,7 @@ def patch(
     expected_session_id: str | None = None,
     create_under: str | None = None,
 ) -> SessionState:
-    """`fields` are those of the entry that no rule guards. None removes a value."""
+    """`fields` holds the entry fields that no rule guards. None removes a value."""
     if archived is True:
         refuse_if_main(batch.rules.settings, key, "archived")
     found = batch.find(key)
@@ -324,7 +318,7 @@ def patch(
 
 
 def set_archived(batch: WriteBatch, key: str, archived: bool) -> bool:
-    """False, with no change, if the session is so already."""
+    """Return False, and change nothing, if the session is already in that state."""
     if (draft := batch.peek(key)) and draft.is_archived == archived:
         return False
     _find(batch, key)
@@ -333,7 +327,7 @@ def set_archived(batch: WriteBatch, key: str, archived: bool) -> bool:
 
 
 def set_model(batch: WriteBatch, key: str, model: Model | None) -> None:
-    """For a model's own tool. Unlike an operator, it cannot change an archived session."""
+    """Set the model for a tool call, which unlike an operator cannot change an archived session."""
     refuse_if_archived(_find(batch, key))
     patch(batch, key, {}, model=model)
 
@@ -360,7 +354,7 @@ def request_compaction(batch: WriteBatch, key: str, request: RunRequest | None) 
 
 
 def abort(batch: WriteBatch, key: str, run_id: str | None, running_id: str | None) -> list[str]:
-    """Stop one run, or all. Gives their ids. `running_id` is that of this gateway's own run."""
+    """Stop one run or all, and return their ids. `running_id` is this gateway's run, if any."""
     if run_id is None:
         batch.notifications.append(StopChildren(key))
     if not ((draft := batch.peek(key)) and draft.is_running):
@@ -373,7 +367,7 @@ def abort(batch: WriteBatch, key: str, run_id: str | None, running_id: str | Non
 def end_lost_run(
     batch: WriteBatch, key: str, run: ActiveRun | None, alive: Collection[int] = ()
 ) -> None:
-    """For a gateway that has found a run lost. The session may have gone on since."""
+    """End a run whose gateway is gone, unless the session has moved on since the caller looked."""
     if (draft := batch.peek(key)) and draft.is_running and draft.entry.active_run == run:
         queue.end_lost_run(batch, _find(batch, key), alive)
 

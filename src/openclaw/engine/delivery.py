@@ -7,17 +7,16 @@ from openclaw.engine.rules import Rules
 from openclaw.sessions.entry import Entry, Route
 from openclaw.sessions.send_policy import may_send
 
-_OF_OTHERS = flags.PEER_DM | flags.DURABLE | flags.GROUP_KIND | flags.GLOBAL | flags.UNKNOWN
-_FOR_OTHERS = ("openai", "hook:")
+_SHARED_FLAGS = flags.PEER_DM | flags.DURABLE | flags.GROUP_KIND | flags.GLOBAL | flags.UNKNOWN
+_SHARED_PREFIXES = ("openai", "hook:")
 
 
 def is_private(rules: Rules, draft: SessionDraft, route: Route | None) -> bool:
-    """For a turn that the operator asks for: nobody else reads the session, or gets the reply."""
-    if draft.flags & _OF_OTHERS or split(draft.key)[1].startswith(_FOR_OTHERS):
+    """Whether nobody but the owner reads the session or gets the reply to an operator's turn."""
+    if draft.flags & _SHARED_FLAGS or split(draft.key)[1].startswith(_SHARED_PREFIXES):
         return False
-    return route is None or rules.router.people.is_owner(
-        fold(route.channel or ""), fold(route.to or "")
-    )
+    people = rules.router.people
+    return route is None or people.is_owner(fold(route.channel or ""), fold(route.to or ""))
 
 
 def may_reply(rules: Rules, draft: SessionDraft, channel: str | None) -> bool:
@@ -32,6 +31,5 @@ def last_route(draft: SessionDraft | None) -> Route | None:
 
 
 def own_routes(entry: Entry) -> list[Route]:
-    return [
-        each for each in (entry.docked_route, entry.delivery and entry.delivery.context) if each
-    ]
+    routes = entry.docked_route, entry.delivery and entry.delivery.context
+    return [route for route in routes if route]

@@ -32,7 +32,7 @@ class _MessageEvent(Struct, tag="message", rename="camel", gc=False):
 
 class SessionDraft(Struct, gc=False):
     key: str
-    head: Head | None  # None until it is stored
+    head: Head | None  # None until the session is stored.
     narrow: bytes
     entry: Entry
     flags: int
@@ -41,15 +41,14 @@ class SessionDraft(Struct, gc=False):
     messages: int = 0
     leaf: str | None = None
     trajectories: tuple[Chunk, ...] = ()
-    waiting: tuple[RunRequest, ...] | None = None  # its inbox, once that has been read
+    waiting: tuple[RunRequest, ...] | None = None  # The inbox, once it has been read.
     ended: "SessionDraft | None" = None  # The generation that a reset in this batch has ended.
     packed: Unpacked | None = None  # Storing the draft first brings this back from its pack.
 
     @classmethod
     def of(cls, head: Head, now: int) -> "SessionDraft":
-        return cls(
-            head.key, head, head.entry, parse_entry(head.entry), head.flags, now, leaf=head.leaf
-        )
+        entry = parse_entry(head.entry)
+        return cls(head.key, head, head.entry, entry, head.flags, now, leaf=head.leaf)
 
     @classmethod
     def new(cls, key: str, now: int) -> "SessionDraft":
@@ -71,6 +70,11 @@ class SessionDraft(Struct, gc=False):
         return bool(self.flags & flags.RUNNING)
 
     @property
+    def is_locked(self) -> bool:
+        """A locked session keeps its model, and so cannot be reset either."""
+        return bool(self.flags & flags.LOCKED)
+
+    @property
     def has_messages(self) -> bool:
         return bool(self.messages or (self.head and self.head.messages))
 
@@ -81,7 +85,7 @@ class SessionDraft(Struct, gc=False):
         """Set `updatedAt` and other small fields; None removes one."""
         changes["updatedAt"] = self.now
         if self.entry.session_started_at is None:
-            # Freshness falls back on updatedAt, and no mere write may prolong it.
+            # Without this field freshness uses updatedAt, so any write would delay the reset.
             changes.setdefault("sessionStartedAt", self.updated_at)
         self.change(**changes)
 
@@ -103,7 +107,7 @@ class SessionDraft(Struct, gc=False):
         return self.add_event("message", message=message)
 
     def add_messages(self, messages: Iterable[dict[str, Any] | msgspec.Raw]) -> None:
-        """Their ids differ only in the last digits, which is cheap to make and to compress."""
+        """The event ids differ only in their last digits, which is cheap to make and compress."""
         if not (listed := list(messages)):
             return
         timestamp, stem = clock.to_iso(self.now), lifecycle.new_id()[:-8]
@@ -115,7 +119,7 @@ class SessionDraft(Struct, gc=False):
         self.messages, self.leaf = self.messages + len(ids), ids[-1]
 
     def add_notice(self, text: str) -> None:
-        """For the next turn. A notice is no interaction, so it does not delay an idle reset."""
+        """Leave a notice for the next turn. It does not delay an idle reset."""
         notices = self.entry.pending_notices
         if notices[-1:] != (text,):
             notices = (*notices, text)[-limits.NOTICES_MAX :]
@@ -132,13 +136,13 @@ class SessionDraft(Struct, gc=False):
         return Continued(stored, b"\n".join([*self.lines, b""]))
 
     def id_after(self, event_id: str | None) -> str | None:
-        """The first event that has come since one, if any has."""
+        """The id of the event that follows `event_id` in the conversation, if there is one."""
         path = (event.id for _, event in active_path(self.events().lines_backwards))
         since = list(takewhile(lambda each: each != event_id, path))
         return since[-1] if since else None
 
     def add_event(self, kind: str, **fields: Any) -> str:
-        """Gives the event's id."""
+        """Return the new event's id."""
         timestamp, event_id = clock.to_iso(self.now), lifecycle.new_id()
         if not self.lines:
             self._begin_lines(timestamp)
@@ -149,11 +153,8 @@ class SessionDraft(Struct, gc=False):
 
     def _begin_lines(self, timestamp: str) -> None:
         if self.head is None or not self.head.events.count():
-            header = {
-                "type": "session",
-                "version": _TRANSCRIPT_VERSION,
-                "id": self.entry.session_id,
-            }
+            session_id = self.entry.session_id
+            header = {"type": "session", "version": _TRANSCRIPT_VERSION, "id": session_id}
             self.lines = (_ENCODER.encode(header | {"timestamp": timestamp, "cwd": ""}),)
         elif self.leaf is None:
             last = next(active_path(self.head.events.lines_backwards), None)

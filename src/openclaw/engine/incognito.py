@@ -1,4 +1,4 @@
-"""The desk of an agent's incognito sessions: the same store, in memory."""
+"""The writer of an agent's incognito sessions, whose store is in memory."""
 
 import asyncio
 from collections.abc import Callable
@@ -16,7 +16,7 @@ class IncognitoWriter(StoreWriter):
         return self._store
 
     def read_in_thread(self, job: Callable[[Store], T], seconds: float = 0) -> "asyncio.Future[T]":
-        """There is only the one connection."""
+        """Run the job at once, since a store in memory has no second connection for a thread."""
         assert self._store
         done: asyncio.Future[T] = self._loop.create_future()
         done.set_result(job(self._store))
@@ -28,7 +28,7 @@ class IncognitoWriter(StoreWriter):
         return store
 
     def _commit(self, store: Store, then: Then) -> None:
-        # At once, because reads share the one connection and there is no disk to wait for.
+        # No thread is used, because reads share the connection and there is no disk to wait for.
         try:
             store.commit()
         except Exception as error:

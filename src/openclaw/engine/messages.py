@@ -7,7 +7,7 @@ import msgspec
 from openclaw.sessions.entry import Route
 
 _SILENCE = ("NO_REPLY", "REPLY_SKIP", "ANNOUNCE_SKIP")
-_ALL_IS_WELL = "HEARTBEAT_OK"
+_HEARTBEAT_OK = "HEARTBEAT_OK"
 _ACKNOWLEDGEMENT_CHARS_MAX = 300
 
 
@@ -32,16 +32,12 @@ def assistant(
 
 
 def to_deliver(text: str) -> str:
-    """Empty if the model has chosen to say nothing."""
+    """The text to send to a chat, which is empty if the model has chosen to say nothing."""
     text = text.strip()
-    rest = text.removeprefix(_ALL_IS_WELL).removesuffix(_ALL_IS_WELL).strip()
+    rest = text.removeprefix(_HEARTBEAT_OK).removesuffix(_HEARTBEAT_OK).strip()
     is_acknowledgement = rest != text and len(rest) <= _ACKNOWLEDGEMENT_CHARS_MAX
     return "" if text in _SILENCE or is_acknowledgement else rest
 
 
 def reply(text: str, route: Route) -> dict[str, Any]:
     return {"text": text, **msgspec.to_builtins(route)}
-
-
-def outbox_body(key: str, text: str, route: Route) -> bytes:
-    return msgspec.json.encode({"sessionKey": key, **reply(text, route)})

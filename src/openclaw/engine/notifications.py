@@ -1,4 +1,4 @@
-"""What others hear of once it is on disk."""
+"""The notifications that a batch publishes once its commit is on disk."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from openclaw.sessions.entry import Row
 class SessionChanged(Struct, tag="Changed", gc=False):
     row: Row
     reason: str
-    run_id: str | None = None  # with it, the reason is the run's phase
+    run_id: str | None = None  # If this is set, `reason` is the run's phase.
 
 
 class Broadcast(Struct, tag="Told", gc=False):
@@ -22,7 +22,7 @@ class Broadcast(Struct, tag="Told", gc=False):
 
 
 class OutboxChanged(Struct, tag="Posted", gc=False):
-    """The outbox has a new letter."""
+    """The outbox has a new item."""
 
 
 class RunQueued(Struct, tag="Queued", gc=False):
@@ -31,15 +31,14 @@ class RunQueued(Struct, tag="Queued", gc=False):
 
 
 class RunReady(Struct, tag="Due", gc=False):
-    """The message is in the transcript, and the session is this ticket's until it ends."""
+    """The message is in the transcript, and this request holds the session until its run ends."""
 
     key: str
     request: RunRequest = field(name="ticket")
     session_id: str
     notices: tuple[str, ...]
-    merged_runs: tuple[tuple[str, bytes], ...] = field(
-        default=(), name="riders"
-    )  # id and receipt of the runs that it answers too
+    # The id and receipt of each other run that this turn also answers.
+    merged_runs: tuple[tuple[str, bytes], ...] = field(default=(), name="riders")
 
 
 class StopRun(Struct, tag="Halted", gc=False):
@@ -66,7 +65,6 @@ Notification = SessionChanged | Broadcast | OutboxChanged | RunNotification
 
 
 def chat_message(key: str, run_id: str, message: dict[str, Any]) -> Broadcast:
-    """Words that took no turn."""
-    return Broadcast(
-        "chat", {"runId": run_id, "sessionKey": key, "seq": 0, "state": "final", "message": message}
-    )
+    """The chat event for a message that no turn has produced."""
+    payload = {"runId": run_id, "sessionKey": key, "seq": 0, "state": "final", "message": message}
+    return Broadcast("chat", payload)

@@ -23,8 +23,8 @@ Warn = Callable[[str], None]
 
 class OpenedStore(Struct):
     store: Store
-    exists: bool  # as a database of ours
-    awaits_import: bool  # Node's sessions are there, and not all in ours
+    exists: bool  # Whether our database exists.
+    awaits_import: bool  # Whether Node's files hold sessions that our database lacks.
 
 
 def import_command(location: Location) -> str:
@@ -42,26 +42,22 @@ def warn_if_not_imported(location: Location, warn: Warn) -> bool:
 
 
 def lost_store_problem(location: Location) -> str | None:
-    """For a store with no database of ours: whether it once had one."""
+    """Describe the problem if a location that has no database of ours once had one."""
     if superseded := locate(location).superseded:
         return (
             f"{location.shown} is empty, but {superseded} is there: to bring its "
             "sessions, take the URL out of session.store and run `openclaw sessions copy --to URL`"
         )
-    if (
-        not location.is_in_files
-        or os.path.exists(location.index)
-        or not os.path.isdir(location.directory)
-    ):
+    if not location.is_in_files or os.path.exists(location.index):
+        return None
+    if not os.path.isdir(location.directory):
         return None
     from openclaw.migrate.losses import lost_database
 
     with files.locked(location.directory):
         problem = lost_database(location)
-    return (
-        problem
-        and f"{problem}: restore a backup, or run `openclaw doctor --session-sqlite recover`"
-    )
+    advice = "restore a backup, or run `openclaw doctor --session-sqlite recover`"
+    return problem and f"{problem}: {advice}"
 
 
 def _warn_of(findings: Findings, warn: Warn) -> None:
@@ -90,7 +86,7 @@ def for_reading(
 
 @contextmanager
 def for_export(location: Location, warn: Warn) -> Iterator[Store]:
-    """No maintenance moves a session into a pack meanwhile."""
+    """Hold the maintenance lock, so that no session moves into a pack during the export."""
     lock = locked(location) if locate(location).exists else nullcontext()
     with lock, with_transcripts(location, warn) as store:
         yield store
@@ -98,7 +94,7 @@ def for_export(location: Location, warn: Warn) -> Iterator[Store]:
 
 @contextmanager
 def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
-    """Whichever release wrote the store."""
+    """Open the store with its whole transcripts, whichever release wrote it."""
     databases, findings = locate(location), Findings()
     if databases.exists:
         warn_if_not_imported(location, warn)
@@ -114,7 +110,7 @@ def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
 
 @contextmanager
 def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator[Session | None]:
-    """The session of the first of the keys that has one, be it live or dormant."""
+    """The session of the first of the keys that has one, be it live or evicted."""
     databases = locate(location)
     if databases.exists:
         warn_if_not_imported(location, warn)

@@ -1,7 +1,7 @@
 """One turn at a time in a session, in the order of arrival.
 
-A session is busy while its status is `running`. That and its inbox change in the same commit as
-its transcript, so a crash finds each message in exactly one of the two.
+A session is busy while its status is `running`. The status and the inbox change in the same commit
+as the transcript, so after a crash each message is in either the inbox or the transcript.
 """
 
 from collections.abc import Collection
@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from _fastcore.keys import split
 from openclaw import limits
-from openclaw.engine import messages
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.delivery import may_reply
 from openclaw.engine.draft import SessionDraft
@@ -21,7 +20,7 @@ from openclaw.errors import BusyError
 from openclaw.sessions.entry import ActiveRun
 from openclaw.sessions.lifecycle import KILLED
 
-_ALIKE = ("route", "is_private", "gateway_id")
+_MUST_MATCH_TO_MERGE = ("route", "is_private", "gateway_id")
 
 
 def _mode(batch: WriteBatch, request: RunRequest) -> str:
@@ -40,10 +39,8 @@ def submit(batch: WriteBatch, draft: SessionDraft, request: RunRequest) -> None:
     if request.kind == "turn" and _mode(batch, request) == "interrupt":
         stop(batch, draft)
     waiting = batch.waiting(draft)
-    turns = sum(each.kind != "note" for each in waiting)
-    if len(waiting) >= limits.WAITING_MESSAGES_MAX or (
-        request.kind != "note" and turns >= batch.rules.turns.messages.queue.cap
-    ):
+    turns, cap = sum(each.kind != "note" for each in waiting), batch.rules.turns.messages.queue.cap
+    if len(waiting) >= limits.WAITING_MESSAGES_MAX or (request.kind != "note" and turns >= cap):
         raise BusyError(
             f"the queue of {draft.key} is full (messages.queue.cap): send it again later"
         )
@@ -59,51 +56,42 @@ def _record(draft: SessionDraft, request: RunRequest) -> None:
 
 
 def _begin(batch: WriteBatch, draft: SessionDraft, requests: list[RunRequest]) -> None:
-    """Add their messages. The last of them gets the session, unless it is a note."""
+    """Record the requests' messages, and start a run for the last request unless it is a note."""
     for request in requests:
         _record(draft, request)
-    *merged_runs, request = requests
+    *earlier, request = requests
     if request.kind == "note":
         return
-    # They stay there until a turn has succeeded.
+    # Notices stay in the entry until a turn has succeeded.
     source = batch.peek(request.watched) if request.watched else draft
     notices = source.entry.pending_notices if source and request.kind == "turn" else ()
     awaited = request.route if request.awaits_answer else None
     active = ActiveRun(request.gateway_id, request.run_id) if request.gateway_id else None
     draft.touch(status="running", startedAt=batch.now, awaitedRoute=awaited, activeRun=active)
-    batch.notifications.append(
-        RunReady(
-            draft.key,
-            request,
-            draft.entry.session_id,
-            notices,
-            tuple((each.run_id, each.receipt) for each in merged_runs),
-        )
-    )
+    merged_runs = tuple((each.run_id, each.receipt) for each in earlier)
+    ready = RunReady(draft.key, request, draft.entry.session_id, notices, merged_runs)
+    batch.notifications.append(ready)
     batch.notifications.append(SessionChanged(draft.row(), "start", request.run_id))
 
 
 def start_next(batch: WriteBatch, draft: SessionDraft) -> None:
-    """After a run: let in what has waited, up to and with the next that asks for a turn."""
+    """After a run, take requests from the inbox until one of them starts the next run."""
     while (waiting := batch.waiting(draft)) and not draft.is_running:
         first = waiting[0]
         taken = [first]
         if first.kind == "turn" and _mode(batch, first) == "collect":
-            taken = list(takewhile(lambda each: _goes_with(first, each), waiting))  # noqa: B023
+            taken = list(takewhile(lambda each: _can_merge(first, each), waiting))  # noqa: B023
         draft.waiting = waiting[len(taken) :]
         _begin(batch, draft, taken)
 
 
-def _goes_with(first: RunRequest, other: RunRequest) -> bool:
-    is_alike = all(getattr(other, name) == getattr(first, name) for name in _ALIKE)
+def _can_merge(first: RunRequest, other: RunRequest) -> bool:
+    is_alike = all(getattr(other, name) == getattr(first, name) for name in _MUST_MATCH_TO_MERGE)
     return is_alike and other.kind == "turn" and not other.is_background
 
 
 def stop(batch: WriteBatch, draft: SessionDraft, run_id: str | None = None) -> list[str]:
-    """Stop the running turn and those that wait, or just one. Their messages are kept.
-
-    Gives the ids of those that waited.
-    """
+    """Stop one run or all, keeping their messages. Return the ids of the stopped waiting runs."""
     if not draft.is_running:
         return []
     batch.notifications.append(StopRun(draft.key, run_id))
@@ -113,15 +101,20 @@ def stop(batch: WriteBatch, draft: SessionDraft, run_id: str | None = None) -> l
             kept.append(request)
             continue
         stopped.append(request.run_id)
-        result = RunResult(status="aborted", session_id=draft.entry.session_id, ended_at=batch.now)
-        batch.notifications.append(RunEnded(draft.key, request.run_id, result))
-        kept += [replace(request, kind="note")] * (request.kind == "turn")
+        batch.notifications.append(_aborted(draft, request.run_id))
+        if request.kind == "turn":
+            kept.append(replace(request, kind="note"))
     draft.waiting = tuple(kept)
     return stopped
 
 
+def _aborted(draft: SessionDraft, run_id: str) -> RunEnded:
+    result = RunResult(status="aborted", session_id=draft.entry.session_id, ended_at=draft.now)
+    return RunEnded(draft.key, run_id, result)
+
+
 def kill_run(batch: WriteBatch, draft: SessionDraft) -> None:
-    """For a reset, or after a crash: nothing runs any more, and no message waits."""
+    """Mark the running turn as killed, and move the waiting messages into the transcript."""
     if draft.is_running:
         stop(batch, draft)
         for request in batch.waiting(draft):
@@ -138,18 +131,14 @@ def is_run_lost(batch: WriteBatch, draft: SessionDraft) -> bool:
 
 
 def end_lost_run(batch: WriteBatch, draft: SessionDraft, alive: Collection[int] = ()) -> None:
-    """After a crash. Whoever was waiting in a chat is told, unless their gateway is `alive`."""
+    """End a crashed gateway's run. Each waiting chat is told, unless its gateway is in `alive`."""
     lost = [each for each in batch.waiting(draft) if each.gateway_id not in alive]
     waiting = (each.route for each in lost if each.awaits_answer)
     for route in dict.fromkeys([draft.entry.awaited_route, *waiting]):
         if route and may_reply(batch.rules, draft, route.channel):
-            batch.post(draft.key, messages.outbox_body(draft.key, f"⚠️ {CUT_SHORT}", route))
+            batch.post(draft.key, f"⚠️ {CUT_SHORT}", route)
     if active := draft.entry.active_run:
-        result = RunResult(status="aborted", session_id=draft.entry.session_id, ended_at=batch.now)
-        batch.notifications += (
-            StopRun(draft.key, active.id),
-            RunEnded(draft.key, active.id, result),
-        )
+        batch.notifications += (StopRun(draft.key, active.id), _aborted(draft, active.id))
     for request in lost:
         stop(batch, draft, request.run_id)
     draft.change(**KILLED)
@@ -159,7 +148,7 @@ def end_lost_run(batch: WriteBatch, draft: SessionDraft, alive: Collection[int] 
 
 
 def _tell_parent(batch: WriteBatch, child: SessionDraft) -> None:
-    """Or its model would wait for the result for ever. Another agent's store is out of reach."""
+    """Keep the parent from waiting for ever. A parent in another agent's store cannot be told."""
     key = child.entry.spawned_by
     parent = batch.find(key) if key and split(key)[0] == split(child.key)[0] else None
     if parent and not parent.is_archived:

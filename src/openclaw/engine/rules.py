@@ -1,4 +1,4 @@
-"""All that follows from the config, made once for each version of it."""
+"""Everything that is derived from the config, built once for each version of the config."""
 
 from functools import cached_property, lru_cache, partial
 from typing import Self

@@ -1,4 +1,4 @@
-"""What is asked of a session, and how that ended."""
+"""A request for a run in a session, and the result of that run."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from openclaw.sessions.entry import Route
 
 CUT_SHORT = "the gateway stopped before it had answered: send that again"
-CLIENT_CHANNEL = "webchat"  # of a message that came through no bridge
+CLIENT_CHANNEL = "webchat"  # The channel of a message that came through no bridge.
 
 
 class Requester(Struct, omit_defaults=True, kw_only=True):
@@ -21,35 +21,33 @@ class Requester(Struct, omit_defaults=True, kw_only=True):
     is_private: bool = False
     is_isolated: bool = False
     is_parent: bool = False
-    discards: bool = False  # the child is deleted once it has answered
-    onward: "Requester | None" = None  # its own parent, if that turn is a sub-agent's
+    discards: bool = False  # The child is deleted once it has answered.
+    onward: "Requester | None" = None  # The requester's own parent, if it is a sub-agent.
 
 
 class RunRequest(Struct, omit_defaults=True, kw_only=True):
-    """It waits in the inbox while the session is busy."""
+    """A request waits in the session's inbox while the session is busy."""
 
     run_id: str
     agent_id: str
     text: str
-    kind: Literal["turn", "note", "compact", "export"] = "turn"  # a note asks for no turn
-    fields: dict[str, Any] = {}  # for the stored message
-    is_private: bool = False  # from the owner, where nobody else reads
-    is_isolated: bool = False  # the model sees nothing that came before
-    is_background: bool = False  # no interaction, and so no memory flush
-    instructions: str = ""  # added to the system prompt
+    kind: Literal["turn", "note", "compact", "export"] = "turn"  # A note starts no run.
+    fields: dict[str, Any] = {}  # Extra fields of the stored message.
+    is_private: bool = False  # The owner sent it, and nobody else reads the session or the reply.
+    is_isolated: bool = False  # The model sees no earlier messages.
+    is_background: bool = False  # It counts as no interaction, and causes no memory flush.
+    instructions: str = ""  # Text to add to the system prompt.
     model: str = ""
     thinking: str = ""
     timeout_ms: int | None = None
-    route: Route | None = None  # where the reply goes if no request takes it
-    is_awaited: bool = False  # a bridge's request waits for it
+    route: Route | None = None  # The chat that gets the reply.
+    is_awaited: bool = False  # A bridge's request waits for the reply.
     receipt: bytes = b""
     is_new: bool = False
-    watched: str = ""  # the key whose notices it is told, if not its own session's
-    gateway_id: int = field(
-        default=0, name="home"
-    )  # among several gateways, the one that took it and is to run it
+    watched: str = ""  # The session whose notices the turn gets, if not its own.
+    gateway_id: int = field(default=0, name="home")  # The gateway that accepted it and must run it.
     origin: Requester | None = None
-    cause: str = ""  # the first of the messages that have led to this one, if another has
+    cause: str = ""  # The run that began this chain of messages between sessions, if any.
 
     @property
     def awaits_answer(self) -> bool:
@@ -63,19 +61,19 @@ class RunResult(Struct, omit_defaults=True, kw_only=True):
     status: Literal["ok", "error", "aborted"]
     text: str = ""
     error: str | None = None
-    is_for_anyone: bool = False  # the error quotes no provider
+    is_for_anyone: bool = False  # The error quotes no provider, so anyone may see it.
     message: dict[str, Any] | None = None
-    result: dict[str, Any] | None = None  # of a compaction
+    result: dict[str, Any] | None = None  # The outcome of a compaction.
     session_id: str = ""
     ended_at: int = 0
     duration_ms: int = 0
     is_delivered: bool = False
-    replies: list[dict[str, Any]] = []  # for the bridge's request
+    replies: list[dict[str, Any]] = []  # The replies for the bridge's waiting request.
     is_new: bool = False
 
     @property
     def cause(self) -> str:
-        """Of one that is not ok."""
+        """Why a run that is not ok ended."""
         return self.error or "the run was aborted"
 
 

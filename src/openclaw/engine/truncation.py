@@ -1,4 +1,4 @@
-"""`sessions compact --max-lines`: keep the end of a transcript, and the whole of it beside."""
+"""`sessions compact --max-lines`: cut a transcript to its end, and archive the whole of it."""
 
 from functools import partial
 from itertools import islice
@@ -43,22 +43,20 @@ def truncate(store: Store, key: str, max_lines: int, now: int) -> Truncated:
     with store.transaction():
         if not store.get(key) and (record := store.packs.evicted(key)):
             is_taken = partial(RestoredLabels(store).is_taken, record)
-            unpack(
-                store, [(record, made_fit_to_return(store.packs.read(record).session, is_taken))]
-            )
+            packed = store.packs.read(record).session
+            unpack(store, [(record, made_fit_to_return(packed, is_taken))])
         latest = store.session(key)
         if latest is None or latest.current.session_id != session.current.session_id:
             return Truncated(True, key, False, reason="it was reset meanwhile")
         whole = replace(latest.current, ended_at=now, is_archive=True)
-        lines = _ending(whole.events, max_lines)
+        lines = _last_lines(whole.events, max_lines)
         narrow = jsontext.patch(latest.entry.narrow, {**_STALE_COUNTS, "updatedAt": now})
         events = Generated(lambda: (line + b"\n" for line in lines), len(lines))
         cut = replace(latest.current, events=events, ref=None)
         entry = StoredEntry(narrow, latest.entry.bulky)
         earlier = [*latest.earlier, whole]
-        store.put_sessions(
-            [replace(latest, updated_at=now, entry=entry, current=cut, earlier=earlier)]
-        )
+        truncated = replace(latest, updated_at=now, entry=entry, current=cut, earlier=earlier)
+        store.put_sessions([truncated])
     return Truncated(True, key, True, len(lines), path)
 
 
@@ -70,7 +68,7 @@ def _archive(store: Store, transcript: Transcript, now: int) -> str:
     return path
 
 
-def _ending(events: Stream, max_lines: int) -> list[bytes]:
+def _last_lines(events: Stream, max_lines: int) -> list[bytes]:
     first = next(events.lines())
     header = [first] if parse_event(first).type == "session" else []
     older = islice(events.lines_backwards(), events.count() - len(header))
@@ -86,7 +84,7 @@ def _is_tool_result(line: bytes) -> bool:
 
 
 def _relinked(lines: list[bytes]) -> list[bytes]:
-    roots: dict[str | None, str | None] = {}  # the oldest kept ancestor of each event
+    roots: dict[str | None, str | None] = {}  # The oldest kept ancestor of each event.
     linked = []
     for original in lines:
         event, line = parse_event(original), original

@@ -15,7 +15,7 @@ Unpacked = tuple[PackRecord, Session]
 
 
 def made_fit_to_return(session: Session, is_label_taken: Callable[[str], bool]) -> Session:
-    """No turn runs in a packed session, and its label may have gone to another one."""
+    """Mark a running turn as killed, and rename a label that another session has taken."""
     changes = dict(lifecycle.KILLED) if session.flags & flags.RUNNING else {}
     if session.flags & flags.LABELLED:
         label = parse_entry(session.entry.narrow).label or ""
@@ -28,7 +28,7 @@ def made_fit_to_return(session: Session, is_label_taken: Callable[[str], bool]) 
 
 
 def unpack(store: Store, sessions: Iterable[Unpacked]) -> None:
-    """In the caller's transaction. Under a live key, a session becomes an earlier generation."""
+    """Unpack in the caller's transaction. Under a live key, a session becomes an old generation."""
     merger, records = SessionMerger(store, restoring=True), []
     for record, session in sessions:
         merger.add(IncomingSession(session))
@@ -46,8 +46,8 @@ class RestoredLabels:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._written_at: dict[str, int | None] = {}  # Of the newest live session with a label.
-        self._removed_at: dict[str, int] = {}  # Of the restored sessions that have kept a label.
+        self._written_at: dict[str, int | None] = {}  # When a label's live holder last changed.
+        self._removed_at: dict[str, int] = {}  # When a label's restored holders were packed.
 
     def is_taken(self, record: PackRecord, label: str) -> bool:
         if self._store.get(record.key):

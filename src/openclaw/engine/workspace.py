@@ -22,7 +22,7 @@ class Workspace:
         self._cache: dict[str, tuple[int, str]] = {}
 
     def read(self, name: str) -> str:
-        """Empty for a file that is not there."""
+        """Return a file's text, or an empty string if it is missing or unreadable."""
         path = f"{self.path}/{name}"
         if not os.access(path, os.R_OK) or not os.path.isfile(path):
             return ""
@@ -30,7 +30,7 @@ class Workspace:
         if self._cache.get(name, (0, ""))[0] != version:
             with open(path, encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(self._chars_max + 1)
-            cut = "\n[The rest is left out.]" * (len(text) > self._chars_max)
+            cut = "\n[The rest is left out.]" if len(text) > self._chars_max else ""
             self._cache[name] = version, text[: self._chars_max].strip() + cut
         return self._cache[name][1]
 

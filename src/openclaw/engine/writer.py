@@ -1,4 +1,4 @@
-"""One store's writer: many requests share a commit, and hear back only after its sync."""
+"""One store's writer: many requests share a commit, and are answered only after its sync."""
 
 import asyncio
 from collections import deque
@@ -43,7 +43,7 @@ class StoreWriter:
     """
 
     is_incognito = False
-    is_being_indexed = False  # by a helper process
+    is_being_indexed = False  # Whether a job process is building the search index.
 
     def __init__(
         self,
@@ -54,32 +54,32 @@ class StoreWriter:
     ) -> None:
         self.location = location
         self.agent_id, self.gateway_id = location.agent_id, gateway_id
-        self.problem: str | None = None  # why it must not be used
-        self.failure: str | None = None  # of the latest commit
+        self.problem: str | None = None  # Why the store must not be used.
+        self.failure: str | None = None  # Why the latest commit failed.
         self.commits = 0
-        self._any_row = Row(0, "", 0, flags.INCOGNITO * self.is_incognito, b"{}")
+        self._any_row = Row(0, "", 0, flags.INCOGNITO if self.is_incognito else 0, b"{}")
         self._rules, self._committed = rules, committed
         self._loop = asyncio.get_running_loop()
         self._resources = ExitStack()
         self._reader: Store | None = None
         self._store: Store | None = None
         self._jobs: deque[_Pending] = deque()
-        self._unbatched = 0  # this many jobs each get a commit of their own
+        self._unbatched = 0  # The number of upcoming jobs that each get their own commit.
         self._lease_waiters: deque[asyncio.Future[None]] = deque()
         self._is_busy = False
         self._gathering: asyncio.TimerHandle | None = None
-        self._expected = 0
+        self._expected_jobs = 0
         self._locked_since: float | None = None
 
     def is_open_to(self, viewer: Operator) -> bool:
-        """A client sees all of a desk's sessions, or none."""
+        """A client sees all of a store's sessions, or none."""
         return may_see(viewer, self._any_row)
 
     def close(self) -> None:
         self._resources.close()
 
     def reader(self) -> Store | None:
-        """Sees only what is committed. None while the agent has no database."""
+        """A connection that sees only committed data, or None while the agent has no database."""
         if self.problem:
             raise StoreError(self.problem)
         if self._reader is None and locate(self.location).exists:
@@ -88,7 +88,7 @@ class StoreWriter:
 
     @contextmanager
     def reading(self, key: str) -> Iterator[Head | None]:
-        """A live session, or a dormant one from its pack."""
+        """A live session, or an evicted one from its pack."""
         store = self.reader()
         if store is None:
             yield None
@@ -99,7 +99,7 @@ class StoreWriter:
     def read(
         self, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
     ) -> "T | asyncio.Future[T]":
-        """On a store that exists. A job that proves slow starts again in a thread."""
+        """The store must exist. A job that proves slow starts again in a thread."""
         store = self.reader()
         assert store
         with suppress(SlowError), store.within(_QUICK_READ_SECONDS), store.packs:
@@ -132,17 +132,17 @@ class StoreWriter:
     def write(self, job: Callable[[WriteBatch], T], key: str = "") -> "asyncio.Future[T]":
         """A job may run more than once, and is not given up when its future is cancelled.
 
-        Naming the `key` that it will look at saves a trip to a database server.
+        Naming the `key` that the job will use saves a trip to a database server.
         """
         future: asyncio.Future[T] = self._loop.create_future()
         self._jobs.append((job, future, key))
-        if self._gathering and len(self._jobs) >= self._expected:
+        if self._gathering and len(self._jobs) >= self._expected_jobs:
             self._stop_gathering()
         self._wake()
         return future
 
     def refuse_waiting(self, error: Exception) -> None:
-        """The jobs that no commit has taken up."""
+        """Fail every job that is not yet part of a commit."""
         while self._jobs:
             settle(self._jobs.popleft()[1], None, error)
 
@@ -226,7 +226,8 @@ class StoreWriter:
         self._loop.call_later(_RETRY_SECONDS, self._next)
 
     def _note_failure(self, error: Exception) -> None:
-        if not self.problem:  # or one agent would keep a balancer from the others for good
+        # A store known to be broken must not fail /readyz, or a balancer would drop all agents.
+        if not self.problem:
             self.failure = str(error)
 
     def _roll_back(self, store: Store) -> None:
@@ -250,12 +251,12 @@ class StoreWriter:
     def _finish(self, answers: list[_Answer]) -> None:
         for future, (result, error) in answers:
             settle(future, result, error)
-        self._expected = min(len(self._jobs) + len(answers), _SMALL_COMMIT_JOBS)
-        if self._lease_waiters or self._expected <= max(1, len(self._jobs)):
-            # After the replies, so that clients are at work while the next commit is prepared.
+        self._expected_jobs = min(len(self._jobs) + len(answers), _SMALL_COMMIT_JOBS)
+        if self._lease_waiters or self._expected_jobs <= max(1, len(self._jobs)):
+            # Replies go out first, so that clients work while the next commit is prepared.
             self._loop.call_soon(self._next)
             return
-        # A few busy clients would take turns in two groups, and pay for twice the commits.
+        # Without this wait, a few busy clients alternate in two groups and need twice the commits.
         self._gathering = self._loop.call_later(_GATHER_SECONDS, self._stop_gathering)
 
     def _stop_gathering(self) -> None:
@@ -268,7 +269,7 @@ class StoreWriter:
 def read_each(
     writers: Sequence[StoreWriter], job: Callable[[StoreWriter, Store], T]
 ) -> "list[T] | asyncio.Future[list[T]]":
-    """In any order. Hundreds of quick reads make a long one, so others get in between."""
+    """Read every store, in any order. The loop gets a turn after each group of quick reads."""
     reads = [writer.read(partial(job, writer)) for writer in writers[:READS_IN_A_ROW_MAX]]
     ready = [each for each in reads if not isinstance(each, asyncio.Future)]
     if len(ready) == len(writers):

@@ -24,13 +24,13 @@ in it is worth knowing on another day. If there is nothing, write NO_REPLY."""
 
 
 def threshold(settings: Compaction, window: int) -> int:
-    """The size at which a turn compacts first."""
+    """The number of tokens at which a turn compacts before it asks the model."""
     room = max(window - _RESERVE_TOKENS, min(_ROOM_TOKENS_MIN, window // 2))
     return max(room - settings.memory_flush.soft_threshold_tokens, room // 2)
 
 
 def first_kept(items: Sequence[ContextItem], keep_tokens: int) -> int:
-    """Where the part that is kept begins. It has the last message, and starts on no tool result."""
+    """The index of the first kept item: never a tool result, and never past the last message."""
     start, tokens = len(items), 0
     while start and (start == len(items) or tokens + items[start - 1].tokens <= keep_tokens):
         start -= 1
@@ -47,26 +47,22 @@ async def summarise(
     window: int,
     instructions: str = "",
 ) -> str:
-    """In as many requests as the window calls for, each with the summary so far."""
+    """Summarise in as many requests as the window needs, passing on the summary so far."""
+    system = {"role": "system", "content": _INSTRUCTIONS}
     chunk_tokens = window // 2
     while True:
         try:
             summary = context.summary
             for chunk in _chunks(context.items, chunk_tokens):
                 earlier = f"<earlier-summary>\n{summary}\n</earlier-summary>\n\n" if summary else ""
-                request = (
-                    f"{earlier}<conversation>\n{chunk}\n</conversation>\n\n{instructions}".strip()
-                )
-                messages = [
-                    {"role": "system", "content": _INSTRUCTIONS},
-                    {"role": "user", "content": request},
-                ]
+                request = f"{earlier}<conversation>\n{chunk}\n</conversation>\n\n{instructions}"
+                messages = [system, {"role": "user", "content": request.strip()}]
                 summary = (await provider.complete(endpoint, messages)).text.strip()
                 if not summary:
                     raise ModelError("the model wrote an empty summary")
             return summary
         except ContextOverflowError:
-            chunk_tokens //= 4  # the window is smaller than the config says
+            chunk_tokens //= 4  # The real window is smaller than the config says.
             if chunk_tokens < _CHUNK_TOKENS_MIN:
                 raise
 

@@ -30,7 +30,7 @@ def request_messages(
             if result := unanswered.pop(item.call_id, None):
                 result["content"] = item.text
         elif item.calls:
-            # A model that reasons wants its own traces back, and another would refuse them.
+            # A reasoning model needs its own traces back, and any other model would refuse them.
             is_own = item.model == model
             calls = [_function_call(block, is_own=is_own) for block in item.calls]
             thoughts = {REASONING: item.reasoning} if is_own and item.reasoning else {}
@@ -60,16 +60,13 @@ def pruned(context: ModelContext, settings: Pruning, window: int, now: int) -> M
         return context
     items = list(context.items)
     answers = [index for index, item in enumerate(items) if item.role == "assistant"]
-    if len(answers) < _RECENT_ANSWERS or now - items[answers[-1]].at < parse_duration(
-        settings.ttl, "m"
-    ):
+    if len(answers) < _RECENT_ANSWERS:
+        return context
+    if now - items[answers[-1]].at < parse_duration(settings.ttl, "m"):
         return context
     first = next((index for index, item in enumerate(items) if item.role == "user"), len(items))
-    old = [
-        index
-        for index in range(first, answers[-_RECENT_ANSWERS])
-        if _is_prunable(items[index], settings)
-    ]
+    first_recent = answers[-_RECENT_ANSWERS]
+    old = [index for index in range(first, first_recent) if _is_prunable(items[index], settings)]
     tokens = sum(item.tokens for item in items)
 
     def rewrite(index: int, text: str) -> None:
@@ -80,10 +77,8 @@ def pruned(context: ModelContext, settings: Pruning, window: int, now: int) -> M
     for index in old if tokens >= _TRIM_FROM_SHARE * window else ():
         if len(text := items[index].text) > _TRIM_OVER_CHARS:
             rewrite(index, f"{text[:_TRIM_KEEPS_CHARS]}\n[...]\n{text[-_TRIM_KEEPS_CHARS:]}")
-    if (
-        settings.hard_clear.enabled
-        and sum(len(items[index].text) for index in old) >= _CLEAR_FROM_CHARS
-    ):
+    old_chars = sum(len(items[index].text) for index in old)
+    if settings.hard_clear.enabled and old_chars >= _CLEAR_FROM_CHARS:
         for index in old:
             if tokens >= _CLEAR_FROM_SHARE * window:
                 rewrite(index, settings.hard_clear.placeholder)

@@ -11,8 +11,8 @@ from openclaw.sessions.models import estimate_tokens
 from openclaw.sessions.passages import texts_of
 from openclaw.store.chunks import Stream
 
-UNANSWERED = "turn-unanswered"  # the type of a custom event
-REASONING = "reasoning_content"  # marks thinking that a provider wants back with its tool calls
+UNANSWERED = "turn-unanswered"  # The type of the custom event for a turn without an answer.
+REASONING = "reasoning_content"  # Marks thinking that must go back with its tool calls.
 
 _IMAGE_TOKENS = 1200
 _MESSAGE_TOKENS = 4
@@ -29,7 +29,7 @@ class ContextItem(Struct, gc=False):
     at: int = 0
     model: tuple[Any, Any] = ("", "")
     reasoning: str = ""
-    reported_tokens: int = 0  # what the provider counted, up to and with this message
+    reported_tokens: int = 0  # The provider's count, up to and including this message.
 
 
 class ModelContext(Struct):
@@ -37,7 +37,7 @@ class ModelContext(Struct):
     items: list[ContextItem] = []  # oldest first
 
     def tokens(self, system: str) -> int:
-        """The last count of the provider's, and an estimate for what has come since."""
+        """The provider's latest count, plus an estimate for the items that came after it."""
         since = 0
         for item in reversed(self.items):
             if item.reported_tokens:
@@ -53,17 +53,12 @@ def item_of(message: dict[str, Any], event_id: str | None = None) -> ContextItem
     if isinstance(content, str):
         text, tokens = content, _MESSAGE_TOKENS
     else:
-        blocks = (
-            [each for each in content if isinstance(each, dict)]
-            if isinstance(content, list)
-            else []
-        )
+        parts = content if isinstance(content, list) else []
+        blocks = [part for part in parts if isinstance(part, dict)]
         calls = [block for block in blocks if block.get("type") == "toolCall"]
         text = "\n".join(texts_of([block for block in blocks if block.get("type") != "toolCall"]))
-        tokens = _MESSAGE_TOKENS + _IMAGE_TOKENS * sum(
-            block.get("type") == "image" for block in blocks
-        )
-        tokens += len(msgspec.json.encode(calls)) // 4
+        images = sum(block.get("type") == "image" for block in blocks)
+        tokens = _MESSAGE_TOKENS + _IMAGE_TOKENS * images + len(msgspec.json.encode(calls)) // 4
     if role == "user" and (sender := message.get("senderId")):
         text = f"[{sender}] {text}"
     elif role == "user" and (source := _source_session(message.get("provenance"))):
@@ -95,7 +90,7 @@ def read_context(events: Stream, tokens_max: int) -> ModelContext:
     for event, is_before_summary in _live_events(events, context):
         if item := _item(event):
             if is_before_summary:
-                item.reported_tokens = 0  # it counted what is now summarised
+                item.reported_tokens = 0  # That count includes messages that the summary replaces.
             context.items.append(item)
             tokens += item.tokens
             if tokens > tokens_max:
@@ -111,19 +106,17 @@ def _live_events(events: Stream, context: ModelContext) -> Iterator[tuple[Event,
             return
         if event.type == "compaction" and compaction is None:
             compaction, context.summary = event, event.summary or ""
-            if (
-                event.first_kept_entry_id in (None, event.id)
-                and event.first_kept_entry_index is None
-            ):
+            has_first_id = event.first_kept_entry_id not in (None, event.id)
+            if not has_first_id and event.first_kept_entry_index is None:
                 return
             continue
         yield event, compaction is not None
-        if compaction and compaction.first_kept_entry_id:
+        if compaction is None:
+            continue
+        if compaction.first_kept_entry_id:
             if event.id == compaction.first_kept_entry_id:
                 return
-        elif compaction and events.count() - 1 - distance <= (
-            compaction.first_kept_entry_index or 0
-        ):
+        elif events.count() - 1 - distance <= (compaction.first_kept_entry_index or 0):
             return
 
 

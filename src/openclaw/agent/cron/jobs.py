@@ -46,9 +46,8 @@ class Expression(_Tagged, tag="cron"):
         except (KeyError, ValueError, OSError):
             raise InvalidInputError("schedule.tz must be a zone such as Europe/Paris") from None
         try:
-            moment = next(
-                CronSim(self.expr, datetime.fromtimestamp(now // 1000, UTC).astimezone(zone)), None
-            )
+            start = datetime.fromtimestamp(now // 1000, UTC).astimezone(zone)
+            moment = next(CronSim(self.expr, start), None)
         except CronSimError as error:
             raise InvalidInputError(
                 f"schedule.expr is no cron expression such as `0 9 * * *`: {error}"

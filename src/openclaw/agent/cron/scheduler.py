@@ -45,7 +45,7 @@ class CronScheduler:
 
     def load(self) -> None:
         for writer in self._host.stores:
-            with suppress(OpenClawError):  # that agent's own requests say what is wrong with it
+            with suppress(OpenClawError):  # Requests to that agent report the problem.
                 store = writer.reader()
                 stored = list(map(_JOB.decode, store.cron.jobs() if store else ()))
                 others = (job for job in self.jobs.values() if self._writer(job) is not writer)
@@ -59,12 +59,12 @@ class CronScheduler:
             self.jobs.pop(job_id, None)
 
     def _writer(self, job: CronJob) -> StoreWriter | None:
-        with suppress(InvalidInputError):  # its agent may be gone from the config
+        with suppress(InvalidInputError):  # The job's agent may be gone from the config.
             return self._host.writer(job.agent_id or "")
         return None
 
     async def _change(self, job: CronJob, change: Callable[[WriteBatch], T]) -> T:
-        """The store has the truth about a job, since other gateways may change it too."""
+        """Commit a change and reload the job, since other gateways may also have changed it."""
         writer = self._host.writer(job.agent_id or "")
         result = await writer.write(change)
         self._on_change(writer, job.id)
@@ -91,7 +91,7 @@ class CronScheduler:
         return job.enabled and due_at is not None and due_at <= clock.now_ms()
 
     def start_what_is_due(self) -> None:
-        """Times that were missed make one run, and a job never runs beside itself."""
+        """Several missed times cause one run, and two runs of a job never overlap."""
         rules = self._host.rules
         if rules.turns.cron.enabled and rules.config.variables.get("OPENCLAW_SKIP_CRON") != "1":
             for job in filter(self.is_due, self.jobs.values()):
@@ -123,7 +123,7 @@ class CronScheduler:
     def _begin(
         self, job: CronJob, run_id: str, due_at: int | None, batch: WriteBatch
     ) -> tuple[str, RunResult] | None:
-        """None if the job is gone, or another gateway has made this run."""
+        """Return None if the job was removed, or another gateway has started this run."""
         stored = _stored(batch, job)
         if stored is None or due_at not in (None, stored.state.next_run_at_ms):
             return None
@@ -132,7 +132,7 @@ class CronScheduler:
         if error and not is_refusal:
             raise error
         result = RunResult(status="error", error=str(error)) if error else RunResult(status="ok")
-        if due_at is not None:  # in the same commit, so that a crash does not repeat this run
+        if due_at is not None:  # Saving this in the same commit means no crash repeats the run.
             stored.state.next_run_at_ms = job.schedule.first_after(batch.now)
             _save(batch, stored)
         return key or "", result

@@ -32,7 +32,7 @@ class _Delta(Struct):
 
 class _Choice(Struct):
     delta: _Delta | None = None
-    message: _Delta | None = None  # from a server that does not stream
+    message: _Delta | None = None  # A server that does not stream sends this instead.
     finish_reason: str | None = None
 
 
@@ -67,7 +67,7 @@ class StreamReader:
         self._texts: list[str] = []
         self._calls: list[dict[str, Any]] = []
         self._by_index: dict[int | None, dict[str, Any]] = {}
-        self._thoughts: list[str] = []
+        self._reasoning: list[str] = []
         self._tokens = (0, 0)
         self._reason: str | None = None
         self._is_stream: bool | None = None
@@ -116,7 +116,7 @@ class StreamReader:
             self._on_text(text)
         if delta.reasoning_content:
             self._size += len(delta.reasoning_content)
-            self._thoughts.append(delta.reasoning_content)
+            self._reasoning.append(delta.reasoning_content)
         for part in delta.tool_calls or ():
             self._add_to_call(part, part.function or _Function())
 
@@ -124,12 +124,8 @@ class StreamReader:
         call = self._by_index.get(part.index)
         # Some servers give every call the same index, or none.
         if call is None or (part.id and call["id"] not in ("", part.id)):
-            call = self._by_index[part.index] = {
-                "type": "toolCall",
-                "id": "",
-                "name": "",
-                "arguments": "",
-            }
+            call = {"type": "toolCall", "id": "", "name": "", "arguments": ""}
+            self._by_index[part.index] = call
             self._calls.append(call)
         call["id"] = part.id or call["id"]
         call["name"] += function.name or ""
@@ -147,8 +143,8 @@ class StreamReader:
         for number, call in enumerate(self._calls):
             call |= {"id": call["id"] or f"call{number}", **_arguments(call["arguments"])}
         reason = "toolUse" if self._calls else "length" if self._reason == "length" else "stop"
-        texts, thoughts = "".join(self._texts), "".join(self._thoughts)
-        return Completion(texts, self._calls, self._tokens, reason, thoughts)
+        text, reasoning = "".join(self._texts), "".join(self._reasoning)
+        return Completion(text, self._calls, self._tokens, reason, reasoning)
 
 
 def _arguments(text: str) -> dict[str, Any]:

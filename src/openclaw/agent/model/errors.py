@@ -1,4 +1,4 @@
-"""What a provider's error means: try again, shorten the prompt, ask otherwise, or give up."""
+"""What a provider's error means: try again, shorten the prompt, change the request, or give up."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ import msgspec
 from openclaw.errors import OpenClawError
 from openclaw.sessions import jsontext
 
-_ASKED_PAUSE_SECONDS_MAX = 120
+_RETRY_AFTER_SECONDS_MAX = 120
 _DETAIL_CHARS_MAX = 300
 _OVERFLOW = (
     r"(?i)context[ _](length|size|window)|maximum context|too many tokens|prompt is too long"
@@ -40,30 +40,30 @@ class NoToolsError(ModelError):
 
 
 class ToolsOrReasoningError(NoToolsError):
-    """It takes tools only if it is told not to reason."""
+    """The model accepts tools only if reasoning is turned off."""
 
 
 def error_for_status(name: str, status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
     text = body.decode(errors="replace")
     if status == 413 or (status == 400 and re.search(_OVERFLOW, text)):
         return ContextOverflowError(f"{name} finds the conversation too long")
-    # The words for these two quote a part of the key.
+    # The bodies of 401 and 403 answers are left out, since they quote part of the API key.
     message = f"{name} answered {status}{'' if status in (401, 403) else _detail(body)}"
     if status in (400, 404, 422, 500) and re.search(_NO_TOOLS, text):
         return (ToolsOrReasoningError if "reasoning_effort" in text else NoToolsError)(message)
-    may_pass = (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text
-    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
+    may_retry = (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text
+    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_retry):
         return ModelError(message)
     for header, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(ValueError, KeyError):
             pause = float(headers[header]) * scale
-            is_bearable = 0 <= pause <= _ASKED_PAUSE_SECONDS_MAX
-            return TransientError(message, pause) if is_bearable else ModelError(message)
+            is_in_range = 0 <= pause <= _RETRY_AFTER_SECONDS_MAX
+            return TransientError(message, pause) if is_in_range else ModelError(message)
     return TransientError(message)
 
 
 def error_in_stream(error: Any) -> ModelError:
-    """A stream has begun with 200, so the status, if there is one, is inside."""
+    """The HTTP status of a stream is 200, so take the real status from the error's body."""
     body = msgspec.json.encode({"error": error})
     code = error.get("code") if isinstance(error, dict) else None
     is_overflow = re.search(_OVERFLOW, body.decode())
@@ -72,7 +72,7 @@ def error_in_stream(error: Any) -> ModelError:
 
 
 def _detail(body: bytes) -> str:
-    """Servers put it in a list, under `error`, under `message`, or under both."""
+    """Find the error's text, which servers put in a list, under `error`, `message`, or both."""
     with suppress(*jsontext.UNREADABLE):
         found = msgspec.json.decode(body)
         found = found[0] if isinstance(found, list) and found else found

@@ -17,14 +17,9 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
+from openclaw.agent.model import errors
 from openclaw.agent.model.completion import Completion, StreamReader
-from openclaw.agent.model.errors import (
-    ModelError,
-    NoToolsError,
-    ToolsOrReasoningError,
-    TransientError,
-    error_for_status,
-)
+from openclaw.agent.model.errors import ModelError, TransientError
 from openclaw.config.gateway import Secret, reveal
 from openclaw.config.turns import ModelLimits
 from openclaw.engine.rules import Rules
@@ -46,8 +41,8 @@ class Endpoint(Struct):
     timeout: aiohttp.ClientTimeout
     proxy: str | None
     reasons: bool
-    takes_tools: bool  # until it refuses them
-    with_tools: dict[str, Any] = {}  # what else it has asked for, to take them
+    takes_tools: bool  # True until the model refuses a request with tools.
+    with_tools: dict[str, Any] = {}  # Extra request fields that the model needs to accept tools.
 
 
 def _endpoint_of(rules: Rules, model: tuple[str, str]) -> Endpoint:
@@ -104,15 +99,15 @@ class Provider:
         thinking: str = "",
         tools: dict[str, Any] | None = None,
     ) -> Completion:
-        """`tools` has the fields of the request that offer them."""
+        """`tools` holds the request fields that offer tools to the model."""
         effort = {"reasoning_effort": thinking} if endpoint.reasons and thinking in _EFFORTS else {}
         request = {**endpoint.options, **effort, "messages": messages}
         if not (tools and endpoint.takes_tools):
             return await self._retried(endpoint, request, on_text)
         try:
             return await self._retried(endpoint, request | tools | endpoint.with_tools, on_text)
-        except NoToolsError as error:
-            if isinstance(error, ToolsOrReasoningError) and not endpoint.with_tools:
+        except errors.NoToolsError as error:
+            if isinstance(error, errors.ToolsOrReasoningError) and not endpoint.with_tools:
                 endpoint.with_tools = {"reasoning_effort": "none"}
                 return await self.complete(endpoint, messages, on_text, thinking, tools)
         completion = await self._retried(endpoint, request, on_text)
@@ -129,7 +124,7 @@ class Provider:
             try:
                 return await self._attempt(endpoint, body, reader)
             except TransientError as error:
-                if reader.has_text:  # clients have seen it, and would see it twice
+                if reader.has_text:  # A retry would show clients the same text twice.
                     raise
                 usual = _FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.75, 1)
                 await asyncio.sleep(usual if error.pause is None else error.pause)
@@ -156,13 +151,12 @@ class Provider:
                         text = await response.content.readexactly(_ERROR_BYTES_MAX)
                     except asyncio.IncompleteReadError as ended:
                         text = ended.partial
-                    raise error_for_status(name, response.status, response.headers, text)
+                    raise errors.error_for_status(name, response.status, response.headers, text)
                 async for piece in response.content.iter_any():
                     reader.feed(piece)
         except aiohttp.SocketTimeoutError:
-            raise ModelError(
-                f"{name} fell silent (models.providers.<name>.timeoutSeconds)"
-            ) from None
+            setting = "models.providers.<name>.timeoutSeconds"
+            raise ModelError(f"{name} fell silent ({setting})") from None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise TransientError(f"{name} could not be reached ({type(error).__name__})") from None
         return reader.finish()

@@ -24,7 +24,7 @@ def _schema(name: str) -> dict[str, Any]:
         if not field.get("default", True):
             del field["default"]
         if "enum" in (inner := field.get("items", field)):
-            inner["type"] = "string"  # some providers insist
+            inner["type"] = "string"  # Some providers refuse an enum without a type.
     about = " ".join(schema["description"].split())
     parameters = {part: schema[part] for part in ("type", "properties", "required")}
     function = {"name": name, "description": about, "parameters": parameters}

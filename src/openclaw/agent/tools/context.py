@@ -1,6 +1,7 @@
 """What a tool is, and what it knows of the turn that calls it."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
@@ -43,28 +44,25 @@ class ToolContext(Struct):
         return Target(self.run.writer, self.run.key, self.viewer.agent_id)
 
     @property
-    def writer(self) -> ToolViewer:
-        """The viewer for a change: groups are only read."""
+    def write_viewer(self) -> ToolViewer:
+        """The viewer for a tool that changes a session. It sees no groups, which are read-only."""
         return replace(self.viewer, reads_groups=False)
 
     def stores(self) -> list[tuple[StoreWriter, Store]]:
-        """Of all agents, since a child may be under any. One that cannot be read is left out."""
+        """The readable stores of all agents, since a child session may belong to any agent."""
         found = []
         for writer in self.host.stores:
-            try:
-                found += [(writer, store)] if (store := writer.reader()) else []
-            except StoreError:
-                continue
+            with suppress(StoreError):
+                if store := writer.reader():
+                    found.append((writer, store))
         return found
 
     def sees(self, row: Row, writer: StoreWriter, viewer: ToolViewer | None = None) -> bool:
-        own = self.viewer.agent_id
-        return may_see(
-            viewer or self.viewer, row, own if writer is self.run.writer else writer.agent_id
-        )
+        agent = self.viewer.agent_id if writer is self.run.writer else writer.agent_id
+        return may_see(viewer or self.viewer, row, agent)
 
     def target(self, typed: str, viewer: ToolViewer | None = None) -> Target:
-        """By key or id. A hidden session and an absent one get the same answer."""
+        """Find a session by key or id. A hidden session and an absent one raise the same error."""
         typed = self.run.key if fold(typed) in ("", "current") else typed
         key = stored_key(self.rules.settings, typed, self.viewer.agent_id)
         absent = Row(0, key, 0, classify(key), b"{}")
@@ -90,7 +88,7 @@ class ToolContext(Struct):
         return None if row.flags & flags.INCOGNITO else writer
 
     def fitting(self, items: list[Any], bytes_max: int = limits.TOOL_RESULT_BYTES_MAX) -> list[Any]:
-        """As many of the first as a result has room for."""
+        """The leading items that fit into a tool result."""
         room = min(bytes_max, self.result_bytes_max) - limits.KIB
         for count, item in enumerate(items):
             if (room := room - len(msgspec.json.encode(item)) - 1) < 0:
@@ -111,5 +109,5 @@ TOOLS: dict[str, Tool] = {}
 
 
 def tool(run: Function) -> Function:
-    TOOLS[run.__name__] = Tool(get_type_hints(run)["asked"], run)
+    TOOLS[run.__name__] = Tool(get_type_hints(run)["args"], run)
     return run

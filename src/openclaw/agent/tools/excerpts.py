@@ -9,7 +9,7 @@ from openclaw.sessions.passages import passage_of
 from openclaw.sessions.redaction import Redactor
 
 _TEXT_CHARS_MAX = 4000
-_SECRET_CHARS_MAX = 4096  # so that one which the cut parts is still known for a secret
+_SECRET_CHARS_MAX = 4096  # Redaction reads this far past a cut, to catch a secret that spans it.
 
 redact = Redactor({}).clean
 
@@ -28,8 +28,8 @@ class Excerpts:
         for event in events:
             if self._with_tools and (passage := passage_of(event)):
                 role, text = passage.speaker, passage.text
-            elif (speech := message_text(event)) and speech.text:
-                role, text = speech.role, speech.text
+            elif (message := message_text(event)) and message.text:
+                role, text = message.role, message.text
             else:
                 continue
             shown = clean(text, _TEXT_CHARS_MAX)

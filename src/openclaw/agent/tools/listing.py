@@ -46,7 +46,7 @@ class ListArguments(Arguments):
 def candidates(
     context: ToolContext, writer: StoreWriter, store: Store, base: Query
 ) -> Iterator[Iterator[Row]]:
-    """Runs of rows, each newest first, which together hold all that the caller may see."""
+    """Yield sequences of rows, each newest first, that together hold all the caller may see."""
     viewer, is_own = context.viewer, writer is context.host.writer(context.viewer.agent_id)
     is_partner = any(writer is context.host.writer(agent) for agent in viewer.other_agents)
     if is_partner or (is_own and viewer.reach in ("agent", "all")):
@@ -62,12 +62,12 @@ def candidates(
 
 
 @tool
-async def sessions_list(context: ToolContext, asked: ListArguments) -> Result:
-    limit = min(asked.limit, _ROWS_MAX)
-    since = asked.active_minutes and max(0, clock.now_ms() - asked.active_minutes * clock.MINUTE_MS)
+async def sessions_list(context: ToolContext, args: ListArguments) -> Result:
+    limit = min(args.limit, _ROWS_MAX)
+    since = args.active_minutes and max(0, clock.now_ms() - args.active_minutes * clock.MINUTE_MS)
 
     def read(writer: StoreWriter, store: Store) -> list[Row]:
-        base = Query(since=since, label=asked.label or None)
+        base = Query(since=since, label=args.label or None)
         with store.snapshot():
             found = {
                 row.key: row
@@ -77,9 +77,8 @@ async def sessions_list(context: ToolContext, asked: ListArguments) -> Result:
         return list(found.values())
 
     def fits(writer: StoreWriter, row: Row) -> bool:
-        return (
-            row.updated_at >= since and context.sees(row, writer) and _is_asked(context, asked, row)
-        )
+        is_candidate = row.updated_at >= since and context.sees(row, writer)
+        return is_candidate and _matches(context, args, row)
 
     rows = [
         (writer, row)
@@ -87,7 +86,7 @@ async def sessions_list(context: ToolContext, asked: ListArguments) -> Result:
         for row in await result_of(writer.read(partial(read, writer)))
     ]
     rows.sort(key=lambda each: -each[1].updated_at)
-    sessions = context.fitting([_described(context, asked, *each) for each in rows[:limit]])
+    sessions = context.fitting([_describe(context, args, *each) for each in rows[:limit]])
     result: Result = {"count": len(sessions), "sessions": sessions}
     if (reach := context.viewer.reach) != "all":
         warning = "Sessions beyond this reach are left out."
@@ -95,16 +94,16 @@ async def sessions_list(context: ToolContext, asked: ListArguments) -> Result:
     return result
 
 
-def _is_asked(context: ToolContext, asked: ListArguments, row: Row) -> bool:
+def _matches(context: ToolContext, args: ListArguments, row: Row) -> bool:
     entry, agent = parse_entry(row.entry), split(row.key)[0] or context.viewer.agent_id
     names = f"{row.key}\n{entry.label or ''}\n{entry.display_name or ''}"
     return (
-        bool(row.flags & flags.ARCHIVED) == asked.archived
+        bool(row.flags & flags.ARCHIVED) == args.archived
         and not row.flags & flags.CRON_RUN
-        and (not asked.kinds or _kind(context, row) in asked.kinds)
-        and asked.label in ("", entry.label)
-        and (not asked.agent_id or ids.agent_id(asked.agent_id) == agent)
-        and fold(asked.search) in names.lower()
+        and (not args.kinds or _kind(context, row) in args.kinds)
+        and args.label in ("", entry.label)
+        and (not args.agent_id or ids.agent_id(args.agent_id) == agent)
+        and fold(args.search) in names.lower()
     )
 
 
@@ -117,24 +116,20 @@ def _kind(context: ToolContext, row: Row) -> str:
     return "group" if row.flags & flags.GROUP_KIND else "other"
 
 
-def _described(
-    context: ToolContext, asked: ListArguments, writer: StoreWriter, row: Row
+def _describe(
+    context: ToolContext, args: ListArguments, writer: StoreWriter, row: Row
 ) -> dict[str, Any]:
-    entry, agent, store = (
-        parse_entry(row.entry),
-        split(row.key)[0] or writer.agent_id,
-        writer.reader(),
-    )
+    entry, agent = parse_entry(row.entry), split(row.key)[0] or writer.agent_id
+    store = writer.reader()
     assert store
     parent = entry.spawned_by or entry.parent_session_key
     with store.snapshot():
         children = store.rows(Query(parent=row.key), _CHILDREN_MAX)
         child_keys = [child.key for child in children if context.sees(child, writer)]
-        # A key can name a person.
+        # A key can name a person, so the parent's key is shown only if the parent is visible.
         parent_row = store.get(parent) if parent else None
-        is_parent_seen = parent == context.run.key or (
-            parent_row and context.sees(parent_row, writer)
-        )
+        is_child = parent == context.run.key
+        is_parent_seen = is_child or (parent_row and context.sees(parent_row, writer))
     known = {
         "label": entry.label,
         "displayName": entry.display_name,
@@ -145,7 +140,7 @@ def _described(
         "totalTokens": entry.total_tokens,
         "status": entry.status,
         "abortedLastRun": entry.aborted_last_run,
-        **_from_transcript(asked, writer, row.key),
+        **_from_transcript(args, writer, row.key),
     }
     return {
         "key": row.key,
@@ -159,24 +154,23 @@ def _described(
     }
 
 
-def _from_transcript(asked: ListArguments, writer: StoreWriter, key: str) -> dict[str, Any]:
+def _from_transcript(args: ListArguments, writer: StoreWriter, key: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    if not (asked.include_derived_titles or asked.include_last_message or asked.message_limit):
+    if not (args.include_derived_titles or args.include_last_message or args.message_limit):
         return found
     with writer.reading(key) as head:
-        if head and asked.include_derived_titles:
+        if head and args.include_derived_titles:
             found["derivedTitle"] = _first_text(map(parse_event, head.events.lines()), _TITLE_CHARS)
-        if head and asked.include_last_message:
+        if head and args.include_last_message:
             newest = history.conversation(head.events)
             found["lastMessagePreview"] = _first_text(newest, _PREVIEW_CHARS)
-        if head and asked.message_limit:
+        if head and args.message_limit:
             messages = Excerpts(with_tools=False).of(history.conversation(head.events))
-            found["messages"] = list(islice(messages, min(asked.message_limit, _MESSAGES_MAX)))[
-                ::-1
-            ]
+            count = min(args.message_limit, _MESSAGES_MAX)
+            found["messages"] = list(islice(messages, count))[::-1]
     return found
 
 
 def _first_text(events: Iterator[Event], chars: int) -> str | None:
-    spoken = filter(None, map(message_text, islice(events, _EVENTS_READ_MAX)))
-    return next((clean(each.text, chars) for each in spoken if each.text.strip()), None)
+    texts = filter(None, map(message_text, islice(events, _EVENTS_READ_MAX)))
+    return next((clean(each.text, chars) for each in texts if each.text.strip()), None)

@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from _fastcore.keys import fold
 from openclaw import clock, limits
-from openclaw.agent.search import search_store
+from openclaw.agent.search import start_search
 from openclaw.agent.tools.context import Arguments, Result, ToolContext, tool
 from openclaw.agent.tools.excerpts import Excerpts, redact
 from openclaw.agent.tools.listing import candidates
@@ -45,21 +45,21 @@ class HistoryArguments(Arguments):
 
 
 @tool
-async def sessions_history(context: ToolContext, asked: HistoryArguments) -> Result:
-    target, limit = context.target(asked.session_key), min(asked.limit, limits.HISTORY_MESSAGES_MAX)
+async def sessions_history(context: ToolContext, args: HistoryArguments) -> Result:
+    target, limit = context.target(args.session_key), min(args.limit, limits.HISTORY_MESSAGES_MAX)
 
     def read(store: Store) -> Result:
-        excerpts = Excerpts(with_tools=asked.include_tools)
+        excerpts = Excerpts(with_tools=args.include_tools)
         with store.snapshot(), store.packs:
             session = store.find(target.key)
             named = session.transcripts if session else []
-            named = [each for each in named if asked.session_id in ("", each.session_id)]
+            named = [each for each in named if args.session_id in ("", each.session_id)]
             if not named:
                 raise NotFoundError("the session has no transcript with this sessionId")
-            events = _messages(named[-1].events, past_resets=bool(asked.message_id))
-            if asked.message_id:
-                events = _around(events, asked.message_id, limit // 2)
-            newest = list(islice(excerpts.of(events), asked.offset, asked.offset + limit + 1))
+            events = _messages(named[-1].events, past_resets=bool(args.message_id))
+            if args.message_id:
+                events = _around(events, args.message_id, limit // 2)
+            newest = list(islice(excerpts.of(events), args.offset, args.offset + limit + 1))
             total = named[-1].events.messages()
         kept = context.fitting(newest[:limit])
         has_more, dropped = len(newest) > len(kept), min(len(newest), limit) - len(kept)
@@ -73,7 +73,7 @@ async def sessions_history(context: ToolContext, asked: HistoryArguments) -> Res
             "bytes": len(msgspec.json.encode(kept)),
             "hasMore": has_more,
             "totalMessages": total,
-            **({"nextOffset": asked.offset + len(kept)} if has_more else {}),
+            **({"nextOffset": args.offset + len(kept)} if has_more else {}),
         }
 
     return await target.writer.read_in_thread(read)
@@ -105,9 +105,9 @@ class SearchArguments(Arguments):
 
 
 @tool
-async def sessions_search(context: ToolContext, asked: SearchArguments) -> Result:
-    terms, limit = SearchTerms(phrases_of(asked.query)), min(asked.limit, limits.HITS_MAX)
-    only = context.target(asked.session_key) if asked.session_key else None
+async def sessions_search(context: ToolContext, args: SearchArguments) -> Result:
+    terms, limit = SearchTerms(phrases_of(args.query)), min(args.limit, limits.HITS_MAX)
+    only = context.target(args.session_key) if args.session_key else None
 
     def admits(writer: StoreWriter, row: Row) -> bool:
         return context.sees(row, writer) and (only is None or row.key == only.key)
@@ -117,10 +117,9 @@ async def sessions_search(context: ToolContext, asked: SearchArguments) -> Resul
         listed = partial(_keys_if_few, context, writer)
         keys = [only.key] if only else await result_of(writer.read(listed))
         if keys != []:
-            search = SearchRequest(
-                terms, limit, partial(admits, writer), keys, _SNIPPET_CHARS_MAX, redact
-            )
-            parts.append(await search_store(writer, search))
+            is_shown = partial(admits, writer)
+            search = SearchRequest(terms, limit, is_shown, keys, _SNIPPET_CHARS_MAX, redact)
+            parts.append(await result_of(start_search(writer, search)))
     found = msgspec.to_builtins(merge_results(parts, limit))
     for hit in found["results"]:
         del hit["highlights"], hit["generation"], hit["position"]
@@ -143,13 +142,13 @@ class StatusArguments(Arguments):
 
 
 @tool
-async def session_status(context: ToolContext, asked: StatusArguments) -> Result:
-    is_own = fold(asked.session_key) in ("", "current", context.run.key)
-    viewer = context.writer if asked.model else None
-    target = context.own if is_own else context.target(asked.session_key, viewer)
-    if asked.model:
-        model = context.rules.models.find(asked.model)
-        if model is None and fold(asked.model) != "default":
+async def session_status(context: ToolContext, args: StatusArguments) -> Result:
+    is_own = fold(args.session_key) in ("", "current", context.run.key)
+    viewer = context.write_viewer if args.model else None
+    target = context.own if is_own else context.target(args.session_key, viewer)
+    if args.model:
+        model = context.rules.models.find(args.model)
+        if model is None and fold(args.model) != "default":
             raise InvalidInputError("no such model is configured")
         await target.writer.write(partial(commands.set_model, key=target.key, model=model))
     with target.writer.reading(target.key) as head:
@@ -158,9 +157,5 @@ async def session_status(context: ToolContext, asked: StatusArguments) -> Result
             raise NotFoundError("there is no such session")
         draft, waiting = SessionDraft.of(head, clock.now_ms()), len(store.queues.inbox(target.key))
     text = reports.status(context.rules, draft, target.agent_id, waiting)
-    return {
-        "ok": True,
-        "sessionKey": target.key,
-        "changedModel": bool(asked.model),
-        "statusText": text,
-    }
+    is_changed = bool(args.model)
+    return {"ok": True, "sessionKey": target.key, "changedModel": is_changed, "statusText": text}

@@ -1,4 +1,4 @@
-"""`sessions_send` and `sessions_spawn`, and the way back for what they set off."""
+"""`sessions_send` and `sessions_spawn`, and the delivery of their answers to the requester."""
 
 import asyncio
 from functools import partial
@@ -28,19 +28,18 @@ from openclaw.store.types import Query
 _WAIT_SECONDS_MAX = 600
 _REPLY_CHARS_MAX = 16_000
 _CAUSES_MAX = 10_000
-_sent_for: dict[str, int] = {}  # by the message that is the cause of them all
+_sends_by_cause: dict[str, int] = {}  # The number of sends, by the run that began their chain.
 _FOR_A_CHILD = """\
 You are a sub-agent. Do the task in the last message, and answer with its result, which goes to \
-the session that asked for it and to no person."""
+the session that args for it and to no person."""
 _FOR_A_PEER = """\
 The last message is from another session's assistant, not from a person. Your answer goes back to \
 it. To end the exchange, write REPLY_SKIP and nothing else."""
 
 
-def _from(key: str, tool_name: str) -> dict[str, Any]:
-    return {
-        "provenance": {"kind": "inter_session", "sourceSessionKey": key, "sourceTool": tool_name}
-    }
+def _provenance(key: str, tool_name: str) -> dict[str, Any]:
+    source = {"kind": "inter_session", "sourceSessionKey": key, "sourceTool": tool_name}
+    return {"provenance": source}
 
 
 def _run_request(context: ToolContext, target: Target, text: str, tool_name: str) -> RunRequest:
@@ -49,9 +48,9 @@ def _run_request(context: ToolContext, target: Target, text: str, tool_name: str
     if not trim(text):
         raise InvalidInputError("the text cannot be blank")
     cause = own.cause or f"{context.run.key} {own.run_id}"
-    sent = _sent_for[cause] = _sent_for.pop(cause, 0) + 1
-    if len(_sent_for) > _CAUSES_MAX:
-        del _sent_for[next(iter(_sent_for))]
+    sent = _sends_by_cause[cause] = _sends_by_cause.pop(cause, 0) + 1
+    if len(_sends_by_cause) > _CAUSES_MAX:
+        del _sends_by_cause[next(iter(_sends_by_cause))]
     if sent > limits.SENDS_MAX:
         raise NotAllowedError(
             f"one message of a person's may lead to {limits.SENDS_MAX} sends and spawns at most"
@@ -69,7 +68,7 @@ def _run_request(context: ToolContext, target: Target, text: str, tool_name: str
         run_id=lifecycle.new_id(),
         agent_id=target.agent_id,
         text=text,
-        fields=_from(context.run.key, tool_name),
+        fields=_provenance(context.run.key, tool_name),
         is_private=own.is_private and target.agent_id == own.agent_id,
         is_background=True,
         origin=origin,
@@ -89,15 +88,15 @@ class SendArguments(Arguments):
 
 
 @tool
-async def sessions_send(context: ToolContext, asked: SendArguments) -> Result:
+async def sessions_send(context: ToolContext, args: SendArguments) -> Result:
     if context.run.writer.is_incognito:
         raise NotAllowedError("nothing of an incognito session may be written to another")
-    target = _recipient(context, asked)
+    target = _recipient(context, args)
     if split_thread(target.key)[1]:
         raise InvalidInputError("a thread takes no message from a session: write to its parent")
-    if target == context.own and asked.timeout_seconds:
+    if target == context.own and args.timeout_seconds:
         raise InvalidInputError("a session cannot wait for itself: set timeoutSeconds to 0")
-    request = _run_request(context, target, asked.message, "sessions_send")
+    request = _run_request(context, target, args.message, "sessions_send")
     request.instructions, is_private = _FOR_A_PEER, request.is_private
 
     def job(batch: WriteBatch) -> None:
@@ -108,11 +107,11 @@ async def sessions_send(context: ToolContext, asked: SendArguments) -> Result:
     await target.writer.write(job)
     about = {"runId": request.run_id, "sessionKey": target.key}
     run = context.host.run_of(target.key, request.run_id)
-    result = await _collect(run, min(asked.timeout_seconds, _WAIT_SECONDS_MAX))
+    result = await _collect(run, min(args.timeout_seconds, _WAIT_SECONDS_MAX))
     if result is None:
         return about | {"status": "accepted", "delivery": {"status": "pending"}}
     if result.status != "ok":
-        return about | {"status": "error", "error": _cause(result, is_private=is_private)}
+        return about | {"status": "error", "error": _error_text(result, is_private=is_private)}
     reply = clean(result.text, min(_REPLY_CHARS_MAX, context.result_bytes_max // 4))
     return about | {"status": "ok", "reply": reply, "delivery": {"status": "done"}}
 
@@ -128,26 +127,26 @@ async def _collect(run: Run | None, seconds: int) -> RunResult | None:
     return run.ended.result() if run.is_collected else None
 
 
-def _recipient(context: ToolContext, asked: SendArguments) -> Target:
-    if asked.session_key:
-        return context.target(asked.session_key, context.writer)
-    agent = asked.agent_id and ids.agent_id(asked.agent_id)
-    if asked.label:
+def _recipient(context: ToolContext, args: SendArguments) -> Target:
+    if args.session_key:
+        return context.target(args.session_key, context.write_viewer)
+    agent = args.agent_id and ids.agent_id(args.agent_id)
+    if args.label:
         keys = [
             row.key
             for writer, store in context.stores()
-            for row in store.rows(Query(label=asked.label))
-            if context.sees(row, writer, context.writer) and agent in ("", split(row.key)[0])
+            for row in store.rows(Query(label=args.label))
+            if context.sees(row, writer, context.write_viewer) and agent in ("", split(row.key)[0])
         ]
         if len(keys) != 1:
             raise NotFoundError(f"{len(keys)} sessions within reach have this label: give a key")
-        return context.target(keys[0], context.writer)
+        return context.target(keys[0], context.write_viewer)
     if not agent:
         raise InvalidInputError("give sessionKey, label or agentId")
     key = stored_key(context.rules.settings, "main", agent)
     try:
-        return context.target(key, context.writer)
-    except NotFoundError:  # within reach, and not begun yet
+        return context.target(key, context.write_viewer)
+    except NotFoundError:  # The main session is visible, but does not exist yet.
         return Target(*context.host.locate(key, agent))
 
 
@@ -168,25 +167,25 @@ class SpawnArguments(Arguments):
 
 
 @tool
-async def sessions_spawn(context: ToolContext, asked: SpawnArguments) -> Result:
+async def sessions_spawn(context: ToolContext, args: SpawnArguments) -> Result:
     own, rules = context.own, context.rules
-    agent = ids.agent_id(asked.agent_id) if asked.agent_id else own.agent_id
+    agent = ids.agent_id(args.agent_id) if args.agent_id else own.agent_id
     if not rules.permissions.may_spawn_under(own.agent_id, agent):
         raise NotAllowedError("agents.defaults.subagents.allowAgents does not have this agent")
-    if asked.context == "fork" and agent != own.agent_id:
+    if args.context == "fork" and agent != own.agent_id:
         raise InvalidInputError("only a sub-agent of the same agent can be a fork")
-    model = rules.models.find(asked.model) if asked.model else None
-    if asked.model and model is None:
+    model = rules.models.find(args.model) if args.model else None
+    if args.model and model is None:
         raise InvalidInputError("no such model is configured")
     if _running_children(context) >= rules.permissions.subagents.max_children_per_agent:
         raise NotAllowedError("as many sub-agents run as maxChildrenPerAgent allows: wait for one")
-    name = f"subagent:{'incognito-' * own.writer.is_incognito}{lifecycle.new_id()}"
-    child = Target(*context.host.locate(name, agent))
-    request = _run_request(context, child, asked.task, "sessions_spawn")
+    prefix = "subagent:incognito-" if own.writer.is_incognito else "subagent:"
+    child = Target(*context.host.locate(prefix + lifecycle.new_id(), agent))
+    request = _run_request(context, child, args.task, "sessions_spawn")
     assert request.origin
-    request.origin.is_parent, request.origin.discards = True, asked.cleanup == "delete"
-    request.instructions, request.thinking = _FOR_A_CHILD, asked.thinking
-    request.timeout_ms = asked.run_timeout_seconds * 1000 or None
+    request.origin.is_parent, request.origin.discards = True, args.cleanup == "delete"
+    request.instructions, request.thinking = _FOR_A_CHILD, args.thinking
+    request.timeout_ms = args.run_timeout_seconds * 1000 or None
 
     def job(batch: WriteBatch) -> None:
         draft = commands.new_session(batch, child.key, is_incognito=child.writer.is_incognito)
@@ -196,65 +195,56 @@ async def sessions_spawn(context: ToolContext, asked: SpawnArguments) -> Result:
             incognito=child.writer.is_incognito or None,
             **lifecycle.with_model(model),
         )
-        if label := trim(asked.label):
+        if label := trim(args.label):
             commands.give_label(batch, draft, label)
-        if asked.context == "fork":
+        if args.context == "fork":
             commands.fork(batch, own.key, draft)
         batch.notifications.append(SessionChanged(draft.row(), "create"))
         queue.submit(batch, draft, request)
 
     await child.writer.write(job)
-    return {
-        "status": "accepted",
-        "childSessionKey": child.key,
-        "runId": request.run_id,
-        "mode": "run",
-    }
+    run_id = request.run_id
+    return {"status": "accepted", "childSessionKey": child.key, "runId": run_id, "mode": "run"}
 
 
 def _running_children(context: ToolContext) -> int:
     query = Query(parent=context.run.key, with_flags=flags.RUNNING | flags.SPAWNED)
-    writers = context.host.incognito.values() if context.run.writer.is_incognito else None
-    stores = (
-        [writer.reader() for writer in writers]
-        if writers
-        else [each[1] for each in context.stores()]
-    )
+    if context.run.writer.is_incognito and context.host.incognito:
+        stores = [writer.reader() for writer in context.host.incognito.values()]
+    else:
+        stores = [store for _, store in context.stores()]
     return sum(store.count(query) for store in stores if store)
 
 
-def _cause(result: RunResult, *, is_private: bool) -> str:
-    return (
-        result.cause if is_private or result.is_for_anyone or not result.error else "its run failed"
-    )
+def _error_text(result: RunResult, *, is_private: bool) -> str:
+    may_see = is_private or result.is_for_anyone or not result.error
+    return result.cause if may_see else "its run failed"
 
 
 async def report_back(host: Host, run: Run, result: RunResult) -> None:
-    """An answer that no tool call has waited for is a message to the session that asked."""
+    """Send a run's answer to the requesting session, unless a tool call has collected it."""
     origin = run.request.origin
     assert origin
     is_silent = result.status == "ok" and not messages.to_deliver(result.text)
     if not (run.is_collected or is_silent or run.is_stopped_by_parent):
         writer = host.locate(origin.key, origin.agent_id)[0]
-        await writer.write(partial(_submit_answer, host, run, origin, result))
+        await writer.write(partial(_submit_answer, run, origin, result))
     if origin.discards:
         await host.discard(run.writer, run.key)
 
 
-def _submit_answer(
-    host: Host, run: Run, origin: Requester, result: RunResult, batch: WriteBatch
-) -> None:
+def _submit_answer(run: Run, origin: Requester, result: RunResult, batch: WriteBatch) -> None:
     draft = batch.find(origin.key)
     if draft is None or draft.entry.session_id != origin.session_id or draft.is_archived:
-        return  # nothing from before a reset reaches the model
-    text = f"Failed: {_cause(result, is_private=origin.is_private)}"
+        return  # An answer to a request from before a reset must not reach the model.
+    text = f"Failed: {_error_text(result, is_private=origin.is_private)}"
     if result.status == "ok":
         text = clean(result.text, _REPLY_CHARS_MAX)
     request = RunRequest(
         run_id=lifecycle.new_id(),
         agent_id=origin.agent_id,
         text=text,
-        fields=_from(run.key, "sessions_spawn" if origin.is_parent else "sessions_send"),
+        fields=_provenance(run.key, "sessions_spawn" if origin.is_parent else "sessions_send"),
         instructions="The last message answers one of yours. Pass on what the person should know.",
         route=origin.route,
         is_private=origin.is_private,
@@ -265,6 +255,6 @@ def _submit_answer(
     )
     try:
         queue.submit(batch, draft, request)
-    except BusyError:  # the next turn sees it all the same
+    except BusyError:  # The queue is full. As a note, the answer still reaches the next turn.
         request.kind = "note"
         queue.submit(batch, draft, request)

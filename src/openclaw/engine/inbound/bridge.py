@@ -33,22 +33,22 @@ class InboundMessage(MessageSource, frozen=True, kw_only=True, forbid_unknown_fi
 
 class StoredInbound(Struct, gc=False):
     key: str
-    run_id: str  # of its turn, if it has one
-    so_far: RunResult
+    run_id: str  # The id of the message's turn, if it has one.
+    initial: RunResult
     is_repeat: bool = False
 
     def answer(self, result: RunResult | None = None) -> dict[str, Any]:
-        result = result or self.so_far
+        result = result or self.initial
         return {
             "sessionKey": self.key,
             "sessionId": result.session_id,
-            "isNew": self.so_far.is_new,
+            "isNew": self.initial.is_new,
             "replies": result.replies,
         }
 
 
 class Inbound:
-    """Checks and routes when it is made; `store` is its job at the agent's desk."""
+    """The constructor checks and routes a message. `store` is the job for the agent's writer."""
 
     __slots__ = ("_from", "_message", "_rules", "routed")
 
@@ -69,29 +69,27 @@ class Inbound:
         session_id, request = draft.entry.session_id, self._request(draft, digest, is_new=is_new)
         command = self._rules.commands.parse(message.text)
         if command and not self._may_give(command):
-            # Someone else's command gets no answer, from the model either.
-            request.kind = (
-                request.kind if isinstance(command, NamedCommand) and command.is_bare else "note"
-            )
+            # A command from a sender who may not give it gets no answer, not even from the model.
+            if not (isinstance(command, NamedCommand) and command.is_bare):
+                request.kind = "note"
             command = None
         reply: str | None
         if isinstance(command, DockCommand):
             slash.note_command(draft, message.text)
             reply = self._dock(draft, command.channel)
         else:
-            reply = slash.obey_or_queue(batch, draft, request, command)
+            reply = slash.execute_or_queue(batch, draft, request, command)
         in_place = isinstance(command, DockCommand | SendCommand)
         self._note_interaction(draft)
         replies = self._deliver(batch, draft, reply, in_place=in_place) if reply else []
-        if request.kind == "note" and not is_new:  # no turn will tell of it
+        if request.kind == "note" and not is_new:  # No turn will announce this change.
             batch.notifications.append(SessionChanged(draft.row(), "message"))
-        is_new = is_new or draft.entry.session_id != session_id
-        so_far = RunResult(
-            status="ok", session_id=draft.entry.session_id, is_new=is_new, replies=replies
-        )
+        current_id = draft.entry.session_id
+        is_new = is_new or current_id != session_id
+        initial = RunResult(status="ok", session_id=current_id, is_new=is_new, replies=replies)
         if digest:
-            batch.add_receipt(digest, key, msgspec.json.encode(so_far))
-        return StoredInbound(key, request.run_id, so_far)
+            batch.add_receipt(digest, key, msgspec.json.encode(initial))
+        return StoredInbound(key, request.run_id, initial)
 
     def _request(self, draft: SessionDraft, digest: bytes, *, is_new: bool) -> RunRequest:
         message, route = self._message, self._reply_route(draft)
@@ -117,39 +115,28 @@ class Inbound:
 
     def _digest(self) -> bytes:
         # Networks number messages by chat, so two chats may use the same key.
-        route = self._from.route
-        scope = (
-            route.channel,
-            route.account_id,
-            self._from.kind,
-            route.to,
-            self._message.idempotency_key,
-        )
+        route, idempotency_key = self._from.route, self._message.idempotency_key
+        scope = route.channel, route.account_id, self._from.kind, route.to, idempotency_key
         return blake2b(msgspec.json.encode(scope), digest_size=16).digest()
 
     def _note_interaction(self, draft: SessionDraft) -> None:
-        if draft.entry.chat_type != self._from.kind:  # the send policy goes by it
-            draft.change(chatType=self._from.kind)
-        delivery = draft.entry.delivery
-        is_known = delivery is not None and delivery.context == self._from.route
-        if is_known or (
-            self._from.is_shared and not self._rules.admission.may_move_route(self._from.sender)
-        ):
+        source, admission = self._from, self._rules.admission
+        if draft.entry.chat_type != source.kind:  # The send policy depends on the chat type.
+            draft.change(chatType=source.kind)
+        is_known = draft.entry.delivery is not None and draft.entry.delivery.context == source.route
+        if is_known or (source.is_shared and not admission.may_move_route(source.sender)):
             draft.touch(lastInteractionAt=draft.now)
             return
-        origin = {"provider": self._from.route.channel, "chatType": self._from.kind}
-        moved = {"kind": "external", "context": self._from.route, "origin": origin}
+        origin = {"provider": source.route.channel, "chatType": source.kind}
+        moved = {"kind": "external", "context": source.route, "origin": origin}
         draft.touch(lastInteractionAt=draft.now, delivery=moved)
 
     def _may_give(self, command: Command) -> bool:
-        if isinstance(command, SendCommand) or (
-            isinstance(command, NamedCommand) and command.name == "export-trajectory"
-        ):
-            return self._from.is_owner and self._rules.admission.may_command(
-                self._from.sender, has_own_session=True
-            )
-        is_own = self._from.kind == "direct" and (not self._from.is_shared or self._from.is_owner)
-        return self._rules.admission.may_command(self._from.sender, has_own_session=is_own)
+        source, admission = self._from, self._rules.admission
+        if isinstance(command, SendCommand) or slash.is_export(command):
+            return source.is_owner and admission.may_command(source.sender, has_own_session=True)
+        is_own = source.kind == "direct" and (not source.is_shared or source.is_owner)
+        return admission.may_command(source.sender, has_own_session=is_own)
 
     def _dock(self, draft: SessionDraft, channel: str) -> str:
         sender, people = self._from.sender, self._rules.router.people
@@ -161,13 +148,12 @@ class Inbound:
         peer = name and people.peer_on(name, channel)
         if not peer:
             return f"Cannot dock to {channel}: session.identityLinks links you to nobody there."
-        draft.touch(
-            dockedRoute=Route(channel, peer, self._rules.admission.default_account(channel))
-        )
+        account = self._rules.admission.default_account(channel)
+        draft.touch(dockedRoute=Route(channel, peer, account))
         return f"Docked replies to {channel}."
 
     def _docked(self, draft: SessionDraft) -> Route | None:
-        """In a session that several people share, a dock is for the one who made it."""
+        """In a session that several people share, a dock applies only to the person who made it."""
         route, people = draft.entry.docked_route, self._rules.router.people
         if route is None:
             return None
@@ -178,14 +164,14 @@ class Inbound:
     def _deliver(
         self, batch: WriteBatch, draft: SessionDraft, text: str, *, in_place: bool
     ) -> list[dict[str, Any]]:
-        """The replies for the waiting request. One for another channel goes to the outbox.
+        """Return the replies for the waiting request. One for another channel goes to the outbox.
 
-        An answer about delivery itself is given `in_place`, whatever the route and the policy.
+        With `in_place`, the reply goes to the sender's chat, whatever the dock and the send policy.
         """
         route = self._from.route if in_place else self._reply_route(draft)
         if not (in_place or delivery.may_reply(self._rules, draft, route.channel)):
             return []
         if route is self._from.route:
             return [messages.reply(text, route)]
-        batch.post(draft.key, messages.outbox_body(draft.key, text, route))
+        batch.post(draft.key, text, route)
         return []

@@ -15,7 +15,7 @@ from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.keys import stored_key
-from openclaw.sessions.slash_commands import DockCommand, NamedCommand, ResetCommand, SendCommand
+from openclaw.sessions.slash_commands import DockCommand, ResetCommand, SendCommand
 
 
 def take_message(
@@ -26,12 +26,11 @@ def take_message(
     *,
     deliver: bool = False,
 ) -> str | None:
-    """A message or a slash command. Gives the answer, if that takes no run."""
+    """Accept a message or a slash command. Return the reply, unless a run is to produce it."""
     if not trim(request.text):
         raise InvalidInputError("message cannot be blank")
     command = batch.rules.commands.parse(request.text)
-    is_export = isinstance(command, NamedCommand) and command.name == "export-trajectory"
-    if isinstance(command, ResetCommand | SendCommand) or is_export:
+    if isinstance(command, ResetCommand | SendCommand) or slash.is_export(command):
         require_admin()
     draft, _ = commands.open_fresh(batch, key, reset_type(key), CLIENT_CHANNEL, request.agent_id)
     if not isinstance(command, SendCommand):
@@ -45,7 +44,7 @@ def take_message(
     request.is_private = delivery.is_private(batch.rules, draft, request.route)
     request.fields = {"idempotencyKey": f"{request.run_id}:user"}
     command = None if isinstance(command, DockCommand) else command
-    reply = slash.obey_or_queue(batch, draft, request, command)
+    reply = slash.execute_or_queue(batch, draft, request, command)
     draft.touch(lastInteractionAt=batch.now)
     if reply:
         message = messages.assistant(reply, batch.now)
@@ -56,12 +55,12 @@ def take_message(
 def take_once(
     batch: WriteBatch, key: str, request: RunRequest, take: Callable[[WriteBatch], str | None]
 ) -> bool:
-    """False if the session has taken a message with this run id before."""
+    """Call `take`, or return False if the session has already accepted this run id."""
     request.receipt = blake2b(f"{key}\n{request.run_id}".encode(), digest_size=16).digest()
     if batch.receipt(request.receipt, key):
         return False
-    # A repeat is told this, until the end of the run replaces it.
     reply = take(batch)
+    # A retry gets this result, until the end of the run replaces the receipt.
     result = RunResult(status="ok", text=reply) if reply else RunResult(status="aborted")
     batch.add_receipt(request.receipt, key, msgspec.json.encode(result))
     return True
@@ -82,7 +81,7 @@ def take_completion(
 def take_hook(
     batch: WriteBatch, key: str, request: RunRequest, digest: bytes, *, to_last_chat: bool
 ) -> None:
-    """With a `digest`, a repeat does nothing."""
+    """Queue a webhook's message, unless one with the same non-empty `digest` came before."""
     if digest and batch.receipt(digest, request.run_id):
         return
     if to_last_chat:

@@ -9,7 +9,7 @@ from openclaw.sessions.models import estimate_tokens
 _STARTED_AT = clock.now_ms()
 
 
-def _fill(rules: Rules, draft: SessionDraft, agent_id: str) -> str:
+def _context_usage(rules: Rules, draft: SessionDraft, agent_id: str) -> str:
     window = rules.models.window(rules.models.selected(agent_id, draft.entry))
     used = int(draft.entry.total_tokens or 0)
     return f"Context: {used:,}/{window:,} ({round(100 * used / window)}%)"
@@ -18,13 +18,13 @@ def _fill(rules: Rules, draft: SessionDraft, agent_id: str) -> str:
 def status(rules: Rules, draft: SessionDraft, agent_id: str, waiting: int) -> str:
     entry = draft.entry
     age = draft.now - int(entry.session_started_at or draft.updated_at)
-    running = "a turn is running, " * (entry.status == "running")
+    running = "a turn is running, " if entry.status == "running" else ""
     lines = (
         f"OpenClaw {__version__}, up {(draft.now - _STARTED_AT) // clock.MINUTE_MS} min",
         f"Time: {clock.to_iso(draft.now)}",
         f"Model: {'/'.join(rules.models.selected(agent_id, entry))}",
         f"Tokens: {entry.input_tokens or 0:,} in, {entry.output_tokens or 0:,} out",
-        _fill(rules, draft, agent_id),
+        _context_usage(rules, draft, agent_id),
         f"Compactions: {entry.compaction_count}",
         f"Session: {draft.key}, {age // clock.MINUTE_MS} min old",
         f"Queue: {rules.turns.messages.queue.mode} ({running}{waiting} waiting)",
@@ -42,6 +42,5 @@ def context(rules: Rules, draft: SessionDraft, request: RunRequest) -> str:
     )
     model = rules.models.selected(request.agent_id, draft.entry)
     tools = rules.permissions.offered(request.agent_id, draft.key, draft.flags, draft.entry, model)
-    return "\n".join(
-        [*sizes, f"Tools: {', '.join(tools) or 'none'}", _fill(rules, draft, request.agent_id)]
-    )
+    usage = _context_usage(rules, draft, request.agent_id)
+    return "\n".join([*sizes, f"Tools: {', '.join(tools) or 'none'}", usage])

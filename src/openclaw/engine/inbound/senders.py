@@ -1,4 +1,4 @@
-"""Where a message comes from: checked, routed and admitted, once for each chat and sender."""
+"""Checks, routes and admits a message's source, and caches the result by chat and sender."""
 
 import re
 from functools import lru_cache
@@ -18,7 +18,7 @@ from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.routing import RESERVED_PARTS, MessageSource, Routed, is_direct
 
 _CHANNEL = re.compile("[a-z0-9][a-z0-9_.-]{0,63}")
-_REMEMBERED_MAX, _REMEMBERED_BYTES_MAX = 4096, 512
+_CACHED_MAX, _CACHE_KEY_BYTES_MAX = 4096, 512
 _source_fields = attrgetter(*MessageSource.__struct_fields__)
 
 
@@ -29,24 +29,24 @@ class RoutedSender(Struct, frozen=True, gc=False):
     sender: Sender
     reset_type: str
     is_owner: bool
-    is_shared: bool  # a DM in the main session
+    is_shared: bool  # The message is a DM that goes to the main session.
 
 
 @lru_cache(1)
-def _known(_rules: Rules) -> dict[bytes, RoutedSender]:
-    """Empty again for each version of the config."""
+def _cache(_rules: Rules) -> dict[bytes, RoutedSender]:
+    """Each version of the config gets a new, empty cache."""
     return {}
 
 
 def route_sender(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSender:
-    name, known = msgspec.json.encode((_source_fields(source), sender_id)), _known(rules)
-    if found := known.get(name):
+    name, cache = msgspec.json.encode((_source_fields(source), sender_id)), _cache(rules)
+    if found := cache.get(name):
         return found
     found = _route(rules, source, sender_id)
-    if len(known) >= _REMEMBERED_MAX:
-        known.clear()
-    if len(name) <= _REMEMBERED_BYTES_MAX:
-        known[name] = found
+    if len(cache) >= _CACHED_MAX:
+        cache.clear()
+    if len(name) <= _CACHE_KEY_BYTES_MAX:
+        cache[name] = found
     return found
 
 
@@ -62,14 +62,13 @@ def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSe
     if len(str(source.thread_id)) > limits.ID_CHARS_MAX:
         raise InvalidInputError(f"threadId has at most {limits.ID_CHARS_MAX} characters")
     routed, is_dm = rules.router.route(source), is_direct(peer)
-    if is_dm:  # the peer of a DM is its sender, and is what chooses the session
+    if is_dm:  # The peer of a DM is its sender, and determines the session.
         sender = Sender(channel, routed.account_id, peer_id.lower(), None)
     else:
         sender = Sender(channel, routed.account_id, fold(str(sender_id)), peer_id.lower())
     if not rules.admission.admits(sender):
-        raise NotAllowedError(
-            f"channels.{channel} does not admit this sender", code="SENDER_NOT_ALLOWED"
-        )
+        message = f"channels.{channel} does not admit this sender"
+        raise NotAllowedError(message, code="SENDER_NOT_ALLOWED")
     return RoutedSender(
         routed,
         "direct" if is_dm else peer.kind,

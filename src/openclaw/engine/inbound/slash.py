@@ -9,37 +9,37 @@ from openclaw.engine.draft import SessionDraft
 from openclaw.engine.inbound import reports
 from openclaw.engine.notifications import StopChildren
 from openclaw.engine.run_requests import RunRequest
-from openclaw.sessions.slash_commands import NamedCommand, ResetCommand, SendCommand
+from openclaw.sessions.slash_commands import Command, NamedCommand, ResetCommand, SendCommand
 from openclaw.store.types import Query
 
 _SEND_SETTINGS = {"on": "allow", "off": "deny", "inherit": None}
 
 
-def obey_or_queue(
+def is_export(command: Command | None) -> bool:
+    return isinstance(command, NamedCommand) and command.name == "export-trajectory"
+
+
+def execute_or_queue(
     batch: WriteBatch,
     draft: SessionDraft,
     request: RunRequest,
     command: ResetCommand | SendCommand | NamedCommand | None,
 ) -> str | None:
-    """Obey a message's command, or queue it. Gives the answer, if that takes no run."""
+    """Execute the command, or queue the message. Return the reply, unless a run is to give it."""
     if isinstance(command, NamedCommand) and command.is_bare and not draft.is_running:
         command = None
-    if (
-        isinstance(command, ResetCommand)
-        and command.first_message
-        and not commands.is_locked(draft)
-    ):
-        _obey_reset(batch, draft, command)
+    if isinstance(command, ResetCommand) and command.first_message and not draft.is_locked:
+        _reset(batch, draft, command)
         request, command = replace(request, text=command.first_message, is_new=True), None
     if command is None:
         queue.submit(batch, draft, request)
         return None
     note_command(draft, request.text)
     if isinstance(command, ResetCommand):
-        return _obey_reset(batch, draft, command)
+        return _reset(batch, draft, command)
     if isinstance(command, SendCommand):
-        return _obey_send(draft, command)
-    return _answer(batch, draft, request, command)
+        return _set_send_policy(draft, command)
+    return _execute_named(batch, draft, request, command)
 
 
 def note_command(draft: SessionDraft, text: str) -> None:
@@ -47,46 +47,44 @@ def note_command(draft: SessionDraft, text: str) -> None:
     draft.add_event("custom", customType="command", data={"text": text})
 
 
-def _obey_reset(batch: WriteBatch, draft: SessionDraft, command: ResetCommand) -> str:
-    if commands.is_locked(draft):
+def _reset(batch: WriteBatch, draft: SessionDraft, command: ResetCommand) -> str:
+    if draft.is_locked:
         return "This session's model is locked, so it cannot be reset."
-    if draft.head or draft.messages:  # one that has only just begun needs no second start
+    if draft.head or draft.messages:  # A session that this message created needs no reset.
         reason = "reset" if command.trigger == "/reset" else "new"
         commands.reset(batch, draft.key, reason, stop_turn=True)
     if command.model:
         draft.touch(providerOverride=command.model[0], modelOverride=command.model[1])
     if command.trigger == "/reset":
         return "✅ Session reset."
-    return "✅ New session started." + (
-        f" Model: {'/'.join(command.model)}" if command.model else ""
-    )
+    model = f" Model: {'/'.join(command.model)}" if command.model else ""
+    return f"✅ New session started.{model}"
 
 
-def _obey_send(draft: SessionDraft, command: SendCommand) -> str:
+def _set_send_policy(draft: SessionDraft, command: SendCommand) -> str:
     if command.setting not in _SEND_SETTINGS:
         return "Write /send on, /send off or /send inherit."
     draft.touch(sendPolicy=_SEND_SETTINGS[command.setting])
     return f"Send policy set to {command.setting}."
 
 
-def _answer(
+def _execute_named(
     batch: WriteBatch, draft: SessionDraft, request: RunRequest, command: NamedCommand
 ) -> str | None:
     if command.name == "status":
         return reports.status(batch.rules, draft, request.agent_id, len(batch.waiting(draft)))
     if command.name == "context":
         return reports.context(batch.rules, draft, request)
-    if command.name == "export-trajectory":
+    if is_export(command):
         if draft.flags & (flags.INCOGNITO | flags.GROUP_KIND):
             return "A trajectory is not exported from a group or an incognito session."
-        order = replace(request, kind="export", text=command.argument)
-    else:
-        queue.stop(batch, draft)
-        if command.name == "stop":
-            batch.notifications.append(StopChildren(draft.key))
-            children = Query(parent=draft.key, with_flags=flags.RUNNING | flags.SPAWNED)
-            has_stopped = draft.is_running or batch.store.count(children)
-            return "Stopped." if has_stopped else "Nothing is running."
-        order = replace(request, kind="compact", text=command.argument)
-    queue.submit(batch, draft, order)
+        queue.submit(batch, draft, replace(request, kind="export", text=command.argument))
+        return None
+    queue.stop(batch, draft)
+    if command.name == "stop":
+        batch.notifications.append(StopChildren(draft.key))
+        children = Query(parent=draft.key, with_flags=flags.RUNNING | flags.SPAWNED)
+        has_stopped = draft.is_running or batch.store.count(children)
+        return "Stopped." if has_stopped else "Nothing is running."
+    queue.submit(batch, draft, replace(request, kind="compact", text=command.argument))
     return None
