@@ -32,7 +32,7 @@ from openclaw.store.types import Head
 
 T = TypeVar("T")
 
-# Reading these holds up the event loop about as long as a hop to a thread and back would take.
+# Reading this many items blocks the event loop about as long as a round trip to a thread takes.
 _ITEMS_ON_THE_LOOP_MAX = 200
 
 
@@ -58,21 +58,20 @@ class OpenClawSession:
             self.session_id, self.address = session_id.key, session_id
         else:
             self.session_id, self.address = session_id, sessions.address(_key_of(session_id))
-        self.session_settings: SessionSettings | None = coerce_session_settings(
-            session_settings or {}
-        )
+        settings = coerce_session_settings(session_settings or {})
+        self.session_settings: SessionSettings | None = settings
         self._store = sessions._store(self.address.agent_id)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The newest items, oldest first; none for a limit below 1."""
         limit, key = resolve_session_limit(limit, self.session_settings), self.address.key
-        items = self._store.read_at_once(key, partial(_if_few, limit))
+        items = self._store.try_read(key, partial(_items_if_few, limit))
         if items is None:
             items = await asyncio.to_thread(self._store.read, key, partial(_newest_items, limit))
         return cast("list[TResponseInputItem]", items)
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        """They are on disk when this returns, all or none."""
+        """Add all the items or none. They are on disk when this returns."""
         if encoded := encode_items(list(items)):
             key = self.address.key
             await self._write(lambda b: commands.append(b, key, encoded, is_interaction=True))
@@ -91,13 +90,13 @@ class OpenClawSession:
 
 
 def _key_of(session_id: str) -> str:
-    """Keys ignore case and give colons a meaning, yet two ids must never share one."""
+    """Escape the id: keys ignore case and give colons a meaning, yet no two ids may share a key."""
     check_text("session_id", session_id)
     data = session_id.encode(errors="surrogatepass")
     return "sdk:" + re.sub(rb"[^a-z0-9_.@-]", lambda odd: b"%%%02x" % odd[0][0], data).decode()
 
 
-def _if_few(limit: int | None, head: Head) -> list[Item] | None:
+def _items_if_few(limit: int | None, head: Head) -> list[Item] | None:
     is_few = min(head.messages, head.messages if limit is None else limit) <= _ITEMS_ON_THE_LOOP_MAX
     return _newest_items(limit, head) if is_few else None
 
@@ -113,4 +112,4 @@ def _newest_items(limit: int | None, head: Head | None) -> list[Item]:
             return items
         if len(items) >= limit or len(messages) < window:
             return items[-limit:]
-        window *= 2  # some of them are no items
+        window *= 2  # Some messages do not convert to items.

@@ -11,16 +11,16 @@ from _fastcore.plain import flaw_of
 from openclaw import limits
 from openclaw.errors import InvalidInputError
 
-# Far below what a decoder can take, however deep in a program's stack it is called.
+# This is far below a decoder's recursion limit, however deep the caller's stack already is.
 _DEPTH_MAX = 100
-_MESSAGE_BYTES_MAX = limits.EVENT_BYTES_MAX - limits.KIB  # the rest is for the event around it
+_MESSAGE_BYTES_MAX = limits.EVENT_BYTES_MAX - limits.KIB  # The enclosing event needs the rest.
 _CONTENT = (str, list)
 _ENCODER = msgspec.json.Encoder()
 
 
-def check_count(name: str, value: object, *, least: int = 0) -> None:
-    if type(value) is not int or not least <= value < 2**63 - 1:
-        raise InvalidInputError(f"{name} must be a whole number from {least}, not {value!r}")
+def check_count(name: str, value: object) -> None:
+    if type(value) is not int or not 0 <= value < 2**63 - 1:
+        raise InvalidInputError(f"{name} must be a whole number from 0, not {value!r}")
 
 
 def check_text(name: str, value: object) -> None:
@@ -28,14 +28,14 @@ def check_text(name: str, value: object) -> None:
         raise InvalidInputError(f"{name} must be a str, not {type(value).__name__}")
 
 
-def check_whole(name: str, value: object) -> None:
-    """Keys would turn every half of an emoji into the same character."""
+def check_unicode(name: str, value: object) -> None:
+    """Refuse lone surrogates, since a key would turn all of them into the same character."""
     if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
         raise InvalidInputError(f"{name} has a broken character, and could pass for another")
 
 
 def is_plain(value: object) -> bool:
-    """Whether it may stand anywhere in a message's blocks."""
+    """Whether a value is plain JSON, and shallow enough to nest inside a message's blocks."""
     return flaw_of(value, _DEPTH_MAX // 2) is None
 
 

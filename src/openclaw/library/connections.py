@@ -54,7 +54,7 @@ class _KeptConnection:
         return self.store
 
     def close(self, error: BaseException | None = None) -> None:
-        """The store hears of the error, and may raise one of ours for it."""
+        """Pass the error to the store's context manager, which may translate it to one of ours."""
         self.store = None
         self._resources.__exit__(type(error) if error else None, error, None)
 
@@ -81,7 +81,7 @@ class Connections:
                 kept.close()
 
     def read(self, key: str, job: Callable[[Head | None], T]) -> T:
-        """Of a session that is live, dormant in a pack, or in a store of Node's."""
+        """Read a session that is live, evicted to a pack, or in a store of Node's."""
         reader = self._reader
         with reader.lock, as_store_error(), reader:
             if store := reader.store or (reader.open(self.location) if self._exists() else None):
@@ -90,12 +90,12 @@ class Connections:
                         return job(head)
                     with store.packs:
                         return job(store.find_head(key))
-        return self.read_whole(
+        return self.read_with_generations(
             key, lambda found: job(Head.of(found, counts_messages=False) if found else None)
         )
 
-    def read_at_once(self, key: str, job: Callable[[Head], T]) -> T | None:
-        """None if that would take waiting for another thread, or opening a file."""
+    def try_read(self, key: str, job: Callable[[Head], T]) -> T | None:
+        """Read a live session. Return None if that would wait for a lock or open a file."""
         reader = self._reader
         if not reader.lock.acquire(blocking=False):
             return None
@@ -108,8 +108,8 @@ class Connections:
         finally:
             reader.lock.release()
 
-    def read_whole(self, key: str, job: Callable[[Session | None], T]) -> T:
-        """With all its generations, on a connection of its own."""
+    def read_with_generations(self, key: str, job: Callable[[Session | None], T]) -> T:
+        """Read a session with all its generations, on a new connection."""
         with as_store_error(), opening.one_session(self.location, [key], warn) as session:
             return job(session)
 
@@ -126,7 +126,7 @@ class Connections:
             raise BusyError(f"{store.path} is locked by another program: try again later")
 
     def write_in_thread(self, job: Callable[[WriteBatch], T]) -> "asyncio.Future[T]":
-        """The same for an event loop."""
+        """Run `write` in a worker thread, so that it does not block the event loop."""
         refuse_if_closed(self._is_closed)
         worker = self._worker = self._worker or Worker("openclaw")
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -136,7 +136,7 @@ class Connections:
     def _open_writer(self) -> Store:
         if not self._exists():
             with opening.for_writing(self.location, warn):
-                pass  # that has made it, unless Node's sessions are still to be imported
+                pass  # This creates the store, or raises if Node's sessions are not imported.
         store = self._writer.open(self.location)
         store.tune_for_small_commits()
         return store

@@ -13,8 +13,8 @@ from openclaw.store.chunks import Stream
 from openclaw.store.history import conversation
 
 
-class _Straight(Struct, rename="camel", gc=False):
-    """An event that cannot itself change the course of a conversation."""
+class _LinearEvent(Struct, rename="camel", gc=False):
+    """An event of a type that cannot branch or reset a conversation."""
 
     type: Literal["session", "message", "custom", "compaction"]
     id: Annotated[str, Meta(min_length=1)]
@@ -24,44 +24,44 @@ class _Straight(Struct, rename="camel", gc=False):
 
 
 _LINE_BYTES_GUESS = 256
-_STRAIGHT = msgspec.json.Decoder(_Straight)
+_LINEAR_EVENTS = msgspec.json.Decoder(_LinearEvent)
 
 
 def newest_messages(events: Stream, limit: int | None) -> list[Message]:
-    """Oldest first."""
-    found = _of_straight_end(events, limit)
+    """Return the messages oldest first."""
+    found = _from_linear_tail(events, limit)
     if found is None:
         found = [event.parsed_message() for event in islice(conversation(events), limit)]
     found.reverse()
     return found
 
 
-def _of_straight_end(events: Stream, limit: int | None) -> list[Message] | None:
-    """What `conversation` gives, but decoding many lines in one call.
+def _from_linear_tail(events: Stream, limit: int | None) -> list[Message] | None:
+    """A fast path for `conversation` that decodes many lines in one call.
 
-    None unless each event that it takes is the child of the one before.
+    Return None unless each event that it reads is the child of the event on the line before.
     """
     found: list[Message] = []
-    wanted, line_bytes = None, _LINE_BYTES_GUESS
+    parent_id, line_bytes = None, _LINE_BYTES_GUESS
     for block in events.blocks_backwards():
         stop = len(block)
         while stop:
             size = stop if limit is None else min(stop, (limit - len(found)) * line_bytes)
             start = jsonl.block_start(block, stop, size)
             try:
-                run = _STRAIGHT.decode_lines(memoryview(block)[start:stop])
+                run = _LINEAR_EVENTS.decode_lines(memoryview(block)[start:stop])
             except jsontext.UNREADABLE:
                 return None
             for event in reversed(run):
-                if event.id != wanted and wanted is not None:
+                if event.id != parent_id and parent_id is not None:
                     return None
                 if event.type == "message" and event.message is not None:
                     found.append(event.message)
                 elif event.type in ("message", "session"):
                     return None
-                if (wanted := event.parent_id) is None:
+                if (parent_id := event.parent_id) is None:
                     return found[:limit]
             if limit is not None and len(found) >= limit:
                 return found[:limit]
             line_bytes, stop = (stop - start) // max(1, len(run)), start
-    return found if wanted is None else None
+    return found if parent_id is None else None

@@ -1,7 +1,7 @@
 """The OpenAI Agents SDK's items as transcript messages, and back.
 
-A message shows what its item says in the form that search, `sessions show` and a gateway's turn
-read. Unless that says it all, the item itself goes with it.
+A message holds its item's content in the form that search, `sessions show` and a gateway's turn
+read. If that form loses anything, the message also carries the item itself.
 """
 
 import json
@@ -20,35 +20,35 @@ from openclaw.sessions.passages import texts_of
 
 Item = dict[str, Any]
 
-# The item, or its JSON text; or true, if the message is the item with its one part renamed.
+# This field holds the item, its JSON text, or true if only the type of its one part was renamed.
 _ITEM = "agentsItem"
-_SPEAKERS = ("user", "assistant", "system", "developer")
-_TEXT_OF = dict.fromkeys(_SPEAKERS, "input_text") | {"assistant": "output_text"}
-_TEXTS = ("input_text", "output_text", "summary_text", "text", "refusal")
+_ROLES = ("user", "assistant", "system", "developer")
+_TEXT_TYPE_OF = dict.fromkeys(_ROLES, "input_text") | {"assistant": "output_text"}
+_TEXT_TYPES = ("input_text", "output_text", "summary_text", "text", "refusal")
 
 
 def encode_items(items: Sequence[Any]) -> list[Raw]:
     try:
         return encode_messages([_message_of(item) for item in items])
     except InvalidInputError:
-        return [_encode_odd(item) for item in items]
+        return [_encode_leniently(item) for item in items]
 
 
 def _message_of(item: Any) -> Message:
     if not isinstance(item, dict):
         raise InvalidInputError(f"an item is a dict, not a {type(item).__name__}")
     role, content = item.get("role"), item.get("content")
-    if role in _SPEAKERS and type(content) is str and len(item) == 2:
+    if role in _ROLES and type(content) is str and len(item) == 2:
         return item
-    if role in _SPEAKERS and type(content) is list and len(content) == 1 and _ITEM not in item:
+    if role in _ROLES and type(content) is list and len(content) == 1 and _ITEM not in item:
         part = content[0]
-        if type(part) is dict and part.get("type") == _TEXT_OF[role]:
+        if type(part) is dict and part.get("type") == _TEXT_TYPE_OF[role]:
             return {**item, "content": [{**part, "type": "text"}], _ITEM: True}
     return _readable(item) | {_ITEM: item}
 
 
-def _encode_odd(item: Any) -> Raw:
-    """Only Python's JSON has a form for NaN or half an emoji, so such an item is kept as text."""
+def _encode_leniently(item: Any) -> Raw:
+    """Only Python's JSON can write NaN or a lone surrogate, so such an item is stored as text."""
     message = _message_of(item)
     with suppress(InvalidInputError):
         return encode_messages([message])[0]
@@ -61,15 +61,15 @@ def _encode_odd(item: Any) -> Raw:
 
 
 def item_of(message: Message) -> Item | None:
-    """It uses the message up. Of one that the SDK did not write, it gives only what was said."""
+    """This may modify `message`. A message that the SDK did not write gives only role and text."""
     item = message.pop(_ITEM, None)
     if item is True:
-        message["content"][0]["type"] = _TEXT_OF[message["role"]]
+        message["content"][0]["type"] = _TEXT_TYPE_OF[message["role"]]
         return message
     if item is not None:
         return item if type(item) is dict else dict(json.loads(item))
     role, content = message.get("role"), message.get("content")
-    if role not in _SPEAKERS:
+    if role not in _ROLES:
         return None
     if type(content) is str:
         return message if len(message) == 2 else {"role": role, "content": content}
@@ -80,7 +80,7 @@ def item_of(message: Message) -> Item | None:
 
 def _readable(item: Item) -> Message:
     kind, role = item.get("type"), item.get("role")
-    if role in _SPEAKERS:
+    if role in _ROLES:
         return {"role": role, "content": _content(item.get("content"))}
     if kind == "function_call_output":
         call_id, output = str(item.get("call_id")), _content(item.get("output"))
@@ -102,7 +102,7 @@ def _content(parts: Any) -> list[dict[str, str]]:
 
 def _block(part: Any) -> dict[str, str]:
     kind = _kind(part)
-    if kind in _TEXTS:
+    if kind in _TEXT_TYPES:
         return {"type": "text", "text": str(part.get("text") or part.get("refusal") or "")}
     return {"type": str(kind)}
 
@@ -112,7 +112,7 @@ def _kind(part: Any) -> Any:
 
 
 def _arguments(text: Any) -> Any:
-    """A model may write anything there."""
+    """Parse a call's arguments, or keep them as text, since a model may write invalid JSON."""
     try:
         arguments = msgspec.json.decode(text)
     except (TypeError, *jsontext.UNREADABLE):

@@ -1,4 +1,4 @@
-"""`openclaw.open`, and what it gives."""
+"""`openclaw.open`, and the `Sessions` object that it returns."""
 
 import builtins
 import os
@@ -21,7 +21,7 @@ from openclaw.engine.inbound.senders import route_sender
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import CLIENT_CHANNEL
 from openclaw.errors import InvalidInputError, NotFoundError
-from openclaw.library.checking import check_count, check_text, check_whole, encode_messages
+from openclaw.library.checking import check_count, check_text, check_unicode, encode_messages
 from openclaw.library.connections import Connections, as_store_error, refuse_if_closed, warn
 from openclaw.library.recent import newest_messages
 from openclaw.library.types import Address, Message, SessionInfo
@@ -48,7 +48,7 @@ def open(state_dir: str | os.PathLike[str] | None = None) -> "Sessions":
         path = os.fspath(state_dir) if isinstance(state_dir, os.PathLike) else state_dir
         if not isinstance(path, str) or not path.strip() or "\0" in path:
             raise InvalidInputError(f"state_dir must be the path of a directory, not {path!r}")
-        # Another directory's config could name another store.
+        # Ignore a config path from the environment, since that config could name another store.
         env |= {"OPENCLAW_STATE_DIR": path, "OPENCLAW_CONFIG_PATH": ""}
     paths = Paths.find(env)
     if os.path.exists(paths.state) and not os.path.isdir(paths.state):
@@ -112,7 +112,7 @@ class Sessions:
             "text": "any",
         }
         for name, value in {"peer": peer, "sender": sender, "thread": thread}.items():
-            check_whole(name, value)
+            check_unicode(name, value)
         try:
             message = msgspec.convert(fields, bridge.InboundMessage)
             found = route_sender(self._rules, message, message.sender_id)
@@ -132,7 +132,7 @@ class Sessions:
         return session
 
     def _find_address(self, typed: str) -> Address:
-        check_whole("a session key", typed)
+        check_unicode("a session key", typed)
         key = stored_key(self._config.settings, typed)
         if not 0 < len(key) <= limits.KEY_CHARS_MAX:
             raise InvalidInputError(
@@ -185,10 +185,10 @@ class Sessions:
                 raise NotFoundError(f"{address.key} has no generation {generation}")
             return newest_messages(whole.earlier[-generation].events, limit)
 
-        return store.read_whole(address.key, earlier)
+        return store.read_with_generations(address.key, earlier)
 
     def get(self, session: Address | str) -> SessionInfo | None:
-        """Also of a session that age or the cap has moved into a pack."""
+        """Describe a session, even one that age or the cap has moved into a pack."""
         address = self.address(session)
         return self._store(address.agent_id).read(
             address.key, lambda head: SessionInfo.of(head, address.agent_id) if head else None
@@ -201,14 +201,11 @@ class Sessions:
         check_text("match", match)
         check_count("limit", 0 if limit is None else limit)
         location = self._store(agent).location
-        with (
-            as_store_error(),
-            opening.for_reading(location, warn) as opened,
-            opened.store.snapshot(),
-        ):
-            ids = None if match == "*" else KeyPattern(match).live_ids(opened.store)
-            rows = opened.store.rows(Query(ids=ids, without_flags=flags.HIDDEN), limit)
-            return [SessionInfo.of(row, split(row.key)[0] or location.agent_id) for row in rows]
+        with as_store_error(), opening.for_reading(location, warn) as opened:
+            with opened.store.snapshot():
+                ids = None if match == "*" else KeyPattern(match).live_ids(opened.store)
+                rows = opened.store.rows(Query(ids=ids, without_flags=flags.HIDDEN), limit)
+                return [SessionInfo.of(row, split(row.key)[0] or location.agent_id) for row in rows]
 
     def search(
         self,
@@ -229,12 +226,12 @@ class Sessions:
         address = None if session is None else self.address(session)
         keys = [address.key] if address else None
         terms = SearchTerms(phrases_of(query))
-        asked = searching.SearchRequest(terms, limit, lambda row: not keys or row.key in keys, keys)
+        search = searching.SearchRequest(terms, limit, lambda r: not keys or r.key in keys, keys)
         location = self._store(address.agent_id if address else agent).location
         with as_store_error(), opening.with_transcripts(location, warn) as store:
             if store.search.is_behind():
                 self._run(jobs.IndexJob(location), type(None), partial(indexing.catch_up, store))
-            return searching.search(store, asked).results
+            return searching.search(store, search).results
 
     def reset(self, session: Address | str) -> str:
         """Start a conversation anew, and give its new id. The old one stays as a generation."""
@@ -262,11 +259,9 @@ class Sessions:
         options = cleanup.Options(clock.now_ms(), bool(enforce))
         if not dry_run:
             return self._run(jobs.CleanupJob(location, options), cleanup.Summary)
-        with (
-            as_store_error(),
-            cleanup.preview(location, self._config.settings, options, warn) as seen,
-        ):
-            return seen[0]
+        settings = self._config.settings
+        with as_store_error(), cleanup.preview(location, settings, options, warn) as preview:
+            return preview[0]
 
     def restore(self, session: Address | str) -> Restored:
         """Bring a session back from its pack. If its key is live, it becomes a generation there."""

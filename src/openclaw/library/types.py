@@ -23,7 +23,7 @@ class Address(Struct, frozen=True):
 class SessionInfo(Struct, frozen=True):
     key: str
     agent_id: str
-    session_id: str  # a reset gives a new one
+    session_id: str  # A reset gives the session a new id.
     updated_at: int  # epoch milliseconds
     kind: str  # as in `openclaw sessions`
     label: str | None
