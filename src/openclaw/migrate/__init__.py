@@ -1,1 +1,1 @@
-"""The stores that Node releases wrote: reading, importing and writing them again."""
+"""Reads and imports the stores that Node releases wrote, and repairs or undoes an import."""

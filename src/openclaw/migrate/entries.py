@@ -1,7 +1,7 @@
-"""An entry of Node's, made fit for our store."""
+"""Converts Node's session entries into sessions of our store."""
 
 from openclaw import clock, limits
-from openclaw.clock import read_time
+from openclaw.clock import SECONDS_BELOW, read_time
 from openclaw.migrate.findings import Findings
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import Entry
@@ -14,10 +14,7 @@ def to_session(
     key: str, stored: StoredEntry, entry: Entry, now: int, findings: Findings
 ) -> Session:
     updated_at = entry.updated_at
-    if (
-        not isinstance(updated_at, int)
-        or not clock.SECONDS_BELOW <= updated_at <= limits.TIME_MS_MAX
-    ):
+    if not (isinstance(updated_at, int) and SECONDS_BELOW <= updated_at <= limits.TIME_MS_MAX):
         updated_at = read_time(entry.updated_at)
         if updated_at is None:
             updated_at = read_time(entry.session_started_at) or now
@@ -30,15 +27,12 @@ def to_session(
 
 
 def complete_times(session: Session, entry: Entry) -> None:
-    """Resets need to know when a session started and when someone last wrote."""
+    """Fill in a missing start time and last interaction time, which the reset rules need."""
     if entry.session_started_at is not None and entry.last_interaction_at is not None:
         return
-    started = entry.session_started_at or _header_time(session.current)
-    if started:
-        times = {
-            "sessionStartedAt": started,
-            "lastInteractionAt": entry.last_interaction_at or started,
-        }
+    if started := entry.session_started_at or _header_time(session.current):
+        last_interaction = entry.last_interaction_at or started
+        times = {"sessionStartedAt": started, "lastInteractionAt": last_interaction}
         session.entry.narrow = jsontext.patch(session.entry.narrow, times)
 
 
@@ -54,6 +48,5 @@ def bare_session(key: str, transcript: Transcript, updated_at: int) -> Session:
     """A session for a transcript whose entry is gone."""
     fields = {"sessionId": transcript.session_id, "updatedAt": updated_at}
     stored = StoredEntry(jsontext.patch(b"{}", fields))
-    return Session(
-        key, updated_at, stored.flags(key, Entry(transcript.session_id)), stored, transcript
-    )
+    flags = stored.flags(key, Entry(transcript.session_id))
+    return Session(key, updated_at, flags, stored, transcript)

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from openclaw.errors import StoreError
 
-# Nothing that was whole is affected, so the exit status stays 0.
+# These codes mean that no intact data was lost, so the exit status stays 0.
 NOTICES = frozenset(
     {
         "transcript_torn",
@@ -17,7 +17,7 @@ NOTICES = frozenset(
         "sqlite_recovered",
     }
 )
-# The sources stay where they are, so that another run can finish the job.
+# After one of these the sources are not moved, so that another run can finish the job.
 BLOCKING = frozenset(
     {
         "store_unreadable",
@@ -45,7 +45,7 @@ class Issue(Struct, frozen=True, rename="camel", omit_defaults=True):
 
 class Findings:
     def __init__(self) -> None:
-        self._found: dict[Issue, None] = {}  # a stream that is read twice finds the same twice
+        self._found: dict[Issue, None] = {}  # an ordered set, since a stream may be read twice
 
     def add(self, code: str, message: str, key: str | None = None) -> None:
         self._found[Issue(code, message, key)] = None
@@ -64,7 +64,7 @@ class Findings:
 
 
 class SourceError(StoreError):
-    """A source has no safe reading."""
+    """A source cannot be read safely."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)

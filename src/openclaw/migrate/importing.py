@@ -1,4 +1,4 @@
-"""Takes Node's stores into ours: read, store, read back, and only then move the sources."""
+"""Imports Node's stores: read, store, read back, and only then move the sources."""
 
 import os
 import shutil
@@ -31,10 +31,11 @@ from openclaw.store.packs.format import Packed
 from openclaw.store.transcript_merge import covers
 from openclaw.store.types import Query, Session
 
-# Stores shrink to about a third. Running out later is safe too, only slower to find out.
+# An import shrinks a store to about a third. The space check may be optimistic, because a disk
+# that fills up later is safe too.
 _SHRINKS_BY = 4
 _LEAN_SESSION_BYTES = 2 * limits.KIB
-# A mark does not tell of trajectories, so a session that lost one is read again while it is live.
+# Marks ignore trajectories, so a live session whose trajectory was unreadable is imported again.
 _INCOMPLETE = "trajectory_unreadable"
 
 
@@ -47,7 +48,7 @@ class ImportRun(Struct):
 
 
 def import_store(origin: Location, target: Location, run: ImportRun) -> StoreReport:
-    """With two locations this is a copy, and the origin stays untouched."""
+    """If `origin` and `target` differ, the import is a copy and the origin stays untouched."""
     with reporting(target) as (report, findings), ExitStack() as stack:
         report.store_path = origin.index
         if os.path.isdir(target.directory):
@@ -61,7 +62,7 @@ def import_store(origin: Location, target: Location, run: ImportRun) -> StoreRep
                 stack.enter_context(files.locked(target.directory))
             if not target.is_in_files:
                 stack.enter_context(locked(target))
-            job.take(sources)
+            job.import_sources(sources)
     return report
 
 
@@ -86,19 +87,19 @@ class _Import:
             self._report.is_target = True
             self._move(run, None)
 
-    def take(self, sources: Sequence[ImportSource]) -> None:
+    def import_sources(self, sources: Sequence[ImportSource]) -> None:
         databases = locate(self._target)
         if databases.exists:
             with open_at(self._target) as store:
-                sources = [each for each in sources if not store.has_mark(self._state_of(each))]
+                sources = [each for each in sources if not store.has_mark(_state_mark(each))]
         if not sources:
             return
         self._report.is_target, self._report.sqlite_path = True, databases.ours
         size = sum(source.size_bytes() for source in sources)
         self._check_space(size)
         self._run.announce(self._target, size)
-        # A transcript file can change while its index does not, so only a database has a state.
-        states = [self._state_of(each) for each in sources if not isinstance(each, LegacySource)]
+        # A transcript file can change while its index does not, so only a database is marked.
+        states = [_state_mark(each) for each in sources if not isinstance(each, LegacySource)]
         with (open_at if databases.exists else create_at)(self._target) as store:
             store.size_cache_for(size // _LEAN_SESSION_BYTES)
             self._store_sessions(sources, store)
@@ -116,11 +117,11 @@ class _Import:
                     self._marks += _mark(_INCOMPLETE, issue.session_key)
             if not self._findings.blocked:
                 marks = bytes(self._marks)
-                taken = (marks[start : start + 16] for start in range(0, len(marks), 16))
-                store.add_marks(chain(taken, [self._run.run_id.encode()]))
+                each_mark = (marks[start : start + 16] for start in range(0, len(marks), 16))
+                store.add_marks(chain(each_mark, [self._run.run_id.encode()]))
         for source in sources:
             if isinstance(source, LegacySource) and not self._findings.blocked:
-                self._put_aside(source)
+                self._archive_files(source)
 
     def _check_space(self, source_bytes: int) -> None:
         free, needed = shutil.disk_usage(self._target.directory).free, source_bytes // _SHRINKS_BY
@@ -130,16 +131,9 @@ class _Import:
                 f"{free >> 20} MiB are free: free some space, or import elsewhere with --from"
             )
 
-    def _stays(self, source: ImportSource) -> bool:
-        """A source that will be met again must not bring back what was since deleted here."""
-        return self._is_copy or not isinstance(source, LegacySource)
-
-    def _state_of(self, source: ImportSource) -> bytes:
-        paths = filter(files.size_of, (source.path, source.path + "-wal"))
-        return _mark(*((each.st_size, each.st_mtime_ns) for each in map(os.stat, paths)))
-
     def _is_new(self, source: ImportSource, session: Session, store: Store) -> bool:
-        if not self._stays(source):
+        """A source that stays in place is read again, and must not bring back deleted sessions."""
+        if isinstance(source, LegacySource) and not self._is_copy:
             return True
         sizes = [(each.session_id, each.events.count()) for each in session.transcripts]
         updated_at = None if session.updated_at == source.now else session.updated_at
@@ -180,10 +174,8 @@ class _Import:
                     self._report.packed_transcripts += 1
                     yield packed
 
-    def _put_aside(self, source: LegacySource) -> None:
-        self._report.unreferenced_jsonl_files = [
-            f"{self._origin.directory}/{name}" for name in source.orphan_transcripts()
-        ]
+    def _archive_files(self, source: LegacySource) -> None:
+        self._report.unreferenced_jsonl_files = source.orphan_transcripts()
         if self._is_copy:
             copy_prompts(self._origin, self._target)
             return
@@ -204,18 +196,21 @@ class _Import:
             elif self._run.lists_files:
                 report.archived_transcript_files.append(f"{run}/{name}")
 
-        changed = import_archive.finish(
-            self._target, run, moved, source.used_files if source else ()
-        )
-        report.unreferenced_jsonl_files = list(
-            filter(os.path.lexists, report.unreferenced_jsonl_files)
-        )
+        used = source.used_files if source else ()
+        changed = import_archive.finish(self._target, run, moved, used)
+        remaining = filter(os.path.lexists, report.unreferenced_jsonl_files)
+        report.unreferenced_jsonl_files = list(remaining)
         if changed and source:
             self._findings.add(
                 "store_changed",
                 f"files in {self._target.directory} changed during the import, and stay there: "
                 "stop the Node gateway and import again",
             )
+
+
+def _state_mark(source: ImportSource) -> bytes:
+    paths = filter(files.size_of, (source.path, source.path + "-wal"))
+    return _mark(*((each.st_size, each.st_mtime_ns) for each in map(os.stat, paths)))
 
 
 def _mark(*facts: object) -> bytes:

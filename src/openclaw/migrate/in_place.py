@@ -19,9 +19,9 @@ from openclaw.store.types import Session, Transcript
 def view(
     location: Location, databases: Databases, findings: Findings, *, probe_messages: bool = False
 ) -> Iterator[tuple[Store, bool]]:
-    """Its rows in a scratch store, and whether there is a source at all.
+    """Yield a scratch store with Node's entries, and whether any source exists.
 
-    With `probe_messages`, each has enough of its transcript to tell if it has a message.
+    With `probe_messages`, each session has enough of its transcript to tell if it has a message.
     """
     with open_sources(location, databases, findings) as sources:
         with scratch_store(sources[-1].path if sources else databases.ours, location) as store:
@@ -45,7 +45,7 @@ def _up_to_a_message(events: Stream) -> Stream:
 
 @contextmanager
 def whole_view(location: Location, databases: Databases, findings: Findings) -> Iterator[Store]:
-    """All its sessions in a scratch store, as an import would leave them."""
+    """Yield a scratch store with Node's whole sessions, as an import would leave them."""
     with open_sources(location, databases, findings, lambda _: None) as sources:
         with scratch_store(databases.ours, location) as store:
             merger = SessionMerger(store)
@@ -61,7 +61,7 @@ def whole_view(location: Location, databases: Databases, findings: Findings) -> 
 def find(
     location: Location, databases: Databases, findings: Findings, keys: Sequence[str]
 ) -> Iterator[Session | None]:
-    """The session of the first of the keys that has one."""
+    """Yield the session of the first key that exists."""
     with open_sources(location, databases, findings) as sources:
         found: dict[str, Session] = {}
         for source in sources:

@@ -25,7 +25,7 @@ _RECOVER = "run `openclaw doctor --session-sqlite recover`"
 
 
 @contextmanager
-def _both_sides(
+def _open_both(
     origin: Location, target: Location, report: StoreReport, findings: Findings, *, thoroughly: bool
 ) -> Iterator[tuple[list[ImportSource], Store | None]]:
     with ExitStack() as stack:
@@ -42,7 +42,7 @@ def _both_sides(
 
 
 def _check_for_losses(location: Location, findings: Findings, *, thoroughly: bool) -> None:
-    # Taking the lock would make the directory.
+    # A missing directory is not locked, because locking would create it.
     with files.locked(location.directory) if os.path.isdir(location.directory) else nullcontext():
         if problem := lost_database(location):
             findings.add("sqlite_lost", f"{problem}: restore a backup, or {_RECOVER}")
@@ -54,7 +54,7 @@ def _check_for_losses(location: Location, findings: Findings, *, thoroughly: boo
 
 def inspect(origin: Location, target: Location) -> StoreReport:
     with reporting(target) as (report, findings):
-        with _both_sides(origin, target, report, findings, thoroughly=True) as (sources, store):
+        with _open_both(origin, target, report, findings, thoroughly=True) as (sources, store):
             report.legacy_entries = sum(1 for source in sources for _ in source.entries())
             if store:
                 report.is_target = True
@@ -81,7 +81,7 @@ def validate(origin: Location, target: Location) -> StoreReport:
 
 def _read_all(origin: Location, target: Location, *, compare: bool) -> StoreReport:
     with reporting(target) as (report, findings):
-        with _both_sides(origin, target, report, findings, thoroughly=compare) as (sources, store):
+        with _open_both(origin, target, report, findings, thoroughly=compare) as (sources, store):
             for source in sources:
                 for incoming in source.entries():
                     session = incoming.session
@@ -92,8 +92,7 @@ def _read_all(origin: Location, target: Location, *, compare: bool) -> StoreRepo
                         report.validated_entries += 1
                         report.validated_transcript_events += events
                 if isinstance(source, LegacySource):
-                    orphans = source.orphan_transcripts()
-                    report.unreferenced_jsonl_files = [f"{origin.directory}/{n}" for n in orphans]
+                    report.unreferenced_jsonl_files = source.orphan_transcripts()
     return report
 
 

@@ -1,4 +1,4 @@
-"""Event lines from outside, checked and salvaged as they are read."""
+"""Streams of the event lines that Node wrote, checked and salvaged as they are read."""
 
 import io
 import mmap
@@ -11,7 +11,7 @@ from openclaw import limits
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.salvage import Salvage
 from openclaw.migrate.source import Advance
-from openclaw.store.chunks import Chunk, Stream, zstd
+from openclaw.store.chunks import Chunk, Stream, compress, zstd
 
 UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
 
@@ -25,18 +25,17 @@ class SalvagedStream(Stream):
         self._count: int | None = None
 
     def chunks(self) -> Iterator[Chunk]:
-        salvage, count = Salvage(), 0
-        for chunk in salvage.chunks(self._raw_blocks()):
-            count += chunk.events
-            yield chunk
-        self._count = count
-        salvage.report(*self._report)
+        for block, events, messages in self._clean_blocks():
+            yield Chunk(compress(block), events, messages, len(block))
 
     def blocks(self) -> Iterator[bytes]:
+        return (block for block, _, _ in self._clean_blocks())
+
+    def _clean_blocks(self) -> Iterator[tuple[bytes, int, int]]:
         salvage, count = Salvage(), 0
-        for block, events, _ in salvage.clean(self._raw_blocks()):
+        for block, events, messages in salvage.clean(self._raw_blocks()):
             count += events
-            yield block
+            yield block, events, messages
         self._count = count
         salvage.report(*self._report)
 
@@ -95,7 +94,7 @@ def file_blocks(path: str, advance: Advance | None = None) -> Iterator[bytes]:
 
 
 def compressed_blocks(file: IO[bytes]) -> Iterator[bytes]:
-    # Line by line, so that all before a damaged part is given before the error.
+    # Reading by line lets the caller get every line before the damage, and then the error.
     with zstd.open(file) as lines:
         pending = bytearray()
         try:

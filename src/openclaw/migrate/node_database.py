@@ -1,4 +1,4 @@
-"""The SQLite file of 2026.7.2 and later. It also holds Node's credentials, so it is only read."""
+"""Reads the SQLite file of Node 2026.7.2 and later. It has credentials, so it is never changed."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
@@ -18,12 +18,8 @@ from openclaw.config.paths import Location
 from openclaw.migrate.entries import bare_session, complete_times, to_session
 from openclaw.migrate.findings import Findings, SourceError
 from openclaw.migrate.legacy import file_names
-from openclaw.migrate.legacy.leftovers import (
-    ARCHIVE_REASONS,
-    has_directory_alone,
-    is_readable_file,
-    read_leftover,
-)
+from openclaw.migrate.legacy.leftovers import ARCHIVE_REASONS, has_directory_alone, read_leftover
+from openclaw.migrate.legacy.named_files import is_readable_file
 from openclaw.migrate.line_streams import SalvagedStream, compressed_blocks, file_blocks
 from openclaw.migrate.source import Advance
 from openclaw.sessions import jsontext
@@ -56,9 +52,9 @@ _COLD_LINE = msgspec.json.Decoder(_ColdLine)
 def open_node_database(
     path: str, location: Location, findings: Findings, advance: Advance | None = None
 ) -> Iterator["NodeDatabase | None"]:
-    """None if the file is Node's, but from before Node kept sessions in it."""
-    with _explained(path), closing(connect_untouched(path)) as db:
-        db.execute("BEGIN")  # one state, even while Node writes
+    """Yield None for a file from before Node kept sessions in its database."""
+    with _as_source_error(path), closing(connect_untouched(path)) as db:
+        db.execute("BEGIN")  # All reads see one snapshot, even while Node writes.
         tables = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
         version = db.pragma("user_version")
         if "schema_meta" not in tables:
@@ -80,7 +76,7 @@ def open_node_database(
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
+def _as_source_error(path: str) -> Iterator[None]:
     try:
         yield
     except apsw.Error as error:
@@ -110,8 +106,8 @@ class NodeDatabase:
         return files.size_of(self.path) + files.size_of(self.path + "-wal")
 
     def _rows(self, table: str, query: str, *arguments: Any) -> Iterator[Any]:
-        # Explained here, or a failure would be laid at the door of the store that is written to.
-        with _explained(self.path):
+        # The error is converted here, or it would be blamed on the store that is being written.
+        with _as_source_error(self.path):
             if table in self._tables:
                 yield from self._db.execute(query.replace("{}", table), arguments)
 
@@ -188,7 +184,7 @@ class NodeDatabase:
     def _cold_events(self, key: str, session_id: str) -> Iterator[bytes]:
         query = "SELECT archive_name, event_count, archive_blob FROM {} WHERE session_id = ?"
         archives = list(self._rows("session_transcript_cold_archives", query, session_id))
-        for name, promised, blob in archives:
+        for name, expected, blob in archives:
             path, count = f"{self._location.directory}/cold/{file_names.base_name(name)}", 0
             if blob is None and not is_readable_file(path, self._location):
                 problem = f"its cold archive {path} is missing: put it back and import again"
@@ -199,19 +195,16 @@ class NodeDatabase:
                     if event := _cold_event(line):
                         count += 1
                         yield event + b"\n"
-            if count != promised:
-                problem = f"its cold archive {name} has {count} of {promised} events"
+            if count != expected:
+                problem = f"its cold archive {name} has {count} of {expected} events"
                 self.findings.add("transcript_malformed", problem, key)
 
     def _pending_events(self, key: str, session_id: str) -> Iterator[bytes]:
         query = """SELECT input_id, accepted_at, state, CAST(message_json AS BLOB) FROM {}
             WHERE session_id = ? AND consumed_event_id IS NULL ORDER BY seq"""
         for input_id, at, state, message in self._rows("session_pending_inputs", query, session_id):
-            event = {
-                "type": "message",
-                "id": input_id,
-                "timestamp": clock.to_iso(read_time(at) or 0),
-            }
+            timestamp = clock.to_iso(read_time(at) or 0)
+            event = {"type": "message", "id": input_id, "timestamp": timestamp}
             if state == "cancelled":
                 event["appendMode"] = "side"  # kept, but no part of the conversation
             note = f"the message {input_id}, accepted but never answered, is in its transcript"
@@ -239,9 +232,8 @@ class NodeDatabase:
         in_database = set()
         query = """SELECT session_key, session_id, reason, created_at, archive_name, encoding,
             archive_blob FROM {}"""
-        for spelling, session_id, reason, created_at, name, encoding, blob in self._rows(
-            "session_transcript_archives", query
-        ):
+        archives = self._rows("session_transcript_archives", query)
+        for spelling, session_id, reason, created_at, name, encoding, blob in archives:
             in_database.add(name)
             key, at = normalize(spelling), read_time(created_at) or 0
             events = SalvagedStream(partial(_blob_blocks, blob, encoding), self.findings, name, key)

@@ -1,4 +1,4 @@
-"""The rest of a Node state directory: its running gateway, and what an import leaves behind."""
+"""Finds a running Node gateway, and the parts of Node's state that an import leaves behind."""
 
 import os
 from contextlib import suppress
@@ -23,7 +23,7 @@ _NOT_IMPORTED = {
 
 
 class NodeGateway(Struct, rename="camel"):
-    """Its lock file."""
+    """The contents of a Node gateway's lock file."""
 
     pid: int
     role: str = "gateway"
@@ -39,7 +39,7 @@ def running_gateway(paths: Paths) -> NodeGateway | None:
     for path in (f"{temporary}/{folder}/{name}", f"{paths.state}/tmp/{folder}/gateway.state.lock"):
         with suppress(OSError, ValueError), open(path, "rb") as file:
             lock = msgspec.json.decode(file.read(), type=NodeGateway)
-            # A copy of a state directory holds a copy of the lock.
+            # A copied state directory has a copy of the lock, which must not count.
             state = os.path.realpath(paths.state)
             is_here = os.path.realpath(lock.state_dir or state) == state
             if is_here and lock.role == "gateway" and _is_alive(lock):
@@ -48,7 +48,7 @@ def running_gateway(paths: Paths) -> NodeGateway | None:
 
 
 def refuse_while_gateway_runs(paths: Paths) -> None:
-    """Node would go on writing to files that have been read, or moved."""
+    """A running Node gateway would keep writing to files that were already read or moved."""
     if gateway := running_gateway(paths):
         raise StoreError(
             f"a Node gateway (process {gateway.pid}) runs on {paths.state}: stop it first"
@@ -59,7 +59,7 @@ def _is_alive(lock: NodeGateway) -> bool:
     if lock.start_time is None or not os.path.isdir("/proc/self"):
         os.kill(lock.pid, 0)
         return lock.pid > 0
-    # Process ids come round again, in containers at once.
+    # Process ids are reused, in containers immediately, so the start time must match too.
     with open(f"/proc/{lock.pid}/stat") as status:
         return int(status.read().rpartition(")")[2].split()[19]) == lock.start_time
 

@@ -1,4 +1,4 @@
-"""The stores of a state directory that `--from` names. Its config may tell of where it once was."""
+"""Finds the stores in a `--from` directory, whose config may have paths from before a move."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _IN_A_STATE_DIRECTORY = r".*/\.openclaw(?:-[^/]+)?(/.+)"
 
 
 class _Outside(Location, frozen=True):
-    """It is never read: it may be in use, or have nothing to do with the copy."""
+    """A store outside the `--from` directory. It may be in use or unrelated, so it is not read."""
 
 
 def stores(state: str, configured: Sequence[Location]) -> list[Location]:
@@ -38,7 +38,7 @@ def _find(state: str, location: Location) -> Location | None:
 
 
 def refusal(origin: Location, target: Location) -> StoreReport | None:
-    """The report on a store that `--from` does not reach."""
+    """The report on a store outside the `--from` directory, or None for any other store."""
     if not isinstance(origin, _Outside):
         return None
     with reporting(target) as (report, findings):

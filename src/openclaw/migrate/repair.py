@@ -11,6 +11,7 @@ from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import import_archive
 from openclaw.migrate.losses import lost_database
 from openclaw.migrate.report import StoreReport, reporting
+from openclaw.migrate.verification import count_lines
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
 from openclaw.store.merging import IncomingSession, SessionMerger
@@ -57,8 +58,8 @@ def roll_back(location: Location) -> StoreReport:
 def recover(location: Location) -> StoreReport:
     """Undo the moves of an interrupted import, and replace what is corrupt or lost."""
     with reporting(location) as (report, findings):
-        homes = (location.directory, location.database, location.side_database)
-        if not any(map(os.path.exists, (*homes, location.import_archive))):
+        paths = (location.directory, location.database, location.side_database)
+        if not any(map(os.path.exists, (*paths, location.import_archive))):
             return report
         with files.locked(location.directory):
             if corrupt := _corrupt_database(location):
@@ -70,9 +71,8 @@ def recover(location: Location) -> StoreReport:
                     _mend_packs(store, findings)
                     report.sqlite_entries = store.count(Query())
             needs_originals = corrupt or findings.issues
-            runs = (import_archive.runs if needs_originals else import_archive.unfinished_runs)(
-                location
-            )
+            list_runs = import_archive.runs if needs_originals else import_archive.unfinished_runs
+            runs = list_runs(location)
             report.is_target = bool(runs or findings.notices)
             for run in runs:
                 report.restored_files += import_archive.move_back(location, run, findings)
@@ -92,11 +92,10 @@ def _corrupt_database(location: Location) -> str | None:
                 return path
             for ids in batched(store.columns().ids):
                 for session in store.sessions(ids):
-                    session.entry.whole()
-                    for transcript in session.transcripts:
-                        events = transcript.events
-                        if sum(block.count(b"\n") for block in events.blocks()) != events.count():
-                            return path
+                    session.entry.whole()  # raises if a field is corrupt
+                    streams = (transcript.events for transcript in session.transcripts)
+                    if any(count_lines(events) != events.count() for events in streams):
+                        return path
     except CorruptStoreError:
         return path
     return None

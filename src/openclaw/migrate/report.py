@@ -1,4 +1,4 @@
-"""What `doctor --session-sqlite` says of one store."""
+"""What `doctor --session-sqlite` reports about one store."""
 
 import os
 from collections.abc import Iterator
@@ -66,8 +66,7 @@ def reporting(location: Location) -> Iterator[tuple[StoreReport, Findings]]:
     except StoreError as error:
         findings.add("sqlite_read_failed", str(error))
     except OSError as error:
-        findings.add(
-            "store_unreadable", f"{error.filename or location.directory}: {error.strerror}"
-        )
+        path = error.filename or location.directory
+        findings.add("store_unreadable", f"{path}: {error.strerror}")
     report.issues, report.notices = findings.issues, findings.notices
     report.is_target = report.is_target or bool(report.issues)

@@ -1,4 +1,4 @@
-"""Keys with `incognito-` in them now mean "never stored", so old sessions get another name."""
+"""Renames imported sessions whose key has `incognito-`, which here means "never stored"."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from openclaw.store.types import Session
 
 
 def usual_name(key: str) -> str:
-    """The name that a reserved key gets if that is free."""
+    """The name that a reserved key gets, unless another session has that name."""
     head, _, tail = key.rpartition(":")
     return f"{head}:legacy-{tail}"
 
@@ -23,7 +23,7 @@ def may_become(key: str, name: str) -> bool:
 
 
 def rename(sessions: Sequence[Session], store: Store, findings: Findings) -> None:
-    """Give each a key that the store has free, or has for this very session."""
+    """Give each session a key that is unused, or that the store already has for that session."""
     names: dict[str, str] = {}
     for session in sessions:
         keys = (usual_name(session.key) + (f"-{n}" if n else "") for n in count())

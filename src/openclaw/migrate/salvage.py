@@ -10,13 +10,12 @@ from _fastcore import jsonl, members
 from openclaw.migrate.findings import Findings
 from openclaw.sessions import jsontext
 from openclaw.sessions.events import TREE_TYPES, count_events, parse_event
-from openclaw.store.chunks import Chunk, compress
 
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _OBJECT_START = re.compile(rb'\{\s*"')
 _COMMENT = re.compile(rb'(#|//)[^"}]*')
 _PUNCTUATION = b" \t\r\n,[]"
-# Objects nest, so searching damaged text reads it more than once; this many times at most.
+# Objects nest, so a search reads damaged text more than once. This limits how often.
 _SEARCH_PASSES_MAX = 64
 _LINES_NAMED_MAX = 10
 
@@ -31,10 +30,6 @@ class Salvage:
         self._recoded: list[int] = []
         self._torn = False
         self._repeats = 0
-
-    def chunks(self, blocks: Iterable[bytes]) -> Iterator[Chunk]:
-        for block, events, messages in self.clean(blocks):
-            yield Chunk(compress(block), events, messages, len(block))
 
     def clean(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int]]:
         """Blocks of sound lines, each with its count of events and of messages."""
@@ -88,10 +83,10 @@ class Salvage:
         return text
 
     def _search(self, lines: list[bytes], first_line: int) -> Iterator[bytes]:
-        """Whole events inside lines that are not events: after a tear, a gap or reformatting."""
+        """Find whole events in invalid lines, as left by a torn write, a gap or reformatting."""
         text = b"\n".join(lines)
         budget = _SEARCH_PASSES_MAX * len(text)
-        position = taken_to = 0
+        position = consumed = 0
         lost = False
         while budget > 0 and (match := _OBJECT_START.search(text, position)):
             start = match.start()
@@ -99,11 +94,11 @@ class Salvage:
             budget -= (stop if stop > 0 else len(text)) - start
             position = start + 1
             if stop > 0 and not _is_field_value(text, start, stop) and _is_event(text[start:stop]):
-                lost = lost or bool(text[taken_to:start].strip(_PUNCTUATION))
-                position = taken_to = stop
+                lost = lost or bool(text[consumed:start].strip(_PUNCTUATION))
+                position = consumed = stop
                 event = text[start:stop]
                 yield members.minify(event) if b"\n" in event else event
-        if lost or text[taken_to:].strip(_PUNCTUATION) or (lines and not taken_to):
+        if lost or text[consumed:].strip(_PUNCTUATION) or (lines and not consumed):
             self._damaged += range(first_line, first_line + len(lines))
 
     def report(self, findings: Findings, name: str, key: str | None) -> None:
@@ -111,9 +106,8 @@ class Salvage:
             problem = f"{name}: damaged text at {_numbered(self._damaged)} was skipped"
             findings.add("transcript_malformed", problem, key)
         if self._recoded:
-            problem = (
-                f"{name}: bytes that are not UTF-8 at {_numbered(self._recoded)} became U+FFFD"
-            )
+            lines = _numbered(self._recoded)
+            problem = f"{name}: bytes that are not UTF-8 at {lines} became U+FFFD"
             findings.add("transcript_malformed", problem, key)
         if self._torn:
             findings.add("transcript_torn", f"{name}: its last line is cut short", key)
@@ -124,7 +118,8 @@ class Salvage:
 
 def _numbered(lines: list[int]) -> str:
     more = f" and {len(lines) - _LINES_NAMED_MAX} more" if len(lines) > _LINES_NAMED_MAX else ""
-    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_LINES_NAMED_MAX]))}{more}"
+    noun = "lines" if len(lines) > 1 else "line"
+    return f"{noun} {', '.join(map(str, lines[:_LINES_NAMED_MAX]))}{more}"
 
 
 def _is_object(line: bytes) -> bool:
@@ -141,7 +136,7 @@ def _is_field_value(text: bytes, start: int, stop: int) -> bool:
 
 
 def _is_event(text: bytes) -> bool:
-    """Stricter than for a whole line, as the parts of a damaged event are objects too."""
+    """This test is stricter than `_is_object`, because parts of a damaged event are objects too."""
     try:
         fields = jsontext.decode(_FIELDS, text)
     except jsontext.UNREADABLE:

@@ -12,18 +12,18 @@ Advance = Callable[[int], None]
 
 
 class ImportSource(Protocol):
-    """Never changes a byte of what it reads."""
+    """A source never changes what it reads."""
 
     path: str
     findings: Findings
-    now: int  # the time of entries that have none
+    now: int  # the time given to entries that have none
 
     def size_bytes(self) -> int: ...
     def entries(self) -> Iterator[IncomingSession]:
         """Every session, with empty transcripts."""
 
     def attach(self, session: Session) -> None:
-        """Give one of `entries` its transcripts, and the times that follow from them."""
+        """Add its transcripts to a session from `entries`, and fill in times from them."""
 
     def leftovers(self) -> Iterator[Packed]:
-        """Transcripts that no entry names. Known once all entries have been attached."""
+        """Transcripts that no entry names. Call this after attaching every entry."""

@@ -18,22 +18,22 @@ from openclaw.store.locating import Databases
 def open_sources(
     location: Location, databases: Databases, findings: Findings, advance: Advance | None = None
 ) -> Iterator[list[ImportSource]]:
-    """Node's database, then a legacy store. `advance` is for a caller that will read everything."""
+    """Open Node's database, then a legacy store. Pass `advance` only to read everything."""
     with ExitStack() as stack:
         sources: list[ImportSource] = []
         if databases.foreign:
             opened = open_node_database(databases.foreign, location, findings, advance)
             if database := stack.enter_context(opened):
                 sources.append(database)
-        # Without its index a directory is only a store if nothing else has taken its place.
+        # A directory without an index counts as a store only if no database has replaced it.
         is_vacant = not sources and not databases.exists
         if os.path.exists(location.index) or (is_vacant and _has_remains(location, bool(advance))):
             sources.append(LegacySource(location, findings, advance))
         yield sources
 
 
-def _has_remains(location: Location, transcripts_count: bool) -> bool:
+def _has_remains(location: Location, accept_transcripts: bool) -> bool:
     if index_copies(location):
         return True
     names = (entry.name for entry in files.scan(location.directory))
-    return transcripts_count and location.standard and any(map(file_names.is_session_file, names))
+    return accept_transcripts and location.standard and any(map(file_names.is_session_file, names))

@@ -1,7 +1,6 @@
 """Reads back what an import stored, before any source is moved."""
 
 from array import array
-from collections.abc import Iterable
 
 from openclaw import limits
 from openclaw.migrate.findings import Findings
@@ -11,7 +10,7 @@ from openclaw.store.types import Session
 
 
 class Verifier:
-    """Keeps two numbers a session, so that a million of them fit."""
+    """Keeps only two numbers per session, so that a million sessions fit in memory."""
 
     def __init__(self) -> None:
         self._ids = array("q")
@@ -24,7 +23,7 @@ class Verifier:
     def verify(self, store: Store, findings: Findings) -> None:
         """Every chunk is decompressed, which also checks its checksum."""
         done = bytearray(max(self._ids, default=0) + 1)
-        # From the end: of several writes to one row, the last counts.
+        # The loop runs backwards, because only the last write to a row can be read back.
         for stop in range(len(self._ids), 0, -limits.BATCH_ROWS_MAX):
             part = slice(max(0, stop - limits.BATCH_ROWS_MAX), stop)
             batch = zip(self._ids[part], self._expected[part], strict=True)
@@ -32,7 +31,7 @@ class Verifier:
             with store.snapshot():
                 for session in store.sessions(list(expected)):
                     done[session.id] = True
-                    counts = [_count_lines(each.blocks()) for each in _streams(session)]
+                    counts = [count_lines(each) for each in _streams(session)]
                     if _fingerprint(session, counts) != expected.pop(session.id):
                         problem = "does not read back as it was written"
                         findings.add("sqlite_entry_mismatch", problem, session.key)
@@ -44,8 +43,9 @@ def _streams(session: Session) -> list[Stream]:
     return [stream for each in session.transcripts for stream in (each.events, each.trajectory)]
 
 
-def _count_lines(blocks: Iterable[bytes]) -> int:
-    return sum([block.count(b"\n") for block in blocks])
+def count_lines(stream: Stream) -> int:
+    """Count by reading the data, where `Stream.count` may return a stored number."""
+    return sum([block.count(b"\n") for block in stream.blocks()])
 
 
 def _fingerprint(session: Session, counts: list[int]) -> int:

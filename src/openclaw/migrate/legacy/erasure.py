@@ -25,7 +25,7 @@ _SUFFIXES = (file_names.TRANSCRIPT, file_names.TRAJECTORY, file_names.TRAJECTORY
 
 
 class LegacyCopies:
-    """The entries that some keys have in old indexes, and the transcripts that those name."""
+    """The entries that some keys have in old indexes, and the transcripts that they name."""
 
     def __init__(self, location: Location, keys: Collection[str]) -> None:
         self._location = location
@@ -35,9 +35,9 @@ class LegacyCopies:
         if self._is_vacated:
             self._directories.append(location.directory)
         self._spans: dict[str, list[tuple[int, int]]] = {}
-        self._nested: dict[str, set[str]] = {}  # like `stems`, for those in a subdirectory
+        self._nested: dict[str, set[str]] = {}  # like `stems`, for files in a subdirectory
         self.keys: set[str] = set()
-        self.stems: dict[str, set[str]] = {}  # the names of its files, by session id
+        self.stems: dict[str, set[str]] = {}  # file name stems, by session id
         self.damaged: list[str] = []
         self.outside: list[str] = []  # files that a link or pointer names, but that are not ours
         for path in dict.fromkeys(self._indexes()):
@@ -50,10 +50,10 @@ class LegacyCopies:
                 continue
             if entry.is_file(follow_symlinks=False):
                 yield os.path.realpath(entry.path)
-            elif entry.is_symlink() and self._may_change(
-                path := link_target(entry.path, self._location)
-            ):
-                yield path
+            elif entry.is_symlink():
+                path = link_target(entry.path, self._location)
+                if self._may_change(path):
+                    yield path
 
     def _may_change(self, path: str) -> bool:
         if self._is_vacated and is_own_file(path, self._location):
@@ -134,13 +134,13 @@ class LegacyCopies:
         elif not is_own and os.path.isfile(target):
             self.outside.append(target)
         elif is_own and os.path.dirname(target) == os.path.realpath(self._location.directory):
-            # The import moved both.
+            # The import moved the link and its target into the same directory.
             yield os.path.join(os.path.dirname(path), os.path.basename(target))
 
-    def erase(self, session_ids: Collection[str]) -> int:
-        """Delete the files of these ids, then the entries, and count the files changed."""
+    def erase(self, session_ids: Collection[str]) -> None:
+        """Delete the files of these ids, and then the index entries."""
         paths = list(self._paths(session_ids))
-        # Links and pointers last: a second run finds their files through them.
+        # Links and pointers go last, because a second run finds their files through them.
         paths = [target for path in paths for target in self._named_by(path)] + paths
         for path in paths:
             files.remove(path)
@@ -151,11 +151,10 @@ class LegacyCopies:
                 for start, stop in _other_spans(text, spans):
                     for position in range(start, stop, limits.MIB):
                         file.write(text[position : min(stop, position + limits.MIB)])
-        return len(set(paths)) + len(self._spans)
 
 
 def _other_spans(text: Text, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """What is left of an object without some members, each taking one comma with it."""
+    """The spans of a JSON object that remain once some members, and a comma each, are cut out."""
     kept, position = [], 0
     for start, stop in spans:
         if position < start:

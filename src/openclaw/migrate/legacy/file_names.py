@@ -1,4 +1,4 @@
-"""What the files of a sessions directory are, going by their names."""
+"""Classifies the files of a sessions directory by their names."""
 
 import re
 
@@ -19,7 +19,7 @@ _ARCHIVE = (
 
 
 class Archive(Struct, frozen=True):
-    """A transcript that Node put aside on a reset, a delete or a cut."""
+    """A transcript that Node renamed on a reset, a delete or a truncation."""
 
     stem: str
     reason: str
@@ -50,7 +50,7 @@ def session_id_of(name: str) -> str:
 
 
 def base_name(path: str) -> str:
-    """Of a path written on any system."""
+    """The last part of a POSIX or Windows path."""
     return path.replace("\\", "/").rpartition("/")[2]
 
 
@@ -59,7 +59,7 @@ def is_index_copy(index_name: str, name: str) -> bool:
 
 
 def is_index_leftover(index_name: str, name: str) -> bool:
-    """What an interrupted write of the index left."""
+    """Whether this is the temporary file of an interrupted write of the index."""
     pattern = rf"{re.escape(index_name)}\.(?:\d+\.)?{_UUID}\.tmp"
     return name.endswith(".tmp") and bool(re.fullmatch(pattern, name))
 
@@ -69,5 +69,5 @@ def is_migrated(name: str) -> bool:
 
 
 def safe(name: str) -> str:
-    """Ids come from stored data, and must not lead anywhere."""
+    """Make a file name from stored data, which must not be able to name another directory."""
     return re.sub(r"[^\w.@+=%-]|^\.", "_", name, flags=re.ASCII)[-160:]

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Container
+from itertools import chain
 
 from openclaw import files
 from openclaw.config.paths import Location
@@ -10,18 +11,14 @@ from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import file_names
 from openclaw.migrate.legacy.leftovers import has_directory_alone
 
-# Beside a run's directory while files are on their way. It holds when the import began.
+# This file lies beside a run's directory while files are moved. It holds the import's start time.
 _UNFINISHED = ".unfinished"
-
-Moved = Callable[[str], None]
 
 
 def runs(location: Location) -> list[str]:
-    """Newest first."""
-    folders = files.scan(location.import_archive)
-    return sorted(
-        (each.path for each in folders if each.is_dir(follow_symlinks=False)), reverse=True
-    )
+    """The directories of all runs, newest first."""
+    entries = files.scan(location.import_archive)
+    return sorted((e.path for e in entries if e.is_dir(follow_symlinks=False)), reverse=True)
 
 
 def unfinished_runs(location: Location) -> list[str]:
@@ -37,7 +34,7 @@ def begin(location: Location, run_id: str, began_ns: int) -> str:
     return run
 
 
-def finish(location: Location, run: str, moved: Moved, used: Container[str] = ()) -> int:
+def finish(location: Location, run: str, moved: Callable[[str], None], used: Container[str]) -> int:
     """Move the files, and count those left because they changed after the import began."""
     with open(run + _UNFINISHED, "rb") as marker:
         began_ns = int(marker.read())
@@ -53,7 +50,7 @@ def finish(location: Location, run: str, moved: Moved, used: Container[str] = ()
             os.rename(f"{location.directory}/{name}", f"{run}/{name}")
             moved(name)
 
-    # The index first: from then on the directory is no store, and no run looks for its transcripts.
+    # The index moves first, so that no later run reads it and finds its transcripts missing.
     if os.path.lexists(location.index):
         move(index_name, os.lstat(location.index))
         files.sync(location.directory)
@@ -83,13 +80,13 @@ def move_back(location: Location, run: str, findings: Findings) -> int:
     files.make_directory(location.directory)
     index_name, count = os.path.basename(location.index), 0
     others = (entry.name for entry in files.scan(run) if entry.name != index_name)
-    for names in (others, [index_name] if os.path.lexists(f"{run}/{index_name}") else []):
-        for name in names:
-            if os.path.lexists(f"{location.directory}/{name}"):
-                findings.add("restore_conflict", f"{run}/{name} stays there: its old path is taken")
-            else:
-                os.rename(f"{run}/{name}", f"{location.directory}/{name}")
-                count += 1
+    index = [index_name] if os.path.lexists(f"{run}/{index_name}") else []
+    for name in chain(others, index):
+        if os.path.lexists(f"{location.directory}/{name}"):
+            findings.add("restore_conflict", f"{run}/{name} stays there: its old path is taken")
+        else:
+            os.rename(f"{run}/{name}", f"{location.directory}/{name}")
+            count += 1
     files.sync(location.directory)
     if not any(files.scan(run)):
         os.rmdir(run)

@@ -1,11 +1,11 @@
-"""Reads `sessions.json` an entry at a time, and finds its way on after damage."""
+"""Reads `sessions.json` an entry at a time, and resumes at the next entry after damage."""
 
 import json
 import mmap
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 from msgspec import Struct
@@ -41,13 +41,13 @@ class Damage(Struct):
 
 @contextmanager
 def open_index(path: str) -> Iterator[Text]:
-    with ExitStack() as stack:
-        file = stack.enter_context(open(path, "rb"))
+    with open(path, "rb") as file:
         head = file.read(2)
         if head in UTF16_MARKS:
             yield b"".join(file_blocks(path))
         elif head:
-            yield stack.enter_context(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
+                yield text
         else:
             yield b""
 
@@ -57,7 +57,7 @@ class IndexReader:
         self._text, self._path = text, path
         self._splitter = EntrySplitter()
         self.damage: list[Damage] = []
-        self.is_complete = True  # it is JSON from end to end, whatever its entries are worth
+        self.is_complete = True  # valid JSON from end to end, even if some entries are unusable
 
     def entries(self) -> Iterator[IndexEntry]:
         text = self._text
@@ -67,7 +67,7 @@ class IndexReader:
         elif text[position : position + 1] == b"[":
             raise SourceError("store_not_object", f"{self._path} holds a list, not {{key: entry}}")
         else:
-            self._note(position, "does not start like a JSON object")
+            self._note_damage(position, "does not start like a JSON object")
             position = self._resume(position)
         released = 0
         while position >= 0:
@@ -77,7 +77,7 @@ class IndexReader:
             else:
                 position = self._recover(position)
             if isinstance(text, mmap.mmap) and position - released > _RELEASE_STEP_BYTES:
-                text.madvise(mmap.MADV_DONTNEED)  # or all that was read counts as our memory
+                text.madvise(mmap.MADV_DONTNEED)  # Otherwise the pages read count as our memory.
                 released = position
 
     def _skip(self, position: int) -> int:
@@ -103,7 +103,7 @@ class IndexReader:
         return IndexEntry(key, stored, entry, start, stop)
 
     def _mend(self, name: bytes, value: bytes) -> tuple[str, StoredEntry, Entry] | None:
-        """An entry that was edited by hand: comments, a trailing comma, another encoding."""
+        """Parse an entry that was edited by hand: comments, a trailing comma, another encoding."""
         import pyjson5  # a healthy store does not pay for the import
 
         member = b"%b:%b" % (name, value)
@@ -120,7 +120,7 @@ class IndexReader:
         return key, stored, entry
 
     def _swallows_others(self, value: bytes, stop: int) -> bool:
-        """An entry that lost its closing brace takes the file's, and all that lies between."""
+        """Whether an entry lost its closing brace, and so runs on over all later entries."""
         return (
             len(self._text) - stop < 8
             and b"}" not in self._text[stop:]
@@ -137,23 +137,20 @@ class IndexReader:
             return start
         span = members.member_at(text, start, start + limits.ENTRY_BYTES_MAX)
         if span and not self._swallows_others(text[span[2] : span[3]], span[3]):
-            try:
+            with suppress(*jsontext.UNREADABLE):
                 ((key, _),) = json.loads(b"{%b}" % text[span[0] : span[3]]).items()
-            except jsontext.UNREADABLE:
-                pass
-            else:
                 self.damage.append(Damage(key, "is no entry with a sessionId, and was skipped"))
                 return span[3]
-        self._note(start, "is cut short" if start == len(text) else "is damaged")
+        self._note_damage(start, "is cut short" if start == len(text) else "is damaged")
         return self._resume(start + 1)
 
-    def _note(self, position: int, problem: str) -> None:
+    def _note_damage(self, position: int, problem: str) -> None:
         self.is_complete = False
         name = re.compile(_NAME).match(self._text, position)
         key = name[0].rpartition(b'"')[0][1:].decode(errors="replace") if name else None
         self.damage.append(Damage(key, f"{problem} at byte {position}"))
         if len(self.damage) > limits.DAMAGED_PLACES_MAX:
-            raise self._hopeless()
+            raise self._too_damaged()
 
     def _resume(self, position: int) -> int:
         candidate = re.compile(_NAME + rb"\s*\{")
@@ -165,10 +162,10 @@ class IndexReader:
             if self._entry_at(start):
                 return start
             if match[0].startswith(b'"agent:'):
-                self._note(start, "is damaged")
-        raise self._hopeless()
+                self._note_damage(start, "is damaged")
+        raise self._too_damaged()
 
-    def _hopeless(self) -> SourceError:
+    def _too_damaged(self) -> SourceError:
         return SourceError(
             "store_unreadable",
             f"{self._path} is damaged in over {limits.DAMAGED_PLACES_MAX} places: put a copy there",
@@ -176,7 +173,7 @@ class IndexReader:
 
 
 def _is_entry(key: str, entry: Entry) -> bool:
-    """Objects inside an entry can have a sessionId too, but not with such a name or a time."""
+    """Objects inside an entry can have a sessionId too, but no session key or `updatedAt`."""
     if not entry.session_id or not key.strip() or len(key) > limits.KEY_CHARS_MAX:
         return False
     return ":" in key or entry.updated_at is not None or key in ("global", "unknown", "main")

@@ -13,7 +13,7 @@ from openclaw.config.paths import Location
 from openclaw.migrate.entries import bare_session
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import file_names
-from openclaw.migrate.legacy.named_files import is_own_file
+from openclaw.migrate.legacy.named_files import is_readable_file
 from openclaw.migrate.line_streams import FileStream
 from openclaw.sessions import jsontext
 from openclaw.store.packs import reasons
@@ -34,13 +34,6 @@ class _Traced(Struct, rename="camel"):
 _TRACED = msgspec.json.Decoder(_Traced)
 
 
-def is_readable_file(path: str, location: Location) -> bool:
-    """A regular file, or a link to one that does not lead out of the agent's own directory."""
-    if not os.path.islink(path):
-        return os.path.isfile(path)
-    return is_own_file(path, location)
-
-
 def has_directory_alone(location: Location) -> bool:
     """Whether stray files can only be this store's. If not, they are left alone."""
     own = tuple(map(os.path.basename, (location.index, location.database, location.side_database)))
@@ -55,7 +48,7 @@ def has_directory_alone(location: Location) -> bool:
 def read_leftover(
     location: Location, name: str, owner_of: Callable[[str], str | None], findings: Findings
 ) -> Packed:
-    """An orphan or an archive, under the key that it once had if anything still tells."""
+    """Read an orphan or an archive, under its former key if that can still be found."""
     path = f"{location.directory}/{name}"
     session_id = file_names.session_id_of(name).encode(errors="replace").decode()
     transcript = Transcript(session_id)

@@ -1,4 +1,4 @@
-"""Where the paths in a legacy store lead, even those from another machine or before a move."""
+"""Resolves the paths in a legacy store, even those from another machine or from before a move."""
 
 import os
 import re
@@ -21,6 +21,7 @@ class _Trace(Struct, rename="camel"):
 
 
 _TRACE = msgspec.json.Decoder(_Trace)
+_DEPTH_MAX = 4
 
 
 def _root(location: Location) -> str:
@@ -30,6 +31,11 @@ def _root(location: Location) -> str:
 def is_own_file(path: str, location: Location) -> bool:
     """A regular file in the agent's own directory, once all links are followed."""
     return os.path.isfile(path) and files.is_within(path, _root(location))
+
+
+def is_readable_file(path: str, location: Location) -> bool:
+    """A regular file, or a link to one that does not lead out of the agent's own directory."""
+    return is_own_file(path, location) if os.path.islink(path) else os.path.isfile(path)
 
 
 def link_target(link: str, location: Location) -> str:
@@ -50,7 +56,7 @@ def pointed_trajectory(pointer: str, location: Location) -> tuple[str, bool]:
             with open(path, "rb") as file:
                 first = _trace(file.readline(limits.EVENT_BYTES_MAX))
             return path, bool(first.session_id) and first.session_id == named.session_id
-    # Node points to the usual sidecar too, and that goes by its name.
+    # Node also writes pointers to the usual sidecar, which callers find by its name instead.
     is_sidecar = named.runtime_file.endswith(file_names.TRAJECTORY)
     return "" if is_sidecar else named.runtime_file, False
 
@@ -62,9 +68,6 @@ def _trace(data: bytes) -> _Trace:
         return _Trace()
 
 
-_DEPTH_MAX = 4
-
-
 def transcript_names(directory: str, key: str, session_id: str, file: str | None) -> Iterator[str]:
     """Where in the sessions directory a transcript may be, the likeliest place first."""
     if file and file.endswith(file_names.TRANSCRIPT):
@@ -74,7 +77,7 @@ def transcript_names(directory: str, key: str, session_id: str, file: str | None
             yield from _nested(directory, _after(file, os.path.basename(directory)))
         yield file_names.base_name(file)
         parts = file.replace("\\", "/").split("/")
-        for depth in range(2, min(len(parts), _DEPTH_MAX + 1)):  # the folder has been renamed
+        for depth in range(2, min(len(parts), _DEPTH_MAX + 1)):  # in case the folder was renamed
             tail = "/".join(parts[-depth:])
             if os.path.exists(f"{directory}/{tail}"):
                 yield from _nested(directory, tail)

@@ -13,8 +13,12 @@ from openclaw.migrate.entries import complete_times, to_session
 from openclaw.migrate.findings import Findings, SourceError
 from openclaw.migrate.legacy import file_names
 from openclaw.migrate.legacy.index import IndexEntry, IndexReader, open_index
-from openclaw.migrate.legacy.leftovers import has_directory_alone, is_readable_file, read_leftover
-from openclaw.migrate.legacy.named_files import pointed_trajectory, transcript_names
+from openclaw.migrate.legacy.leftovers import has_directory_alone, read_leftover
+from openclaw.migrate.legacy.named_files import (
+    is_readable_file,
+    pointed_trajectory,
+    transcript_names,
+)
 from openclaw.migrate.line_streams import FileStream
 from openclaw.migrate.source import Advance
 from openclaw.sessions.entry import parse_entry, parse_lineage
@@ -28,7 +32,7 @@ _FILES_NAMED_MAX = 20
 
 
 class DirectoryListing:
-    """One look at the directory, keeping the names only of what is rare."""
+    """One scan of the directory. To save memory, it keeps only the names of rare kinds of file."""
 
     def __init__(self, location: Location) -> None:
         self.size_bytes = 0
@@ -62,11 +66,9 @@ def index_copies(location: Location) -> list[str]:
 
 
 class LegacySource:
-    """With `advance` it is read whole, for an import. Without, the directory is never listed."""
+    """An import passes `advance` and reads everything. Without it, the directory is not listed."""
 
-    def __init__(
-        self, location: Location, findings: Findings, advance: Advance | None = None
-    ) -> None:
+    def __init__(self, location: Location, findings: Findings, advance: Advance | None) -> None:
         self.location = location
         self.path = location.index
         self.findings = findings
@@ -106,7 +108,7 @@ class LegacySource:
 
     @cached_property
     def _listed(self) -> jsonl.Seen:
-        """Takes a second pass, which only an index with a repeated key pays for."""
+        """This takes a second pass over the index, so it runs only if a key is repeated."""
         listed = jsonl.Seen()
         with open_index(self.path) as text:
             for found in IndexReader(text, self.path).entries():
@@ -152,8 +154,7 @@ class LegacySource:
 
     def attach(self, session: Session) -> None:
         entry = parse_entry(session.entry.narrow)
-        found = self._read(session.key, entry.session_id, entry.session_file)
-        if found:
+        if found := self._read(session.key, entry.session_id, entry.session_file):
             session.current = found
         elif entry.session_file or os.path.lexists(f"{self._directory}/{entry.session_id}.jsonl"):
             name = entry.session_file or entry.session_id + file_names.TRANSCRIPT
@@ -192,10 +193,10 @@ class LegacySource:
             if not self.used_files.add(name) and only_unused:
                 return None
             transcript = Transcript(session_id, self._stream(name, size, key))
-            self._note_place(name, key)
+            self._note_location(name, key)
             if trajectory := self._trajectory(name, key):
                 self.used_files.add(trajectory)
-                self._note_place(trajectory, key)
+                self._note_location(trajectory, key)
                 transcript.trajectory = self._stream(trajectory, self._size(trajectory), key)
             return transcript
         return None
@@ -218,7 +219,7 @@ class LegacySource:
     def _name_of(self, path: str) -> str:
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self._directory))
 
-    def _note_place(self, name: str, key: str) -> None:
+    def _note_location(self, name: str, key: str) -> None:
         if not self._advance:
             return
         if name in self.listing.links:
@@ -229,7 +230,7 @@ class LegacySource:
             self.findings.add("file_stays", f"{path} is read, but an import does not move it", key)
 
     def _size(self, name: str) -> int:
-        """-1 unless it is a file that may be read."""
+        """The size of a file, or -1 if it is missing or may not be read."""
         path = f"{self._directory}/{name}"
         try:
             status = os.lstat(path)
@@ -241,14 +242,14 @@ class LegacySource:
 
     def _stream(self, name: str, size: int, key: str) -> Stream:
         stream = FileStream(f"{self._directory}/{name}", self.findings, key, self._advance)
-        is_importing = self._advance is not None
-        if is_importing and size <= _READ_AT_ONCE_BYTES_MAX:
+        if self._advance and size <= _READ_AT_ONCE_BYTES_MAX:
             return Sealed(list(stream.chunks()))
         return stream
 
     def orphan_transcripts(self) -> list[str]:
-        names = self._unused if has_directory_alone(self.location) else []
-        return sorted(name for name in names if not name.endswith(file_names.TRAJECTORY))
+        """The paths of the transcripts that no entry names."""
+        names = sorted(self._unused) if has_directory_alone(self.location) else []
+        return [f"{self._directory}/{n}" for n in names if not n.endswith(file_names.TRAJECTORY)]
 
     @cached_property
     def _unused(self) -> list[str]:
@@ -263,7 +264,8 @@ class LegacySource:
         own = {n for n in self.listing.archives if file_names.session_id_of(n) in self._owners}
         if others := sorted(set(names) - own):
             more = len(others) - _FILES_NAMED_MAX
-            listed = ", ".join(others[:_FILES_NAMED_MAX]) + f" and {more} more" * (more > 0)
+            rest = f" and {more} more" if more > 0 else ""
+            listed = ", ".join(others[:_FILES_NAMED_MAX]) + rest
             problem = f"another store may share {self._directory}, so these stay there: {listed}"
             self.findings.add("files_skipped", problem)
         return list(own)
@@ -272,10 +274,8 @@ class LegacySource:
         names = self._own_strays()
         stems = {file_names.stem_of(n) for n in names if not n.endswith(file_names.TRAJECTORY)}
         for name in sorted(names):
-            has_transcript = (
-                name.endswith(file_names.TRAJECTORY) and file_names.stem_of(name) in stems
-            )
-            if not has_transcript and self._size(name) > 0:
+            is_sidecar = name.endswith(file_names.TRAJECTORY) and file_names.stem_of(name) in stems
+            if not is_sidecar and self._size(name) > 0:
                 yield read_leftover(self.location, name, self._owners.get, self.findings)
 
 
