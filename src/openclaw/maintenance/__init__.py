@@ -1,1 +1,1 @@
-"""Keeping stores small, and undoing that: plans, and what applies them."""
+"""Jobs on a whole store: cleanup, restore, purge, copy, backup and export."""

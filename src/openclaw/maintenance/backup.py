@@ -29,8 +29,9 @@ _VERSION = 1
 _MANIFEST = "manifest.json"
 _PREFIX = "state/"
 _GZIP_MAGIC = b"\x1f\x8b"
+_DAMAGE = (tarfile.TarError, zstd.ZstdError, zlib.error, gzip.BadGzipFile, EOFError, ValueError)
 
-Advance = Callable[[int], None]  # hears how many more bytes are done
+Advance = Callable[[int], None]  # called with the number of bytes done since the last call
 
 
 class Manifest(Struct, rename="camel"):
@@ -41,11 +42,11 @@ class Manifest(Struct, rename="camel"):
     skipped: list[str] = []
 
 
-def _unheard(_: int) -> None:
+def _no_progress(_: int) -> None:
     pass
 
 
-class _Digesting:
+class _HashingReader:
     def __init__(self, file: IO[bytes], advance: Advance) -> None:
         self._file, self._advance = file, advance
         self.digest = sha256()
@@ -62,10 +63,11 @@ def default_name(now: int) -> str:
 
 
 def create(
-    config: Config, document: Document | None, path: str, advance: Advance = _unheard
+    config: Config, document: Document | None, path: str, advance: Advance = _no_progress
 ) -> Manifest:
-    if not os.path.isdir(config.paths.state):
-        raise InvalidInputError(f"there is no state directory at {config.paths.state}")
+    state = config.paths.state
+    if not os.path.isdir(state):
+        raise InvalidInputError(f"there is no state directory at {state}")
     if not config.location(config.settings.default_agent).is_in_files:
         raise InvalidInputError(
             "the sessions are in PostgreSQL: back them up with pg_dump, or copy them into files "
@@ -73,7 +75,7 @@ def create(
         )
     if os.path.lexists(path):
         raise InvalidInputError(f"{path} exists; give --output another name")
-    if files.is_within(path, config.paths.state):
+    if files.is_within(path, state):
         raise InvalidInputError(
             f"{path} is inside the state directory; give --output another place"
         )
@@ -82,10 +84,8 @@ def create(
     corrupt: list[str] = []
     with files.publish(path) as file, _compressing(file, path) as stream:
         with tarfile.open(fileobj=stream, mode="w", copybufsize=limits.MIB) as archive:  # type: ignore[call-overload]
-            if contents.flat_config:
-                manifest.files[CONFIG_NAME] = _add_bytes(
-                    archive, _PREFIX + CONFIG_NAME, contents.flat_config
-                )
+            if data := contents.flat_config:
+                manifest.files[CONFIG_NAME] = _add_bytes(archive, _PREFIX + CONFIG_NAME, data)
             for name, source in contents.files():
                 with _stable_copy(source, os.path.dirname(path)) as copy:
                     if source in contents.databases and not _is_sound_copy(copy.name, source):
@@ -93,11 +93,11 @@ def create(
                     status = os.fstat(copy.fileno())
                     member = _member(_PREFIX + name, status.st_size, status.st_mtime)
                     member.mode |= status.st_mode & 0o100
-                    reader = _Digesting(copy, advance)
+                    reader = _HashingReader(copy, advance)
                     archive.addfile(member, reader)
-                    manifest.files[_listed(name)] = reader.digest.hexdigest()
+                    manifest.files[_manifest_name(name)] = reader.digest.hexdigest()
                 archive.members.clear()
-            manifest.skipped = list(map(_listed, contents.skipped))
+            manifest.skipped = list(map(_manifest_name, contents.skipped))
             _add_bytes(archive, _MANIFEST, msgspec.json.encode(manifest))
     if corrupt:
         raise CorruptStoreError(
@@ -108,11 +108,11 @@ def create(
 
 
 def _is_sound_copy(copy: str, source: str) -> bool:
-    """One that SQLite could not copy is given as it is."""
+    """If SQLite could not copy the database, `copy` is the path of the source itself."""
     return not files.size_of(source) or (copy != source and is_sound(copy))
 
 
-def _listed(name: str) -> str:
+def _manifest_name(name: str) -> str:
     """A file name need not be UTF-8, but the manifest must."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
@@ -142,7 +142,7 @@ def _stable_copy(source: str, scratch_parent: str) -> Iterator[IO[bytes]]:
         if source.endswith(".sqlite") and files.size_of(source):
             scratch = tempfile.TemporaryDirectory(prefix=".openclaw-backup-", dir=scratch_parent)
             copy = f"{stack.enter_context(scratch)}/copy"
-            # What SQLite cannot read, or cannot be told the name of, is taken as bytes.
+            # If SQLite cannot read the file or encode its name, the backup takes the raw bytes.
             with suppress(CorruptStoreError, UnicodeEncodeError):
                 copy_database(source, copy)
                 source = copy
@@ -150,18 +150,11 @@ def _stable_copy(source: str, scratch_parent: str) -> Iterator[IO[bytes]]:
             yield file
 
 
-def verify(path: str, extract_to: str | None = None, advance: Advance = _unheard) -> Manifest:
+def verify(path: str, extract_to: str | None = None, advance: Advance = _no_progress) -> Manifest:
     """Read every byte, and compare each file with the manifest."""
     try:
         manifest, digests = _read(path, extract_to, advance)
-    except (
-        tarfile.TarError,
-        zstd.ZstdError,
-        zlib.error,
-        gzip.BadGzipFile,
-        EOFError,
-        ValueError,
-    ) as error:
+    except _DAMAGE as error:
         raise StoreError(f"{path} is damaged, or is not an openclaw backup ({error})") from None
     if manifest.version > _VERSION:
         raise StoreError(f"{path} was written by a newer openclaw: upgrade openclaw")
@@ -174,7 +167,7 @@ def _read(path: str, extract_to: str | None, advance: Advance) -> tuple[Manifest
     manifest, digests, position = None, {}, 0
 
     def report(_: int) -> None:
-        """In bytes of the compressed file, whose size is the only one known beforehand."""
+        """Report progress in compressed bytes, the only total that is known beforehand."""
         nonlocal position
         before, position = position, file.tell()
         advance(position - before)
@@ -189,11 +182,12 @@ def _read(path: str, extract_to: str | None, advance: Advance) -> tuple[Manifest
                     manifest = msgspec.json.decode(content.read(), type=Manifest)
                 elif content and name != member.name and _is_plain(name):
                     target = f"{extract_to}/{name}" if extract_to else None
-                    digests[_listed(name)] = _consume(_Digesting(content, report), member, target)
+                    reader = _HashingReader(content, report)
+                    digests[_manifest_name(name)] = _consume(reader, member, target)
                 else:
                     raise ValueError(f"it holds {member.name!r}")
                 archive.members.clear()  # type: ignore[attr-defined]
-            while stream.read(limits.MIB):  # on to the checksum at its end
+            while stream.read(limits.MIB):  # Reading to the end verifies the checksum.
                 pass
     if manifest is None or not _is_plain(manifest.store or "x"):
         raise ValueError("it has no sound manifest")
@@ -204,7 +198,7 @@ def _is_plain(name: str) -> bool:
     return not {"", ".", ".."} & set(name.split("/"))
 
 
-def _consume(reader: _Digesting, member: tarfile.TarInfo, target: str | None) -> str:
+def _consume(reader: _HashingReader, member: tarfile.TarInfo, target: str | None) -> str:
     if target:
         files.make_directory(os.path.dirname(target))
     with files.create(target) if target else open(os.devnull, "wb") as file:
@@ -215,12 +209,12 @@ def _consume(reader: _Digesting, member: tarfile.TarInfo, target: str | None) ->
     return reader.digest.hexdigest()
 
 
-def restore(path: str, target: str, advance: Advance = _unheard) -> Manifest:
+def restore(path: str, target: str, advance: Advance = _no_progress) -> Manifest:
     """Make a new state directory, which appears only once all of it has been verified."""
     with files.staged_directory(target) as partial:
         manifest = verify(path, partial, advance)
         if manifest.store:
-            # The copy must never lead back to the stores of the original.
+            # The restored config must not point to the stores of the original.
             document = Document(f"{partial}/{CONFIG_NAME}")
             rewrite(document, lambda data: with_store(data, f"{target}/{manifest.store}"))
     return manifest

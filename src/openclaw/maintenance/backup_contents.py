@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -31,13 +31,13 @@ class Contents:
         }
         self.skipped: list[str] = []
         self.flat_config = self._flattened(document) if document else b""
-        self._taken = {CONFIG_NAME} if self.flat_config else set()
+        self._added = {CONFIG_NAME} if self.flat_config else set()
         self._outside_root = ""
         self.store: str | None = None
         if template := config.settings.session.store.strip():
             selector = config.paths.expand(template)
             roots = [os.path.dirname(selector.partition("{agentId}")[0])]
-            # A standard store is known by the two directories above it.
+            # A standard store is recognized by its two parent directories, so they are kept.
             roots += [each.state for each in config.configured_locations() if each.state]
             self._outside_root = os.path.commonpath(roots)
             self.store = self._name(selector)
@@ -45,10 +45,13 @@ class Contents:
     def _flattened(self, document: Document) -> bytes:
         """The config as one file, if its own files would not be found after a restore."""
         paths = [source.path for source in document.sources]
-        is_at_home = paths[0] == f"{self._state}/{CONFIG_NAME}" and not any(
-            map(os.path.islink, paths)
-        )
-        if is_at_home and all(files.is_within(path, self._state) for path in paths):
+        is_default = paths[0] == f"{self._state}/{CONFIG_NAME}"
+        has_links = any(map(os.path.islink, paths))
+        if (
+            is_default
+            and not has_links
+            and all(files.is_within(path, self._state) for path in paths)
+        ):
             return b""
         return json.dumps(document.data, indent=2).encode()
 
@@ -58,26 +61,26 @@ class Contents:
         return f"{_OUTSIDE_STORES}/{os.path.relpath(path, self._outside_root)}"
 
     def files(self) -> Iterator[tuple[str, str]]:
-        """Names and paths. A store's lock is held while its files are given, so they agree."""
+        """Yield names and paths. Each store is locked meanwhile, so its files are consistent."""
         for location in self._locations:
             if os.path.isdir(location.directory) or os.path.isfile(location.database):
                 with files.locked(location.directory):
-                    yield from self._new(_store_files(location))
+                    yield from self._not_yet_added(_store_files(location))
         stores = tuple(each.directory + "/" for each in self._locations if each.standard)
         for entry in files.walk(self._state):
             if entry.path.startswith(f"{self._state}/tmp/") or entry.name.endswith(_TRANSIENT):
                 continue
             if not entry.is_file(follow_symlinks=False):
-                if self._name(entry.path) not in self._taken:
+                if self._name(entry.path) not in self._added:
                     self.skipped.append(entry.path)
             elif not (entry.name.endswith(".jsonl.zst") and entry.path.startswith(stores)):
-                yield from self._new(iter([entry.path]))
+                yield from self._not_yet_added([entry.path])
 
-    def _new(self, paths: Iterator[str]) -> Iterator[tuple[str, str]]:
+    def _not_yet_added(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         for path in paths:
             name = self._name(path)
-            if name not in self._taken and os.path.isfile(path):
-                self._taken.add(name)
+            if name not in self._added and os.path.isfile(path):
+                self._added.add(name)
                 yield name, path
 
 
@@ -100,7 +103,7 @@ def _store_files(location: Location) -> Iterator[str]:
 
 
 def _transcripts_below(location: Location) -> Iterator[str]:
-    """Those in subdirectories, which only Node's index tells from files of other programs."""
+    """Transcripts in subdirectories. Only Node's index tells them from other programs' files."""
     if not os.path.isfile(location.index):
         return
     with suppress(SourceError), open_index(location.index) as text:
@@ -111,6 +114,5 @@ def _transcripts_below(location: Location) -> Iterator[str]:
                 is_below = os.path.dirname(path).startswith(location.directory + "/")
                 if is_below and path.endswith(file_names.TRANSCRIPT):
                     sidecar = path.removesuffix(file_names.TRANSCRIPT) + file_names.TRAJECTORY
-                    for each in filter(os.path.isfile, (path, sidecar)):
-                        if files.is_within(each, location.directory):
-                            yield each
+                    present = filter(os.path.isfile, (path, sidecar))
+                    yield from (p for p in present if files.is_within(p, location.directory))

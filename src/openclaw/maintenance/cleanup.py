@@ -13,7 +13,6 @@ from openclaw.config.settings import Settings
 from openclaw.engine import opening
 from openclaw.engine.opening import Warn
 from openclaw.maintenance import directory, expiry
-from openclaw.maintenance.directory import StoreFile
 from openclaw.maintenance.plan import KEEP, Plan, PlanRequest, make_plan
 from openclaw.sessions.keys import stored_key
 from openclaw.store.contract import Store
@@ -67,12 +66,11 @@ class Summary(Struct, rename="camel"):
 def preview(
     location: Location, settings: Settings, options: Options, warn: Warn
 ) -> Iterator[tuple[Summary, Plan, Store]]:
-    """The store is held in the state that the plan was made for."""
+    """Plan a cleanup without writing. The store stays at the snapshot that was planned on."""
     with opening.for_reading(location, warn, probe_messages=options.fix_missing) as opened:
         with (store := opened.store).snapshot():
-            run = _CleanupRun(
-                store, settings, options, prunes=True, sweeps=not opened.awaits_import
-            )
+            sweeps = not opened.awaits_import
+            run = _CleanupRun(store, settings, options, prunes=True, sweeps=sweeps)
             run.expire(dry_run=True)
             budget = run.budget() if opened.exists else None
             summary = run.summary(budget, dry_run=True)
@@ -82,14 +80,14 @@ def preview(
 
 
 def as_document(summaries: Sequence[object], mode: str, *, dry_run: bool, stores: int) -> object:
-    """One store's summary stands bare, however it was selected."""
+    """The JSON result. A single store's summary is not wrapped, even with --all-agents."""
     if stores == 1:
         return summaries[0]
     return {"allAgents": True, "mode": mode, "dryRun": dry_run, "stores": summaries}
 
 
 def empty_summary(location: Location, settings: Settings, options: Options) -> Summary:
-    """A real run where there is no store, and so no call to create one."""
+    """The summary of a real run on a store that does not exist. No store is created."""
     with preview(location, settings, options, lambda _: None) as (summary, _, _):
         summary.dry_run, summary.applied, summary.applied_count = False, True, 0
         return summary
@@ -103,7 +101,7 @@ class BackgroundResult(Struct):
 def apply_in_background(
     store: Store, settings: Settings, now: int, active_keys: tuple[str, ...], is_thorough: bool
 ) -> BackgroundResult:
-    """Maintenance at run time: no repairs and no files, and the cap only in batches."""
+    """A gateway's cleanup. It makes no repairs, packs no stray files, and caps only in batches."""
     retention = settings.session.maintenance.retention
     if retention.mode != "enforce":
         return BackgroundResult()
@@ -127,12 +125,7 @@ def apply_in_background(
 
 
 def apply(
-    store: Store,
-    settings: Settings,
-    options: Options,
-    progress: ProgressCallbacks,
-    *,
-    sweeps: bool,
+    store: Store, settings: Settings, options: Options, progress: ProgressCallbacks, *, sweeps: bool
 ) -> Summary:
     enforces = options.enforce or settings.session.maintenance.mode == "enforce"
     run = _CleanupRun(store, settings, options, prunes=enforces, sweeps=sweeps and enforces)
@@ -158,25 +151,18 @@ class _CleanupRun:
         self._store, self._now, self._prunes = store, options.now, prunes
         self._retention = settings.session.maintenance.retention
         self.mode: Mode = "enforce" if options.enforce else self._retention.mode
-        location, typed = store.location, options.active_key
-        active = (normalize(typed), stored_key(settings, typed, location.agent_id)) if typed else ()
+        agent_id, key = store.location.agent_id, options.active_key
+        active = (normalize(key), stored_key(settings, key, agent_id)) if key else ()
         request = PlanRequest(
-            location.agent_id,
-            options.now,
-            active,
-            options.fix_missing,
-            options.fix_dm_scope,
-            prunes,
+            agent_id, options.now, active, options.fix_missing, options.fix_dm_scope, prunes
         )
         self.plan = make_plan(store, settings, request)
         self._counts = dict(self.plan.counts)
         self._expired = expiry.Expired()
-        # Files of a store that awaits its import look unreferenced, and are not.
+        # A store that awaits its import is not swept: Node's files would all look unreferenced.
         self._found = directory.scan(store) if sweeps else []
         age = self._retention.prune_after_ms
-        self._swept: list[StoreFile] = directory.unreferenced(
-            self._found, location, store, self.plan.keeps, options.now, age
-        )
+        self._swept = directory.unreferenced(self._found, store, self.plan.keeps, options.now, age)
 
     def move_to_pack(self, progress: ProgressCallbacks) -> None:
         store, ids = self._store, self.plan.removed_ids()
@@ -198,19 +184,17 @@ class _CleanupRun:
 
     def expire(self, *, dry_run: bool) -> None:
         if period := self._retention.archive_retention_ms:
-            before = self._now - period
-            self._expired = expiry.expire_archives(
-                self._store, self._found, before, dry_run=dry_run
-            )
+            store, before = self._store, self._now - period
+            self._expired = expiry.expire_archives(store, self._found, before, dry_run=dry_run)
 
     def budget(self) -> expiry.Budget | None:
-        return (
-            expiry.Budget(self._store, self._retention) if self._retention.max_disk_bytes else None
-        )
+        retention = self._retention
+        return expiry.Budget(self._store, retention) if retention.max_disk_bytes else None
 
     def summary(self, budget: expiry.Budget | None, *, dry_run: bool) -> Summary:
         counts, disk = self._counts, budget.result if budget else None
         sizes = [file.size for file in self._swept if file.size]
+        places = self.plan.places_used if self._prunes else 0
         return Summary(
             agent_id=self._store.location.agent_id,
             store_path=self._store.path,
@@ -234,7 +218,7 @@ class _CleanupRun:
                 or self._expired != expiry.Expired()
                 or (disk and (disk.removed_files or disk.removed_entries))
             ),
-            warnings=list(_warnings(self._retention, self.plan.places_used * self._prunes, disk)),
+            warnings=list(_warnings(self._retention, places, disk)),
         )
 
 

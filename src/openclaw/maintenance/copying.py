@@ -1,6 +1,6 @@
-"""`sessions copy`: all that one store holds, into another. A run may be repeated."""
+"""`sessions copy`: copies everything in one store into another. It is safe to run again."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from hashlib import blake2b
 from itertools import count
@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from openclaw.batching import batched
 from openclaw.errors import InvalidInputError, StoreError
+from openclaw.maintenance.removals import packed_count
 from openclaw.store.contract import Store
 from openclaw.store.merging import IncomingSession, SessionMerger
-from openclaw.store.packs.format import Packed
 from openclaw.store.transcript_merge import covers
 from openclaw.store.types import PackRecord, Query, Session, SideTable
 
@@ -32,11 +32,11 @@ class Copied(Struct, rename="camel"):
 
 
 def steps(store: Store) -> int:
-    return store.count(Query()) + sum(pack.live for pack in store.pack_index.packs())
+    return store.count(Query()) + packed_count(store)
 
 
 def copy(source: Store, target: Store, advance: Advance) -> Copied:
-    """The caller holds the maintenance locks of both."""
+    """The caller holds the maintenance locks of both stores."""
     result = Copied(source.location.agent_id, source.path, target.path)
     run = _begin(source, target)
     target.packs.compact()  # drops a pack that an interrupted run has left
@@ -62,9 +62,9 @@ def copy(source: Store, target: Store, advance: Advance) -> Copied:
     return result
 
 
-def _twins(store: Store, sessions: Sequence[Session]) -> dict[str, Session]:
+def _same_keys(store: Store, sessions: Sequence[Session]) -> dict[str, Session]:
     ids = store.live_ids([session.key for session in sessions])
-    return {twin.key: twin for twin in store.sessions(ids)}
+    return {stored.key: stored for stored in store.sessions(ids)}
 
 
 def _outline(session: Session) -> object:
@@ -75,18 +75,18 @@ def _outline(session: Session) -> object:
 
 def _copy_sessions(sessions: Sequence[Session], target: Store) -> int:
     with target.snapshot():
-        outlines = {key: _outline(twin) for key, twin in _twins(target, sessions).items()}
+        outlines = {key: _outline(each) for key, each in _same_keys(target, sessions).items()}
     merger = SessionMerger(target)
     for session in sessions:
         if outlines.get(session.key) != _outline(session):
             *earlier, current = (replace(each, ref=None) for each in session.transcripts)
             copied = replace(session, current=current, earlier=earlier)
-            merger.add(IncomingSession(copied, partial(_is_no_newer, session)))
+            merger.add(IncomingSession(copied, partial(_differs_at_same_time, session)))
     merger.flush()
     return merger.entries
 
 
-def _is_no_newer(session: Session, stored: Session) -> bool:
+def _differs_at_same_time(session: Session, stored: Session) -> bool:
     return stored.updated_at == session.updated_at and stored.entry != session.entry
 
 
@@ -106,20 +106,19 @@ def _contents(session: Session) -> object:
 
 
 def _verify_sessions(sessions: Sequence[Session], target: Store) -> None:
-    """Byte for byte; one that two runs have woven together must have every event."""
     with target.snapshot():
-        twins = _twins(target, sessions)
+        copies = _same_keys(target, sessions)
         for session in sessions:
-            twin = twins.get(session.key)
-            if twin is None:
-                is_there = False
-            elif _contents(twin) == _contents(session):
-                is_there = True
-            else:
-                has_entry = twin.updated_at > session.updated_at or twin.entry == session.entry
-                is_there = has_entry and covers(twin, session)
-            if not is_there:
+            if session.key not in copies or not _is_copy_of(copies[session.key], session):
                 raise _mismatch(session.key, target)
+
+
+def _is_copy_of(stored: Session, session: Session) -> bool:
+    """A copy must match byte for byte or, if two runs were merged in it, have every event."""
+    if _contents(stored) == _contents(session):
+        return True
+    has_entry = stored.updated_at > session.updated_at or stored.entry == session.entry
+    return has_entry and covers(stored, session)
 
 
 def _mismatch(what: str, target: Store) -> StoreError:
@@ -130,23 +129,16 @@ def _mismatch(what: str, target: Store) -> StoreError:
 
 
 def _copy_pack(source: Store, pack: int, target: Store, advance: Advance) -> None:
-    def twin_of(record: PackRecord) -> PackRecord | None:
+    def find_copy(record: PackRecord) -> PackRecord | None:
         same = target.pack_index.of_key(record.key)
         return next((each for each in same if _identity(each) == _identity(record)), None)
 
-    def missing() -> Iterator[Packed]:
-        for record in source.packs.records(pack):
-            if not twin_of(record):
-                yield source.packs.read(record)
-
-    target.packs.add(missing())
+    missing = (record for record in source.packs.records(pack) if not find_copy(record))
+    target.packs.add(map(source.packs.read, missing))
     for batch in batched(source.packs.records(pack)):
         for record in batch:
-            packed, twin = source.packs.read(record), twin_of(record)
-            is_same = twin and _contents(target.packs.read(twin).session) == _contents(
-                packed.session
-            )
-            if not is_same:
+            original, copied = source.packs.read(record).session, find_copy(record)
+            if not copied or _contents(target.packs.read(copied).session) != _contents(original):
                 raise _mismatch(f"the packed {record.key}", target)
         advance(len(batch))
     source.packs.close_files()
@@ -160,25 +152,21 @@ def _identity(record: PackRecord) -> object:
 def _copy_side_table(name: SideTable, source: Store, target: Store) -> None:
     with source.snapshot():
         target.set_side_table(name, source.side_table(name))
-        if name != "marks" and _digest_of(source.side_table(name)) != _digest_of(
-            target.side_table(name)
-        ):
+        if name != "marks" and _table_digest(source, name) != _table_digest(target, name):
             raise _mismatch(f"the {name.replace('_', ' ')}", target)
 
 
-def _digest_of(rows: Iterable[object]) -> bytes:
-    return _digest(map(msgspec.msgpack.encode, rows))
+def _table_digest(store: Store, name: SideTable) -> bytes:
+    return _digest(map(msgspec.msgpack.encode, store.side_table(name)))
 
 
 def _state(store: Store) -> bytes:
-    """It changes with any use of the store."""
+    """A digest that changes whenever the store is used."""
     with store.snapshot():
         columns = store.columns()
-        side_tables = [
-            _digest_of(store.side_table(name)) for name in get_args(SideTable) if name != "marks"
-        ]
-        packed = sum(pack.live for pack in store.pack_index.packs())
-    return _digest([bytes(columns.updated_at), bytes(columns.flags), *side_tables, b"%d" % packed])
+        tables = [_table_digest(store, name) for name in get_args(SideTable) if name != "marks"]
+        packed = packed_count(store)
+    return _digest([bytes(columns.updated_at), bytes(columns.flags), *tables, b"%d" % packed])
 
 
 def _mark(source: Store, run: int, state: bytes) -> bytes:
@@ -186,26 +174,28 @@ def _mark(source: Store, run: int, state: bytes) -> bytes:
 
 
 def _begin(source: Store, target: Store) -> int:
-    """Gives the number of this run. What a used store has removed would come back, or be lost."""
-    store = target
-    run = next(run for run in count() if not store.has_mark(_mark(source, run, b"begun")))
+    """Return the number of this run, counting from 0.
+
+    A used target is refused, because sessions that it has removed would come back or be lost.
+    """
+    run = next(run for run in count() if not target.has_mark(_mark(source, run, b"begun")))
     if run:
-        is_unfinished = not store.has_mark(_mark(source, run - 1, b"done"))
-        is_free = is_unfinished or store.has_mark(_mark(source, run - 1, _state(store)))
+        is_unfinished = not target.has_mark(_mark(source, run - 1, b"done"))
+        is_unused = is_unfinished or target.has_mark(_mark(source, run - 1, _state(target)))
     else:
-        has_mail = any(next(store.side_table(name), None) for name in ("outbox", "cron_jobs"))
-        is_free = not (steps(store) or has_mail)
-    if not is_free:
+        has_queued = any(next(target.side_table(name), None) for name in ("outbox", "cron_jobs"))
+        is_unused = not (steps(target) or has_queued)
+    if not is_unused:
         raise InvalidInputError(
-            f"{store.path} has been in use: copy to an empty store, or move that one aside with "
+            f"{target.path} has been in use: copy to an empty store, or move that one aside with "
             "its packs"
         )
-    store.add_marks([_mark(source, run, b"begun")])
+    target.add_marks([_mark(source, run, b"begun")])
     return run
 
 
 def _drop_removed(source: Store, target: Store) -> None:
-    """What the source has moved into a pack since an earlier run."""
+    """Remove from the target the sessions that the source has packed since an earlier run."""
     for ids, keys in list(target.key_batches()):
         live = source.known(keys, [], packed=False)
         gone = [row_id for row_id, key in zip(ids, keys, strict=True) if key not in live]

@@ -1,4 +1,4 @@
-"""The files beside a store: which there are, and which no row refers to any more."""
+"""Lists the files beside a store, and finds those that no session refers to."""
 
 import os
 import re
@@ -61,20 +61,15 @@ def scan(store: Store) -> list[StoreFile]:
 
 
 def unreferenced(
-    found: list[StoreFile],
-    location: Location,
-    store: Store,
-    keeps: Callable[[int], bool],
-    now: int,
-    older_than_ms: int,
+    found: list[StoreFile], store: Store, keeps: Callable[[int], bool], now: int, older_than_ms: int
 ) -> list[StoreFile]:
-    """Old transcripts, sidecars and prompts that none of the rows kept refers to."""
-    index_name = os.path.basename(location.index)
+    """Old transcripts, sidecars and prompts that none of the kept rows refers to."""
+    index_name = os.path.basename(store.location.index)
     leftovers, transcripts, prompts = [], {}, {}
     for file in found:
         age = now - file.modified_at
         if not file.name.isprintable():
-            continue  # not text, so no release wrote it
+            continue  # No release writes such a name, so the file is not ours.
         if file_names.is_index_leftover(index_name, file.name) and age >= _SETTLED_MS:
             leftovers.append(file)
         elif age < older_than_ms:
@@ -103,7 +98,7 @@ def _kept_entries(store: Store, keeps: Callable[[int], bool], with_flags: int) -
 
 
 class _FileBytes(Stream):
-    """Any bytes at all, so none of them count as events."""
+    """A file's raw bytes. They can be anything, so the chunks count no events."""
 
     def __init__(self, path: str) -> None:
         self._path = path

@@ -52,7 +52,7 @@ class DoctorResult(Struct):
 def load_upgraded(
     paths: Paths, env: Mapping[str, str], *, save: bool
 ) -> tuple[Config, ConfigRepair]:
-    """The config as it is once old settings are updated. Files change only if that is valid."""
+    """Load the config with old settings updated. `save` writes it only if the result is valid."""
     document = loading.read_document(paths, env)
     data, changes = upgrade(document.data if document else {})
     config = loading.from_data(data, paths, env)
@@ -63,25 +63,24 @@ def load_upgraded(
 
 
 def origins(config: Config, old: str, env: Mapping[str, str]) -> list[Pair]:
-    """The stores of another state directory, each with the store here that takes it."""
+    """The stores of another state directory, each with the store that it is imported into."""
     if not os.path.isdir(old):
         raise InvalidInputError(f"--from {old} is not a directory")
-    if os.path.realpath(old) == os.path.realpath(config.paths.state):
+    state = config.paths.state
+    if os.path.realpath(old) == os.path.realpath(state):
         raise InvalidInputError("--from names this very state directory: leave it out")
     old_paths = Paths(config.paths.home, old, f"{old}/openclaw.json")
     found = old_state.stores(old, load_upgraded(old_paths, env, save=False)[0].all_locations())
     found = [replace(each, url="") for each in found]  # Node keeps nothing in PostgreSQL
     pairs = [(each, config.location(each.agent_id)) for each in found]
     for _, target in pairs:
-        if files.is_within(target.database, old) and not files.is_within(
-            target.database, config.paths.state
-        ):
+        if files.is_within(target.database, old) and not files.is_within(target.database, state):
             raise InvalidInputError(f"session.store leads into {old}, which must stay untouched")
     return pairs
 
 
 def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> DoctorResult:
-    """Any mode but import."""
+    """Run any mode other than import."""
     if mode in _READERS:
         reports = [old_state.refusal(*pair) or _READERS[mode](*pair) for pair in pairs]
     else:
@@ -124,7 +123,7 @@ def import_all(
 
 
 def _record(config: Config, run_id: str, pairs: Sequence[Pair]) -> MigrationRun:
-    """For the operator: where files are about to go. They keep their names."""
+    """Write a manifest that tells the operator where files will be moved, with their names kept."""
     state = config.paths.state
     moves = [
         {

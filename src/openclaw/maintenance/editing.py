@@ -18,7 +18,7 @@ Command = Callable[[WriteBatch], Any]
 
 
 def preview(store: Store, config: Config, commands: Iterable[Command]) -> list[Outcome]:
-    """What each command would give or raise. Nothing is stored."""
+    """What each command would return or raise. Nothing is stored."""
     rules = Rules(config)
     with store.snapshot():
         return [WriteBatch(store, rules).attempt(command) for command in commands]
@@ -32,7 +32,7 @@ def apply(store: Store, config: Config, commands: Iterable[Command]) -> list[Out
 
 
 def delete(store: Store, config: Config, prepare: Mapping[str, Command]) -> list[Outcome]:
-    """Run each key's `prepare_delete`, and pack those that it accepts. Each gives its packs."""
+    """Pack each session that its `prepare_delete` accepts. An outcome lists the pack's path."""
     with store.transaction():
         outcomes = dict(zip(prepare, apply(store, config, prepare.values()), strict=True))
         keys = [key for key, (exists, _) in outcomes.items() if exists]

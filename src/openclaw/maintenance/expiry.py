@@ -1,4 +1,4 @@
-"""The two settings that destroy: `resetArchiveRetention`, and a `maxDiskBytes` that was set.
+"""Applies two settings that erase data: `resetArchiveRetention` and an explicit `maxDiskBytes`.
 
 Neither ever touches a live transcript, or any generation of an archived session.
 """
@@ -13,7 +13,7 @@ from openclaw.batching import batched
 from openclaw.config.retention import Retention
 from openclaw.maintenance import directory
 from openclaw.maintenance.directory import StoreFile
-from openclaw.migrate.legacy import file_names
+from openclaw.migrate.legacy.file_names import Archive, parse_archive, session_id_of
 from openclaw.sessions.entry import parse_lineage
 from openclaw.store.contract import Store
 from openclaw.store.types import Generation, PackInfo, PackRecord
@@ -35,14 +35,11 @@ class DiskBudget(Struct, rename="camel"):
     over_budget: bool
 
 
-def _old_archives(
-    store: Store, found: list[StoreFile]
-) -> Iterator[tuple[StoreFile, file_names.Archive]]:
+def _old_archives(store: Store, found: list[StoreFile]) -> Iterator[tuple[StoreFile, Archive]]:
     for file in found:
-        archive = file.name.isprintable() and file_names.parse_archive(file.name)
-        if archive:
-            session_id = file_names.session_id_of(file.name)
-            if not any(_is_archived(store, key) for key in store.keys_using(session_id)):
+        if file.name.isprintable() and (archive := parse_archive(file.name)):
+            keys = store.keys_using(session_id_of(file.name))
+            if not any(_is_archived(store, key) for key in keys):
                 yield file, archive
 
 
@@ -55,7 +52,7 @@ def _is_expendable(store: Store, record: PackRecord) -> bool:
     return not record.archived and not _is_archived(store, record.key)
 
 
-def _loose_generations(
+def _expendable_generations(
     store: Store, generations: Sequence[Generation], *, spare_named: bool
 ) -> Iterator[Generation]:
     for batch in batched(generations):
@@ -71,7 +68,7 @@ def _loose_generations(
 
 
 def forget_packed(store: Store, before: int, *, dry_run: bool) -> int:
-    """Destroy what went into packs before a time, and count it."""
+    """Erase the records that were packed before a time, and return their count."""
     count = 0
     if next(store.pack_index.newest_first(before), None) is None:
         return 0
@@ -89,7 +86,7 @@ def forget_packed(store: Store, before: int, *, dry_run: bool) -> int:
 def expire_archives(store: Store, found: list[StoreFile], before: int, *, dry_run: bool) -> Expired:
     old_files = [file for file, archive in _old_archives(store, found) if archive.at < before]
     ended = [each for each in store.generations() if each.is_archive and each.ended_at < before]
-    generations = list(_loose_generations(store, ended, spare_named=False))
+    generations = list(_expendable_generations(store, ended, spare_named=False))
     packed = forget_packed(store, before, dry_run=dry_run)
     if not dry_run:
         for file in old_files:
@@ -107,12 +104,10 @@ class Budget:
         self._found = directory.scan(store)
         self._file_bytes = sum(file.size for file in self._found)
         limit, self._index_bytes = retention.max_disk_bytes, 0
-        if self._used() > limit:  # no history is destroyed to make room for a search index
+        if self._used() > limit:  # History is never erased to make room for the search index.
             self._index_bytes = self._store.search.size_bytes()
-        used = self._used()
-        self.result = DiskBudget(
-            used, used, 0, 0, 0, limit, retention.high_water_bytes, used > limit
-        )
+        used, high_water = self._used(), retention.high_water_bytes
+        self.result = DiskBudget(used, used, 0, 0, 0, limit, high_water, used > limit)
 
     def _used(self) -> int:
         return self._store.used_bytes() - self._index_bytes + self._file_bytes
@@ -139,7 +134,7 @@ class Budget:
                 self._file_bytes -= file.size
                 self.result.removed_files += 1
         generations = self._generations()
-        while self._excess() > 0 and (batch := _enough(generations, self._excess())):
+        while self._excess() > 0 and (batch := _enough_to_free(generations, self._excess())):
             self._store.drop_generations(batch)
             self._store.release_space()
             self.result.removed_entries += len(batch)
@@ -168,10 +163,11 @@ class Budget:
         self.result.removed_files += 1
 
     def _generations(self) -> Iterator[Generation]:
-        return _loose_generations(self._store, list(self._store.generations()), spare_named=True)
+        generations = list(self._store.generations())
+        return _expendable_generations(self._store, generations, spare_named=True)
 
 
-def _enough(generations: Iterator[Generation], excess: int) -> list[Generation]:
+def _enough_to_free(generations: Iterator[Generation], excess: int) -> list[Generation]:
     batch = []
     for generation in generations:
         batch.append(generation)

@@ -1,7 +1,7 @@
 """The long jobs on a store, as data.
 
-The CLI performs one itself, or hands it to the gateway that serves the store, whose helper process
-then calls the same code.
+The CLI performs a job itself, or sends it to the gateway that serves the store, whose job process
+then runs the same code.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -31,7 +31,7 @@ if TYPE_CHECKING:  # Only a delete needs the commands, and a cleanup starts fast
 
 # For one store: each key as it was typed, with the keys that it may stand for.
 NamedKeys = tuple[Location, dict[str, list[str]]]
-_RECORDS_A_REPORT = 64
+_RECORDS_PER_REPORT = 64
 
 
 class JobContext(Struct):
@@ -44,29 +44,30 @@ class JobContext(Struct):
         return opening.for_writing(location, self.warn, self.lease_for(location))
 
 
-class CleanupJob(Struct, tag="Cleanup"):
+class _StoreJob(Struct):
     location: Location
-    options: cleanup.Options
 
     def locations(self) -> list[Location]:
         return [self.location]
 
+
+class CleanupJob(_StoreJob, tag="Cleanup"):
+    options: cleanup.Options
+
     def perform(self, context: JobContext) -> cleanup.Summary:
+        settings = context.config.settings
         if is_blank(self.location):
-            return cleanup.empty_summary(self.location, context.config.settings, self.options)
+            return cleanup.empty_summary(self.location, settings, self.options)
         with context.open(self.location) as store:
             sweeps = not opening.warn_if_not_imported(self.location, context.warn)
-            return cleanup.apply(
-                store, context.config.settings, self.options, context.progress, sweeps=sweeps
-            )
+            return cleanup.apply(store, settings, self.options, context.progress, sweeps=sweeps)
 
 
-class BackgroundCleanupJob(Struct, tag=True):
-    """What a running gateway does after writes."""
+class BackgroundCleanupJob(_StoreJob, tag=True):
+    """The cleanup that a running gateway starts after writes."""
 
-    location: Location
     active_keys: tuple[str, ...]
-    is_thorough: bool  # with the jobs that are due only now and then
+    is_thorough: bool  # adds the periodic work: expiry and the disk budget
 
     def perform(self, context: JobContext) -> cleanup.BackgroundResult:
         now = clock.now_ms()
@@ -79,13 +80,8 @@ class BackgroundCleanupJob(Struct, tag=True):
             )
 
 
-class IndexJob(Struct, tag="Index"):
-    """It touches no pack, and so takes no maintenance lock."""
-
-    location: Location
-
-    def locations(self) -> list[Location]:
-        return [self.location]
+class IndexJob(_StoreJob, tag="Index"):
+    """Updates the search index. It touches no pack, so it takes no maintenance lock."""
 
     def perform(self, context: JobContext) -> None:
         with open_at(self.location) as store:
@@ -96,14 +92,10 @@ class IndexJob(Struct, tag="Index"):
             store.release_space(only_if_much=True)
 
 
-class DeleteJob(Struct, tag="Delete"):
-    location: Location
+class DeleteJob(_StoreJob, tag="Delete"):
     key: str
     expected_session_id: str | None = None
     archived_only: bool = False
-
-    def locations(self) -> list[Location]:
-        return [self.location]
 
     def prepare(self, batch: "WriteBatch", *, stop_turn: bool = False) -> bool:
         from openclaw.engine.commands import prepare_delete
@@ -113,7 +105,7 @@ class DeleteJob(Struct, tag="Delete"):
         )
 
     def perform(self, context: JobContext) -> list[str]:
-        """Gives the pack that holds the session now, or nothing if there is no such session."""
+        """Return the path of the session's pack, or an empty list if there is no such session."""
         from openclaw.maintenance.editing import delete
 
         if is_blank(self.location):
@@ -125,8 +117,7 @@ class DeleteJob(Struct, tag="Delete"):
         return list(packs)
 
 
-class TruncateJob(Struct, tag=True):
-    location: Location
+class TruncateJob(_StoreJob, tag=True):
     key: str
     max_lines: int
 
@@ -137,14 +128,17 @@ class TruncateJob(Struct, tag=True):
             return truncate(store, self.key, self.max_lines, clock.now_ms())
 
 
-class RestoreJob(Struct, tag="Restore"):
+class _MultiStoreJob(Struct):
     named: list[NamedKeys]
-    stores: list[Location]  # to search by `match`
-    match: str
-    last: bool
+    stores: list[Location]  # where a restore searches by `match`, or a purge erases in bulk
 
     def locations(self) -> list[Location]:
         return [*self.stores, *(location for location, _ in self.named)]
+
+
+class RestoreJob(_MultiStoreJob, tag="Restore"):
+    match: str
+    last: bool
 
     def perform(self, context: JobContext) -> restoring.Restored:
         result, pattern = restoring.Restored(), KeyPattern(self.match)
@@ -175,8 +169,8 @@ def _counted(
     progress.start(total)
     for number, record in enumerate(records, 1):
         yield record
-        if number % _RECORDS_A_REPORT == 0:
-            progress.advance(_RECORDS_A_REPORT)
+        if number % _RECORDS_PER_REPORT == 0:
+            progress.advance(_RECORDS_PER_REPORT)
 
 
 def _named_records(
@@ -188,12 +182,13 @@ def _named_records(
         found = next(filter(None, map(index.of_key, [*keys, typed])), None)
         found = found or index.of_session_ids([typed])
         records |= {(record.pack, record.position): record for record in found}
-        result.not_found += [typed] * (not found)
+        if not found:
+            result.not_found.append(typed)
     return restoring.best_first(records.values())
 
 
 def _latest_cleanup(stores: list[Location], context: JobContext) -> int:
-    """One cleanup may have spanned the stores, and left some of them alone."""
+    """The time of the last cleanup in any store. It may have removed nothing from the others."""
     latest = 0
     for location in stores:
         with context.open(location) as store:
@@ -203,19 +198,13 @@ def _latest_cleanup(stores: list[Location], context: JobContext) -> int:
     return latest
 
 
-class PurgeJob(Struct, tag="Purge"):
-    named: list[NamedKeys]
-    stores: list[Location]  # whose packs or import archive to erase
+class PurgeJob(_MultiStoreJob, tag="Purge"):
     older_than_ms: int | None
     import_archive: bool
     dry_run: bool
 
-    def locations(self) -> list[Location]:
-        return [*self.stores, *(location for location, _ in self.named)]
-
     def perform(self, context: JobContext) -> purging.Purged:
-        result, dry_run = purging.Purged(), self.dry_run
-        progress = context.progress
+        result, dry_run, progress = purging.Purged(), self.dry_run, context.progress
         for location, spellings in self.named:
             if is_blank(location):
                 result.not_found += spellings
@@ -241,8 +230,7 @@ class PurgeJob(Struct, tag="Purge"):
         return result
 
 
-class ExportTrajectoryJob(Struct, tag=True):
-    location: Location
+class ExportTrajectoryJob(_StoreJob, tag=True):
     key: str
     workspace: str
     name: str | None

@@ -1,4 +1,4 @@
-"""Which rows go, and why: a function of the store, the settings and the time."""
+"""Decides which rows a cleanup removes and why, from the store, the settings and the time."""
 
 from array import array
 from collections import Counter
@@ -40,7 +40,7 @@ class PlanRequest(Struct, frozen=True):
     active_keys: tuple[str, ...] = ()
     fix_missing: bool = False
     fix_dm_scope: bool = False
-    prunes: bool = True  # false leaves only the two repairs
+    prunes: bool = True  # if false, only the two `fix_` repairs remove rows
     after_write: bool = False  # a running gateway lets rows pile up, and cuts back in batches
 
 
@@ -56,7 +56,7 @@ class Plan:
         return _ACTIONS[self._selection.action(row_id)]
 
     def keeps(self, row_id: int) -> bool:
-        """A row that is newer than the plan stays too."""
+        """A row that was created after the plan is kept too."""
         try:
             return self.action(row_id) == KEEP
         except KeyError:
@@ -73,7 +73,7 @@ class LabelCount(Struct):
 
 
 def by_label(store: Store, plan: Plan) -> list[LabelCount]:
-    """In the order of the labels, and then the sessions without one."""
+    """The counts sorted by label, followed by the count of sessions without a label."""
     counts: Counter[tuple[str, bool]] = Counter()
     for row in store.rows(Query(with_flags=flags.LABELLED)):
         counts[(parse_entry(row.entry).label or "").strip(), plan.keeps(row.id)] += 1
@@ -81,11 +81,11 @@ def by_label(store: Store, plan: Plan) -> list[LabelCount]:
     tallies = [LabelCount(label, counts[label, True], counts[label, False]) for label in labels]
     kept = plan.counts[KEEP] - sum(each.kept for each in tallies)
     removed = plan.rows_before - plan.counts[KEEP] - sum(each.removed for each in tallies)
-    return tallies + [LabelCount(None, kept, removed)] * bool(kept or removed)
+    return [*tallies, LabelCount(None, kept, removed)] if kept or removed else tallies
 
 
 def is_due(store: Store, retention: Retention, now: int) -> bool:
-    """Whether a plan after a write might remove a row. Far cheaper than making it."""
+    """Whether a plan after a write might remove a row. This is far cheaper than planning."""
     held = flags.ARCHIVED | flags.PINNED | flags.RUNNING | flags.LOCKED
     lasting = flags.GLOBAL | flags.MAIN | flags.DURABLE
     periods = [retention.prune_after_ms, *(rule.prune_after_ms for rule in retention.rules)]
@@ -129,7 +129,7 @@ def _prune(
 
 
 def _match_rules(store: Store, selection: prune.Selection, retention: Retention) -> "array[int]":
-    """The first rule that fits each row. Rows that a rule keeps for ever are marked."""
+    """The index of each row's first matching rule, or -1. Marks rows that are kept for ever."""
     spellings = [
         (index, spelling)
         for index, rule in enumerate(retention.rules)

@@ -1,4 +1,4 @@
-"""What a cleanup would do, summed up for someone who cannot read a line for each session."""
+"""A summary of what a cleanup would do, whose size does not grow with the number of sessions."""
 
 from heapq import nsmallest
 
@@ -25,27 +25,26 @@ class Example(Struct, rename="camel"):
 class CleanupPreview(Struct, rename="camel"):
     summary: cleanup.Summary
     actions: dict[str, int]
-    labels: list[LabelCount]  # those that lose the most
+    labels: list[LabelCount]  # the labels that would lose the most sessions
     labels_left_out: int
-    examples: list[Example]  # the newest that would go
+    examples: list[Example]  # the newest sessions that would be removed
 
 
 class PreviewCleanup(Struct, tag=True):
-    """A job for the gateway's helper process. It writes nothing."""
+    """A job for the gateway's job process. It writes nothing."""
 
     location: Location
     options: cleanup.Options
 
     def perform(self, context: JobContext) -> CleanupPreview:
-        previewed = cleanup.preview(
-            self.location, context.config.settings, self.options, context.warn
-        )
-        with previewed as (summary, plan, store):
+        location, settings = self.location, context.config.settings
+        with cleanup.preview(location, settings, self.options, context.warn) as previewed:
+            summary, plan, store = previewed
             tallies = by_label(store, plan)
             shown = nsmallest(_LABELS_MAX, tallies, key=lambda each: (-each.removed, -each.kept))
-            going = plan.removed_ids()
+            removed = plan.removed_ids()
             examples = [
                 Example(row.key, parse_entry(row.entry).label, plan.action(row.id), row.updated_at)
-                for row in (store.rows(Query(ids=going), _EXAMPLES_MAX) if going else ())
+                for row in (store.rows(Query(ids=removed), _EXAMPLES_MAX) if removed else ())
             ]
         return CleanupPreview(summary, plan.counts, shown, len(tallies) - len(shown), examples)

@@ -1,13 +1,14 @@
-"""`sessions purge`: the one command that destroys."""
+"""`sessions purge`: erases sessions irreversibly, wherever the store has a copy."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
 from openclaw import files
 from openclaw.errors import StoreError
 from openclaw.maintenance import expiry
+from openclaw.maintenance.removals import session_records
 from openclaw.migrate.legacy import file_names, import_archive
 from openclaw.migrate.legacy.erasure import LegacyCopies
 from openclaw.migrate.losses import unknown_runs
@@ -19,7 +20,7 @@ from openclaw.store.packs.damage import DAMAGED_SUFFIX, pack_problems
 from openclaw.store.packs.storage import pack_names
 from openclaw.store.types import PackRecord, Query
 
-KEY_STEPS = 5  # that `purge_keys` reports
+KEY_STEPS = 5  # the number of progress steps that `purge_keys` reports
 
 
 class Purged(Struct, rename="camel"):
@@ -31,14 +32,9 @@ class Purged(Struct, rename="camel"):
 
 
 def purge_keys(
-    store: Store,
-    keys: Sequence[str],
-    result: Purged,
-    advance: Callable[[int], None] = lambda _: None,
-    *,
-    dry_run: bool,
+    store: Store, keys: list[str], result: Purged, advance: Callable[[int], None], *, dry_run: bool
 ) -> None:
-    """Run again after an interruption, it finishes the job."""
+    """Erase every copy of these sessions. After an interruption, a second run finishes the job."""
     copies = LegacyCopies(store.location, set(keys))
     live = list(filter(None, map(store.session, keys)))
     records = [record for key in keys for record in store.pack_index.of_key(key)]
@@ -55,7 +51,7 @@ def purge_keys(
         store.packs.close_files()
     session_ids.update(copies.stems)
     advance(1)
-    strays, sharers = _namesakes(store, session_ids, set(keys))
+    strays, sharers = _other_uses_of_ids(store, session_ids, set(keys))
     users, children = _relatives(store, stems, set(keys))
     sharers |= users
     result.may_still_hold += [f"the session {key}, a sub-agent or fork of it" for key in children]
@@ -65,11 +61,10 @@ def purge_keys(
     advance(1)
     if dry_run:
         return
-    # The files first: the store is what tells a second run which of them to look for.
+    # The files go first, because a second run needs the store to know which files to look for.
     copies.erase(session_ids - set(sharers.values()))
-    result.may_still_hold += [
-        f"{path}, which a link or pointer names" for path in dict.fromkeys(copies.outside)
-    ]
+    outside = dict.fromkeys(copies.outside)
+    result.may_still_hold += [f"{path}, which a link or pointer names" for path in outside]
     advance(1)
     with store.transaction():
         ids = store.live_ids(keys)  # a gateway may have written or revived one meanwhile
@@ -89,10 +84,10 @@ def _not_rewritten(store: Store) -> list[str]:
     return [f"{store.packs.storage.path(pack.name)}, which is damaged" for pack in packs]
 
 
-def _namesakes(
+def _other_uses_of_ids(
     store: Store, session_ids: set[str], keys: set[str]
 ) -> tuple[list[PackRecord], dict[str, str]]:
-    """Packed copies of these ids that have no key of their own, and other keys that use one."""
+    """The packed copies of these ids that have no real key, and other keys that use an id."""
     strays = []
     sharers: dict[str, str] = {}
     for session_id in session_ids:
@@ -116,7 +111,7 @@ def _file_of(entry: Entry) -> tuple[str, str]:
 def _relatives(
     store: Store, stems: dict[str, str], keys: set[str]
 ) -> tuple[dict[str, str], list[str]]:
-    """Other keys that read one of these files, with the id that `stems` gives; and children."""
+    """Other keys that use a file in `stems`, with its session id, and the children of `keys`."""
     users: dict[str, str] = {}
     children: dict[str, None] = {}
     for key, narrow in _entries(store):
@@ -134,10 +129,8 @@ def _relatives(
 def _entries(store: Store) -> Iterator[tuple[str, bytes]]:
     yield from ((row.key, row.entry) for row in store.rows(Query()))
     for pack in store.pack_index.packs():
-        records = (each for each in store.packs.records(pack.id) if each.reason != reasons.FILE)
-        yield from (
-            (each.key, got.session.entry.narrow) for each, got in store.packs.readable(records)
-        )
+        for record, packed in store.packs.readable(session_records(store, pack.id)):
+            yield record.key, packed.session.entry.narrow
         store.packs.close_files()
 
 

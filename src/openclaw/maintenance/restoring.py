@@ -10,6 +10,7 @@ from openclaw import limits
 from openclaw.engine.unpacking import RestoredLabels, Unpacked, made_fit_to_return, unpack
 from openclaw.errors import CorruptStoreError
 from openclaw.maintenance import directory
+from openclaw.maintenance.removals import packed_count
 from openclaw.store.contract import Store
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed
@@ -18,14 +19,14 @@ from openclaw.store.types import PackRecord, Query
 
 class Restored(Struct, rename="camel"):
     sessions: int = 0
-    earlier_generations: int = 0  # their keys were live
+    earlier_generations: int = 0  # sessions whose key was already live
     files: int = 0
     blocked_files: list[str] = []  # their paths are taken, so they stay in the pack
     not_found: list[str] = []
 
 
 def removed_at(store: Store, at: int) -> Iterator[PackRecord]:
-    """What one cleanup removed."""
+    """The records that the cleanup at time `at` removed."""
     for pack in store.pack_index.packs():
         if pack.newest >= at:
             for record in store.packs.records(pack.id):
@@ -34,7 +35,7 @@ def removed_at(store: Store, at: int) -> Iterator[PackRecord]:
 
 
 def everything(store: Store) -> Iterator[PackRecord]:
-    """In an order that keeps to the rule of `best_first`, without holding all in memory."""
+    """All records, with each key's in `best_first` order. They are never all in memory."""
     index, seen = store.pack_index, jsonl.Seen()
     packs = index.packs()[::-1]
     keys = (record.key for pack in packs for record in store.packs.records(pack.id))
@@ -46,14 +47,14 @@ def everything(store: Store) -> Iterator[PackRecord]:
 
 
 def best_first(records: Iterable[PackRecord]) -> list[PackRecord]:
-    """The first of a key becomes live, and old archives have the least claim to that."""
+    """Sort for a restore, which makes a key's first record live: newest first, leftovers last."""
     return sorted(
         records, key=lambda r: (r.reason in reasons.LEFTOVERS, -r.updated_at, -r.removed_at)
     )
 
 
 def restore(store: Store, records: Iterable[PackRecord], result: Restored) -> None:
-    store.size_cache_for(sum(pack.live for pack in store.pack_index.packs()))
+    store.size_cache_for(packed_count(store))
     lost: list[str] = []
     source, labels = store.packs.readable(records, lost.append), RestoredLabels(store)
     while _restore_some(store, source, labels, result):
@@ -72,8 +73,8 @@ def _restore_some(
     labels: RestoredLabels,
     result: Restored,
 ) -> bool:
-    """One transaction's worth. True if there may be more."""
-    files_back: list[PackRecord] = []
+    """Restore as many records as fit one transaction. Return True if there may be more."""
+    restored_files: list[PackRecord] = []
     count, has_more = 0, False
     rows_max = store.pace.rows if store.pace else limits.REMOVAL_ROWS_MIN
 
@@ -84,18 +85,18 @@ def _restore_some(
                 count += 1
                 yield record, made_fit_to_return(packed.session, partial(labels.is_taken, record))
             elif directory.put_back(store.location, packed.session):
-                files_back.append(record)
+                restored_files.append(record)
             else:
                 result.blocked_files.append(record.key)
-            if has_more := count + len(files_back) >= rows_max or store.packs.many_open:
+            if has_more := count + len(restored_files) >= rows_max or store.packs.many_open:
                 return
 
     with store.transaction():
         live_before = store.count(Query())
         unpack(store, sessions())
-        store.pack_index.forget(files_back)
+        store.pack_index.forget(restored_files)
         revived = store.count(Query()) - live_before
     result.sessions += revived
     result.earlier_generations += count - revived
-    result.files += len(files_back)
+    result.files += len(restored_files)
     return has_more

@@ -1,4 +1,4 @@
-"""`sessions usage`: where a store's bytes are."""
+"""`sessions usage`: what takes up a store's disk space."""
 
 from msgspec import Struct
 
@@ -30,7 +30,7 @@ class DiskBytes(Struct, rename="camel"):
     transcripts: int
     earlier_generations: int
     trajectories: int
-    indexes: int  # and all else inside the database
+    indexes: int  # includes everything else in the database file
     free_pages: int
     wal: int
     packs: int
@@ -79,7 +79,8 @@ def measure(store: Store) -> StoreUsage:
     )
     kinds: dict[str, Share] = {}
     for weight in inside.by_flags:
-        share = kinds.setdefault(kind_of(weight.flags), Share(kind_of(weight.flags), 0, 0, 0))
+        kind = kind_of(weight.flags)
+        share = kinds.setdefault(kind, Share(kind, 0, 0, 0))
         share.sessions += weight.sessions
         share.events += weight.events
         share.bytes += weight.stored_bytes
@@ -100,7 +101,7 @@ def measure(store: Store) -> StoreUsage:
 
 
 class Age(Struct, rename="camel"):
-    up_to_days: int | None  # None for all that are older
+    up_to_days: int | None  # None for the oldest group, which has no limit
     sessions: int
 
 

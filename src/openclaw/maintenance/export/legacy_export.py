@@ -1,7 +1,8 @@
-"""Writes sessions in the layout of 2026.7.1, which every Node release opens: the way out."""
+"""Writes sessions in the layout of 2026.7.1, so that a user can go back to any Node release."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain, filterfalse
 
 import msgspec
@@ -12,6 +13,7 @@ from openclaw.batching import batched
 from openclaw.config.loading import Config, standard_location
 from openclaw.config.paths import Location
 from openclaw.engine import opening
+from openclaw.maintenance.removals import packed_count, session_records
 from openclaw.migrate.legacy import file_names
 from openclaw.migrate.legacy.leftovers import copy_prompts
 from openclaw.sessions import jsontext
@@ -34,63 +36,52 @@ def export_state(
     start: Callable[[str, int], None] = lambda _agent, _sessions: None,
     advance: Callable[[int], None] = lambda _sessions: None,
 ) -> tuple[int, int]:
-    """Write a new state directory, and give its counts of sessions and of archives."""
+    """Write a new state directory, and return its counts of sessions and of archives."""
     sessions = archives = 0
-    with files.staged_directory(output) as partial:
+    with files.staged_directory(output) as staging:
         stores = list(filterfalse(is_blank, locations))
         agents = [location.agent_id for location in locations]
         for location in stores:
             sharers = _sharers(config, location, stores)
             with opening.for_export(location, warn) as store, store.packs:
-                for agent, owns in _shares(location.agent_id, sharers, is_wanted):
-                    target = standard_location(partial, agent)
+                for agent in (location.agent_id, *sharers):
+                    owns = partial(_is_agents_key, agent, location.agent_id, sharers, is_wanted)
+                    target = standard_location(staging, agent)
                     final = standard_location(output, agent)
-                    packed = sum(pack.live for pack in store.pack_index.packs())
-                    start(agent, store.count(Query()) + packed)
+                    start(agent, store.count(Query()) + packed_count(store))
                     writer = _LegacyWriter(target.directory, final.directory, advance)
                     writer.write(store, owns, warn)
                     copy_prompts(location, target)
                     sessions, archives = sessions + writer.sessions, archives + writer.archives
             agents += sharers
-        # Only the roster: an export may be handed on, and a config holds secrets.
+        # The config gets only the roster: an export may be shared, and a full config has secrets.
         default = config.settings.default_agent
-        roster = [
-            {"id": agent, "default": agent == default}
-            for agent in dict.fromkeys([default, *agents])
-        ]
-        with files.create(f"{partial}/openclaw.json") as file:
+        agent_ids = dict.fromkeys([default, *agents])
+        roster = [{"id": agent, "default": agent == default} for agent in agent_ids]
+        with files.create(f"{staging}/openclaw.json") as file:
             file.write(msgspec.json.format(msgspec.json.encode({"agents": {"list": roster}})))
     return sessions, archives
 
 
 def _sharers(config: Config, location: Location, stores: Sequence[Location]) -> list[str]:
     """The other agents whose sessions are in this store, and in no other that is exported."""
-    taken = {each.agent_id for each in stores}
-    others = (agent for agent in config.settings.roster if agent not in taken)
+    exported = {each.agent_id for each in stores}
+    others = (agent for agent in config.settings.roster if agent not in exported)
     return [agent for agent in others if config.location(agent).database == location.database]
 
 
-def _shares(
-    owner: str, sharers: Sequence[str], is_wanted: Callable[[str], bool]
-) -> Iterator[tuple[str, Callable[[str], bool]]]:
-    """Each agent with a test for its keys, since the export has a store for each."""
-
-    def test_for(agent: str) -> Callable[[str], bool]:
-        def owns(key: str) -> bool:
-            named = keys.split(key)[0]
-            return (named if named in sharers else owner) == agent and is_wanted(key)
-
-        return owns
-
-    return ((agent, test_for(agent)) for agent in (owner, *sharers))
+def _is_agents_key(
+    agent: str, owner: str, sharers: Sequence[str], is_wanted: Callable[[str], bool], key: str
+) -> bool:
+    """The export has a store for each agent. A key that names no sharer goes to the owner."""
+    named = keys.split(key)[0]
+    return (named if named in sharers else owner) == agent and is_wanted(key)
 
 
 class _LegacyWriter:
-    def __init__(
-        self, directory: str, final_directory: str, advance: Callable[[int], None]
-    ) -> None:
-        """Files are written to `directory`, which will be renamed to `final_directory`."""
-        self._directory, self._final = directory, final_directory
+    def __init__(self, directory: str, final: str, advance: Callable[[int], None]) -> None:
+        """Files are written to `directory`, which will be renamed to `final`."""
+        self._directory, self._final = directory, final
         self._advance = advance
         self._shared: dict[int, str] = {}
         self.sessions = self.archives = 0
@@ -101,27 +92,22 @@ class _LegacyWriter:
         with store.snapshot():
             with files.create(f"{self._directory}/sessions.json") as index:
                 index.write(b"{")
-                for session in self._live(store):
+                batches = map(store.sessions, batched(store.columns().ids))
+                for session in chain.from_iterable(batches):
                     if is_wanted(session.key):
                         key, entry = msgspec.json.encode(session.key), self._session(session, store)
-                        index.write(b"%b\n  %b: %b" % (b"," * bool(self.sessions), key, entry))
+                        index.write(b"%b\n  %b: %b" % (b"," if self.sessions else b"", key, entry))
                         self.sessions += 1
                     self._advance(1)
                 index.write(b"\n}\n")
             for pack in store.pack_index.packs():
-                records = (
-                    each for each in store.packs.records(pack.id) if each.reason != reasons.FILE
-                )
-                wanted = (each for each in records if is_wanted(each.key))
+                wanted = (each for each in session_records(store, pack.id) if is_wanted(each.key))
                 for record, packed in store.packs.readable(wanted, warn):
                     kind = _ARCHIVE_KINDS.get(record.reason, "deleted")
                     for transcript in packed.session.transcripts:
                         self._archive(transcript, kind, record.removed_at)
                     self._advance(1)
                 store.packs.close_files()
-
-    def _live(self, store: Store) -> Iterator[Session]:
-        return chain.from_iterable(map(store.sessions, batched(store.columns().ids)))
 
     def _session(self, session: Session, store: Store) -> bytes:
         entry, current = session.entry.whole(), session.current
@@ -139,7 +125,7 @@ class _LegacyWriter:
                 self._archive(old, "reset", old.ended_at)
             else:
                 self._transcript(old, plain)
-        # Node follows an absolute path even to another state directory.
+        # Node would follow an old absolute path back into the original state directory.
         if (named or usual) != name:
             return jsontext.patch(entry, {"sessionFile": f"{self._final}/{name}"})
         return entry
@@ -156,9 +142,8 @@ class _LegacyWriter:
         stem = file_names.safe(transcript.session_id)
         while os.path.exists(f"{self._directory}/{stem}.jsonl.{kind}.{clock.file_stamp(at)}"):
             at += 1
-        self.archives += self._write(
-            f"{stem}.jsonl.{kind}.{clock.file_stamp(at)}", transcript.events
-        )
+        if self._write(f"{stem}.jsonl.{kind}.{clock.file_stamp(at)}", transcript.events):
+            self.archives += 1
         if not os.path.exists(f"{self._directory}/{stem}{file_names.TRAJECTORY}"):
             self._write(stem + file_names.TRAJECTORY, transcript.trajectory)
 

@@ -23,6 +23,7 @@ _MESSAGE_TYPES = {
     "assistant": "assistant.message",
     "toolResult": "tool.result",
 }
+_ENVELOPE_FIELDS = ("type", "id", "parentId", "timestamp")
 _MEDIA_TYPES = {"json": "application/json", "jsonl": "application/x-ndjson", "txt": "text/plain"}
 _RECORD = msgspec.json.Decoder(Record)
 
@@ -44,30 +45,22 @@ def export_trajectory(session: Session, workspace: str, name: str | None, paths:
             f"{session.key} has over {limits.EXPORTED_EVENTS_MAX:,} events: use `sessions export`"
         )
     stamp = clock.to_iso(now)[:19].replace(":", "-")
-    name = name or f"openclaw-trajectory-{transcript.session_id[:8].replace('/', '-')}-{stamp}"
+    session_id = transcript.session_id
+    name = name or f"openclaw-trajectory-{session_id[:8].replace('/', '-')}-{stamp}"
     target = _target(workspace, name)
-    about = {
-        **_SCHEMA,
-        "traceId": transcript.session_id,
-        "sessionId": transcript.session_id,
-        "sessionKey": session.key,
-    }
-    redactor = Redactor(
-        {paths.home: "~", paths.state: "$OPENCLAW_STATE_DIR", workspace: "$WORKSPACE_DIR"}
-    )
+    common = {**_SCHEMA, "traceId": session_id, "sessionId": session_id, "sessionKey": session.key}
+    aliases = {paths.home: "~", paths.state: "$OPENCLAW_STATE_DIR", workspace: "$WORKSPACE_DIR"}
+    clean = Redactor(aliases).clean
     try:
-        branch = redactor.clean(_branch(transcript))
-        runtime = [
-            redactor.clean(jsontext.decode(_RECORD, line)) for line in transcript.trajectory.lines()
-        ]
+        branch = clean(_branch(transcript))
+        runtime = [clean(jsontext.decode(_RECORD, line)) for line in transcript.trajectory.lines()]
     except RecursionError:
         raise InvalidInputError(
             f"{session.key} has an event nested too deeply: use `sessions export`"
         ) from None
-    told = [
-        about | {"sourceSeq": n} | event for n, event in enumerate(_events(branch["entries"]), 1)
-    ]
-    events = sorted(runtime + told, key=lambda event: clock.read_time(event.get("ts")) or 0)
+    numbered = enumerate(_events(branch["entries"]), 1)
+    conversation = [common | {"sourceSeq": n} | event for n, event in numbered]
+    events = sorted(runtime + conversation, key=lambda event: clock.read_time(event.get("ts")) or 0)
     contents = {
         "events.jsonl": b"".join(
             msgspec.json.encode(event | {"seq": n}) + b"\n" for n, event in enumerate(events, 1)
@@ -75,45 +68,35 @@ def export_trajectory(session: Session, workspace: str, name: str | None, paths:
         "session-branch.json": _document(branch),
         **_supplements(runtime),
     }
-    counts = {
-        "eventCount": len(events),
-        "runtimeEventCount": len(runtime),
-        "transcriptEventCount": len(told),
-    }
     listed = [
         {"path": path, "mediaType": _MEDIA_TYPES[path.rpartition(".")[2]], "bytes": len(data)}
         for path, data in contents.items()
     ]
     manifest = {
+        "eventCount": len(events),
+        "runtimeEventCount": len(runtime),
+        "transcriptEventCount": len(conversation),
         "generatedAt": clock.to_iso(now),
         "workspaceDir": "$WORKSPACE_DIR",
         "leafId": branch["leafId"],
         "sourceFiles": {"session": session.key},
         "contents": listed,
     }
-    contents = {"manifest.json": _document(about | counts | manifest), **contents}
+    contents = {"manifest.json": _document(common | manifest), **contents}
     files.make_directory(os.path.dirname(target))
     with files.staged_directory(target) as directory:
         for path, data in contents.items():
             with files.create(f"{directory}/{path}") as file:
                 file.write(data)
-    return Exported(
-        target,
-        os.path.relpath(target, workspace),
-        transcript.session_id,
-        len(events),
-        len(runtime),
-        len(told),
-        list(contents),
-    )
+    counts = len(events), len(runtime), len(conversation)
+    return Exported(target, os.path.relpath(target, workspace), session_id, *counts, list(contents))
 
 
 def _target(workspace: str, name: str) -> str:
     root = f"{workspace}/{_EXPORTS}"
     target = os.path.normpath(os.path.join(root, name))
-    is_inside = (
-        "\0" not in name and not name.startswith(("/", "~")) and target.startswith(f"{root}/")
-    )
+    is_relative = "\0" not in name and not name.startswith(("/", "~"))
+    is_inside = is_relative and target.startswith(f"{root}/")
     if not (is_inside and files.is_within(root, workspace) and files.is_within(target, root)):
         raise InvalidInputError(f"the name of an export must stay inside {_EXPORTS}")
     if os.path.lexists(target):
@@ -135,7 +118,7 @@ def _branch(transcript: Transcript) -> Record:
 
 def _events(entries: list[Record]) -> Iterator[Record]:
     for entry in entries:
-        place = {
+        origin = {
             "source": "transcript",
             "ts": entry.get("timestamp"),
             "entryId": entry.get("id"),
@@ -143,51 +126,41 @@ def _events(entries: list[Record]) -> Iterator[Record]:
         }
         message = entry.get("message")
         if not isinstance(message, dict):
-            data = {
-                name: value
-                for name, value in entry.items()
-                if name not in ("type", "id", "parentId", "timestamp")
-            }
-            yield place | {
-                "type": f"session.{str(entry.get('type')).removeprefix('session_')}",
-                "data": data,
-            }
+            data = {name: value for name, value in entry.items() if name not in _ENVELOPE_FIELDS}
+            kind = f"session.{str(entry.get('type')).removeprefix('session_')}"
+            yield origin | {"type": kind, "data": data}
             continue
         role, content = str(message.get("role")), message.get("content")
-        yield place | {
-            "type": _MESSAGE_TYPES.get(role, f"message.{role}"),
-            "data": {"message": message},
-        }
+        kind = _MESSAGE_TYPES.get(role, f"message.{role}")
+        yield origin | {"type": kind, "data": {"message": message}}
         for index, block in enumerate(content if isinstance(content, list) else ()):
             if isinstance(block, dict) and block.get("type") == "toolCall":
                 call = {
                     "toolCallId": block.get("id"),
                     "name": block.get("name"),
                     "arguments": block.get("arguments"),
+                    "assistantEntryId": entry.get("id"),
+                    "blockIndex": index,
                 }
-                yield place | {
-                    "type": "tool.call",
-                    "data": call | {"assistantEntryId": entry.get("id"), "blockIndex": index},
-                }
+                yield origin | {"type": "tool.call", "data": call}
 
 
 def _supplements(runtime: list[Record]) -> dict[str, bytes]:
     if not runtime:
         return {}
-    noted = [
+    payloads = [
         (str(event.get("type")), event["data"])
         for event in runtime
         if isinstance(event.get("data"), dict)
     ]
-    last = dict(noted)
+    last = dict(payloads)
     compiled = last.get("context.compiled", {})
     system = str(compiled.get("systemPrompt", ""))
-    prompts = [data.get("prompt") for kind, data in noted if kind == "prompt.submitted"]
+    prompts = [data.get("prompt") for kind, data in payloads if kind == "prompt.submitted"]
+    artifacts = last.get("model.completed", {}) | last.get("trace.artifacts", {})
     return {
         "metadata.json": _document(last.get("trace.metadata", {})),
-        "artifacts.json": _document(
-            last.get("model.completed", {}) | last.get("trace.artifacts", {})
-        ),
+        "artifacts.json": _document(artifacts),
         "prompts.json": _document({"system": system, "submittedPrompts": prompts}),
         "system-prompt.txt": system.encode(),
         "tools.json": _document(compiled.get("tools", [])),

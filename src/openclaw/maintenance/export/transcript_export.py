@@ -11,7 +11,7 @@ Clean = Callable[[str], str]
 
 
 def markdown(key: str, events: Stream, start: int = 0, clean: Clean = str) -> Iterator[bytes]:
-    """One piece for each event from `start` on, and an end. `clean` is given each stored line."""
+    """Yield a piece per event from `start` on, then a last one. `clean` filters each text line."""
     total = events.count()
     on_path = bytearray(total)
     for distance, _ in active_path(events.lines_backwards):
@@ -30,7 +30,7 @@ def _section(line: bytes, clean: Clean) -> bytes:
     if passage is None:
         return b""
     text = "\n".join(clean(part.expandtabs(4)) for part in passage.text.splitlines())
-    # In a fence that it cannot close, no message becomes markup, a link or an image.
+    # The fence is longer than any run of backticks in the text, so no message renders as markup.
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     heading = _literal(clean(f"{passage.speaker} {passage.at}".strip()))
     return f"\n## {heading}\n\n{fence}text\n{text}\n{fence}\n".encode()
