@@ -9,21 +9,19 @@ import click
 
 from openclaw import limits
 from openclaw.cli import remote, terminal
-from openclaw.cli.options import json_option, load_config
+from openclaw.cli.options import existing_file, flag, json_option, load_config
 from openclaw.client import discovery, temporary_gateway
 from openclaw.client.discovery import ConnectionOptions
 from openclaw.errors import InvalidInputError, OpenClawError
 from openclaw.sessions.lifecycle import new_id
 
 _FILE_CHARS_MAX = 4 * limits.MIB
-_GRACE_SECONDS = 30
+_GRACE_SECONDS = 30  # how much longer than the turn's timeout the command waits for an answer
 
 
 @click.command()
 @click.option("-m", "--message", metavar="TEXT", help="What to say.")
-@click.option(
-    "--message-file", type=click.Path(exists=True, dir_okay=False), help="The same, from a file."
-)
+@click.option("--message-file", type=existing_file, help="The same, from a file.")
 @click.option("--agent", "agent_id", metavar="ID", help="The agent; alone, its main session.")
 @click.option("--session-key", metavar="KEY", help="The session.")
 @click.option("--session-id", metavar="ID", help="The session with this id.")
@@ -31,34 +29,23 @@ _GRACE_SECONDS = 30
 @click.option("--channel", metavar="NAME", help="The channel of --to.")
 @click.option("--model", metavar="NAME", help="The model for this turn.")
 @click.option("--thinking", metavar="LEVEL", help="How hard it reasons.")
-@click.option("--deliver", is_flag=True, help="Send the reply to the chat too.")
+@flag("--deliver", help="Send the reply to the chat too.")
 @click.option(
     "--timeout", type=click.IntRange(0, 2**21), default=600, metavar="S", help="0 is none [600]."
 )
-@click.option("--local", is_flag=True, help="With no gateway running: start one for this turn.")
+@flag("--local", help="With no gateway running: start one for this turn.")
 @json_option
-def agent(
-    message: str | None,
-    message_file: str | None,
-    timeout: int,
-    local: bool,
-    as_json: bool,
-    **given: Any,
-) -> None:
+def agent(timeout: int, local: bool, as_json: bool, **given: Any) -> None:
     """Have the gateway run one turn, and print the reply.
 
     \b
     Example:
       openclaw agent --agent main -m "What is on today?"
     """
-    text = _text(message, message_file)
+    text = _text(given.pop("message"), given.pop("message_file"))
     if not any(given[name] for name in ("agent_id", "session_key", "session_id", "to")):
         raise click.UsageError("give --agent, --session-key, --session-id or --to")
-    params = {
-        re.sub("_(.)", lambda found: found[1].upper(), name): value
-        for name, value in given.items()
-        if value
-    }
+    params = {_camel_case(name): value for name, value in given.items() if value}
     params |= {"message": text, "timeout": timeout, "idempotencyKey": new_id()}
     config = load_config()
     source = (
@@ -67,27 +54,25 @@ def agent(
         else nullcontext(discovery.configured_gateway(config, ConnectionOptions()))
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with (
-        source as address,
-        remote.connect(address, timeout and (timeout + _GRACE_SECONDS) * 1000) as gateway,
-    ):
+    wait_ms = (timeout + _GRACE_SECONDS) * 1000 if timeout else None
+    with source as address, remote.connect(address, wait_ms) as gateway:
         try:
             reply = gateway.call("agent", params, expect_final=True)
         except KeyboardInterrupt:
             if gateway.accepted:
+                run = {name: gateway.accepted[name] for name in ("sessionKey", "runId")}
                 with suppress(OpenClawError):
-                    gateway.call(
-                        "chat.abort",
-                        {name: gateway.accepted[name] for name in ("sessionKey", "runId")},
-                    )
+                    gateway.call("chat.abort", run)
             raise
     if as_json:
         terminal.print_json(reply)
     else:
-        payloads = reply.get("result", {}).get("payloads", [])
-        terminal.print_lines(
-            line for each in payloads for line in (each.get("text") or "").splitlines()
-        )
+        for payload in reply.get("result", {}).get("payloads", []):
+            terminal.print_lines((payload.get("text") or "").splitlines())
+
+
+def _camel_case(name: str) -> str:
+    return re.sub("_(.)", lambda found: found[1].upper(), name)
 
 
 def _text(message: str | None, path: str | None) -> str:

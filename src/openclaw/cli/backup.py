@@ -6,7 +6,7 @@ import click
 
 from openclaw import clock, files
 from openclaw.cli import cells, terminal
-from openclaw.cli.options import json_option, load_config
+from openclaw.cli.options import existing_file, flag, json_option, load_config
 from openclaw.cli.progress import ProgressBar
 from openclaw.config.loading import read_document
 from openclaw.errors import InvalidInputError
@@ -25,7 +25,7 @@ def backup() -> None:
 
 @backup.command()
 @click.option("--output", metavar="PATH", help="A directory, or a .tar.zst or .tar.gz file.")
-@click.option("--verify", "verifies", is_flag=True, help="Read the backup back afterwards.")
+@flag("--verify", "verifies", help="Read the backup back afterwards.")
 @json_option
 def create(output: str | None, verifies: bool, as_json: bool) -> None:
     """Write a backup. It holds the config, and so its secrets.
@@ -42,7 +42,7 @@ def create(output: str | None, verifies: bool, as_json: bool) -> None:
     if output.endswith("/") or os.path.isdir(path):
         path = f"{path}/{backups.default_name(clock.now_ms())}"
     with ProgressBar() as bar:
-        if bar.is_seen and os.path.isdir(config.paths.state):  # the total takes a walk of its own
+        if bar.is_visible and os.path.isdir(config.paths.state):  # The total costs an extra walk.
             bar.start("Backing up", files.tree_size(config.paths.state))
         document = read_document(config.paths, os.environ)
         manifest = backups.create(config, document, path, bar.advance)
@@ -54,7 +54,7 @@ def create(output: str | None, verifies: bool, as_json: bool) -> None:
 
 
 @backup.command()
-@click.argument("archive", type=click.Path(exists=True, dir_okay=False))
+@click.argument("archive", type=existing_file)
 @json_option
 def verify(archive: str, as_json: bool) -> None:
     """Check every file of a backup against its manifest.
@@ -68,7 +68,7 @@ def verify(archive: str, as_json: bool) -> None:
 
 
 @backup.command()
-@click.argument("archive", type=click.Path(exists=True, dir_okay=False))
+@click.argument("archive", type=existing_file)
 @click.option("--target", metavar="DIR", help="A new or empty directory [the state directory].")
 @json_option
 @click.pass_context
@@ -100,9 +100,6 @@ def _verified(path: str) -> backups.Manifest:
 
 def _report(line: str, manifest: backups.Manifest, as_json: bool, **fields: object) -> None:
     count = len(manifest.files)
-    if as_json:
-        terminal.print_json(
-            {"ok": True, **fields, "createdAt": manifest.created_at, "files": count}
-        )
-    else:
-        terminal.print_lines([f"{line} ({cells.counted(count, 'file')}, of {manifest.created_at})"])
+    document = {"ok": True, **fields, "createdAt": manifest.created_at, "files": count}
+    line += f" ({cells.counted(count, 'file')}, of {manifest.created_at})"
+    terminal.print_result(as_json, document, [line])

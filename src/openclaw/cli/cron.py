@@ -6,7 +6,7 @@ import click
 
 from openclaw import clock
 from openclaw.cli import remote, terminal
-from openclaw.cli.options import Count, json_option, load_config
+from openclaw.cli.options import Count, flag, json_option, load_config
 from openclaw.client import discovery
 from openclaw.client.discovery import ConnectionOptions
 from openclaw.config.quantities import parse_duration
@@ -15,29 +15,18 @@ from openclaw.errors import OpenClawError
 _CALL_TIMEOUT_MS = 30_000
 
 
-def _call(gateway_options: ConnectionOptions, method: str, **params: Any) -> Any:
-    with remote.connect(
-        discovery.configured_gateway(load_config(), gateway_options),
-        gateway_options.timeout_ms or _CALL_TIMEOUT_MS,
-    ) as gateway:
-        return gateway.call(
-            method, {name: value for name, value in params.items() if value is not None}
-        )
-
-
-def _show(payload: Any, lines: list[str], *, as_json: bool) -> None:
-    if as_json:
-        terminal.print_json(payload)
-    else:
-        terminal.print_lines(lines)
+def _call(connection: ConnectionOptions, method: str, **params: Any) -> Any:
+    address = discovery.configured_gateway(load_config(), connection)
+    given = {name: value for name, value in params.items() if value is not None}
+    with remote.connect(address, connection.timeout_ms or _CALL_TIMEOUT_MS) as gateway:
+        return gateway.call(method, given)
 
 
 def _job_line(job: dict[str, Any]) -> str:
     due_at = job["enabled"] and job["state"].get("nextRunAtMs")
     due = clock.to_iso(due_at)[:19] + "Z" if due_at else "never"
-    return (
-        f"{job['id']}  next {due:20}  last {job['state'].get('lastStatus', '-'):5}  {job['name']}"
-    )
+    last = job["state"].get("lastStatus", "-")
+    return f"{job['id']}  next {due:20}  last {last:5}  {job['name']}"
 
 
 def _run_line(entry: dict[str, Any]) -> str:
@@ -67,10 +56,10 @@ def cron() -> None:
 @click.option("--agent", metavar="ID", help="The agent.")
 @click.option("--channel", default="last", metavar="NAME", help="Where the reply goes [last].")
 @click.option("--to", default="", metavar="PEER", help="To whom, on that channel.")
-@click.option("--no-deliver", is_flag=True, help="Send the reply nowhere.")
+@flag("--no-deliver", help="Send the reply nowhere.")
 @remote.connection_options
 @json_option
-def add(gateway_options: ConnectionOptions, as_json: bool, **given: Any) -> None:
+def add(connection: ConnectionOptions, as_json: bool, **given: Any) -> None:
     """Add a job.
 
     \b
@@ -80,25 +69,22 @@ def add(gateway_options: ConnectionOptions, as_json: bool, **given: Any) -> None
     message, notice = given["message"], given["system_event"]
     if (message is None) == (notice is None):
         raise click.UsageError("give one of --message and --system-event")
+    delivery = {"mode": "none" if given["no_deliver"] else "announce"}
+    if given["to"] or given["channel"] != "last":
+        delivery |= {"channel": given["channel"], "to": given["to"]}
+    turn, event = {"kind": "agentTurn", "message": message}, {"kind": "systemEvent", "text": notice}
     job = _call(
-        gateway_options,
+        connection,
         "cron.add",
         name=given["name"],
         agentId=given["agent"],
         schedule=_schedule(given["at"], given["every"], given["expression"], given["tz"]),
         sessionTarget=given["session"] or ("isolated" if notice is None else "main"),
         wakeMode="now",
-        payload={"kind": "agentTurn", "message": message}
-        if notice is None
-        else {"kind": "systemEvent", "text": notice},
-        delivery={"mode": "none" if given["no_deliver"] else "announce"}
-        | (
-            {"channel": given["channel"], "to": given["to"]}
-            if given["to"] or given["channel"] != "last"
-            else {}
-        ),
+        payload=turn if notice is None else event,
+        delivery=delivery,
     )
-    _show(job, [_job_line(job)], as_json=as_json)
+    terminal.print_result(as_json, job, [_job_line(job)])
 
 
 def _schedule(
@@ -122,33 +108,33 @@ def _schedule(
 @cron.command("list")
 @remote.connection_options
 @json_option
-def list_jobs(gateway_options: ConnectionOptions, as_json: bool) -> None:
+def list_jobs(connection: ConnectionOptions, as_json: bool) -> None:
     """List the jobs.
 
     \b
     Example:
       openclaw cron list
     """
-    found = _call(gateway_options, "cron.list")
-    _show(found, list(map(_job_line, found["jobs"])) or ["No cron jobs."], as_json=as_json)
+    found = _call(connection, "cron.list")
+    terminal.print_result(as_json, found, list(map(_job_line, found["jobs"])) or ["No cron jobs."])
 
 
 @cron.command()
 @click.argument("job")
-@click.option("--due", is_flag=True, help="Only if it is due.")
+@flag("--due", help="Only if it is due.")
 @remote.connection_options
 @json_option
-def run(job: str, due: bool, gateway_options: ConnectionOptions, as_json: bool) -> None:
+def run(job: str, due: bool, connection: ConnectionOptions, as_json: bool) -> None:
     """Start a job now.
 
     \b
     Example:
       openclaw cron run JOB
     """
-    started = _call(gateway_options, "cron.run", id=job, mode="due" if due else "force")
+    started = _call(connection, "cron.run", id=job, mode="due" if due else "force")
     if not started.get("enqueued"):
         raise OpenClawError(f"the job was not started: {started.get('reason')}")
-    _show(started, [f"Started run {started['runId']}"], as_json=as_json)
+    terminal.print_result(as_json, started, [f"Started run {started['runId']}"])
 
 
 @cron.command()
@@ -161,7 +147,7 @@ def runs(
     job: str | None,
     named: str | None,
     limit: int | None,
-    gateway_options: ConnectionOptions,
+    connection: ConnectionOptions,
     as_json: bool,
 ) -> None:
     """Show a job's runs, newest first.
@@ -172,22 +158,24 @@ def runs(
     """
     if not (job or named):
         raise click.UsageError("name a job")
-    found = _call(gateway_options, "cron.runs", id=job or named, limit=limit)
-    _show(found, list(map(_run_line, found["entries"])) or ["No runs yet."], as_json=as_json)
+    found = _call(connection, "cron.runs", id=job or named, limit=limit)
+    terminal.print_result(
+        as_json, found, list(map(_run_line, found["entries"])) or ["No runs yet."]
+    )
 
 
 @cron.command()
 @click.argument("job")
 @remote.connection_options
 @json_option
-def remove(job: str, gateway_options: ConnectionOptions, as_json: bool) -> None:
+def remove(job: str, connection: ConnectionOptions, as_json: bool) -> None:
     """Remove a job and its log. The sessions of its runs stay.
 
     \b
     Example:
       openclaw cron remove JOB
     """
-    _show(_call(gateway_options, "cron.remove", id=job), [f"Removed {job}"], as_json=as_json)
+    terminal.print_result(as_json, _call(connection, "cron.remove", id=job), [f"Removed {job}"])
 
 
 cron.add_command(remove, "rm")

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import click
 
 from openclaw.cli import remote, terminal
-from openclaw.cli.options import load_config
+from openclaw.cli.options import flag, load_config
 from openclaw.client import discovery
 from openclaw.client.discovery import ConnectionOptions
 
@@ -14,9 +14,9 @@ _TIMEOUT_MS = 10_000
 
 
 @click.command()
-@click.option("--no-open", is_flag=True, help="Print the link, and open no browser.")
+@flag("--no-open", help="Print the link, and open no browser.")
 @remote.connection_options
-def dashboard(no_open: bool, gateway_options: ConnectionOptions) -> None:
+def dashboard(no_open: bool, connection: ConnectionOptions) -> None:
     """Open the gateway's page in a browser, signed in.
 
     The link holds no credential. It works once, within two minutes.
@@ -26,12 +26,12 @@ def dashboard(no_open: bool, gateway_options: ConnectionOptions) -> None:
       openclaw dashboard
       openclaw dashboard --no-open
     """
-    address = discovery.configured_gateway(load_config(), gateway_options)
-    with remote.connect(address, gateway_options.timeout_ms or _TIMEOUT_MS) as gateway:
+    address = discovery.configured_gateway(load_config(), connection)
+    with remote.connect(address, connection.timeout_ms or _TIMEOUT_MS) as gateway:
         code = gateway.call("dashboard.link", {})["code"]
     url = urlsplit(address.shown)
     page = f"{url.scheme.replace('ws', 'http')}://{url.netloc}{url.path.rstrip('/')}/"
-    # A fragment is never sent, so no proxy can log it.
+    # A browser never sends the fragment, so no proxy can log the code.
     link = f"{page}#link={code}"
     if no_open:
         terminal.print_lines([link])

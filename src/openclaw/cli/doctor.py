@@ -8,33 +8,32 @@ import click
 import msgspec
 
 from openclaw.cli import cells, terminal
-from openclaw.cli.options import json_option, load_config
+from openclaw.cli.options import Selection, flag, json_option, load_config
 from openclaw.cli.progress import ProgressBar
 from openclaw.client import gateway_lock
 from openclaw.config import ids
 from openclaw.config.gateway import ignored_settings
 from openclaw.config.loading import Config
+from openclaw.config.paths import Location
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance import doctor as checks
 from openclaw.migrate import node_state
 from openclaw.migrate.report import StoreReport
 
-_MISUSED = 2
+_EXIT_MISUSED = 2
 _IGNORED_NAMED_MAX = 30
 
 
 @click.command()
-@click.option("--fix", "--repair", is_flag=True, help="Update old settings, and import all agents.")
+@flag("--fix", "--repair", help="Update old settings, and import all agents.")
 @click.option("--session-sqlite", "mode", metavar="MODE", help=", ".join(checks.MODES) + ".")
 @click.option("--session-sqlite-agent", "agent", metavar="ID", help="Only this agent.")
 @click.option("--session-sqlite-store", "store", metavar="PATH", help="Only this store.")
-@click.option(
-    "--session-sqlite-all-agents", "all_agents", is_flag=True, help="Configured or found on disk."
-)
+@flag("--session-sqlite-all-agents", "all_agents", help="Configured or found on disk.")
 @click.option(
     "--from", "origin", metavar="DIR", help="Read another state directory, and leave it be."
 )
-@click.option("--yes", "--non-interactive", is_flag=True, expose_value=False, help="It never asks.")
+@flag("--yes", "--non-interactive", expose_value=False, help="It never asks.")
 @json_option
 @click.pass_context
 def doctor(
@@ -60,7 +59,7 @@ def doctor(
     """
     if problem := _misuse(fix, mode, [agent is not None, store is not None, all_agents], origin):
         terminal.fail(problem)
-        context.exit(_MISUSED)
+        context.exit(_EXIT_MISUSED)
     repair = None
     if mode is None:
         config, repair = checks.load_upgraded(context.obj, os.environ, save=fix)
@@ -68,19 +67,17 @@ def doctor(
     else:
         config = load_config()
     origin = origin and config.paths.expand(origin)
-    pairs = _pairs(config, agent, store, all_agents, origin)
+    pairs = _pairs(Selection(config, agent, all_agents, store), origin)
     if mode in checks.WRITING_MODES:
         for state in {config.paths.state, *(target.state for _, target in pairs if target.state)}:
             gateway_lock.refuse_while_gateway_runs(state)
     if mode == "import":
         with ProgressBar() as bar:
-            outcome = checks.import_all(
-                config,
-                pairs,
-                lambda location, size: bar.start(f"Importing {location.agent_id}", size),
-                bar.advance,
-                lists_files=as_json,
-            )
+
+            def start(location: Location, size: int) -> None:
+                bar.start(f"Importing {location.agent_id}", size)
+
+            outcome = checks.import_all(config, pairs, start, bar.advance, lists_files=as_json)
     else:
         outcome = checks.examine(mode, config, pairs)
     has_sources = mode in ("import", "dry-run") and outcome.reports
@@ -112,17 +109,15 @@ def _misuse(fix: bool, mode: str | None, selectors: list[bool], origin: str | No
     return "--from cannot be empty" if origin == "" else None
 
 
-def _pairs(
-    config: Config, agent: str | None, store: str | None, all_agents: bool, origin: str | None
-) -> list[checks.Pair]:
+def _pairs(selection: Selection, origin: str | None) -> list[checks.Pair]:
+    """The source and the target of each selected store."""
+    config, agent = selection.config, selection.agent
     if origin:
         pairs = checks.origins(config, origin, os.environ)
-    elif store is not None:
-        pairs = [(config.location_at(store, config.settings.default_agent),) * 2]
-    elif all_agents or agent is not None:
+    elif selection.all_agents or agent is not None:
         pairs = [(location, location) for location in config.all_locations()]
     else:
-        pairs = [(config.location(config.settings.default_agent),) * 2]
+        pairs = [(location, location) for location in selection.locations()]
     if agent is not None:
         pairs = [pair for pair in pairs if pair[0].agent_id == ids.agent_id(agent)]
         if not pairs:
@@ -148,7 +143,7 @@ def _document(mode: str, outcome: checks.DoctorResult) -> dict[str, Any]:
 
 def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> Iterator[str]:
     path = config.paths.config
-    yield f"Config: {path}" + " (not there, so defaults apply)" * (not os.path.exists(path))
+    yield f"Config: {path}" + ("" if os.path.exists(path) else " (not there, so defaults apply)")
     for change in repair.changes:
         yield f"  updated: {change}" if fixed else f"  needs `openclaw doctor --fix`: {change}"
     for backup in repair.backups:

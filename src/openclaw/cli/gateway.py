@@ -7,25 +7,24 @@ import click
 import msgspec
 
 from openclaw.cli import remote, terminal
-from openclaw.cli.options import json_option, load_config
+from openclaw.cli.options import flag, json_option, load_config
 from openclaw.client import discovery
 from openclaw.client.credentials import Secret
 from openclaw.client.discovery import ConnectionOptions
 from openclaw.config.gateway import gateway_settings, port_of
 
 _CALL_TIMEOUT_MS = 10_000
+_PORT = click.IntRange(0, 65535)
 
 
 class _PlainFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        """Further lines are indented, so that no key can forge a record."""
+        """Indent continuation lines, so that a newline in a key cannot forge a log record."""
         return "\n  ".join(map(terminal.plain, super().format(record).split("\n")))
 
 
 @click.command()
-@click.option(
-    "--port", type=click.IntRange(0, 65535), metavar="N", help="0 takes a free one [18789]."
-)
+@click.option("--port", type=_PORT, metavar="N", help="0 takes a free one [18789].")
 @click.option("--bind", type=click.Choice(["loopback", "lan"]), help="Who can reach it [loopback].")
 @click.option(
     "--token", default="", metavar="SECRET", help="In place of the configured credential."
@@ -40,7 +39,7 @@ def run(port: int | None, bind: str | None, token: str, password: str) -> None:
       openclaw gateway run --port 19000
     """
     config = load_config()
-    from openclaw.gateway import server  # aiohttp takes long to import
+    from openclaw.gateway import server  # aiohttp is slow to import.
 
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
@@ -62,19 +61,18 @@ def gateway(context: click.Context, /, **values: Any) -> None:
         context.invoke(run, **values)
     elif values["port"] is not None and context.invoked_subcommand == "call":
         values["url"] = f"ws://127.0.0.1:{values['port']}"
-    context.default_map = {
-        name: {k: v for k, v in values.items() if v is not None} for name in gateway.commands
-    }
+    given = {name: value for name, value in values.items() if value is not None}
+    context.default_map = dict.fromkeys(gateway.commands, given)
 
 
 @gateway.command()
 @click.argument("method")
 @click.option("--params", default="{}", metavar="JSON", help="The method's params.")
 @remote.connection_options
-@click.option("--expect-final", is_flag=True, help="Wait past an answer of `accepted`.")
+@flag("--expect-final", help="Wait past an answer of `accepted`.")
 @json_option
 def call(
-    method: str, params: str, gateway_options: ConnectionOptions, expect_final: bool, as_json: bool
+    method: str, params: str, connection: ConnectionOptions, expect_final: bool, as_json: bool
 ) -> None:
     """Call one method, and print its answer.
 
@@ -86,10 +84,8 @@ def call(
         parsed = msgspec.json.decode(params)
     except (ValueError, RecursionError) as error:
         raise click.UsageError(f"--params is not JSON: {error}") from None
-    with remote.connect(
-        discovery.configured_gateway(load_config(), gateway_options),
-        gateway_options.timeout_ms or _CALL_TIMEOUT_MS,
-    ) as connection:
-        payload = connection.call(method, parsed, expect_final=expect_final)
+    address = discovery.configured_gateway(load_config(), connection)
+    with remote.connect(address, connection.timeout_ms or _CALL_TIMEOUT_MS) as client:
+        payload = client.call(method, parsed, expect_final=expect_final)
     terminal.print_lines([] if as_json else [f"Gateway call: {method}"])
     terminal.print_json(payload)

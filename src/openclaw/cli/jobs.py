@@ -32,12 +32,12 @@ def perform(
     steps: Callable[["Connection"], tuple[int, int]] = _job_steps,
     here: Callable[[cleanup.ProgressCallbacks], T] | None = None,
 ) -> T:
-    """`run_job` with a progress bar. `steps` says how many a gateway has done, and of how many."""
+    """Call `run_job` with a progress bar. `steps` gives a gateway's finished and total steps."""
     with ProgressBar() as bar:
 
         def poll(gateway: "Connection") -> None:
-            with suppress(ProtocolError):  # A gateway that is stopping refuses the question.
-                if bar.is_seen:
+            with suppress(ProtocolError):  # A gateway that is stopping refuses the call.
+                if bar.is_visible:
                     bar.reach(label, *steps(gateway))
 
         progress = cleanup.ProgressCallbacks(partial(bar.start, label), bar.advance)

@@ -5,7 +5,7 @@ import click
 
 
 class LazyGroup(click.Group):
-    """Imports a command's module only when it runs: start-up is most of a short command."""
+    """Imports a command's module only when it runs, since imports dominate a short command."""
 
     def __init__(self, *args: Any, modules: dict[str, str], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -18,12 +18,12 @@ class LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         is_unknown = args[0] not in self._modules and not ctx.resilient_parsing
-        if is_unknown and (meant := self._meant(ctx, args[0])):
+        if is_unknown and (meant := self._suggestion(ctx, args[0])):
             ctx.fail(f"there is no command {args[0]!r}: try `{ctx.command_path} {meant}`")
         return super().resolve_command(ctx, args)
 
-    def _meant(self, ctx: click.Context, typed: str) -> str | None:
-        """A command of nearly this name, or one that was typed without its `sessions`."""
+    def _suggestion(self, ctx: click.Context, typed: str) -> str | None:
+        """The `sessions` subcommand of this name, or else a command with a similar name."""
         from difflib import get_close_matches
 
         group = self.get_command(ctx, "sessions")

@@ -1,4 +1,4 @@
-"""The entry point, and what becomes of errors."""
+"""The entry point, which turns errors into messages and exit statuses."""
 
 import gc
 import os
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-# Start-up makes many objects and no garbage.
+# Imports allocate many objects and no garbage, so collecting during them only wastes time.
 gc.set_threshold(100_000)
 
 import click  # noqa: E402
@@ -17,7 +17,7 @@ from openclaw.cli.lazy import LazyGroup  # noqa: E402
 from openclaw.config.paths import Paths  # noqa: E402
 from openclaw.errors import OpenClawError  # noqa: E402
 
-_INTERRUPTED = 130
+_EXIT_INTERRUPTED = 130
 _COMMANDS = (
     "agent",
     "backup",
@@ -62,7 +62,7 @@ def run(arguments: Sequence[str]) -> int:
         terminal.fail(f"{error.format_message()} (see `{path} --help`)")
     except click.Abort:
         terminal.fail("stopped")
-        return _INTERRUPTED
+        return _EXIT_INTERRUPTED
     except (OpenClawError, OSError, UnicodeError) as error:
         terminal.fail(terminal.explain(error))
     return 1

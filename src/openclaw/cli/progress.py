@@ -13,7 +13,7 @@ class ProgressBar(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._bar: Any = None
-        self.is_seen = sys.stderr.isatty()
+        self.is_visible = sys.stderr.isatty()
 
     def __exit__(self, *failure: Any) -> None:
         if failure[0] is None:
@@ -22,7 +22,7 @@ class ProgressBar(ExitStack):
 
     def start(self, label: str, total: int) -> None:
         self.finish()
-        if total and self.is_seen:
+        if total and self.is_visible:
             bar: Any = click.progressbar(
                 length=total, label=label, file=sys.stderr, update_min_steps=total // _STEPS + 1
             )
@@ -33,7 +33,7 @@ class ProgressBar(ExitStack):
             self._bar.update(steps)
 
     def reach(self, label: str, done: int, total: int) -> None:
-        """For work that is watched from outside, whose total may be unknown or change."""
+        """Show the progress of a job in another process, whose total may be unknown or change."""
         if not self._bar:
             self.start(label, _STEPS - 1)  # With so few steps, each one is drawn.
         if self._bar and total:

@@ -1,4 +1,4 @@
-"""Commands that talk to a gateway: the flags, and connecting."""
+"""The flags and the connection of commands that talk to a gateway."""
 
 from contextlib import AbstractContextManager
 from functools import wraps
@@ -15,19 +15,15 @@ if TYPE_CHECKING:
 
 
 def connection_options(command: Command) -> Command:
-    """Gives the command a `gateway_options` in place of the four flags."""
+    """Give the command a `connection` in place of the four flags."""
 
     @click.option("--url", metavar="URL", help="The gateway's address, such as ws://host:18789.")
     @click.option("--token", default="", metavar="SECRET", help="Its token.")
     @click.option("--password", default="", metavar="SECRET", help="Its password.")
     @click.option("--timeout", type=Count(), metavar="MS", help="How long to wait for an answer.")
     @wraps(command)
-    def wrapper(
-        *args: Any, url: str | None, token: str, password: str, timeout: int | None, **rest: Any
-    ) -> Any:
-        return command(
-            *args, gateway_options=ConnectionOptions(url, Secret(token, password), timeout), **rest
-        )
+    def wrapper(url: str | None, token: str, password: str, timeout: int | None, **kw: Any) -> Any:
+        return command(connection=ConnectionOptions(url, Secret(token, password), timeout), **kw)
 
     return wrapper
 
@@ -35,6 +31,6 @@ def connection_options(command: Command) -> Command:
 def connect(
     address: GatewayAddress, timeout_ms: int | None = None
 ) -> AbstractContextManager["Connection"]:
-    from openclaw.client.connection import connected  # only once a gateway is there
+    from openclaw.client.connection import connected  # It is slow to import.
 
     return connected(address, timeout_ms)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from openclaw.cli import terminal
-from openclaw.cli.options import json_option, load_config
+from openclaw.cli.options import flag, json_option, load_config
 from openclaw.gateway.security.permissions import Fixed
 from openclaw.gateway.security.report import AuditReport, make_report
 
@@ -21,8 +21,8 @@ def security() -> None:
 
 
 @security.command()
-@click.option("--fix", is_flag=True, help="First close the files that other users can open.")
-@click.option("--deep", is_flag=True, expose_value=False, help="Accepted; every check always runs.")
+@flag("--fix", help="First close the files that other users can open.")
+@flag("--deep", expose_value=False, help="Accepted; every check always runs.")
 @json_option
 def audit(fix: bool, as_json: bool) -> None:
     """Check the config and the file modes, and print a cure for each finding.
@@ -34,10 +34,7 @@ def audit(fix: bool, as_json: bool) -> None:
       openclaw security audit --fix
     """
     report = make_report(load_config(), fix=fix)
-    if as_json:
-        terminal.print_json(report)
-    else:
-        terminal.print_lines(_lines(report))
+    terminal.print_result(as_json, report, _lines(report))
 
 
 def _lines(report: AuditReport) -> Iterator[str]:

@@ -9,7 +9,7 @@ import click
 
 from openclaw import clock
 from openclaw.cli import cells, remote, terminal
-from openclaw.cli.options import json_option, load_config
+from openclaw.cli.options import json_option, load_config, skipping_store
 from openclaw.client import discovery
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
@@ -34,21 +34,16 @@ def status(as_json: bool) -> None:
     models = Models(config.settings)
     sessions = summary.of_all(_agents(config, models), config.settings, models)
     gateway = _probe(config)
-    if as_json:
-        terminal.print_json({"gateway": gateway, "sessions": sessions})
-    else:
-        terminal.print_lines(_lines(gateway, sessions))
+    document = {"gateway": gateway, "sessions": sessions}
+    terminal.print_result(as_json, document, _lines(gateway, sessions))
 
 
 def _agents(config: Config, models: Models) -> Iterator[dict[str, Any]]:
     for location in config.configured_locations():
         agent, now = location.agent_id, clock.now_ms()
-        try:
+        with skipping_store(location, StoreError):
             with opening.for_reading(location, terminal.warn) as opened:
                 found = summary.of_agent(agent, location.shown, opened.store, models, now)
-        except (StoreError, OSError) as error:
-            terminal.warn(f"agent {agent} is left out: {terminal.explain(error)}")
-        else:
             yield found
 
 
@@ -58,7 +53,7 @@ def _probe(config: Config) -> dict[str, Any]:
         found["mode"] = gateway_settings(config).mode
         address = discovery.configured_gateway(config, discovery.ConnectionOptions())
         found["url"], url = address.shown, urlsplit(address.url)
-        # A plain look first: with nothing there, the WebSocket library need not be loaded.
+        # Try plain TCP first: if nothing listens, the WebSocket library need not be imported.
         port = url.port or (443 if url.scheme == "wss" else 80)
         socket.create_connection((url.hostname, port), _PROBE_MS / 1000).close()
         with remote.connect(address, _PROBE_MS):

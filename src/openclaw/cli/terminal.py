@@ -1,4 +1,4 @@
-"""All output goes through here, so that stored text can never steer a terminal."""
+"""All output goes through here, so that stored text cannot send a terminal control codes."""
 
 import errno
 import os
@@ -11,7 +11,7 @@ import msgspec
 
 from openclaw.batching import batched
 
-# Controls, line separators, what reverses the direction of text, and halves of characters.
+# Control characters, line separators, text direction overrides and lone surrogates.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _UNSAFE_IN_JSON = rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]"
 
@@ -23,18 +23,18 @@ def plain(text: str) -> str:
 
 
 def plain_json(data: bytes) -> bytes:
-    """The same JSON, with escapes for the controls that JSON lets stand."""
+    """Escape the unsafe characters that JSON allows unescaped."""
     if data.isascii() and b"\x7f" not in data:
         return data
     return re.sub(_UNSAFE_IN_JSON, lambda match: b"\\u%04x" % ord(match[0].decode()), data)
 
 
 def write(pieces: Iterable[bytes]) -> None:
-    """Stops early, and quietly, when the reader has had enough."""
+    """Write to stdout, and stop without an error if the reader closes the pipe."""
     try:
         for piece in pieces:
             view = memoryview(piece)
-            while view:  # with PYTHONUNBUFFERED a write may be partial
+            while view:  # With PYTHONUNBUFFERED, a write may be partial.
                 view = view[sys.stdout.buffer.write(view) :]
         sys.stdout.buffer.flush()
     except BrokenPipeError:
@@ -49,8 +49,15 @@ def print_json(document: Any) -> None:
     write([_indented(document), b"\n"])
 
 
+def print_result(as_json: bool, document: Any, lines: Iterable[str]) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print_lines(lines)
+
+
 def print_json_with_list(head: dict[str, Any], name: str, items: Iterable[Any]) -> None:
-    """An object whose last field is a list of any length."""
+    """Print `head` with a last field `name`, whose `items` are streamed."""
 
     def pieces() -> Iterator[bytes]:
         yield _indented(head | {name: []})[: -len(b"]\n}")]
@@ -80,9 +87,8 @@ def explain(error: Exception) -> str:
         return "a path or an argument is not UTF-8 text: rename or retype it"
     if not isinstance(error, OSError):
         return str(error)
-    cause = (
-        f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
-    )
+    reason = error.strerror
+    cause = f"{error.filename}: {reason}" if error.filename else reason or str(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"{cause}. Nothing is lost: free some space and run this again"
     return cause

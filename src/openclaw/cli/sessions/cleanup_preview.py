@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from openclaw.cli import cells, terminal
-from openclaw.cli.options import Selection
+from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.maintenance import cleanup
+from openclaw.maintenance.cleanup import Options, Summary
 from openclaw.maintenance.plan import KEEP, Plan, by_label
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.models import Models
@@ -13,10 +14,8 @@ from openclaw.store.contract import Store
 from openclaw.store.types import Query
 
 
-def preview(
-    selection: Selection, location: Location, options: cleanup.Options, as_json: bool
-) -> cleanup.Summary:
-    settings = selection.config.settings
+def preview(config: Config, location: Location, options: Options, as_json: bool) -> Summary:
+    settings = config.settings
     with cleanup.preview(location, settings, options, terminal.warn) as (summary, plan, store):
         if not as_json:
             terminal.print_lines(_planned(summary))
@@ -24,9 +23,9 @@ def preview(
     return summary
 
 
-def _planned(summary: cleanup.Summary) -> Iterator[str]:
+def _planned(summary: Summary) -> Iterator[str]:
     yield f"Store: {summary.store_path}"
-    hint = " (a real run removes nothing without --enforce)" * (summary.mode == "warn")
+    hint = " (a real run removes nothing without --enforce)" if summary.mode == "warn" else ""
     yield f"Mode: {summary.mode}{hint}"
     yield f"Sessions: {summary.before_count} -> {summary.after_count}"
     yield f"Without messages: {summary.missing}"
@@ -37,17 +36,13 @@ def _planned(summary: cleanup.Summary) -> Iterator[str]:
     yield from file_lines(summary)
 
 
-def file_lines(summary: cleanup.Summary) -> Iterator[str]:
-    swept, expired, disk = (
-        summary.unreferenced_artifacts,
-        summary.expired_archives,
-        summary.disk_budget,
-    )
+def file_lines(summary: Summary) -> Iterator[str]:
+    swept, expired = summary.unreferenced_artifacts, summary.expired_archives
     if swept.removed_files:
         yield f"Unreferenced files: {swept.removed_files} ({cells.size(swept.freed_bytes)})"
     if expired.removed_files or expired.removed_entries:
         yield f"Expired archives: {expired.removed_files + expired.removed_entries}"
-    if disk:
+    if disk := summary.disk_budget:
         freed = f"; the budget freed {cells.size(disk.freed_bytes)}" if disk.freed_bytes else ""
         yield f"Disk: {cells.size(disk.total_bytes_after)} of {cells.size(disk.max_bytes)}{freed}"
     yield from (f"Warning: {warning}" for warning in summary.warnings)

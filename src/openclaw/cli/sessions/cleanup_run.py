@@ -1,4 +1,4 @@
-"""A real `sessions cleanup`: here, or in the gateway that serves the store."""
+"""Applies `sessions cleanup`, in this process or in the gateway that serves the store."""
 
 from collections.abc import Iterator
 
@@ -6,33 +6,29 @@ from openclaw.cli import remote, terminal
 from openclaw.cli.jobs import perform
 from openclaw.cli.options import Selection
 from openclaw.cli.sessions.cleanup_preview import file_lines
-from openclaw.client import discovery
-from openclaw.client.discovery import GatewayAddress
+from openclaw.client.discovery import ConnectionOptions, GatewayAddress, gateway_serving
+from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.maintenance import cleanup
+from openclaw.maintenance.cleanup import Options, Summary
 from openclaw.maintenance.jobs import CleanupJob
 
 
 def gateway_for(selection: Selection) -> GatewayAddress | None:
-    return discovery.gateway_serving(
-        selection.config, selection.locations(), discovery.ConnectionOptions()
-    )
+    return gateway_serving(selection.config, selection.locations(), ConnectionOptions())
 
 
-def apply(
-    selection: Selection, location: Location, options: cleanup.Options, as_json: bool
-) -> cleanup.Summary:
-    operation, label = CleanupJob(location, options), f"Cleaning {location.agent_id}"
-    summary = perform(selection.config, operation, cleanup.Summary, label)
+def apply(config: Config, location: Location, options: Options, as_json: bool) -> Summary:
+    job = CleanupJob(location, options)
+    summary = perform(config, job, Summary, f"Cleaning {location.agent_id}")
     if not as_json:
         terminal.print_lines(_done(summary))
     return summary
 
 
 def through_other_gateway(
-    address: GatewayAddress, selection: Selection, options: cleanup.Options, as_json: bool
+    address: GatewayAddress, selection: Selection, options: Options, as_json: bool
 ) -> None:
-    """Node's, or one on another machine. It follows its own settings."""
+    """Clean up through Node's gateway or a remote one, which follows its own settings."""
     params = {
         "agent": selection.agent,
         "allAgents": selection.all_agents,
@@ -41,21 +37,19 @@ def through_other_gateway(
         "fixMissing": options.fix_missing,
         "fixDmScope": options.fix_dm_scope,
     }
+    params = {name: value for name, value in params.items() if value}
     with remote.connect(address) as gateway:
-        result = gateway.call(
-            "sessions.cleanup", {name: value for name, value in params.items() if value}
-        )
+        result = gateway.call("sessions.cleanup", params)
     if as_json:
         terminal.print_json(result)
         return
     for store in result.get("stores", [result]):
+        heading = f"Store: {store.get('storePath')} (by the gateway at {address.shown})"
         counts = f"Sessions: {store.get('beforeCount')} -> {store.get('appliedCount')}"
-        terminal.print_lines(
-            [f"Store: {store.get('storePath')} (by the gateway at {address.shown})", counts]
-        )
+        terminal.print_lines([heading, counts])
 
 
-def _done(summary: cleanup.Summary) -> Iterator[str]:
+def _done(summary: Summary) -> Iterator[str]:
     yield f"Store: {summary.store_path}"
     yield f"Sessions: {summary.before_count} -> {summary.applied_count}"
     yield from file_lines(summary)

@@ -19,11 +19,7 @@ from openclaw.store.locating import is_blank
 @remote.connection_options
 @json_option
 def compact(
-    key: str,
-    max_lines: int | None,
-    agent: str | None,
-    gateway_options: ConnectionOptions,
-    as_json: bool,
+    key: str, max_lines: int | None, agent: str | None, connection: ConnectionOptions, as_json: bool
 ) -> None:
     """Have the gateway shorten a transcript. All of it is kept beside the store.
 
@@ -32,7 +28,7 @@ def compact(
       openclaw sessions compact main --max-lines 200
     """
     try:
-        result = _call(key, max_lines, agent, gateway_options)
+        result = _call(key, max_lines, agent, connection)
     except OpenClawError as error:
         if as_json:
             terminal.print_json({"ok": False, "key": key, "error": str(error)})
@@ -45,24 +41,18 @@ def compact(
         terminal.print_lines(_lines(key, result))
 
 
-def _call(
-    key: str, max_lines: int | None, agent: str | None, gateway_options: ConnectionOptions
-) -> dict[str, Any]:
+def _call(key: str, max_lines: int | None, agent: str | None, connection: ConnectionOptions) -> Any:
     config = load_config()
-    location, _ = Selection(config, None if gateway_options.url else agent, False, None).locate(key)
-    address = discovery.gateway_serving(config, [location], gateway_options)
+    location, _ = Selection(config, None if connection.url else agent, False, None).locate(key)
+    address = discovery.gateway_serving(config, [location], connection)
     if address is None and not is_blank(location):
         raise OpenClawError(
             f"no gateway serves {location.directory}: start one with `openclaw gateway`"
         )
+    address = address or discovery.configured_gateway(config, connection)
     params = {"key": key, "agentId": agent, "maxLines": max_lines}
-    with remote.connect(
-        address or discovery.configured_gateway(config, gateway_options), gateway_options.timeout_ms
-    ) as gateway:
-        result: dict[str, Any] = gateway.call(
-            "sessions.compact", {k: v for k, v in params.items() if v}
-        )
-    return result
+    with remote.connect(address, connection.timeout_ms) as gateway:
+        return gateway.call("sessions.compact", {k: v for k, v in params.items() if v})
 
 
 def _lines(key: str, result: dict[str, Any]) -> list[str]:

@@ -42,10 +42,7 @@ def copy(selection: Selection, to: str, as_json: bool) -> None:
             ):
                 bar.start(f"Copying {origin.agent_id}", copying.steps(source))
                 results.append(copying.copy(source, store, bar.advance))
-    if as_json:
-        terminal.print_json({"stores": results})
-    else:
-        terminal.print_lines(_lines(results))
+    terminal.print_result(as_json, {"stores": results}, _lines(results))
 
 
 def _sources(selection: Selection) -> list[Location]:

@@ -1,13 +1,13 @@
-"""Archive, unarchive and delete: in the store, or by the methods that Node's gateway has too."""
+"""Archives, unarchives and deletes, in the store or by RPC methods that Node's gateway has too."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from _fastcore.keys import split
-from openclaw.cli import terminal
+from openclaw.cli import remote, terminal
+from openclaw.client.discovery import ConnectionOptions, gateway_serving
 from openclaw.client.protocol import ProtocolError
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
@@ -15,6 +15,8 @@ from openclaw.engine import commands, opening
 from openclaw.errors import BusyError, InvalidInputError, NotFoundError
 from openclaw.maintenance import editing
 from openclaw.store.locating import is_blank
+from openclaw.store.matching import KeyPattern
+from openclaw.store.types import Query
 
 if TYPE_CHECKING:
     from openclaw.client.connection import Connection
@@ -28,7 +30,7 @@ class EditResult(Struct, omit_defaults=True):
     ok: bool
     status: str
     error: str | None = None
-    archived: list[str] | None = None  # Where a deleted session is now.
+    archived: list[str] | None = None  # the packs that hold a deleted session
 
 
 class Editor(Struct):
@@ -37,7 +39,33 @@ class Editor(Struct):
     operation: Operation
     dry_run: bool
 
-    def in_store(self, keys: Sequence[str]) -> list[EditResult]:
+    def edit(
+        self, spellings: dict[str, list[str]], match: str | None, connection: ConnectionOptions
+    ) -> dict[str, EditResult]:
+        """Edit each session once, and give a result for each typed key or match."""
+        named = {typed: keys[0] for typed, keys in spellings.items()}
+        if not connection.url:
+            named = self._stored_keys(spellings, match)
+        distinct = list(dict.fromkeys(named.values()))
+        if address := gateway_serving(self.config, [self.location], connection):
+            with remote.connect(address, connection.timeout_ms) as gateway:
+                results = [self._in_gateway(gateway, key) for key in distinct]
+        else:
+            results = self._in_store(distinct)
+        by_key = {result.key: result for result in results}
+        return {typed: by_key[key] for typed, key in named.items()}
+
+    def _stored_keys(self, spellings: dict[str, list[str]], match: str | None) -> dict[str, str]:
+        with opening.for_reading(self.location, lambda _: None) as opened, opened.store.snapshot():
+            store = opened.store
+            if match is not None:
+                rows = store.rows(Query(ids=KeyPattern(match).live_ids(store)))
+                return {f"{self.location.agent_id} {row.key}": row.key for row in rows}
+            return {
+                name: next(filter(store.get, keys), keys[0]) for name, keys in spellings.items()
+            }
+
+    def _in_store(self, keys: list[str]) -> list[EditResult]:
         """A key that fails does not stop the rest."""
         if is_blank(self.location):
             return [self._result(key, None, NotFoundError()) for key in keys]
@@ -54,14 +82,14 @@ class Editor(Struct):
                 store.packs.compact()
         return [self._result(key, *outcome) for key, outcome in zip(keys, outcomes, strict=True)]
 
-    def through(self, gateway: "Connection", key: str) -> EditResult:
+    def _in_gateway(self, gateway: "Connection", key: str) -> EditResult:
         try:
             return self._result(key, self._call(gateway, key), None)
         except (ProtocolError, BusyError, InvalidInputError, NotFoundError) as error:
             return self._result(key, None, error)
 
     def _call(self, gateway: "Connection", key: str) -> object:
-        """The protocol has no dry run, so this applies the guards to what the gateway shows."""
+        """The protocol has no dry run, so a dry run checks the guards here, in the client."""
         agent = {} if split(key)[0] else {"agentId": self.location.agent_id}
         if not gateway.call("sessions.resolve", {"key": key, "allowMissing": True, **agent})["ok"]:
             raise NotFoundError
@@ -84,7 +112,7 @@ class Editor(Struct):
         return True
 
     def _result(self, key: str, done: object, error: BaseException | None) -> EditResult:
-        """`done` is false if nothing had to change. A delete gives its packs."""
+        """`done` is false if nothing had to change. After a delete, it may list the packs."""
         if isinstance(error, NotFoundError) or (self.operation == "delete" and not (done or error)):
             return EditResult(key, False, "not_found", "no session has this key")
         if error:

@@ -65,17 +65,15 @@ def export(
     elif match is not None and session_key is None and not generation:
         for location in selection.locations():
             with ProgressBar() as bar:
-                terminal.write(_all_matching(location, KeyPattern(match), form, bar))
+                terminal.write(_matching(location, KeyPattern(match), form, bar))
     else:
         raise click.UsageError("give --session-key KEY, or --match GLOB without --generation")
 
 
-def _all_matching(
-    location: Location, pattern: KeyPattern, form: str, bar: ProgressBar
-) -> Iterator[bytes]:
+def _matching(location: Location, glob: KeyPattern, form: str, bar: ProgressBar) -> Iterator[bytes]:
     with opening.for_export(location, terminal.warn) as store, store.snapshot():
-        query = Query(ids=pattern.live_ids(store))
-        if bar.is_seen and not sys.stdout.isatty():  # or the bar would run through the text
+        query = Query(ids=glob.live_ids(store))
+        if bar.is_visible and not sys.stdout.isatty():  # A bar would garble text on the screen.
             bar.start(f"Exporting {location.agent_id}", store.count(query))
         for row in store.rows(query):
             bar.advance(1)
@@ -86,9 +84,8 @@ def _all_matching(
 def _formatted(form: str, key: str, events: Stream) -> Iterator[bytes]:
     if form == "markdown":
         return markdown(key, events, clean=terminal.plain)
-    return (
-        map(terminal.plain_json, events.blocks()) if sys.stdout.isatty() else iter(events.blocks())
-    )
+    blocks = iter(events.blocks())
+    return map(terminal.plain_json, blocks) if sys.stdout.isatty() else blocks
 
 
 def _export_legacy(selection: Selection, output: str, match: str | None, as_json: bool) -> None:
@@ -107,8 +104,7 @@ def _export_legacy(selection: Selection, output: str, match: str | None, as_json
             lambda agent, total: bar.start(f"Exporting {agent}", total),
             bar.advance,
         )
-    if as_json:
-        terminal.print_json({"outputDir": output, "sessions": sessions, "archives": archives})
-    else:
-        what = f"{cells.counted(sessions, 'session')} and {cells.counted(archives, 'archive')}"
-        terminal.print_lines([f"Wrote {what}. Node opens them with OPENCLAW_STATE_DIR={output}"])
+    document = {"outputDir": output, "sessions": sessions, "archives": archives}
+    what = f"{cells.counted(sessions, 'session')} and {cells.counted(archives, 'archive')}"
+    line = f"Wrote {what}. Node opens them with OPENCLAW_STATE_DIR={output}"
+    terminal.print_result(as_json, document, [line])

@@ -45,7 +45,7 @@ def sessions(context: click.Context, /, **values: Any) -> None:
     if name is None:
         context.invoke(list_sessions, **values)
         return
-    # A flag before the subcommand is that subcommand's default.
+    # A flag before the subcommand is that subcommand's default. Only `--limit all` gives None.
     subcommand = sessions.get_command(context, name)
     accepted = {param.name for param in subcommand.params} if subcommand else set()
     given = {}

@@ -10,8 +10,8 @@ import click
 
 from _fastcore import flags
 from openclaw import clock
-from openclaw.cli import cells, terminal
-from openclaw.cli.options import Count, Selection, json_option, match_option, selection_options
+from openclaw.cli import cells, options, terminal
+from openclaw.cli.options import Count, Selection, flag, skipping_store
 from openclaw.engine import opening
 from openclaw.errors import StoreError
 from openclaw.sessions.entry import Row, kind_of, parse_entry
@@ -20,19 +20,19 @@ from openclaw.sessions.summary import agent_of, summarize
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Query
 
-# A store with no more to show is read at once and closed, since there can be hundreds.
+# A store with at most this many rows to show is read and closed at once: there may be hundreds.
 _READ_AT_ONCE_ROWS_MAX = 1000
 
-Listed = tuple[Row, str]  # with the agent of its store
+Listed = tuple[Row, str]  # a row, and the agent of its store
 
 
 @click.command("list")
-@selection_options
+@options.selection_options
 @click.option("--active", type=Count(), metavar="MINUTES", help="Only those updated this recently.")
 @click.option("--limit", type=Count(or_all=True), default=100, help="How many, at most [100].")
-@match_option
-@click.option("--verbose", is_flag=True, help="Show keys in full.")
-@json_option
+@options.match_option
+@flag("--verbose", help="Show keys in full.")
+@options.json_option
 def list_sessions(
     selection: Selection,
     active: int | None,
@@ -54,35 +54,33 @@ def list_sessions(
         paths, total, rows = _newest(stack, selection, since, match, limit)
         count = min(total, limit or total)
         if not as_json:
-            heading = _heading(selection, paths, count, total, active)
+            terminal.print_lines(_heading(selection.all_agents, paths, count, total, active))
             table = _table(rows, models, now, selection.all_agents, verbose)
-            terminal.print_lines([*heading, "No sessions."] if not count else heading)
-            terminal.print_lines(table if count else ())
+            terminal.print_lines(table if count else ["No sessions."])
             return
         stores = [{"agentId": agent, "path": path} for agent, path in paths.items()]
-        head = {"path": None, "stores": stores, "allAgents": True}
-        terminal.print_json_with_list(
-            {
-                **(head if selection.all_agents else {"path": stores[0]["path"]}),
-                "count": count,
-                "totalCount": total,
-                "limitApplied": limit,
-                "hasMore": count < total,
-                "activeMinutes": active,
-            },
-            "sessions",
-            (summarize(row, agent_of(row.key, agent), models, now) for row, agent in rows),
-        )
+        source = {"path": None, "stores": stores, "allAgents": True}
+        head = {
+            **(source if selection.all_agents else {"path": stores[0]["path"]}),
+            "count": count,
+            "totalCount": total,
+            "limitApplied": limit,
+            "hasMore": count < total,
+            "activeMinutes": active,
+        }
+        sessions = (summarize(row, agent_of(row.key, agent), models, now) for row, agent in rows)
+        terminal.print_json_with_list(head, "sessions", sessions)
 
 
 def _newest(
     stack: ExitStack, selection: Selection, since: int, match: str | None, limit: int | None
 ) -> tuple[dict[str, str], int, Iterator[Listed]]:
+    """The path of each agent's store, the count of matching rows, and the newest of those rows."""
     pattern = None if match is None else KeyPattern(match)
     paths, total = {}, 0
     streams: list[Iterable[Listed]] = []
     for location in selection.locations():
-        try:
+        with skipping_store(location, StoreError, may_skip=selection.all_agents):
             with ExitStack() as holding:
                 store = holding.enter_context(opening.for_reading(location, terminal.warn)).store
                 holding.enter_context(store.snapshot())
@@ -94,43 +92,38 @@ def _newest(
                 else:
                     streams.append(rows)
                     stack.enter_context(holding.pop_all())
-        except (StoreError, OSError) as error:
-            if not selection.all_agents:
-                raise
-            terminal.warn(f"agent {location.agent_id} is left out: {terminal.explain(error)}")
-            continue
-        paths[location.agent_id] = store.path
-        total += count
+            paths[location.agent_id] = store.path
+            total += count
     if not paths:
         raise StoreError("no store could be read")
     return paths, total, islice(merge(*streams, key=lambda each: -each[0].updated_at), limit)
 
 
 def _heading(
-    selection: Selection, paths: dict[str, str], count: int, total: int, active: int | None
-) -> list[str]:
-    if selection.all_agents:
-        lines = [f"Stores: {len(paths)} ({', '.join(paths)})"]
+    all_agents: bool, paths: dict[str, str], count: int, total: int, active: int | None
+) -> Iterator[str]:
+    if all_agents:
+        yield f"Stores: {len(paths)} ({', '.join(paths)})"
     else:
-        lines = [f"Store: {path}" for path in paths.values()]
+        yield from (f"Store: {path}" for path in paths.values())
     cut = f" of {total} (limit {count}; --limit all shows the rest)" if count < total else ""
-    lines.append(f"Sessions: {count}{cut}")
-    return lines + ([f"Active in the last {cells.counted(active, 'minute')}"] if active else [])
+    yield f"Sessions: {count}{cut}"
+    if active:
+        yield f"Active in the last {cells.counted(active, 'minute')}"
 
 
 def _table(
     rows: Iterable[Listed], models: Models, now: int, all_agents: bool, verbose: bool
 ) -> Iterator[str]:
-    layout = "{0:10} " * all_agents + "{1:11} {2:26} {3:9} {4:14} {5:18} {6:20} {7}"
-    yield layout.format(
-        "Agent", "Kind", "Key", "Age", "Model", "Runtime", "Tokens (ctx %)", "Flags"
-    )
+    agent_column = "{0:10} " if all_agents else ""
+    layout = (agent_column + "{1:11} {2:26} {3:9} {4:14} {5:18} {6:20} {7}").format
+    yield layout("Agent", "Kind", "Key", "Age", "Model", "Runtime", "Tokens (ctx %)", "Flags")
     has_cut_keys = False
     for row, store_agent in rows:
         has_cut_keys |= len(row.key) > cells.KEY_WIDTH and not verbose
         entry, agent = parse_entry(row.entry), agent_of(row.key, store_agent)
         model = models.resolve(agent, entry)
-        yield layout.format(
+        yield layout(
             agent,
             kind_of(row.flags),
             row.key if verbose else cells.key_cell(row.key),
@@ -140,5 +133,5 @@ def _table(
             cells.tokens(entry.total_tokens, models.context_tokens(entry, model)),
             cells.flags(entry),
         )
-    if has_cut_keys and sys.stdout.isatty():  # a script gets Node's table and no more
+    if has_cut_keys and sys.stdout.isatty():  # A script must get exactly Node's table.
         yield "Long keys are shortened: --verbose shows them whole."

@@ -5,36 +5,27 @@ from collections.abc import Iterator
 
 import click
 
-from openclaw.cli import cells, terminal
+from openclaw.cli import cells, options, terminal
 from openclaw.cli.jobs import perform
-from openclaw.cli.options import (
-    Selection,
-    confirm,
-    dry_run_option,
-    json_option,
-    selection_options,
-    yes_option,
-)
+from openclaw.cli.options import Selection, flag
 from openclaw.config.quantities import parse_duration
 from openclaw.maintenance import purging
 from openclaw.maintenance.jobs import PurgeJob
 
 
 @click.command()
-@click.argument("keys", nargs=-1, metavar="[KEY]...")
-@selection_options
+@options.keys_argument
+@options.selection_options
 @click.option(
     "--older-than",
     type=parse_duration,
     metavar="DURATION",
     help="Erase what went into packs longer ago than this, archived sessions apart.",
 )
-@click.option(
-    "--import-archive", is_flag=True, help="Erase the originals that imports moved aside."
-)
-@yes_option
-@dry_run_option
-@json_option
+@flag("--import-archive", help="Erase the originals that imports moved aside.")
+@options.yes_option
+@options.dry_run_option
+@options.json_option
 def purge(
     selection: Selection,
     keys: tuple[str, ...],
@@ -56,18 +47,15 @@ def purge(
     if bool(keys) == (older_than is not None or import_archive):
         raise click.UsageError("give keys, or else --older-than or --import-archive")
     if not (yes or dry_run) and (keys or (sys.stdin.isatty() and sys.stderr.isatty())):
-        confirm(terminal.plain(f"Erase {', '.join(keys) or 'these'} for good?"))
+        options.confirm(f"Erase {', '.join(keys) or 'these'} for good?")
     named, stores = list(selection.by_store(keys).items()), [] if keys else selection.locations()
-    operation = PurgeJob(named, stores, older_than, import_archive, dry_run)
-    result = perform(selection.config, operation, purging.Purged, "Erasing")
-    if as_json:
-        terminal.print_json({"ok": not result.not_found, "dryRun": dry_run, "result": result})
-    else:
-        terminal.print_lines(_lines(result, "Would erase" if dry_run else "Erased", bool(keys)))
-    for key in result.not_found:
-        terminal.fail(f"{key}: no session has this key, live or in a pack")
-    if result.not_found:
-        raise click.exceptions.Exit(1)
+    job = PurgeJob(named, stores, older_than, import_archive, dry_run)
+    result = perform(selection.config, job, purging.Purged, "Erasing")
+    document = {"ok": not result.not_found, "dryRun": dry_run, "result": result}
+    lines = _lines(result, "Would erase" if dry_run else "Erased", bool(keys))
+    terminal.print_result(as_json, document, lines)
+    problems = [f"{key}: no session has this key, live or in a pack" for key in result.not_found]
+    options.exit_on_problems(problems)
 
 
 def _lines(result: purging.Purged, verb: str, by_key: bool) -> Iterator[str]:

@@ -6,9 +6,9 @@ from itertools import chain
 import click
 
 from openclaw import clock
-from openclaw.cli import cells, terminal
+from openclaw.cli import cells, options, terminal
 from openclaw.cli.jobs import perform
-from openclaw.cli.options import Selection, json_option, match_option, selection_options
+from openclaw.cli.options import Selection, flag
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.maintenance import restoring
@@ -19,12 +19,12 @@ from openclaw.store.types import PackRecord
 
 
 @click.command()
-@click.argument("keys", nargs=-1, metavar="[KEY]...")
-@selection_options
-@click.option("--last", is_flag=True, help="Undo the latest cleanup.")
-@click.option("--list", "lists", is_flag=True, help="Show what can be restored.")
-@match_option
-@json_option
+@options.keys_argument
+@options.selection_options
+@flag("--last", help="Undo the latest cleanup.")
+@flag("--list", "lists", help="Show what can be restored.")
+@options.match_option
+@options.json_option
 def restore(
     selection: Selection,
     keys: tuple[str, ...],
@@ -50,22 +50,17 @@ def restore(
         _list(selection.locations(), KeyPattern(pattern), as_json)
         return
     named = list(selection.by_store(keys).items())
-    operation = RestoreJob(named, [] if keys else selection.locations(), pattern, last)
-    result = perform(selection.config, operation, restoring.Restored, "Restoring")
-    missing = result.not_found
-    if as_json:
-        ok = not missing and not result.blocked_files
-        terminal.print_json({"ok": ok, "restored": result})
-    else:
-        terminal.print_lines(_summary(result))
-    for name in result.blocked_files:
-        terminal.fail(f"the file {name} stays in its pack: move the one that has its name away")
-    for typed in missing:
-        terminal.fail(
-            f"no pack holds {typed}; `openclaw sessions restore --list` shows what they do"
-        )
-    if missing or result.blocked_files:
-        raise click.exceptions.Exit(1)
+    job = RestoreJob(named, [] if keys else selection.locations(), pattern, last)
+    result = perform(selection.config, job, restoring.Restored, "Restoring")
+    problems = [
+        f"the file {name} stays in its pack: move the one that has its name away"
+        for name in result.blocked_files
+    ] + [
+        f"no pack holds {typed}; `openclaw sessions restore --list` shows what they do"
+        for typed in result.not_found
+    ]
+    terminal.print_result(as_json, {"ok": not problems, "restored": result}, _summary(result))
+    options.exit_on_problems(problems)
 
 
 def _summary(result: restoring.Restored) -> Iterator[str]:
@@ -90,18 +85,15 @@ def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None
                         yield location.agent_id, record
 
     records = found()
-    first = next(records, None)  # so that an error comes before any output
+    first = next(records, None)  # Open the first store here, so that its error precedes output.
     records = chain([first], records) if first else iter(())
     if as_json:
         terminal.print_json_with_list({}, "sessions", (describe(*each) for each in records))
         return
     now, layout = clock.now_ms(), "{:17} {:9} {:>7} {:36} {}".format
+    heading = layout("Reason", "PackRecord", "Events", "Id", "Key")
+    terminal.print_lines([heading if first else "Nothing."])
     terminal.print_lines(
-        [layout("Reason", "PackRecord", "Events", "Id", "Key") if first else "Nothing."]
-    )
-    terminal.print_lines(
-        layout(
-            each.reason, cells.age(now - each.removed_at), each.events, each.session_id, each.key
-        )
-        for _, each in records
+        layout(row.reason, cells.age(now - row.removed_at), row.events, row.session_id, row.key)
+        for _, row in records
     )

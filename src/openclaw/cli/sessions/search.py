@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from openclaw import clock, limits
-from openclaw.cli import terminal
-from openclaw.cli.options import Count, Selection, json_option, match_option, selection_options
+from openclaw.cli import options, terminal
+from openclaw.cli.options import Count, Selection, skipping_store
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.config.quantities import parse_duration
@@ -18,7 +18,7 @@ from openclaw.sessions.queries import phrases_of
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
 from openclaw.store.search import indexing
-from openclaw.store.search.searching import Hit, SearchRequest, SearchResults, merge_results, search
+from openclaw.store.search.searching import SearchRequest, SearchResults, merge_results, search
 from openclaw.store.types import SearchTerms
 
 
@@ -37,12 +37,12 @@ class Moment(click.ParamType[int]):
 
 @click.command("search")
 @click.argument("query", nargs=-1, required=True)
-@selection_options
-@match_option
+@options.selection_options
+@options.match_option
 @click.option("--since", type=Moment(), help="From then on: an age such as 7d, or a local time.")
 @click.option("--until", type=Moment(), help="Before then.")
 @click.option("--limit", type=Count(), default=10, help="How many hits [10].")
-@json_option
+@options.json_option
 def search_sessions(
     selection: Selection,
     query: tuple[str, ...],
@@ -61,25 +61,18 @@ def search_sessions(
     last = limits.TIME_MS_MAX if until is None else until - 1
     pattern = KeyPattern(match or "*")
     terms = SearchTerms(phrases_of(" ".join(query)), since or 0, last)
-    asked = SearchRequest(terms, limit, lambda row: pattern.matches(row.key))
+    request = SearchRequest(terms, limit, lambda row: pattern.matches(row.key))
     locations, parts = selection.locations(), []
     for location in locations:
-        try:
-            parts.append(_search(selection.config, location, asked))
-        except (OpenClawError, OSError) as error:
-            if len(locations) == 1:
-                raise
-            terminal.warn(f"agent {location.agent_id} is left out: {terminal.explain(error)}")
+        with skipping_store(location, OpenClawError, may_skip=len(locations) > 1):
+            parts.append(_search(selection.config, location, request))
     found = merge_results(parts, limit)
-    if as_json:
-        terminal.print_json(found)
-    else:
-        terminal.print_lines(_lines(found, terms, match))
+    terminal.print_result(as_json, found, _lines(found, terms, match))
     if not parts:
         raise click.exceptions.Exit(1)
 
 
-def _search(config: Config, location: Location, asked: SearchRequest) -> SearchResults:
+def _search(config: Config, location: Location, request: SearchRequest) -> SearchResults:
     with opening.with_transcripts(location, terminal.warn) as store:
         try:
             if store.search.is_behind():
@@ -88,7 +81,7 @@ def _search(config: Config, location: Location, asked: SearchRequest) -> SearchR
             raise
         except StoreError as error:
             terminal.warn(f"some messages are not searched, since {error}")
-        return search(store, asked)
+        return search(store, request)
 
 
 def _catch_up(config: Config, location: Location, store: Store) -> None:
@@ -109,7 +102,9 @@ def _catch_up(config: Config, location: Location, store: Store) -> None:
 
 def _lines(found: SearchResults, terms: SearchTerms, match: str | None) -> Iterator[str]:
     for hit in found.results:
-        yield _heading(hit)
+        when = clock.to_iso(hit.timestamp)[:19].replace("T", " ") if hit.timestamp else "(no time)"
+        earlier = f" (--generation {hit.generation})" if hit.generation else ""
+        yield f"{when} {hit.role} in {hit.session_key}{earlier}"
         yield f"  {hit.snippet}"
         yield ""
     if found.truncated:
@@ -120,9 +115,3 @@ def _lines(found: SearchResults, terms: SearchTerms, match: str | None) -> Itera
         yield "No message has all of that. Sessions in packs are not searched."
         if match and not match.lower().startswith(("*", "agent:")):
             yield f"--match must fit a whole key: try '*:{match}'"
-
-
-def _heading(hit: Hit) -> str:
-    when = clock.to_iso(hit.timestamp)[:19].replace("T", " ") if hit.timestamp else "(no time)"
-    earlier = f" (--generation {hit.generation})" if hit.generation else ""
-    return f"{when} {hit.role} in {hit.session_key}{earlier}"

@@ -60,6 +60,6 @@ def _lines(passage: Passage) -> Iterator[str]:
     lines = passage.text.splitlines()
     if passage.speaker.startswith("tool"):
         shown = passage.text[:_TOOL_CHARS_MAX].splitlines()[:_TOOL_LINES_MAX]
-        lines = shown + ["[...]"] * (shown != lines)
-    # Indented, so that a message cannot pass for the heading of another.
+        lines = lines if shown == lines else [*shown, "[...]"]
+    # The indent keeps a message's text from passing for the heading of another message.
     yield from (f"  {line.expandtabs(4)}" for line in lines)

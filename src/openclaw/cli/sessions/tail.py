@@ -13,7 +13,7 @@ from msgspec import Struct
 from _fastcore import flags
 from openclaw import clock
 from openclaw.cli import terminal
-from openclaw.cli.options import Selection, selection_options
+from openclaw.cli.options import Selection, flag, selection_options
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.sessions import jsontext
@@ -38,7 +38,7 @@ class _Watch:
         self._newest: bytes | None = None
         self.exists = False
 
-    def news(self, limit: int | None) -> list[tuple[int, str]]:
+    def new_lines(self, limit: int | None) -> list[tuple[int, str]]:
         """The lines since the last call, each with its time."""
         with opening.one_session(self._location, self._keys, lambda _: None) as session:
             if session is None:
@@ -61,7 +61,7 @@ class _Watch:
     metavar="N",
     help="Events for each session [80].",
 )
-@click.option("--follow", is_flag=True, help="Go on until Ctrl-C.")
+@flag("--follow", help="Go on until Ctrl-C.")
 @selection_options
 def tail(session_key: str | None, count: int, follow: bool, selection: Selection) -> None:
     """Show how turns are going, without their words.
@@ -70,41 +70,35 @@ def tail(session_key: str | None, count: int, follow: bool, selection: Selection
     Example:
       openclaw sessions tail --follow
     """
-    watches = (
-        [_Watch(*selection.locate(session_key))] if session_key else _busy_or_newest(selection)
-    )
+    watches = [_Watch(*selection.locate(session_key))] if session_key else _defaults(selection)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        _print_news(watches, count)
+        _print_new_lines(watches, count)
         if not any(watch.exists for watch in watches):
-            terminal.print_lines(
-                [f"No session found for {session_key}." if session_key else "No sessions found."]
-            )
+            line = f"No session found for {session_key}." if session_key else "No sessions found."
+            terminal.print_lines([line])
             return
         while follow:
             time.sleep(1)
-            _print_news(watches, None)
+            _print_new_lines(watches, None)
 
 
-def _print_news(watches: list[_Watch], limit: int | None) -> None:
-    news = [line for watch in watches for line in watch.news(limit)]
-    terminal.print_lines(line for _, line in sorted(news, key=lambda each: each[0]))
+def _print_new_lines(watches: list[_Watch], limit: int | None) -> None:
+    lines = [line for watch in watches for line in watch.new_lines(limit)]
+    terminal.print_lines(line for _, line in sorted(lines, key=lambda each: each[0]))
 
 
-def _busy_or_newest(selection: Selection) -> list[_Watch]:
-    busy: list[_Watch] = []
+def _defaults(selection: Selection) -> list[_Watch]:
+    """Watch all running sessions, or else the newest session."""
+    running: list[_Watch] = []
     newest: list[tuple[int, _Watch]] = []
     for location in selection.locations():
         with opening.for_reading(location, terminal.warn) as opened:
-            busy += [
-                _Watch(location, [row.key])
-                for row in opened.store.rows(Query(with_flags=flags.RUNNING))
-            ]
-            newest += [
-                (row.updated_at, _Watch(location, [row.key]))
-                for row in opened.store.rows(Query(without_flags=flags.HIDDEN), 1)
-            ]
-    return busy or [watch for _, watch in sorted(newest, key=lambda each: each[0])[-1:]]
+            for row in opened.store.rows(Query(with_flags=flags.RUNNING)):
+                running.append(_Watch(location, [row.key]))
+            for row in opened.store.rows(Query(without_flags=flags.HIDDEN), 1):
+                newest.append((row.updated_at, _Watch(location, [row.key])))
+    return running or [watch for _, watch in sorted(newest, key=lambda each: each[0])[-1:]]
 
 
 def _line(key: str, event: _Event) -> tuple[int, str]:
@@ -127,9 +121,8 @@ def _preview(event: _Event) -> str:
             return f"prompt skipped: {data.get('reason', '')}".removesuffix(": ")
         case "context.compiled":
             tools = data.get("tools")
-            return "context compiled" + (
-                f" ({len(tools)} tools)" if isinstance(tools, list) else ""
-            )
+            count = f" ({len(tools)} tools)" if isinstance(tools, list) else ""
+            return f"context compiled{count}"
         case "tool.call":
             return f"{tool} {{...redacted...}}"
         case "tool.timeout":
@@ -139,9 +132,9 @@ def _preview(event: _Event) -> str:
             status = "error" if has_failed else data.get("status", "done")
             return f"{tool} {'ok' if data.get('success') else status}"
         case "model.completed":
-            endings = {"timedOut": "timeout", "aborted": "aborted", "promptError": "error"}
-            ending = next((word for name, word in endings.items() if data.get(name)), "done")
-            return f"{event.provider}/{event.model_id} {ending}".lstrip("/ ")
+            outcomes = {"timedOut": "timeout", "aborted": "aborted", "promptError": "error"}
+            outcome = next((word for name, word in outcomes.items() if data.get(name)), "done")
+            return f"{event.provider}/{event.model_id} {outcome}".lstrip("/ ")
         case "session.ended":
             return str(data.get("status") or "ended")
     return str(data.get("status") or data.get("name") or "")

@@ -10,15 +10,12 @@ from openclaw.engine import opening
 from openclaw.errors import NotFoundError
 from openclaw.maintenance.export import trajectory_export
 
+_DIRECTORY = click.Path(exists=True, file_okay=False)
+
 
 @click.command("export-trajectory")
 @click.option("--session-key", required=True, metavar="KEY", help="The session.")
-@click.option(
-    "--workspace",
-    default=".",
-    type=click.Path(exists=True, file_okay=False),
-    help="Where to write [here].",
-)
+@click.option("--workspace", default=".", type=_DIRECTORY, help="Where to write [here].")
 @click.option("--output", metavar="NAME", help="Its name in .openclaw/trajectory-exports.")
 @selection_options
 @json_option
@@ -37,12 +34,6 @@ def export_trajectory(
         done = trajectory_export.export_trajectory(
             session, os.path.abspath(workspace), output, selection.config.paths
         )
-    if as_json:
-        terminal.print_json(done)
-    else:
-        terminal.print_lines(
-            [
-                f"Wrote {done.event_count} events to {done.display_path}",
-                "Read it before you share it: redaction knows only the usual shapes of secrets.",
-            ]
-        )
+    wrote = f"Wrote {done.event_count} events to {done.display_path}"
+    advice = "Read it before you share it: redaction knows only the usual shapes of secrets."
+    terminal.print_result(as_json, done, [wrote, advice])

@@ -27,12 +27,9 @@ def usage(selection: Selection, as_json: bool) -> None:
         opening.refuse_unless_imported(location, locate(location))
         with opening.for_reading(location, terminal.warn) as opened:
             stores.append(measure(opened.store))
-    if as_json:
-        terminal.print_json(
-            stores[0] if len(stores) == 1 else {"allAgents": True, "stores": stores}
-        )
-    else:
-        terminal.print_lines([line for store in stores for line in _lines(store)][:-1])
+    document = stores[0] if len(stores) == 1 else {"allAgents": True, "stores": stores}
+    lines = [line for store in stores for line in ("", *_lines(store))]
+    terminal.print_result(as_json, document, lines[1:])
 
 
 def _lines(store: StoreUsage) -> Iterator[str]:
@@ -47,7 +44,6 @@ def _lines(store: StoreUsage) -> Iterator[str]:
     if store.bytes.import_archive:
         yield ""
         yield "Once you will not go back to Node: openclaw sessions purge --import-archive"
-    yield ""
 
 
 def _shares(title: str, shares: list[Share]) -> Iterator[str]:
