@@ -7,7 +7,7 @@ with openclaw.open("./state") as sessions:
 
 __version__ = "0.2.0"
 
-# Every command passes through here, so nothing is imported until it is asked for.
+# Every command imports this module, so each public name is imported only on first use.
 # Type checkers read the same names in __init__.pyi.
 _NAMES = {
     "errors": (

@@ -9,7 +9,7 @@ from openclaw import limits
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
-# Less than this is 1973 in milliseconds, and a date until the year 5138 in seconds.
+# A time below this is taken for seconds: as milliseconds it is before 1974, as seconds until 5138.
 SECONDS_BELOW = 10**11
 
 
@@ -17,7 +17,7 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-@lru_cache(4)  # all events of one commit have the same time
+@lru_cache(4)  # All events of one commit have the same time.
 def to_iso(at: int) -> str:
     moment = datetime.fromtimestamp(at // 1000, UTC)
     return f"{moment:%Y-%m-%dT%H:%M:%S}.{at % 1000:03}Z"

@@ -1,4 +1,4 @@
-"""Failures that a user can cause or cure. Each message names the cause and the way out."""
+"""Failures that a user can cause or fix. Each message names the cause and the remedy."""
 
 
 class OpenClawError(Exception):
@@ -16,7 +16,7 @@ class InvalidInputError(OpenClawError):
 
 
 class NotAllowedError(InvalidInputError):
-    """The request is sound, but not for this caller to make."""
+    """The request is valid, but this caller may not make it."""
 
 
 class BusyError(OpenClawError):
@@ -31,7 +31,7 @@ class SlowError(BusyError):
 
 
 class ContendedError(BusyError):
-    """Another program's transaction has something that this one needs."""
+    """Another program's transaction holds a lock that this transaction needs."""
 
 
 class NotFoundError(OpenClawError):

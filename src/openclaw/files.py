@@ -1,4 +1,4 @@
-"""Private, durable files. What `publish` has returned from survives a power cut."""
+"""Private, durable files. Once `publish` has returned, its file survives a power cut."""
 
 import fcntl
 import os
@@ -20,7 +20,7 @@ def sync(path: str) -> None:
 
 
 def make_directory(path: str) -> None:
-    """Like os.makedirs, whose mode does not reach the parents."""
+    """Create a private directory and parents. os.makedirs would not make the parents private."""
     if not os.path.isdir(path):
         parent = os.path.dirname(os.path.abspath(path))
         make_directory(parent)
@@ -80,7 +80,7 @@ def is_within(path: str, directory: str) -> bool:
 
 @contextmanager
 def staged(path: str) -> Iterator[str]:
-    """A free name beside `path`. What is written there is synced and renamed, or removed."""
+    """Give a temporary path, whose file is synced and renamed to `path`, or removed on an error."""
     directory = os.path.dirname(os.path.abspath(path))
     make_directory(directory)
     partial = path + PARTIAL_SUFFIX
@@ -96,8 +96,8 @@ def staged(path: str) -> Iterator[str]:
 
 @contextmanager
 def staged_directory(path: str) -> Iterator[str]:
-    """The same for a directory that is new, or empty so far."""
-    import shutil  # loads three compression libraries
+    """Like `staged`, for a directory that must be new or empty."""
+    import shutil  # It imports three compression libraries.
 
     if os.path.lexists(path) and (not os.path.isdir(path) or any(scan(path))):
         raise InvalidInputError(f"{path} is not an empty directory; name a new one")
@@ -106,7 +106,7 @@ def staged_directory(path: str) -> Iterator[str]:
     make_directory(partial)
     try:
         yield partial
-        os.sync()  # one call, where each of a million files would take a millisecond
+        os.sync()  # An fsync would take a millisecond for each of up to a million files.
         os.rename(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -36,10 +36,10 @@ SHORT_DEADLINE_SECONDS = 0.05  # with less time than this, a store starts no lon
 # The gateway
 HANDSHAKE_BYTES_MAX = 64 * KIB
 HANDSHAKE_SECONDS_MAX = 15
-HANDSHAKES_MAX = 2048  # connections that have proved nothing yet
+HANDSHAKES_MAX = 2048  # connections that have not authenticated yet
 FRAME_BYTES_MAX = 25 * MIB
 UNSENT_BYTES_MAX = 50 * MIB  # for one client
-REQUESTS_IN_FLIGHT_MAX = 1024  # for one client; it is not read from beyond that
+REQUESTS_IN_FLIGHT_MAX = 1024  # for one client; at the limit, the gateway stops reading from it
 COMMIT_REQUESTS_MAX = 512
 LIST_ROWS_MAX = 1000
 HISTORY_MESSAGES_MAX = 1000
@@ -49,17 +49,17 @@ ID_CHARS_MAX = 512
 NOTICE_CHARS_MAX = 4096
 NOTICES_MAX = 20  # for one session
 RECEIPT_DAYS = 7
-# One transaction of a long job, while requests wait.
+# The size of one transaction of a long job. Requests wait while it runs.
 SLICE_ROWS_MAX = 128
 SLICE_PAGES_MAX = 128
 
 # Turns
-WAITING_MESSAGES_MAX = 1000  # in one session's inbox, with those that ask for no turn
+WAITING_MESSAGES_MAX = 1000  # in one session's inbox, counting those that start no turn
 REPLY_BYTES_MAX = 4 * MIB
 TOOL_ROUNDS_MAX = 8
 TOOL_CALLS_MAX = 16  # in one round
 TOOL_RESULT_BYTES_MAX = 80 * KIB
-SENDS_MAX = 25  # to other sessions and sub-agents, that follow from one message of a person's
+SENDS_MAX = 25  # the sends and spawns that one message from a person may lead to
 FINISHED_RUNS_MAX = 20_000
 INCOGNITO_BYTES_MAX = 512 * MIB  # for one agent
 CRON_RUNS_MAX = 2000  # for one job

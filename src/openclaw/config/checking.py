@@ -1,4 +1,4 @@
-"""From plain data to `Settings`, with errors that name the key."""
+"""Converts plain data to `Settings`, with errors that name the key."""
 
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -16,27 +16,22 @@ S = TypeVar("S", bound=Section)
 
 def check(data: dict[str, Any], variables: Variables) -> tuple[Settings, list[str]]:
     """The settings, and the keys that have no effect here."""
-    _, changes = upgrade(data)
-    if changes:
-        raise ConfigError(
-            f"old settings ({'; '.join(changes)}): run `openclaw doctor --fix` to update them"
-        )
+    if changes := "; ".join(upgrade(data)[1]):
+        raise ConfigError(f"old settings ({changes}): run `openclaw doctor --fix` to update them")
     return read_section(data, Settings, variables)
 
 
-def read_section(
-    data: dict[str, Any], section: type[S], variables: Variables
-) -> tuple[S, list[str]]:
+def read_section(data: dict[str, Any], kind: type[S], variables: Variables) -> tuple[S, list[str]]:
     reader = _Reader(variables)
     try:
-        return msgspec.convert(reader.read(data, section, ""), section), reader.ignored
+        return msgspec.convert(reader.read(data, kind, ""), kind), reader.ignored
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
         raise ConfigError(f"{where.rstrip('`')}: {problem}") from None
 
 
 class _Reader:
-    """Walks data beside its type. A variable is looked up only where its value is used."""
+    """Walks data along with its type, and substitutes variables only in settings that are read."""
 
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
@@ -45,20 +40,18 @@ class _Reader:
     def read(self, value: Any, kind: Any, where: str) -> Any:
         options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
         if kind is object:
-            return value  # looked into when it is used
+            return value  # The code that uses this setting checks it.
         if Ignored in options:
             self.ignored.append(where)
             return None
         if isinstance(value, float) and value.is_integer():
-            return int(value)  # JavaScript has one type of number
+            return int(value)  # In JavaScript, 5.0 and 5 are the same number.
         for option in options:
             origin, inner = get_origin(option), get_args(option)
             if isinstance(value, list) and origin is tuple:
                 return [self.read(item, inner[0], f"{where}[{n}]") for n, item in enumerate(value)]
             if isinstance(value, dict) and origin is dict:
-                return {
-                    key: self.read(item, inner[1], f"{where}.{key}") for key, item in value.items()
-                }
+                return {key: self.read(value[key], inner[1], f"{where}.{key}") for key in value}
             if isinstance(value, dict) and origin is None and issubclass(option, Section):
                 return self._section(value, option, where)
         if isinstance(value, str):
@@ -89,7 +82,7 @@ class _Reader:
 
 
 def _suggestion(key: str, known: list[str]) -> str:
-    from difflib import get_close_matches  # only on the way to an error
+    from difflib import get_close_matches  # Only an error needs it.
 
     by_lowered = {name.lower(): name for name in known}
     nearest = get_close_matches(key.strip().lower(), by_lowered, n=1, cutoff=0.5)

@@ -32,14 +32,14 @@ def read_file(path: str) -> Any:
 
 
 def _read_json5(path: str, data: bytes) -> Any:
-    import pyjson5  # plain JSON does not pay for the import
+    import pyjson5  # A config in plain JSON need not pay for this import.
 
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     if not text.strip():
-        # A failed write leaves this, and the default retention may be shorter than it held.
+        # A failed write can empty the file, and the defaults might remove sessions that it kept.
         raise ConfigError(f"{path} is empty: put it back from a copy, or write {{}} for defaults")
     try:
         return pyjson5.decode(text, maxdepth=limits.CONFIG_DEPTH_MAX)

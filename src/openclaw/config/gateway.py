@@ -1,5 +1,6 @@
 """The `gateway` section. It is read on use, so that other commands need none of its secrets."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -16,7 +17,7 @@ _DEV_PORT = 19001
 Scope = Literal["operator.read", "operator.write", "operator.admin"]
 Positive = Annotated[int, Meta(ge=1)]
 
-# Ways to say who may write that a bridge's message gives us no means to check.
+# Access settings that cannot be checked, since a bridge's message lacks the facts they need.
 _UNCHECKABLE = ("dm", "guilds", "teams", "channels", "rooms", "groupSenderAllowFrom")
 _RESTRICTIONS = ("allowFrom", "groupAllowFrom", "users", "roles", "groupPolicy", "dmPolicy")
 
@@ -89,26 +90,22 @@ class _Root(Section, frozen=True):
     gateway: GatewaySettings = field(default_factory=GatewaySettings)
 
 
-def _read(config: Config) -> tuple[_Root, list[str]]:
-    return config.read(_Root)
-
-
 def gateway_settings(config: Config) -> GatewaySettings:
-    return _read(config)[0].gateway
+    return config.read(_Root)[0].gateway
 
 
 def ignored_settings(config: Config) -> list[str]:
-    """The keys of the file that have no effect here: those that every reader passes over."""
+    """The keys of the file that have no effect here: those that every reader ignores."""
     readers = [config.ignored]
     for section in (_Root, TurnSettings, ToolSettings):
-        with suppress(ConfigError):  # the gateway says so when it starts
+        with suppress(ConfigError):  # The gateway reports this error when it starts.
             readers.append(config.read(section)[1])
 
-    def is_passed_over(key: str, ignored: list[str]) -> bool:
+    def is_ignored(key: str, ignored: list[str]) -> bool:
         return any(key == each or key.startswith((f"{each}.", f"{each}[")) for each in ignored)
 
     keys = dict.fromkeys(key for ignored in readers for key in ignored if key != "env")
-    return [key for key in keys if all(is_passed_over(key, ignored) for ignored in readers)]
+    return [key for key in keys if all(is_ignored(key, ignored) for ignored in readers)]
 
 
 def reveal(secret: Secret, config: Config) -> str:
@@ -134,25 +131,21 @@ def port_of(config: Config, settings: GatewaySettings) -> int:
 
 
 def refuse_what_cannot_be_honoured(config: Config, settings: GatewaySettings) -> None:
-    """Ignoring one of these would let in someone whom the operator meant to keep out."""
+    """Refuse unsupported access settings: ignoring one would admit someone meant to be kept out."""
     problems = []
     if settings.auth.mode not in ("", "token", "password"):
         problems.append(f"gateway.auth.mode {settings.auth.mode!r} (use token or password)")
     if settings.tls.enabled:
         problems.append("gateway.tls (put a proxy in front for TLS)")
-    problems += [
-        key
-        for key in _read(config)[1]
-        if key.startswith("gateway.auth.") and key != "gateway.auth.allowTailscale"
-    ]
+    for key in config.read(_Root)[1]:
+        if key.startswith("gateway.auth.") and key != "gateway.auth.allowTailscale":
+            problems.append(key)
     for key in config.ignored:
         if key.startswith("channels.") and key.rpartition(".")[2] in _UNCHECKABLE:
             problems.append(f"{key} (use dmPolicy, allowFrom, groupPolicy, groupAllowFrom, groups)")
-    problems += [
-        f"{key} (only a group's own enabled and allowFrom can be checked)"
-        for key in _nested_rules(config.data.get("channels"), "channels")
-        if any(key == each or key.startswith(f"{each}.") for each in config.ignored)
-    ]
+    for key in _nested_rules(config.data.get("channels"), "channels"):
+        if any(key == each or key.startswith(f"{each}.") for each in config.ignored):
+            problems.append(f"{key} (only a group's own enabled and allowFrom can be checked)")
     problems += _access_groups(config.data.get("channels"), "channels")
     if problems:
         raise ConfigError(
@@ -161,22 +154,18 @@ def refuse_what_cannot_be_honoured(config: Config, settings: GatewaySettings) ->
         )
 
 
-def _nested_rules(value: Any, where: str) -> list[str]:
+def _nested_rules(value: Any, where: str) -> Iterator[str]:
     """The keys that keep someone out of one group, topic or DM."""
-    found = []
     for key, item in value.items() if isinstance(value, dict) else ():
         is_rule = key in _RESTRICTIONS or (key in ("enabled", "allow") and item is False)
         if is_rule and item != "open" and (".groups." in where or ".direct." in where):
-            found.append(f"{where}.{key}")
-        found += _nested_rules(item, f"{where}.{key}")
-    return found
+            yield f"{where}.{key}"
+        yield from _nested_rules(item, f"{where}.{key}")
 
 
-def _access_groups(value: Any, where: str) -> list[str]:
+def _access_groups(value: Any, where: str) -> Iterator[str]:
     if isinstance(value, dict):
-        return [
-            found for key, item in value.items() for found in _access_groups(item, f"{where}.{key}")
-        ]
-    if isinstance(value, list) and any(str(item).startswith("accessGroup:") for item in value):
-        return [f"{where} (list the senders in place of the access group)"]
-    return []
+        for key, item in value.items():
+            yield from _access_groups(item, f"{where}.{key}")
+    elif isinstance(value, list) and any(str(item).startswith("accessGroup:") for item in value):
+        yield f"{where} (list the senders in place of the access group)"

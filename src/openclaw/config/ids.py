@@ -20,7 +20,7 @@ A = TypeVar("A", bound=_Listed)
 
 
 def by_agent_id(entries: Mapping[str, A], listed: Iterable[A]) -> dict[str, A]:
-    """Of `agents.entries`, or else of `agents.list`."""
+    """The agents of `agents.entries`, or else those of `agents.list`, by normalised id."""
     named = entries.items() or [(agent.id, agent) for agent in listed]
     return {agent_id(name): agent for name, agent in named}
 

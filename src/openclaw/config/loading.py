@@ -27,7 +27,7 @@ class Config(Struct, frozen=True):
     sources: list[str] = []  # the files that it was read from
 
     def read(self, section: type[S]) -> tuple[S, list[str]]:
-        """Settings that only some commands need, and the keys that they pass over."""
+        """Read settings that only some commands need. Also give the keys that they ignore."""
         try:
             return read_section(self.data, section, self.variables)
         except ConfigError as error:
@@ -64,7 +64,7 @@ class Config(Struct, frozen=True):
         return _distinct([self.location(agent_id) for agent_id in self.settings.roster])
 
     def all_locations(self) -> list[Location]:
-        """Those of configured agents, then those that are only found on disk."""
+        """The stores of configured agents, then the stores that are only found on disk."""
         folders = files.scan(f"{self.paths.state}/agents")
         names = sorted(folder.name for folder in folders if folder.is_dir(follow_symlinks=False))
         url = self.location(self.settings.default_agent).url
@@ -106,7 +106,6 @@ def from_data(data: dict[str, Any], paths: Paths, env: Mapping[str, str]) -> Con
 def load(paths: Paths, env: Mapping[str, str]) -> Config:
     document = read_document(paths, env)
     config = from_data(document.data if document else {}, paths, env)
-    config.sources.extend(
-        [source.path for source in document.sources] if document else [paths.config]
-    )
+    sources = [source.path for source in document.sources] if document else [paths.config]
+    config.sources.extend(sources)
     return config

@@ -53,7 +53,7 @@ def _profile_suffix(profile: str | None) -> str:
 
 
 def without_secrets(url: str) -> str:
-    """Refuses a URL in which the password cannot be told from the rest."""
+    """The URL without password and query. Refuse one whose password cannot be told apart."""
     parts = re.fullmatch(_POSTGRES_URL, url)
     if parts is None:
         raise InvalidInputError(
@@ -68,9 +68,9 @@ class Location(Struct, frozen=True):
 
     agent_id: str
     index: str  # the legacy `sessions.json`
-    database: str  # ours, unless a file of Node's has the name
+    database: str  # our database, unless Node's has this name; see `side_database`
     standard: bool  # laid out as `agents/<id>/sessions` and `agents/<id>/agent`
-    url: str = ""  # of the PostgreSQL database that holds the store instead. Never to be shown
+    url: str = ""  # set for a store in PostgreSQL; it may hold a password, so print `shown`
 
     @classmethod
     def select(cls, selector: str, agent_id: str) -> "Location":
@@ -101,9 +101,8 @@ class Location(Struct, frozen=True):
         return self.shown if self.url else os.path.realpath(self.database)
 
     def is_same_store(self, other: "Location") -> bool:
-        return self.url == other.url and os.path.realpath(self.index) == os.path.realpath(
-            other.index
-        )
+        realpath = os.path.realpath
+        return self.url == other.url and realpath(self.index) == realpath(other.index)
 
     @property
     def shown(self) -> str:
@@ -111,26 +110,23 @@ class Location(Struct, frozen=True):
 
     @property
     def directory(self) -> str:
-        """The sessions directory: packs, and whatever Node left."""
+        """The sessions directory, which holds the packs and any files that Node left."""
         return os.path.dirname(self.index)
 
     @property
     def state(self) -> str | None:
         """The state directory around a standard store in files."""
-        return (
-            os.path.normpath(f"{self.directory}/../../..")
-            if self.standard and not self.url
-            else None
-        )
+        has_state = self.standard and self.is_in_files
+        return os.path.normpath(f"{self.directory}/../../..") if has_state else None
 
     @property
     def stem(self) -> str:
-        """Tells this store's files from those of another in the same directory."""
+        """The name that tells this store's files from another store's in the same directory."""
         return os.path.splitext(os.path.basename(self.index))[0]
 
     @property
     def side_database(self) -> str:
-        """Our database's name beside one of Node's. It wins whenever it exists."""
+        """Our database's path if Node's has the usual name. If this file exists, it is used."""
         directory, name = os.path.split(self.database)
         if name == DATABASE_NAME:
             return f"{directory}/{SIDE_DATABASE_NAME}"

@@ -29,12 +29,12 @@ class Retention(Struct, frozen=True):
     archive_retention_ms: int | None
     max_disk_bytes: int | None
     high_water_bytes: int | None
-    # Only a budget that the operator wrote down may destroy anything.
+    # Only a disk budget that the operator configured may destroy data; the default one may not.
     budget_is_set: bool
 
     @property
     def cap_trigger(self) -> int:
-        """The row count at which a running gateway cuts back, so that it does so in batches."""
+        """The row count at which a gateway applies the cap. The slack batches the removals."""
         cap = self.max_entries
         return cap + 1 if cap < 50 else cap + max(25, -(-cap // 10))
 
@@ -57,7 +57,7 @@ class MaintenanceSettings(StrictSection, frozen=True):
     cold_storage: Ignored | None = None
 
     def __post_init__(self) -> None:
-        _ = self.retention  # so that a bad value stops every command, not just a cleanup
+        _ = self.retention  # A bad value must stop every command, not just a cleanup.
 
     @cached_property
     def retention(self) -> Retention:
@@ -67,15 +67,15 @@ class MaintenanceSettings(StrictSection, frozen=True):
         elif self.max_disk_bytes is not None:
             budget = _read("maxDiskBytes", parse_size, self.max_disk_bytes)
         high_water = _read("highWaterBytes", parse_size, self.high_water_bytes)
-        keep_archives = self.reset_archive_retention
+        archives = self.reset_archive_retention
         return Retention(
             mode=self.mode,
             prune_after_ms=_read("pruneAfter", _period, self.prune_after),
             max_entries=self.max_entries,
             rules=tuple(_rule(index, rule) for index, rule in enumerate(self.rules)),
-            archive_retention_ms=None
-            if keep_archives is False
-            else _read("resetArchiveRetention", _period, keep_archives),
+            archive_retention_ms=(
+                None if archives is False else _read("resetArchiveRetention", _period, archives)
+            ),
             max_disk_bytes=budget or None,
             high_water_bytes=min(budget, high_water or max(1, budget * 4 // 5)) or None,
             budget_is_set=self.max_disk_bytes is not None,

@@ -1,4 +1,4 @@
-"""Changes to config files. Comments do not survive, so the file as it was is kept beside it."""
+"""Rewrites config files. That loses their comments, so a copy of each original is kept."""
 
 import json
 import os
@@ -14,7 +14,7 @@ Edit = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def rewrite(document: Document, edit: Edit) -> list[str]:
-    """Apply an edit to each file as if it were the whole config. Gives the copies kept."""
+    """Apply an edit to each file as if it were the whole config. Return the backups' paths."""
     copies = []
     for source in document.sources:
         before = read_file(source.path)

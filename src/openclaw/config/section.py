@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class Section(Struct, rename="camel", frozen=True, dict=True):
-    """Keys that it does not know are for features we lack: they are ignored and listed."""
+    """An unknown key is taken to be for a feature that we lack, so it is ignored and listed."""
 
 
 class StrictSection(Section, frozen=True):

@@ -25,11 +25,11 @@ class ModelLimits(Section, frozen=True):
 
 class ProviderEndpoint(Section, frozen=True):
     base_url: str = ""
-    # Read for a turn: a missing key must stop that provider's turns, and nothing else.
+    # These two are resolved for each turn, so a missing API key stops only this provider's turns.
     api_key: object = None
     headers: object = None
     api: str = "openai-completions"
-    timeout_seconds: Positive = 120  # of silence
+    timeout_seconds: Positive = 120  # without any data from the provider
     models: tuple[ModelLimits, ...] = ()
 
 

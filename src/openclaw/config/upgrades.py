@@ -23,7 +23,7 @@ _SPAWN_FLAGS = ("spawnSubagentSessions", "spawnAcpSessions")
 
 
 def upgrade(data: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """A config in today's form, and a line for each change. A value at the new place wins."""
+    """A config in today's form, and a line for each change. If both are set, the new key wins."""
     if not isinstance(data.get("session"), dict):
         return data, []
     session = msgspec.to_builtins(data["session"])  # a deep copy
@@ -65,16 +65,16 @@ def upgrade_part(part: dict[str, Any], whole: dict[str, Any]) -> dict[str, Any]:
     versions = (upgrade(part)[0], part, whole, upgrade(whole)[0])
     if not all(isinstance(each.get("session"), dict) for each in versions):
         return versions[0]
-    return part | {"session": _in_line(*(each["session"] for each in versions))}
+    return part | {"session": _reconcile(*(each["session"] for each in versions))}
 
 
-def _in_line(block: dict[str, Any], before: Any, whole: Any, wanted: Any) -> dict[str, Any]:
-    """What an upgrade added to a block gives way to what other files say."""
+def _reconcile(block: dict[str, Any], before: Any, whole: Any, wanted: Any) -> dict[str, Any]:
+    """Keep a key that the upgrade added to one file's block only if no other file sets it."""
     before, whole = (each if isinstance(each, dict) else {} for each in (before, whole))
     result = {}
     for name, value in block.items():
         if isinstance(value, dict) and isinstance(wanted.get(name), dict):
-            result[name] = _in_line(value, before.get(name), whole.get(name), wanted[name])
+            result[name] = _reconcile(value, before.get(name), whole.get(name), wanted[name])
         elif name in before and (name in wanted or name == INCLUDE):
             result[name] = value
         elif name in wanted and name not in whole:

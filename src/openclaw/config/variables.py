@@ -10,7 +10,7 @@ from openclaw.errors import ConfigError
 
 
 class Variables:
-    """The environment, then the state directory's `.env`, then the config's `env` section."""
+    """Looks in the environment, then in the state directory's `.env`, then in `env` settings."""
 
     def __init__(self, env: Mapping[str, str], dotenv_path: str = "", inline: Any = None) -> None:
         self._env = env
@@ -26,7 +26,7 @@ class Variables:
         nested = self._inline.get("vars")
         values: dict[str, Any] = self._inline | (nested if isinstance(nested, dict) else {})
         if os.path.isfile(self._dotenv_path):
-            from dotenv import dotenv_values  # slow to import, and seldom needed
+            from dotenv import dotenv_values  # It is slow to import, and seldom needed.
 
             try:
                 values |= dotenv_values(self._dotenv_path, interpolate=False, encoding="utf-8-sig")

@@ -15,7 +15,7 @@ _PREFIXES = {"telegram": ("tg:",)}
 
 
 class Sender(Struct, frozen=True):
-    """All folded."""
+    """Who sent a message. Every field is trimmed and in lower case."""
 
     channel: str
     account: str
@@ -23,13 +23,8 @@ class Sender(Struct, frozen=True):
     group: str | None  # None in a DM
 
     def is_in(self, senders: Iterable[SenderId], *, wildcard: bool = True) -> bool:
-        prefixes = (
-            "",
-            f"{self.channel}:",
-            "user:",
-            f"{self.channel}:user:",
-            *_PREFIXES.get(self.channel, ()),
-        )
+        channel = self.channel
+        prefixes = ("", f"{channel}:", "user:", f"{channel}:user:", *_PREFIXES.get(channel, ()))
         spellings = {prefix + self.id for prefix in prefixes} if self.id else set()
         if is_qualified(self.id):
             spellings.remove(self.id)
@@ -44,7 +39,7 @@ class Admission:
         self.rules_of = lru_cache(1024)(self._merge)
 
     def _merge(self, channel: str, account: str) -> AccountSettings:
-        """An account's settings over its channel's, over those for all channels."""
+        """An account's settings override its channel's, which override `channels.defaults`."""
         own = self._channels.get(channel, ChannelSettings())
         accounts = [each for name, each in own.accounts.items() if ids.account_id(name) == account]
         levels = [self._channels.get("defaults", ChannelSettings()), own, *accounts]
@@ -105,7 +100,7 @@ class Admission:
         return any(":" not in owner or owner.startswith(f"{channel}:") for owner in owners)
 
     def may_move_route(self, sender: Sender) -> bool:
-        """With one named person on a channel, nobody else redirects the main session's replies."""
+        """If `allowFrom` names one person, nobody else may redirect the main session's replies."""
         listed = self.rules_of(sender.channel, sender.account).allow_from
         named = [each for each in listed or () if each != "*"]
         return len(named) != 1 or sender.is_in(named)

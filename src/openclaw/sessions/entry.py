@@ -1,4 +1,4 @@
-"""A session's entry. The stored JSON is the truth; these types are views of what we read."""
+"""A session's entry. The stored JSON is authoritative; these types hold only the fields we read."""
 
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 from _fastcore import flags, keys
 from openclaw.sessions import jsontext
 
-# JavaScript's exact range. Anything else in such a field counts as absent.
+# The range in which JavaScript's integers are exact. Any other value counts as absent.
 Number = Annotated[int, Meta(ge=-(2**53), le=2**53)] | Annotated[float, Meta(ge=-(2**53), le=2**53)]
 
 
@@ -40,10 +40,10 @@ class ActiveRun(Struct, frozen=True, gc=False):
 class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     session_id: str = ""
     session_file: str | None = None
-    updated_at: Number | str | None = None  # scripts write it in several ways
+    updated_at: Number | str | None = None  # Users' scripts write it in several formats.
     session_started_at: Number | None = None
     last_interaction_at: Number | None = None
-    archived_at: Any = None  # any value protects the row
+    archived_at: Any = None  # Any value but null and false protects the row.
     pinned_at: Any = None
     label: str | None = None
     display_name: str | None = None
@@ -107,7 +107,7 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
 
 
 class Row(Struct, gc=False):
-    id: int  # belongs to the key for as long as the store or its packs know that
+    id: int  # The key keeps this id for as long as the store or its packs hold the key.
     key: str
     updated_at: int
     flags: int
@@ -132,9 +132,8 @@ class Lineage(Struct, rename="camel"):
     compaction_checkpoints: tuple[Checkpoint, ...] = ()
 
     def checkpoints(self) -> list[TranscriptRef]:
-        pairs = (
-            (each.pre_compaction, each.post_compaction) for each in self.compaction_checkpoints
-        )
+        checkpoints = self.compaction_checkpoints
+        pairs = ((each.pre_compaction, each.post_compaction) for each in checkpoints)
         return [ref for pair in pairs for ref in pair if ref]
 
     def session_ids(self) -> list[str]:
@@ -143,7 +142,7 @@ class Lineage(Struct, rename="camel"):
         return list(dict.fromkeys(filter(None, [*named, self.previous_session_id])))
 
 
-_ENTRY = msgspec.json.Decoder(Entry, strict=False)  # a script may have written "12" for 12
+_ENTRY = msgspec.json.Decoder(Entry, strict=False)  # A script may have written "12" for 12.
 _LINEAGE = msgspec.json.Decoder(Lineage)
 LINEAGE_FIELDS = frozenset(Lineage.__struct_encode_fields__)
 

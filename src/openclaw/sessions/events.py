@@ -40,7 +40,7 @@ class Event(Struct, rename="camel"):
     target_id: str | None = ""
     role: str | None = None
     content: Any = None
-    message: Raw = Raw()  # replies pass it on unparsed
+    message: Raw = Raw()  # RPC responses include it without parsing it.
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None  # in version 1, which has no ids
     custom_type: str | None = None
@@ -54,7 +54,7 @@ class Event(Struct, rename="camel"):
         return (self.role or self.parsed_message().get("role")) in _ROLES
 
     def parsed_message(self) -> dict[str, Any]:
-        """Also of a record from before messages had a field of their own."""
+        """The message. An old record has no `message` field, only `role` and `content`."""
         try:
             return _MESSAGE.decode(self.message)
         except jsontext.UNREADABLE:
@@ -71,7 +71,7 @@ def parse_event(line: bytes) -> Event:
 
 
 def count_events(block: bytes) -> tuple[int, int]:
-    """The events and the messages in a block, which must be UTF-8 with one object on each line.
+    """Count the events and the messages in a block of UTF-8 with one JSON object on each line.
 
     Raises one of `jsontext.UNREADABLE` if it is anything else.
     """
@@ -101,16 +101,16 @@ def active_path(
     `newest_first` gives the lines in reverse, and is called again if a parent proves to be lost.
     `leaf` is the id of the event to start from, where that is known.
     """
-    given = 0
+    yielded = 0
     try:
         for step in _walk(newest_first(), None, leaf):
-            given += 1
+            yielded += 1
             yield step
     except _LostParentError:
         known = jsonl.Seen()
         for line in newest_first():
             known.add(parse_event(line).id or "")
-        yield from islice(_walk(newest_first(), known, leaf), given, None)
+        yield from islice(_walk(newest_first(), known, leaf), yielded, None)
 
 
 class _LostParentError(Exception):
@@ -120,12 +120,12 @@ class _LostParentError(Exception):
 def _walk(
     lines: Iterable[bytes], known: jsonl.Seen | None, leaf: str
 ) -> Iterator[tuple[int, Event]]:
-    wanted = leaf  # if empty, whichever event was the leaf at this point
+    wanted = leaf  # If it is empty, the next event that is not on a side branch is wanted.
     for distance, line in enumerate(lines):
         event = parse_event(line)
         if event.type not in TREE_TYPES and event.type != "leaf" and not event.is_message:
             continue
-        # Nothing after a reset can attach before it.
+        # A reset is always on the path: no later event can have a parent before the reset.
         is_next = event.id == wanted if wanted else event.append_mode != "side"
         if not is_next and event.type != "reset":
             continue

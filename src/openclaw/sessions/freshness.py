@@ -39,18 +39,19 @@ def policy_for(session: SessionSettings, kind: str, channel: str) -> ResetPolicy
     typed: ResetSettings | None = None if own else getattr(session.reset_by_type, kind)
     if base is None and typed is None:
         return ResetPolicy("none", _DEFAULT_HOUR, None, False)
-    base, over = base or ResetSettings(), typed or ResetSettings()
+    base, override = base or ResetSettings(), typed or ResetSettings()
     inherited = base.mode if typed is None or base.mode == "idle" else None
-    mode = over.mode or inherited or "daily"
-    hour = next(each for each in (over.at_hour, base.at_hour, _DEFAULT_HOUR) if each is not None)
-    minutes = over.idle_minutes or base.idle_minutes or (0 if mode == "idle" else None)
+    mode = override.mode or inherited or "daily"
+    hours = (override.at_hour, base.at_hour, _DEFAULT_HOUR)
+    hour = next(each for each in hours if each is not None)
+    minutes = override.idle_minutes or base.idle_minutes or (0 if mode == "idle" else None)
     return ResetPolicy(mode, hour, minutes, True)
 
 
 def daily_boundary(now: int, at_hour: int, zone: tzinfo | None = None) -> int:
     """The latest local `at_hour` o'clock that is not after now. No zone means the host's.
 
-    A repeated hour means its first pass, and a skipped one is read with the old offset.
+    When the clocks change, a repeated hour counts once, and a skipped one keeps the old offset.
     """
     today = datetime.fromtimestamp(now // 1000, zone)
     today = today.replace(hour=at_hour, minute=0, second=0, fold=0)
@@ -64,11 +65,11 @@ def judge(
     if updated_at == 0 or policy.mode == "none":
         return Freshness(updated_at != 0)
 
-    def first_sound(*times: Number | None) -> Number:
+    def first_valid(*times: Number | None) -> Number:
         return next((at for at in times if at is not None and 0 <= at <= now), 0)
 
-    start = first_sound(entry.session_started_at, updated_at)
-    last = first_sound(entry.last_interaction_at, start)
+    start = first_valid(entry.session_started_at, updated_at)
+    last = first_valid(entry.last_interaction_at, start)
     daily = daily_boundary(now, policy.at_hour, zone) if policy.mode == "daily" else None
     idle = last + policy.idle_minutes * MINUTE_MS if policy.idle_minutes else None
     passed: list[tuple[Number, str]] = []

@@ -17,14 +17,14 @@ _ESCAPES = rb"\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)|(\\u(?i:d[89a-f][\da-f]{2}))|\\.
 
 
 def mend(data: bytes) -> bytes:
-    """A copy of the same length, with U+FFFD for each half of a cut emoji."""
+    """A copy of the same length, with U+FFFD for each lone surrogate (half of an emoji)."""
     if b"\\ud" not in data and b"\\uD" not in data:
         return data
     return re.sub(_ESCAPES, lambda match: rb"\ufffd" if match[1] else match[0], data)
 
 
 def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
-    """Decode, although msgspec refuses a lone surrogate even in a field that it skips."""
+    """Decode, mending lone surrogates, which msgspec refuses even in a field that it skips."""
     try:
         return decoder.decode(data)
     except msgspec.DecodeError:

@@ -29,14 +29,15 @@ def stored_key(settings: Settings, typed: str, agent_id: str | None = None) -> s
     owner, rest = split(key)
     if owner is None and key.startswith("agent:"):
         return key
-    named = agent_id and ids.agent_id(agent_id)
+    selected = agent_id and ids.agent_id(agent_id)
     if rest not in ("main", settings.main_key):
-        return key if owner else f"agent:{named or settings.default_agent}:{key}"
+        return key if owner else f"agent:{selected or settings.default_agent}:{key}"
     if settings.session.scope == "global":
         return "global"
-    owner = ids.agent_id(owner) if owner else named or settings.default_agent
-    if owner == ids.MAIN_AGENT and owner not in settings.roster:
-        owner = owner if named not in (None, settings.default_agent) else settings.default_agent
+    owner = ids.agent_id(owner) if owner else selected or settings.default_agent
+    is_main_missing = owner == ids.MAIN_AGENT and owner not in settings.roster
+    if is_main_missing and selected in (None, settings.default_agent):
+        owner = settings.default_agent
     return main_key(settings, owner)
 
 

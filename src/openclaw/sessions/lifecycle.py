@@ -8,7 +8,7 @@ from typing import Any
 from openclaw import limits
 from openclaw.sessions.entry import Entry
 
-# What belonged to the conversation that ended. Label, pin, lineage and the user's choices stay.
+# The fields of the conversation that ended. A reset keeps label, pin, lineage and user settings.
 CLEARED_BY_RESET = (
     "sessionFile",
     "status",
@@ -46,9 +46,9 @@ def archived(now: int) -> dict[str, int | None]:
 
 
 def with_model(model: tuple[str, str] | None) -> dict[str, str | None]:
-    """None gives the agent's."""
+    """The changes that select a model. None selects the agent's default."""
     provider, name = model or (None, None)
-    # What the last run used would otherwise show in place of the default.
+    # Clear the last run's model, or lists would show it in place of the default.
     stale = dict.fromkeys(("modelProvider", "model", "contextTokens"))
     return {"providerOverride": provider, "modelOverride": name, **stale}
 
@@ -68,6 +68,6 @@ def restarted(entry: Entry, now: int) -> dict[str, Any]:
 
 def free_label(label: str, session_id: str, is_taken: Callable[[str], bool]) -> str:
     """The label itself, or else a variant with the start of the session's id."""
-    suffixes = (f" ({session_id[:8]}{f' {n}' * (n > 1)})" for n in count(1))
+    suffixes = (f" ({session_id[:8]}{f' {n}' if n > 1 else ''})" for n in count(1))
     variants = (label[: limits.LABEL_CHARS_MAX - len(suffix)] + suffix for suffix in suffixes)
     return next(filterfalse(is_taken, chain([label], variants)))

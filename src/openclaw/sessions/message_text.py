@@ -1,4 +1,4 @@
-"""What a person or the assistant said in an event: all that a search covers."""
+"""The text of a user's or the assistant's message. A search covers nothing else."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ _MESSAGE = msgspec.json.Decoder(_StoredMessage)
 
 
 def message_text(event: Event) -> MessageText | None:
-    """No tool call or result, reasoning or image."""
+    """The text without tool calls, tool results, reasoning and images."""
     if event.type != "message" and not event.is_message:
         return None
     try:

@@ -45,12 +45,12 @@ class Models:
         return (provider, model) if provider else _split_model(model, self.default(agent_id)[0])
 
     def selected(self, agent_id: str, entry: Entry) -> tuple[str, str]:
-        """What the next turn uses: the user's choice, else the agent's."""
+        """The model of the next turn: the user's choice, or else the agent's default."""
         return self.resolve(agent_id, entry) if entry.model_override else self.default(agent_id)
 
     @cached_property
     def _allowed(self) -> dict[str, tuple[str, str]]:
-        """By every name that they go by, folded."""
+        """The allowed models by folded name, `provider/model` and alias."""
         listed = self._settings.agents.defaults.models
         named = {name: _split_model(name, _DEFAULT_PROVIDER) for name in listed}
         models = [*(named.values() or self._windows), *map(self.default, self._settings.roster)]
@@ -65,7 +65,7 @@ class Models:
         return self._allowed.get(fold(name))
 
     def guess(self, word: str) -> tuple[str, str] | None:
-        """An allowed model by its provider, or by enough of its name."""
+        """An allowed model by its provider, or by a long enough part of its name."""
         word = fold(word)
         for provider, model in self._allowed.values():
             if word == fold(provider) or (len(word) >= _GUESS_CHARS_MIN and word in fold(model)):
@@ -73,7 +73,7 @@ class Models:
         return None
 
     def choose(self, name: str) -> tuple[str, str]:
-        """Any `provider/model` will do, unless the config lists the allowed ones."""
+        """Accept any `provider/model`, unless the config lists the allowed ones."""
         if model := self.find(name):
             return model
         if self._settings.agents.defaults.models or not all(name.strip().partition("/")):

@@ -8,7 +8,7 @@ from openclaw.config.settings import SenderId, Settings
 
 
 def is_qualified(sender: str) -> bool:
-    """Whether it starts with a channel's name, unlike `@ann:example.org`.
+    """Whether an id starts with a channel's name, unlike `@ann:example.org`.
 
     A sender with such an id must not pass for the person whom it names on that channel.
     """
@@ -17,7 +17,7 @@ def is_qualified(sender: str) -> bool:
 
 
 def plain_id(sender: SenderId) -> str:
-    """Without the other spellings that a list may have: `tg:1`, `user:1`, `discord:user:1`."""
+    """Normalise the spellings that a list may use: `tg:1`, `user:1` and `discord:user:1`."""
     return re.sub(r"^([a-z][^:]*:)?user:", r"\1", re.sub("^tg:", "telegram:", fold(str(sender))))
 
 
@@ -37,14 +37,9 @@ class People:
 
     def linked_name(self, channel: str, peer: str) -> str | None:
         """The first identity link that lists a sender. Both arguments are folded."""
-        links = filter(
-            None,
-            (
-                self._links.get(f"{channel}:{peer}"),
-                None if is_qualified(peer) else self._links.get(peer),
-            ),
-        )
-        return min(links, default=(0, None))[1]
+        qualified = self._links.get(f"{channel}:{peer}")
+        bare = None if is_qualified(peer) else self._links.get(peer)
+        return min(filter(None, (qualified, bare)), default=(0, None))[1]
 
     def is_link_name(self, peer: str) -> bool:
         return peer in self._names
@@ -56,14 +51,13 @@ class People:
 
     def is_owner(self, channel: str, peer: str) -> bool:
         """Whether a sender's DMs belong in the main session while `dmScope` is unset."""
-        if f"{channel}:{peer}" in self._owner_ids or (
-            peer in self._owner_ids and not is_qualified(peer)
-        ):
+        owners = self._owner_ids
+        if f"{channel}:{peer}" in owners or (peer in owners and not is_qualified(peer)):
             return True
         return self.linked_name(channel, peer) in self._owner_names
 
     def is_owner_key(self, channel: str, peer: str) -> bool:
-        """The same for the last part of a DM's key, where a link's name stands for the sender."""
+        """`is_owner` for the last part of a DM's key, which may be an identity link's name."""
         return peer in self._owner_names or self.is_owner(channel, peer)
 
     def _name_of_id(self, sender: str) -> str | None:

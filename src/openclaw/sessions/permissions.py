@@ -57,9 +57,9 @@ class Permissions:
         ]
         for each in (general, own):
             policies += filter(None, map(each.by_provider.get, (model[0], "/".join(model))))
-            # A bridge names a sender only by id, so a limit on anyone holds for everyone.
+            # A bridge names a sender only by id, so every per-sender policy applies to everyone.
             policies += each.tools_by_sender.values()
-        policies += [general.subagents.tools] * is_child
+        policies += [general.subagents.tools] if is_child else ()
         policies += self._of_groups() if is_group else ()
         return tuple(name for name in TOOL_NAMES if all(_allows(each, name) for each in policies))
 
@@ -72,11 +72,11 @@ class Permissions:
     def viewer(self, agent_id: str, key: str) -> ToolViewer:
         settings, reach = self._settings, self._tools.tools.sessions.visibility
         is_own_main = is_main(settings, key)
-        is_held = self._is_sandboxed(agent_id, is_own_main=is_own_main)
-        if is_held and reach != "self":
+        sandboxed = self._is_sandboxed(agent_id, is_own_main=is_own_main)
+        if sandboxed and reach != "self":
             reach = "tree"
-        reads_groups = is_own_main and not is_held and settings.session.dm_scope in (None, "main")
-        others = self._partners(agent_id) if reach == "all" else frozenset()
+        reads_groups = is_own_main and not sandboxed and settings.session.dm_scope in (None, "main")
+        others = self._reachable_agents(agent_id) if reach == "all" else frozenset()
         return ToolViewer(key, agent_id, reach, reads_groups, others)
 
     def _is_sandboxed(self, agent_id: str, *, is_own_main: bool) -> bool:
@@ -86,7 +86,7 @@ class Permissions:
             return False
         return mode == "all" or (mode == "non-main" and not is_own_main)
 
-    def _partners(self, agent_id: str) -> frozenset[str]:
+    def _reachable_agents(self, agent_id: str) -> frozenset[str]:
         rule = self._tools.tools.agent_to_agent
         allowed = rule.allow or ("*",)
         if not (rule.enabled and _fits(allowed, agent_id)):

@@ -11,7 +11,7 @@ from openclaw.errors import InvalidInputError
 _PIECE = re.compile(r'["“„]([^"“”]*)["”“]|\S+')
 _SNIPPET_WORDS_MAX = 48
 _LEAD_CHARS, _LEAD_WORDS = 60, 12
-# The margin has room for the longest phrase, and for a secret that is to be taken out.
+# The margin fits the longest phrase, and keeps a secret whole so that redaction can find it.
 _PART_CHARS, _MARGIN_CHARS = 16_384, limits.QUERY_CHARS_MAX
 _OCCURRENCES_MAX = 32  # of one phrase
 
@@ -19,27 +19,27 @@ Span = tuple[int, int]
 
 
 def phrases_of(query: str) -> tuple[bytes, ...]:
-    """Each piece between spaces, and each text in quotes. Nothing else has a meaning."""
+    """Split a query at spaces, keeping quoted text together. There is no other syntax."""
     if not query.strip() or len(query) > limits.QUERY_CHARS_MAX:
         raise InvalidInputError(f"a query has 1 to {limits.QUERY_CHARS_MAX} characters, not blank")
     return tuple(dict.fromkeys(filter(None, (words_of(m[0]) for m in _PIECE.finditer(query)))))
 
 
 def relevant_part(text: str, phrases: tuple[bytes, ...]) -> str:
-    """Of a huge message, only so much is worth cutting a snippet from."""
+    """Cut a huge message down to the first part that has one of the phrases."""
     if len(text) <= 2 * _PART_CHARS:
         return text
 
-    def has_one(start: int) -> bool:
+    def has_phrase(start: int) -> bool:
         words = words_of(text[start : start + _PART_CHARS + _MARGIN_CHARS])
         return any(phrase in words for phrase in phrases)
 
-    start = next(filter(has_one, range(0, len(text), _PART_CHARS)), 0)
+    start = next(filter(has_phrase, range(0, len(text), _PART_CHARS)), 0)
     return text[max(0, start - _MARGIN_CHARS) : start + _PART_CHARS + 2 * _MARGIN_CHARS]
 
 
 def snippet(text: str, phrases: tuple[bytes, ...], chars_max: int) -> tuple[str, list[Span]]:
-    """The stretch with the most of the phrases, and where they stand in it."""
+    """The part of the text with the most of the phrases, and their spans in that part."""
     text = " ".join(text.split())
     found = _occurrences(text, phrases)
     start, stop = 0, len(text)
@@ -47,7 +47,7 @@ def snippet(text: str, phrases: tuple[bytes, ...], chars_max: int) -> tuple[str,
         anchor = _best_anchor(found, chars_max // 2)
         start = _lead_start(text, anchor)
         stop = _stop(text, start, anchor, chars_max - 2)
-    head, tail = "…" * (start > 0), "…" * (stop < len(text))
+    head, tail = "…" if start > 0 else "", "…" if stop < len(text) else ""
     shift = len(head) - start
     spans: list[Span] = []
     for first, last, _ in found:
@@ -84,7 +84,7 @@ def _best_anchor(found: list[tuple[int, int, bytes]], reach: int) -> int:
 
 
 def _lead_start(text: str, anchor: int) -> int:
-    """Where a word starts, in a script that has spaces."""
+    """Start a little before the anchor, at the start of a word if the script has spaces."""
     lead = text[max(0, anchor - _LEAD_CHARS) : anchor].split(" ")
     whole = lead[1:] if anchor > _LEAD_CHARS and len(lead) > 1 else lead
     return anchor - len(" ".join(whole[-_LEAD_WORDS:]))

@@ -76,14 +76,12 @@ class Router:
     def route(self, source: MessageSource) -> Routed:
         settings = self._settings
         channel, account = fold(source.channel), ids.account_id(source.account_id)
-        fitting = [
+        matches = [
             (tier, binding)
             for binding in self._bindings.get(channel, ())
             if (tier := _tier(binding, source, account))
         ]
-        tier, binding = min(
-            fitting, key=lambda each: _TIERS.index(each[0]), default=("default", None)
-        )
+        tier, binding = min(matches, key=lambda m: _TIERS.index(m[0]), default=("default", None))
         agent = settings.agent_or_default(binding.agent_id) if binding else settings.default_agent
         scope = (binding.session.dm_scope if binding else None) or settings.session.dm_scope
         peer = fold(str(source.peer.id)) if source.peer else ""
@@ -106,11 +104,9 @@ class Router:
         if scope == "per-peer":
             return f"direct:{name}"
         place = channel or "unknown"
-        return (
-            f"{place}:direct:{name}"
-            if scope == "per-channel-peer"
-            else f"{place}:{account}:direct:{name}"
-        )
+        if scope == "per-channel-peer":
+            return f"{place}:direct:{name}"
+        return f"{place}:{account}:direct:{name}"
 
 
 def _in_thread(key: str, source: MessageSource, channel: str) -> str:
@@ -147,14 +143,15 @@ def _tier(binding: Binding, source: MessageSource, account: str) -> str | None:
 
 
 def _peer_tier(wanted: Peer, source: MessageSource) -> str | None:
-    def fits(peer: Chat | None, wanted_id: str) -> bool:
+    wanted_id = _text(wanted.id)
+
+    def fits(peer: Chat | None) -> bool:
         if peer is None or is_direct(peer) != is_direct(wanted):
             return False
         return wanted_id in ("*", _text(peer.id))
 
-    wanted_id = _text(wanted.id)
-    if wanted_id and fits(source.peer, wanted_id):
+    if wanted_id and fits(source.peer):
         return "binding.peer.wildcard" if wanted_id == "*" else "binding.peer"
-    if wanted_id not in ("", "*") and fits(source.parent_peer, wanted_id):
+    if wanted_id not in ("", "*") and fits(source.parent_peer):
         return "binding.peer.parent"
     return None

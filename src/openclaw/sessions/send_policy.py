@@ -17,7 +17,7 @@ def may_send(
     channel: str | None = None,
     kind: str | None = None,
 ) -> bool:
-    """`override` is the row's own setting. The key stands in for a channel or kind not given."""
+    """`override` is the row's own setting. A missing channel or kind is read from the key."""
     if override in ("allow", "deny") or policy is None:
         return override != "deny"
     key = fold(key)

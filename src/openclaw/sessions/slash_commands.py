@@ -10,7 +10,7 @@ from openclaw.sessions.models import Models
 
 _DEFAULT_TRIGGERS = ("/new", "/reset")
 _COMMAND_CHARS_MAX = 2000
-_ASKED = r"/(status|context|compact|stop|export-trajectory|trajectory)(?:[\s:](.*))?"
+_NAMED = r"/(status|context|compact|stop|export-trajectory|trajectory)(?:[\s:](.*))?"
 _STOP_WORDS = frozenset(
     "stop abort esc exit halt interrupt stopp arrête detente pare стоп 停止 やめて रुको توقف".split()  # noqa: SIM905
 )
@@ -42,12 +42,9 @@ Command = ResetCommand | DockCommand | SendCommand | NamedCommand
 class CommandParser:
     def __init__(self, settings: Settings, models: Models) -> None:
         self._models = models
-        triggers = (
-            list(filter(None, map(fold, settings.session.reset_triggers))) or _DEFAULT_TRIGGERS
-        )
-        self._trigger = re.compile(
-            rf"\s*({'|'.join(map(re.escape, triggers))})(?:\s|\Z)", re.IGNORECASE
-        )
+        configured = list(filter(None, map(fold, settings.session.reset_triggers)))
+        triggers = "|".join(map(re.escape, configured or _DEFAULT_TRIGGERS))
+        self._trigger = re.compile(rf"\s*({triggers})(?:\s|\Z)", re.IGNORECASE)
 
     def parse(self, text: str) -> Command | None:
         if found := self._trigger.match(text):
@@ -55,16 +52,11 @@ class CommandParser:
         if len(text) > _COMMAND_CHARS_MAX:
             return None
         if "/" not in text:
-            return (
-                NamedCommand("stop", is_bare=True)
-                if fold(text).rstrip(".!?。！") in _STOP_WORDS
-                else None
-            )
-        if found := re.fullmatch(_ASKED, trim(text), re.IGNORECASE | re.DOTALL):
-            name = found[1].lower()
-            return NamedCommand(
-                "export-trajectory" if name == "trajectory" else name, trim(found[2] or "")
-            )
+            is_stop_word = fold(text).rstrip(".!?。！") in _STOP_WORDS
+            return NamedCommand("stop", is_bare=True) if is_stop_word else None
+        if found := re.fullmatch(_NAMED, trim(text), re.IGNORECASE | re.DOTALL):
+            name, argument = found[1].lower(), trim(found[2] or "")
+            return NamedCommand("export-trajectory" if name == "trajectory" else name, argument)
         if found := re.fullmatch(r"/dock[-_]([\w-]+)", fold(text)):
             return DockCommand(found[1])
         if found := re.fullmatch(r"/send(?:\s+(\S+))?", fold(text)):

@@ -10,7 +10,7 @@ from openclaw.sessions.keys import split_thread
 from openclaw.sessions.people import People
 
 OWNER, STRANGER = "owner", "peer "
-_OF_A_CHAT = flags.GROUP_KIND | flags.CHAT_DIRECT | flags.CHAT_GROUP | flags.CHAT_AMBIGUOUS
+_CHAT_FLAGS = flags.GROUP_KIND | flags.CHAT_DIRECT | flags.CHAT_GROUP | flags.CHAT_AMBIGUOUS
 _NOT_PRIVATE = (
     flags.GROUP_KIND
     | flags.CHAT_GROUP
@@ -35,8 +35,8 @@ class ToolViewer(Struct, frozen=True):
     key: str
     agent_id: str
     reach: Reach
-    reads_groups: bool  # those of its agent
-    other_agents: frozenset[str]  # that `all` takes in
+    reads_groups: bool  # whether it may read the group sessions of its agent
+    other_agents: frozenset[str]  # the agents that a reach of `all` includes
 
 
 class RecallViewer(Struct, frozen=True):
@@ -70,10 +70,11 @@ def may_see(viewer: Viewer, row: Row, store_agent: str = "") -> bool:
     if viewer.reach == "all" and agent in viewer.other_agents:
         return True
     entry = parse_entry(row.entry)
-    # An operator's fork of someone's chat is the operator's.
-    is_kin = not classify(viewer.key) & _OF_A_CHAT or row.key.startswith(f"{viewer.key}:")
-    is_child = viewer.key == entry.spawned_by or (is_kin and viewer.key == entry.parent_session_key)
-    # Every agent's main session is called `global` under that scope.
+    # A chat must not see an operator's fork of it, although the fork names the chat as its parent.
+    sees_forks = not classify(viewer.key) & _CHAT_FLAGS or row.key.startswith(f"{viewer.key}:")
+    is_fork = sees_forks and viewer.key == entry.parent_session_key
+    is_child = is_fork or viewer.key == entry.spawned_by
+    # With the scope `global`, all agents' main sessions have that key, so it identifies no parent.
     if is_child and (is_own_agent or viewer.key != "global"):
         return True
     # A sender's id can make the key of a DM look like a group's.
@@ -85,7 +86,7 @@ def may_see(viewer: Viewer, row: Row, store_agent: str = "") -> bool:
 def person_of(row: Row, people: People, main_key: str) -> str | None:
     """Whose private conversation this is, if it is one.
 
-    Where the config names no owner, nothing tells one person from another.
+    If the config names no owner, every DM counts as the owner's.
     """
     if row.flags & _NOT_PRIVATE or not row.flags & flags.AGENT_KEYED:
         return None
@@ -101,8 +102,6 @@ def person_of(row: Row, people: People, main_key: str) -> str | None:
     peer = ":".join(parts[kind + 1 :])
     if people.is_owner_key(channel, peer):
         return OWNER
-    return (
-        f"link {peer}"
-        if people.is_link_name(peer)
-        else f"{STRANGER}{channel}:{parts[1:kind]}:{peer}"
-    )
+    if people.is_link_name(peer):
+        return f"link {peer}"
+    return f"{STRANGER}{channel}:{parts[1:kind]}:{peer}"
