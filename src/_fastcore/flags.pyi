@@ -7,7 +7,7 @@ SUBAGENT: int
 ACP: int
 INCOGNITO: int
 HIDDEN: int  # never listed
-SYNTHETIC: int  # made by a job, not a person: ages out whatever else it looks like
+SYNTHETIC: int  # made by a job, not a person; it ages out even if it is also DURABLE
 DURABLE: int  # a group, channel, thread or topic
 PEER_DM: int  # a DM keyed by its sender
 PROBE: int  # a model-run probe
@@ -27,5 +27,5 @@ HAS_LINEAGE: int  # the entry names earlier transcripts
 SPAWNED: int
 IN_USE: int
 NO_MESSAGES: int
-UNREACHABLE: int  # today's routing leads no message here
+UNREACHABLE: int  # the current routing sends no message here
 KEPT_BY_RULE: int

@@ -51,7 +51,7 @@ def count_tidy(const unsigned char[::1] data not None):
 
 
 cdef class Seen:
-    # Open addressing over the interpreter's keyed 64-bit hashes: about 16 bytes a line,
+    # An open-addressing table of the interpreter's keyed 64-bit hashes takes about 16 bytes a line,
     # where a set would hold the lines themselves.
     cdef uint64_t* slots
     cdef size_t capacity, count

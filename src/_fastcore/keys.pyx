@@ -9,7 +9,7 @@ from _fastcore.span cimport Span, at, cut, ends, equals, find, of_literal, of_te
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
 
-# What JavaScript's trim() removes; str.strip() has another set.
+# The characters that JavaScript's trim() removes; str.strip() removes a different set.
 cdef str SPACES = (
     "\t\n\v\f\r \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000\ufeff"
@@ -43,7 +43,7 @@ def normalize(str key not None):
 
 
 cdef list keep_opaque_ids(list typed, list parts):
-    """Put back into `parts` the Signal and Matrix ids, in which case matters."""
+    """Restore the case of Signal and Matrix ids in `parts`, since they are case-sensitive."""
     cdef Py_ssize_t count = len(parts), first = 0, index, marker = -1
     while count - first > 2 and parts[first] == "agent":
         first += 2

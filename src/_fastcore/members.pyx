@@ -47,7 +47,7 @@ cdef Py_ssize_t value_stop(Span text, Py_ssize_t start) noexcept nogil:
         if byte == c'"':
             index = string_stop(text, index)
         elif byte == c'\\':
-            # Outside a string, this shows that a quote was lost: stop before reading on for ever.
+            # A backslash outside a string means that a quote was lost, so stop scanning here.
             return -1
         else:
             depth += (byte == c'{' or byte == c'[') - (byte == c'}' or byte == c']')

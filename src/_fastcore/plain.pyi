@@ -1,2 +1,2 @@
 def flaw_of(value: object, depth_max: int) -> str | None:
-    """The first thing in a value that JSON has no form for, in words. Tuples pass for lists."""
+    """Describe the first part of a value that JSON cannot represent. Tuples count as lists."""

@@ -1,4 +1,4 @@
-"""Whether Python data is JSON data. An encoder would turn much else into JSON without a word."""
+"""Checks that Python data is JSON data. An encoder would silently convert many other types."""
 
 from libc.math cimport isfinite
 

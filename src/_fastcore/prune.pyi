@@ -19,7 +19,7 @@ def is_protected(bits: int) -> bool:
 
 @final
 class Selection:
-    """One action a row. Each phase sees only the rows that the earlier ones kept."""
+    """An action for each row. Each phase sees only the rows that the earlier ones kept."""
 
     def __new__(cls, ids: array[int], updated_at: array[int], bits: array[int]) -> Selection:
         """Columns of type `q`, in ascending order of id. `mark` writes to `bits`."""
@@ -41,4 +41,4 @@ class Selection:
         """Remove rows older than `cutoffs[rule]`. The last cutoff serves rows with no rule (-1)."""
 
     def cap(self, places: int, ids_in_key_order: Callable[[int], Iterable[int]]) -> None:
-        """Keep the newest rows that fit. The callback orders the rows of one time, on a tie."""
+        """Keep the newest rows that fit. The callback breaks a tie between rows of one time."""

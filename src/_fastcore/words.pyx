@@ -12,22 +12,22 @@ cdef enum Kind:
     BREAK
     LETTER
     ALONE  # a word by itself: in a script that has no spaces, or an emoji
-    MARK  # belongs to what is before it
+    MARK  # a combining mark, which belongs to the character before it
     IGNORED
 
 cdef enum:
     WORD_BYTES_MAX = 128
-    APOSTROPHE = 0x02BC  # Unicode calls this one a letter
+    APOSTROPHE = 0x02BC  # Unicode classes this apostrophe as a letter.
     NON_JOINER = 0x200C
 
-# Stands where something parts two ALONE characters, so that a phrase does not match across it.
+# Marks a separator between two ALONE characters, so that a phrase does not match across it.
 _GAP = "·".encode()
 
 _UNSPACED = (
     (0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1100, 0x115F), (0x1780, 0x17FF), (0x2E80, 0xA4CF),
     (0xAC00, 0xD7AF), (0xF900, 0xFAFF), (0xFF66, 0xFFDC), (0x1B000, 0x1B16F),
 )
-_ALWAYS_ALONE = ((0x1F000, 0x1FAFF), (0x20000, 0x3FFFF))  # whichever Unicode Python knows
+_ALWAYS_ALONE = ((0x1F000, 0x1FAFF), (0x20000, 0x3FFFF))  # in any Python's version of Unicode
 _JAMO_ENDINGS = ((0x1160, 0x11FF), (0xD7B0, 0xD7FF))
 # Accents, vowel points, the nukta, and what only changes the look of an emoji.
 _DECORATIONS = (
@@ -113,7 +113,7 @@ cdef bytes _scan(str text, list bounds):
         if code < 128:
             kind = LETTER if (code | 32) - 97u < 26u or code - 48u < 10u else BREAK
         elif code == NON_JOINER and index and 0x0600 <= <unsigned int><Py_UCS4>text[index - 1] < 0x0700:
-            kind = BREAK  # in Persian it parts words, and in Hindi it does not
+            kind = BREAK  # The non-joiner separates words in Persian, but not in Hindi.
         else:
             described = _known.get(code)
             if described is None:

@@ -9,7 +9,7 @@ const SESSIONS_MAX = 100;
 export const runs = new Map();
 
 listen("chat", ({ sessionKey, runId, state, message, errorMessage }) => {
-  // An answer to a command does not end the run beside it.
+  // The answer to a slash command must not end the run that is streaming in the same session.
   if (
     state !== "delta" &&
     runs.get(sessionKey)?.state === "delta" &&

@@ -78,7 +78,7 @@ export class TranscriptFeed extends Feed {
     });
   }
 
-  // In one step, so that a message is never seen twice, or not at all.
+  // Items and `sent` change in one update, so a message never shows twice or disappears.
   #show(fields) {
     const stored = new Set((fields.items ?? []).map((item) => item.message?.idempotencyKey));
     const sent = this.value.sent.filter(({ runId }) => !stored.has(`${runId}:user`));

@@ -1,10 +1,10 @@
-// Something on the gateway that the page keeps up with: one read at a time, and none lost.
+// Gateway data that the page keeps current. Reads run one at a time, and no refresh is lost.
 
 import { connection, listen } from "./gateway.js";
 import { State } from "./state.js";
 
 const PAUSE_MS_MIN = 150;
-// A read that is slow is repeated seldom, however busy the gateway is.
+// The pause grows with the last read's duration, so a slow read is seldom repeated.
 const PAUSE_FOR_EACH_MS = 4;
 
 /** A subclass has `catchUp()`, and `events`: a listener for each name. */

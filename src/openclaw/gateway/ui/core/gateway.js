@@ -59,13 +59,13 @@ function followLink() {
   return true;
 }
 
-/** The gateway looks at whichever of the two it is set up for. */
+/** Sends the secret as both token and password; the gateway checks the one it is set up for. */
 export function signIn(secret) {
   connection.update({ problem: "" });
   return open({ token: secret, password: secret });
 }
 
-/** Loading anew leaves nothing of the sessions in memory. */
+/** Reloads the page, so that no session data stays in memory. */
 export function signOut() {
   sessionStorage.removeItem(PASS);
   location.replace(location.pathname);
@@ -81,7 +81,7 @@ function request(method, params) {
   return new Promise((resolve, reject) => waiting.set(id, { resolve, reject }));
 }
 
-// The gateway refuses half an emoji.
+// The gateway refuses a lone surrogate, such as half an emoji.
 const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
 
 /** Settles when this attempt has succeeded or failed. */
@@ -174,7 +174,7 @@ function hangUp() {
   waiting.clear();
 }
 
-// A network that has gone away closes nothing; only the missing ticks show it.
+// A lost network does not close the socket; only missing ticks reveal the loss.
 function expectTraffic() {
   clearTimeout(silenceTimer);
   silenceTimer = setTimeout(() => socket.onclose(), silenceMs);

@@ -2,7 +2,7 @@ import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { connection } from "./gateway.js";
 import { useValue } from "./state.js";
 
-/** Asks when an input changes and after each reconnection. The last answer stays meanwhile. */
+/** Requests again when an input changes or on reconnection, keeping the last answer meanwhile. */
 export function useAnswer(ask, inputs) {
   const { epoch } = useValue(connection);
   const [attempt, setAttempt] = useState(0);

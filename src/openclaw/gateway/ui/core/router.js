@@ -1,4 +1,4 @@
-// Where the reader is. A browser keeps addresses and titles, so none tells of an incognito thread.
+// The current view. A browser stores URLs and titles, so they must not name an incognito thread.
 
 import { useEffect } from "preact/hooks";
 import { State } from "./state.js";

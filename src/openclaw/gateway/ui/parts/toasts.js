@@ -9,7 +9,7 @@ const SHOWN_MS = 12_000;
 const SHOWN_MAX = 3;
 const shown = new State([]);
 
-/** Gives the function that takes it away. A problem waits to be read. */
+/** Returns a function that dismisses the toast. A problem's toast does not time out. */
 export function toast(text, { undo, isProblem, stays } = {}) {
   const dismiss = () => shown.set(shown.value.filter((each) => each.dismiss !== dismiss));
   shown.set([...shown.value, { text, undo, isProblem, dismiss }].slice(-SHOWN_MAX));

@@ -9,7 +9,7 @@ import { attempt, toast } from "../parts/toasts.js";
 import { download } from "./export.js";
 import { target, titleOf } from "./names.js";
 
-/** Those that the credential and the session allow. */
+/** The actions that the credential and the session allow. */
 export function actionsFor(row, generation = 0) {
   const isStored = !row.incognito;
   const item = (isOffered, icon, name, run, isDangerous) =>

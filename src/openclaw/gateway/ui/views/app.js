@@ -45,7 +45,7 @@ function Shell({ isOnline }) {
     addEventListener("keydown", onShortcut);
     return () => removeEventListener("keydown", onShortcut);
   }, []);
-  // So that the keyboard goes on in the new view, unless that has taken the focus itself.
+  // Move the keyboard focus into the new view, unless the view has taken the focus itself.
   useLayoutEffect(() => {
     if (!main.current.contains(document.activeElement)) main.current.focus();
   }, [place]);

@@ -131,7 +131,7 @@ function Hit({ row, role, timestamp, generation, position, snippet, highlights }
   `;
 }
 
-/** The spans count code points, where a string counts halves of some. */
+/** The spans count code points, whereas a string's indexes count UTF-16 units. */
 function highlighted(snippet, spans) {
   const points = [...snippet];
   const part = (start, stop) => points.slice(start, stop).join("");
