@@ -21,8 +21,8 @@ _local = threading.local()
 
 
 def compress(data: bytes) -> bytes:
-    """One frame, with a checksum."""
-    # Setting up a compressor costs more than a short transcript does.
+    """Compress into one zstd frame with a checksum."""
+    # Each thread reuses a compressor: making one costs more than compressing a short transcript.
     compressor: zstd.ZstdCompressor | None = getattr(_local, "compressor", None)
     if compressor is None:
         parameter = zstd.CompressionParameter
@@ -72,7 +72,7 @@ def reblock(blocks: Iterable[bytes]) -> Iterator[bytes]:
 class Stream:
     """Event lines that can be read any number of times, and need not fit in memory.
 
-    A subclass gives `chunks` or `blocks`, whichever it has without converting.
+    A subclass overrides `chunks` or `blocks`, whichever it can provide without converting.
     """
 
     __slots__ = ()
@@ -94,7 +94,7 @@ class Stream:
         return sum(chunk.messages for chunk in self.chunks())
 
     def held_bytes(self) -> int:
-        """The memory that it takes until it is written."""
+        """The memory that the stream takes up until it is written."""
         return 0
 
     def lines(self) -> Iterator[bytes]:
@@ -109,7 +109,7 @@ class Stream:
         return islice(self.lines(), position, None)
 
     def lines_before(self, position: int) -> Iterator[bytes]:
-        """Backwards."""
+        """The lines before a position, last first."""
         return islice(self.lines_backwards(), max(0, self.count() - position), None)
 
     def line(self, position: int) -> bytes:
@@ -148,7 +148,7 @@ class Generated(Stream):
 
 
 class Continued(Stream):
-    """A stream, and one more block."""
+    """A stream followed by one more block."""
 
     def __init__(self, stream: Stream, block: bytes) -> None:
         self._stream, self._block = stream, block

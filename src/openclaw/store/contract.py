@@ -1,4 +1,4 @@
-"""What every store does. Keys are normalised, and no SQL or cursor crosses this line."""
+"""The interface of every store. Callers pass normalised keys, and never see SQL or a cursor."""
 
 from array import array
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 from openclaw.config.paths import Location
 from openclaw.sessions.entry import Row
 from openclaw.store.chunks import Chunk
-from openclaw.store.packs.index import PackIndex
 from openclaw.store.types import (
     Columns,
     Generation,
     Head,
     Indexed,
+    KeyBatch,
     Match,
     OutboxItem,
     Pace,
+    PackInfo,
+    PackRecord,
     Query,
     SearchTerms,
     Session,
@@ -30,7 +32,7 @@ from openclaw.store.types import (
     WriteLease,
 )
 
-if TYPE_CHECKING:  # A list reads no pack, and starts faster without this module.
+if TYPE_CHECKING:  # `sessions list` reads no pack, and starts faster without this module.
     from openclaw.store.packs.pack_store import PackStore
 
 
@@ -38,18 +40,27 @@ class MessageQueues(Protocol):
     """The inbox, the outbox, and the receipts that keep a message from being stored twice."""
 
     def inbox(self, key: str) -> list[tuple[int, bytes]]:
-        """What waits for a session's turn to end, oldest first."""
+        """The ids and bodies of the items that wait for the session's turn to end, oldest first."""
 
-    def change_inbox(self, key: str, taken: Sequence[int], added: Sequence[bytes]) -> None: ...
+    def change_inbox(self, key: str, removed: Sequence[int], added: Sequence[bytes]) -> None:
+        """Delete the items whose ids are in `removed`, and append the bodies in `added`."""
+
     def post(self, items: Sequence[OutboxItem]) -> list[int]:
-        """Ids rise, and are never given out again."""
+        """Add items to the outbox, and return their ids. Ids rise and are never reused."""
 
-    def waiting(self, after: int, limit: int) -> list[tuple[int, bytes]]: ...
-    def acknowledge(self, ids: Sequence[int]) -> int: ...
-    def receipt(self, digest: bytes) -> bytes | None: ...
+    def waiting(self, after: int, limit: int) -> list[tuple[int, bytes]]:
+        """The ids and bodies of up to `limit` outbox items with ids above `after`, oldest first."""
+
+    def acknowledge(self, ids: Sequence[int]) -> int:
+        """Delete these items from the outbox, and return how many of them existed."""
+
+    def receipt(self, digest: bytes) -> bytes | None:
+        """The body of the receipt with this digest, or None if there is no such receipt."""
+
     def add_receipts(self, receipts: Mapping[bytes, OutboxItem]) -> None: ...
     def expire_receipts(self, before: int) -> None: ...
-    def erase(self, keys: Sequence[str]) -> None: ...
+    def erase(self, keys: Sequence[str]) -> None:
+        """Delete the inbox items, outbox items, receipts and cron runs of these keys."""
 
 
 class CronStore(Protocol):
@@ -59,72 +70,109 @@ class CronStore(Protocol):
     def job(self, job_id: str) -> bytes | None: ...
     def save(self, job_id: str, body: bytes) -> None: ...
     def remove(self, job_id: str) -> None: ...
-    def add_run(self, job_id: str, key: str, body: bytes) -> None: ...
+    def add_run(self, job_id: str, key: str, body: bytes) -> None:
+        """Record a run in the session `key`. Only a job's newest `CRON_RUNS_MAX` runs are kept."""
+
     def runs(self, job_id: str, limit: int) -> tuple[int, list[bytes]]:
-        """How many there are, and the newest."""
+        """The number of stored runs of the job, and the newest `limit` of them, newest first."""
 
 
 class TrajectoryStore(Protocol):
-    """Trajectories are diagnostics: the oldest go by themselves."""
+    """Diagnostic traces of runs. The store drops the oldest to stay within its size limits."""
 
     def add(self, ref: int, chunk: Chunk) -> None: ...
-    def expire(self, before: int) -> None: ...
+    def expire(self, before: int) -> None:
+        """Drop the chunks written before this time, and more if the store is over its limit."""
+
+
+class PackIndex(Protocol):
+    """Records which pack holds which session. It is changed in the store's own transactions."""
+
+    def packs(self) -> list[PackInfo]: ...
+    def add_pack(self, name: str, records: int, newest: int) -> int: ...
+    def empty_pack(self, pack: int) -> None:
+        """Forget all the records of a pack, but not the pack itself."""
+
+    def drop_pack(self, pack: int) -> None: ...
+    def add(self, records: Sequence[PackRecord]) -> None: ...
+    def forget(self, records: Sequence[PackRecord]) -> None: ...
+    def release_keys(self, row_ids: Sequence[int]) -> None:
+        """Erase those of the keys that are neither live nor in a pack."""
+
+    def of_key(self, key: str) -> list[PackRecord]:
+        """The records of a key, the most recently removed first."""
+
+    def of_session_ids(self, session_ids: Sequence[str]) -> list[PackRecord]: ...
+    def in_pack(self, pack: int, start: int, limit: int) -> list[PackRecord]:
+        """Up to `limit` records from the position `start` on, in the pack's order."""
+
+    def newest_first(self, before: int | None = None) -> Iterator[PackRecord]: ...
+    def latest(self, reasons: Collection[str]) -> int | None:
+        """The time of the last removal for one of these reasons."""
 
 
 class SearchIndex(Protocol):
-    """The words of each message. Writes only note what is due, and `indexing.py` does the rest."""
+    """The full-text index. A write only marks its transcript as due; `indexing.py` indexes it."""
 
-    has_own_transactions: bool  # Then indexing needs no place in a gateway's commit.
+    has_own_transactions: bool  # If true, a gateway can index outside its own commits.
 
     def lock(self) -> AbstractContextManager[None]:
-        """Held around a long run of steps, which no other process should then repeat."""
+        """Hold this during a long indexing job, so that no other process repeats the work."""
 
     def try_lock(self) -> AbstractContextManager[bool]:
-        """The same for one step. It gives False if someone else is at it."""
+        """Like `lock`, for a single step. It yields False if another indexer has the lock."""
 
     def is_behind(self) -> bool: ...
     def count_due(self) -> int:
-        """Transcripts, at most."""
+        """An upper bound on the number of transcripts that wait to be indexed."""
 
     def due(self) -> Iterator[Unindexed]:
-        """Some of them, in ascending order. There may be none until `add` has been called."""
+        """Some of the transcripts that wait to be indexed, in ascending order of `ref`.
+
+        This may be empty although `is_behind` is true. A call to `add` then makes more available.
+        """
 
     def add(self, batch: Sequence[Indexed]) -> None:
-        """Passes over a transcript that has gone, or that someone else has indexed meanwhile."""
+        """Index a batch, skipping transcripts that were deleted or indexed since they were read."""
 
     def has_stale(self) -> bool:
-        """Whether it has words of transcripts that are gone. They have no holders."""
+        """Whether the index still has words of deleted transcripts, which have no `owners`."""
 
     def drop_stale(self, limit: int) -> bool:
-        """Up to so many messages. False if there were none."""
+        """Remove up to `limit` messages of deleted transcripts. Return False if none was stale."""
 
     def merge(self, pages: int) -> bool:
-        """A step of upkeep that keeps searches fast. False if none was called for."""
+        """Do one step of the merging that keeps searches fast. Return False if none was needed."""
 
     def shrink(self) -> None:
-        """After a cleanup: start anew, if that costs less than taking out what is gone."""
+        """After a cleanup, empty the index if rebuilding it is cheaper than `drop_stale`."""
 
     def size_bytes(self) -> int:
-        """What it takes of the store's `used_bytes`."""
+        """The part of the store's `used_bytes` that the index takes up."""
 
     def transcripts_of(self, keys: Sequence[str]) -> list[int]:
-        """Of all their generations."""
+        """The `ref` of every transcript of these keys, earlier generations included."""
 
     def ranked(self, terms: SearchTerms, refs: Sequence[int] | None) -> Generator[Match]:
-        """By BM25, then the newest first, and none of an abandoned branch."""
+        """Matches by BM25 score, then newest first, without messages on abandoned branches.
+
+        With `refs`, only those transcripts are searched.
+        """
 
     def owners(self, ref: int) -> list[TranscriptOwner]:
-        """In their `order`."""
+        """The live sessions that have this transcript, sorted by `TranscriptOwner.order`."""
 
 
 class Store(Protocol):
+    """One agent's sessions. A session is live until it is deleted or moved to a pack."""
+
     location: Location
     is_shared: bool  # Several machines may write at once, so no local file belongs to the store.
-    pace: Pace | None
+    pace: Pace | None  # If set, a long job must leave the store to a gateway between its steps.
 
     @property
     def packs(self) -> "PackStore":
-        """A connection that stays open uses it in a `with` block, which closes the pack files."""
+        """A caller that keeps the store open uses this in a `with` block, to close pack files."""
 
     @property
     def search(self) -> SearchIndex: ...
@@ -139,135 +187,144 @@ class Store(Protocol):
     @property
     def pack_index(self) -> PackIndex: ...
     def snapshot(self) -> AbstractContextManager[None]:
-        """All reads inside see one state. Streams must be read before it ends."""
+        """All reads in the block see one state. Read any `Stream` before the block ends."""
 
     def within(self, seconds: float) -> AbstractContextManager[None]:
-        """Reads inside raise `SlowError` once they have taken this long together."""
+        """Reads in the block raise `SlowError` once the block has run for this long."""
 
     def transaction(self) -> AbstractContextManager[None]:
-        """All writes inside are durable together, or undone. One inside another is undone alone.
+        """The writes in the block become durable together, or are all undone if it raises.
 
-        Each write method is a transaction by itself too.
+        A nested transaction that fails undoes only its own writes. A write method that is called
+        outside any transaction is a transaction by itself.
         """
 
     def exclusive(self) -> AbstractContextManager[None]:
         """No gateway commits until the block ends."""
 
     def barrier(self) -> int:
-        """A revision that every write so far is at or before, and every later write is after."""
+        """Return a revision: earlier writes are at or below it, and later writes are above it."""
 
     def probe(self) -> None:
-        """A write that changes no session, to find out whether writing works."""
+        """Make a write that changes no session, to find out whether writing works."""
 
     def yield_to_gateway(self, lease: WriteLease) -> None:
-        """Keep a long job's transactions short, and take turns with the gateway that runs it."""
+        """Make a long job use short transactions, and take turns with the gateway that runs it."""
 
     def register_gateway(self, gateway_id: int) -> None:
-        """Be in `live_gateways`, for any process, until this connection closes."""
+        """Make every process see this id in `live_gateways`, until the store is closed."""
 
     def live_gateways(self) -> Collection[int]:
         """The ids of the gateways that serve the store now."""
 
     def tune_for_small_commits(self) -> None:
-        """Get ready for many small transactions on an event loop, where nothing may wait."""
+        """Prepare for many small transactions on an event loop, which must not wait for locks."""
 
     def begin(self) -> bool:
-        """Start a transaction that `commit` may end on another thread. False if one is open."""
+        """Start a transaction, which `commit` may end on another thread.
+
+        Return False instead of waiting if other writers have the store. The caller may try again.
+        """
 
     def claim(self, names: Sequence[str]) -> Collection[str]:
-        """After `begin`: have keys, or other names, to ourselves. Gives those that others have."""
+        """After `begin`, lock keys or other names. Return those that another writer has locked."""
 
     def commit(self) -> None: ...
     def roll_back(self) -> None: ...
     def is_writing(self) -> bool:
-        """False once a failure has taken the whole transaction with it."""
+        """Whether the transaction is still open. Some failures abort all of it."""
 
     # Rows
 
     def get(self, key: str) -> Row | None: ...
-    def live_ids(self, keys: Sequence[str]) -> "array[int]": ...
-    def head(self, key: str) -> Head | None: ...
+    def live_ids(self, keys: Sequence[str]) -> "array[int]":
+        """The row ids of those keys that are live."""
+
+    def head(self, key: str) -> Head | None:
+        """A live session's row, with what a writer needs to append to its transcript."""
+
     def find_head(self, key: str) -> Head | None:
-        """Of a live session, or of an evicted one in its pack. It is for reading only."""
+        """Like `head`, but it also finds an evicted session. Do not write through the result."""
 
     def oldest(self, with_flags: int, without_flags: int) -> int | None:
-        """The earliest `updatedAt` of such rows."""
+        """The earliest `updatedAt` of rows with all `with_flags` and none of `without_flags`."""
 
     def count(self, query: Query) -> int: ...
     def rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
-        """Newest first, then by key."""
+        """The matching rows, newest first and then by key."""
 
-    def key_batches(
-        self, prefix: str = "", with_flags: int = 0
-    ) -> Iterator[tuple[list[int], list[str]]]:
-        """Batches of ids and their keys. With no prefix, in ascending order of id."""
+    def key_batches(self, prefix: str = "", with_flags: int = 0) -> Iterator[KeyBatch]:
+        """The ids and keys of matching rows. With no prefix, they are in ascending order of id."""
 
-    def columns(self) -> Columns: ...
+    def columns(self) -> Columns:
+        """The id, time and flags of every live row, all as of one revision."""
 
     def ids_at(self, updated_at: int) -> "array[int]":
-        """The rows of one time, in the order of their keys."""
+        """The ids of the rows that have exactly this `updatedAt`, in the order of their keys."""
 
-    def ids_without_messages(self) -> "array[int]": ...
+    def ids_without_messages(self) -> "array[int]":
+        """The ids of the rows whose current transcript has no messages."""
 
     # Whole sessions
 
     def session(self, key: str) -> Session | None: ...
     def find(self, key: str) -> Session | None:
-        """A live session, or an evicted one from its pack."""
+        """Like `session`, but it also finds an evicted session in its pack."""
 
     def sessions(self, ids: Sequence[int]) -> Iterator[Session]:
-        """Those of a batch of ids that exist, in ascending order."""
+        """The live sessions with these row ids, in ascending order of id. Pass one batch of ids."""
 
-    def transcripts(self, session_id: str) -> list[Transcript]: ...
+    def transcripts(self, session_id: str) -> list[Transcript]:
+        """The transcripts of live sessions, current or earlier, that have this session id."""
+
     def keys_using(self, session_id: str) -> list[str]:
-        """The live keys with a generation of this id."""
+        """The live keys whose current or earlier generation has this session id."""
 
     def known(self, keys: Sequence[str], session_ids: Sequence[str], *, packed: bool) -> set[str]:
-        """Those of the keys and ids that are live; with `packed`, also keys that a pack holds."""
+        """Which of these keys and session ids are live. With `packed`, packed keys count too."""
 
     def generations(self) -> Iterator[Generation]:
-        """Earlier generations of all sessions, the one that ended first coming first."""
+        """The earlier generations of all live sessions, in the order in which they ended."""
 
     # Writes
 
     def update(self, updates: Sequence[Update]) -> None:
-        """The heads were read in this transaction, and no two share a transcript."""
+        """The heads must have been read in this transaction, and no two may share a transcript."""
 
-    def start_generation(
-        self, head: Head, session_id: str, now: int, dropped: Iterable[str]
-    ) -> None:
+    def start_generation(self, head: Head, session_id: str, now: int, drop: Iterable[str]) -> None:
         """Keep the transcript as an earlier generation, and give the key an empty one.
 
-        The bulky fields named in `dropped` go. The caller then updates the rest of the entry.
+        This deletes the bulky fields named in `drop`. The caller then updates the narrow entry.
         """
 
     def put_sessions(self, sessions: Sequence[Session]) -> list[int]:
-        """Make each key hold exactly this, and give the row ids. The keys are distinct."""
+        """Replace all that each key holds, and return the row ids. The keys must be distinct."""
 
     def remove(self, ids: Sequence[int], unchanged_since: int | None) -> list[int]:
-        """Delete the rows, but not those written after a revision, and give their ids."""
+        """Delete rows, except those written after the given revision. Return the deleted ids."""
 
     def drop_generations(self, generations: Iterable[Generation]) -> None: ...
     def has_mark(self, mark: bytes) -> bool:
-        """Marks say what has been taken from a source that stays where it is."""
+        """Whether a mark was added. Imports and copies use marks to record what they have done."""
 
     def add_marks(self, marks: Iterable[bytes]) -> None: ...
-
     def side_table(self, name: SideTable) -> Iterator[tuple[Any, ...]]:
-        """What a store keeps beside its sessions, for another store's `set_ledger`."""
+        """The rows of a table that holds no sessions, for another store's `set_side_table`."""
 
     def set_side_table(self, name: SideTable, rows: Iterable[tuple[Any, ...]]) -> None:
-        """Marks are only added to."""
+        """Replace the rows of the table. The table `marks` keeps its old rows too."""
 
     # Space
 
     def space(self) -> Space: ...
     def used_bytes(self) -> int:
-        """It falls with what is removed, once `release_space` has run."""
+        """The size of the stored data. It reflects a removal once `release_space` has run."""
 
-    def usage(self, largest: int) -> Usage: ...
+    def usage(self, largest: int) -> Usage:
+        """What takes up the space, with a list of the `largest` sessions by stored bytes."""
+
     def size_cache_for(self, rows: int) -> None:
-        """Get ready for a job that touches this many rows."""
+        """Size the cache for a job that touches this many rows."""
 
     def release_space(self, *, only_if_much: bool = False) -> None:
         """Give free pages back to the file system, in short steps."""
@@ -279,4 +336,4 @@ class Store(Protocol):
         """Update the query planner's statistics after a bulk load."""
 
     def check(self) -> str:
-        """`ok`, or what is damaged."""
+        """Check integrity, and return `ok` or a description of the damage."""

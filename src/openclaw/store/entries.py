@@ -47,14 +47,16 @@ class StoredEntry(Struct, gc=False):
 
 
 class EntrySplitter:
-    """Remembers recent bulky fields: comparing is far cheaper than hashing and compressing."""
+    """Splits entries. It caches bulky fields: comparing is far cheaper than hashing and zstd."""
 
     def __init__(self) -> None:
         self._recent: dict[int, tuple[bytes, Bulky]] = {}
 
     def split(self, data: bytes | memoryview) -> StoredEntry:
-        """Checks the bulky fields; the narrow part is checked by whoever parses it."""
-        narrow, fields = split_off_bulky(data)
+        """This validates the bulky fields. The narrow part is validated when it is parsed."""
+        narrow, fields = members.take(data, _is_unread, limits.BULKY_BYTES_MIN)
+        if not narrow.isascii():
+            narrow.decode()  # This raises if it is not UTF-8.
         return StoredEntry(narrow, [self._bulky(field) for field in fields])
 
     def _bulky(self, field: bytes) -> Bulky:
@@ -68,19 +70,12 @@ class EntrySplitter:
         return recent[1]
 
 
-def split_off_bulky(data: bytes | memoryview) -> tuple[bytes, list[bytes]]:
-    narrow, fields = members.take(data, _is_unread, limits.BULKY_BYTES_MIN)
-    if not narrow.isascii():
-        narrow.decode()
-    return narrow, fields
-
-
 def _is_unread(name: bytes) -> bool:
     return name not in _READ_FIELDS
 
 
 def _seal(field: bytes) -> Bulky:
-    from hashlib import sha256  # loads OpenSSL, which lists do not need
+    from hashlib import sha256  # This loads OpenSSL, which `sessions list` does not need.
 
     line = b"{%b}\n" % members.minify(field)
     jsontext.decode(_ANY_JSON, line)

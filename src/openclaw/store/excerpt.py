@@ -1,4 +1,4 @@
-"""Stretches of a transcript for a reader who scrolls. Their cost does not grow with it."""
+"""Pages of a transcript for a reader who scrolls. A page costs the same in any transcript."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from openclaw.sessions.passages import passage_of, texts_of
 from openclaw.store.chunks import Stream
 
 _ITEM_BYTES_MAX = 128 * limits.KIB
-# Only later events say which branch was kept, and this many of them are asked.
+# Only later events show which branch was kept, so a page reads ahead by up to this much.
 _LOOKAHEAD_EVENTS, _LOOKAHEAD_BYTES = 2000, limits.MIB
 _TITLE_CHARS, _TITLE_EVENTS_MAX = 60, 10
 _SHORT_FIELDS = ("role", "toolCallId", "toolName", "isError", "idempotencyKey")
@@ -28,7 +28,7 @@ class ExcerptItem(Struct, omit_defaults=True):
     type: str
     timestamp: int | None = None
     message: Raw | None = None
-    text: str | None = None  # of what is no message
+    text: str | None = None  # the text of an event that is not a message
     shortened: bool = False
 
 
@@ -39,10 +39,10 @@ class Excerpt(Struct):
 
 
 def derived_title(key: str, events: Stream) -> dict[str, str]:
-    """A field for a dashboard thread, whose key says nothing: how its conversation begins."""
+    """A dashboard thread's key is meaningless, so its title is the start of its conversation."""
     lines = islice(events.lines_from(0), _TITLE_EVENTS_MAX) if ":dashboard:" in key else ()
-    for speech in filter(None, map(message_text, map(parse_event, lines))):
-        if words := " ".join(speech.text[: 4 * _TITLE_CHARS].split()):
+    for message in filter(None, map(message_text, map(parse_event, lines))):
+        if words := " ".join(message.text[: 4 * _TITLE_CHARS].split()):
             is_long = len(words) > _TITLE_CHARS
             return {"derivedTitle": words[: _TITLE_CHARS - 1] + "…" if is_long else words}
     return {}
@@ -89,14 +89,14 @@ def _shown_up_to(events: Stream, position: int) -> Iterator[tuple[int, Event]]:
 
 
 def _shown_before(events: Stream, stop: int, leaf: str = "") -> Iterator[tuple[int, Event]]:
-    """Newest first, each with its position."""
+    """The events that a reader sees before `stop`, newest first, each with its position."""
     for distance, event in active_path(lambda: events.lines_before(stop), leaf):
         if event.is_message or passage_of(event):
             yield stop - 1 - distance, event
 
 
 def _take(found: Iterator[tuple[int, Event]], limit: int) -> tuple[list[ExcerptItem], bool]:
-    """With whether there are more."""
+    """The first `limit` items, and whether there are more."""
     items = [_item(*each) for each in islice(found, limit)]
     return items, next(found, None) is not None
 
@@ -116,7 +116,7 @@ def _item(position: int, event: Event) -> ExcerptItem:
 
 
 def _as_text(message: dict[str, Any]) -> tuple[Raw, bool]:
-    """What is large is mostly an image or a tool's output."""
+    """Reduce a large message (mostly an image or tool output) to text, and say if that was cut."""
     text = "\n".join(texts_of(message.get("content")))
     kept = {name: message.get(name) for name in _SHORT_FIELDS}
     return Raw(msgspec.json.encode(kept | {"content": _cut(text)})), _cut(text) != text

@@ -16,11 +16,11 @@ _TOO_LARGE = [{"type": "text", "text": "[This message is too large to send: expo
 class HistoryPage(Struct):
     messages: list[Raw]  # oldest first
     has_more: bool
-    has_stand_in: bool
+    has_stand_in: bool  # A message was too large to send, and a placeholder replaces it.
 
 
 def conversation(events: Stream) -> Iterator[Event]:
-    """Newest first, and no further back than a reset that Node wrote into the transcript."""
+    """The messages, newest first, back to the last reset that Node wrote into the transcript."""
     for _, event in active_path(events.lines_backwards):
         if event.type == "reset":
             return
@@ -34,8 +34,8 @@ def page(events: Stream, limit: int, offset: int = 0) -> HistoryPage:
     for event in islice(conversation(events), offset, None):
         message = event.message or Raw(msgspec.json.encode(event.parsed_message()))
         if len(message) > limits.FRAME_BYTES_MAX - limits.MIB:
-            stand_in = {"role": event.parsed_message().get("role"), "content": _TOO_LARGE}
-            message, has_stand_in = Raw(msgspec.json.encode(stand_in)), True
+            placeholder = {"role": event.parsed_message().get("role"), "content": _TOO_LARGE}
+            message, has_stand_in = Raw(msgspec.json.encode(placeholder)), True
         room -= len(message)
         if len(messages) == limit or (room < 0 and messages):
             return HistoryPage(messages[::-1], True, has_stand_in)

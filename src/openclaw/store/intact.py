@@ -6,13 +6,16 @@ from msgspec.structs import replace
 
 from openclaw.errors import StoreError
 from openclaw.store.chunks import Sealed, Stream, decompress
-from openclaw.store.types import Session, Transcript
+from openclaw.store.types import Session
 
 
 def intact_part(
     session: Session, damage: tuple[type[Exception], ...] = (StoreError,)
 ) -> tuple[Session, bool]:
-    """The session with its intact chunks, and whether those are all. Its entry must be whole."""
+    """Return the session with only its intact chunks, and whether no event was lost.
+
+    This raises if the entry is damaged.
+    """
 
     def intact(stream: Stream) -> Stream:
         chunks = []
@@ -29,8 +32,4 @@ def intact_part(
         for each in session.transcripts
     )
     part = replace(session, current=current, earlier=earlier)
-    return part, _count(part.transcripts) == _count(session.transcripts)
-
-
-def _count(transcripts: list[Transcript]) -> int:
-    return sum(each.events.count() for each in transcripts)
+    return part, part.count_events() == session.count_events()

@@ -1,4 +1,4 @@
-"""Which database is ours at a location."""
+"""Finds out which database holds our store at a location."""
 
 import os
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from openclaw.store.sqlite.connection import is_ours
 
 
 class Databases(Struct, frozen=True):
-    ours: str  # where it is, or where it would be made
+    ours: str  # where our database is, or would be created
     exists: bool
     foreign: str | None  # another program's database under the usual name
     superseded: str | None = None  # our SQLite file, if the config now names a database server
@@ -42,7 +42,7 @@ def locate(location: Location) -> Databases:
 
 
 def postgres() -> Postgres:
-    """Imported on use: SQLite pays nothing for it."""
+    """Import the PostgreSQL store on first use, so that users of SQLite do not pay for it."""
     try:
         from openclaw.store.postgres import opening
     except ImportError as error:
@@ -65,7 +65,7 @@ def _in_files(location: Location) -> Databases:
 
 
 def is_blank(location: Location) -> bool:
-    """No release has kept anything here, so there is no call to create a store."""
+    """Whether neither we nor Node have stored anything here, so that no store is needed yet."""
     if location.url and locate(location).exists:
         return False
     databases = (location.database, location.side_database)
@@ -73,7 +73,7 @@ def is_blank(location: Location) -> bool:
 
 
 def stores_on_server(state: str, location: Location) -> list[Location]:
-    """Of every agent in the same PostgreSQL database. A file has no such neighbours."""
+    """The locations of all agents in the same PostgreSQL database; empty for SQLite."""
     agents = postgres().agents(location) if location.url else []
     return [replace(standard_location(state, each), url=location.url) for each in agents]
 
@@ -83,7 +83,7 @@ def count_gateways_on_server(location: Location) -> int:
 
 
 def new_gateway_id(location: Location) -> int:
-    """Gateways that can share a store tell their runs apart by it. A file has one gateway, 0."""
+    """An id by which gateways that share a store tell their runs apart. SQLite always has 0."""
     if not location.url:
         return 0
     postgres()  # This fails early, and clearly, if the driver is missing.

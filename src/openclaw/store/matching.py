@@ -10,7 +10,7 @@ from openclaw.store.contract import Store
 
 
 def key_spellings(pattern: str) -> set[str]:
-    """A glob may be typed in any case, or spell an id in which case matters."""
+    """The glob normalised and as typed, since case matters in some ids and not in the rest."""
     return {normalize(pattern), trim(pattern).encode(errors="replace").decode()}
 
 
@@ -18,8 +18,8 @@ class KeyPattern:
     def __init__(self, typed: str) -> None:
         spellings = key_spellings(typed)
         self._globs = Globs(spellings)
-        heads = [re.split(r"[*?]", each)[0] for each in spellings]
-        self._prefix = os.path.commonprefix(heads)  # noqa: RUF071 - keys, not paths
+        prefixes = [re.split(r"[*?]", each)[0] for each in spellings]
+        self._prefix = os.path.commonprefix(prefixes)  # noqa: RUF071 - keys, not paths
 
     def matches(self, key: str) -> bool:
         return self._globs.first([key])[0] >= 0

@@ -1,4 +1,4 @@
-"""Joins a session from elsewhere with what a store has: nothing is lost and nothing repeats."""
+"""Merges imported or restored sessions into a store, without losing or repeating events."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -14,7 +14,7 @@ from openclaw.store.types import Session, Transcript
 
 class IncomingSession(Struct, gc=False):
     session: Session
-    supersedes: Callable[[Session], bool] | None = None  # which newer sessions give way to it
+    supersedes: Callable[[Session], bool] | None = None  # true for a newer session that it replaces
 
     def takes_over(self, stored: Session) -> bool:
         is_newer = self.session.updated_at > stored.updated_at
@@ -22,45 +22,45 @@ class IncomingSession(Struct, gc=False):
 
 
 class _KeyMerge:
-    """What one key should hold. An arrival costs its own size, however much the key has."""
+    """Merges sessions of one key. Adding one costs only its own size, however much the key has."""
 
     def __init__(self, session: Session, *, restoring: bool) -> None:
         self._session, self._restoring = session, restoring
         self._kept = session.transcripts
         self._current = len(self._kept) - 1
-        self._places: dict[str, list[int]] = {}  # by session id, the latest first
-        self._index(0)
+        self._indexes: dict[str, list[int]] = {}  # into `_kept`, by session id, latest first
+        self._register(0)
         self.is_changed = False
-        self.added = 0  # events
+        self.added = 0  # the number of new events
 
-    def _index(self, start: int) -> None:
-        for place in range(start, len(self._kept)):
-            self._places.setdefault(self._kept[place].session_id, []).insert(0, place)
+    def _register(self, start: int) -> None:
+        for index in range(start, len(self._kept)):
+            self._indexes.setdefault(self._kept[index].session_id, []).insert(0, index)
 
     def add(self, arrival: IncomingSession) -> None:
         kept, incoming, before = self._kept, arrival.session, len(self._kept)
-        *_, place = [self._take(each, incoming.updated_at) for each in incoming.transcripts]
-        self._index(before)
+        *_, index = [self._merge(each, incoming.updated_at) for each in incoming.transcripts]
+        self._register(before)
         if not self._restoring and arrival.takes_over(self._session):
             kept[self._current] = replace(kept[self._current], ended_at=self._session.updated_at)
-            self._session, self._current, self.is_changed = incoming, place, True
+            self._session, self._current, self.is_changed = incoming, index, True
 
-    def _take(self, transcript: Transcript, updated_at: int) -> int:
-        """Gives the place of the generation that has its events now."""
+    def _merge(self, transcript: Transcript, updated_at: int) -> int:
+        """Merge one transcript, and return the index of the generation that has its events."""
         kept = self._kept
-        if same := self._places.get(transcript.session_id):
+        if same := self._indexes.get(transcript.session_id):
             leads = not self._restoring and updated_at >= self._session.updated_at
             events, trajectory = merges_of(transcript, [kept[each] for each in same], leads=leads)
-            place = same[0]
+            index = same[0]
             if not (events.adds_events or trajectory.adds_events):
-                return place
+                return index
             if not self._restoring:
-                kept[place] = replace(
-                    kept[place], events=events.joined(), trajectory=trajectory.joined(), ref=None
+                kept[index] = replace(
+                    kept[index], events=events.joined(), trajectory=trajectory.joined(), ref=None
                 )
                 self.added += events.added
                 self.is_changed = True
-                return place
+                return index
         kept.append(replace(transcript, ended_at=transcript.ended_at or updated_at))
         self.added += transcript.events.count()
         self.is_changed = True
@@ -74,10 +74,10 @@ class _KeyMerge:
 
 
 class SessionMerger:
-    """Takes sessions into a store, in batches.
+    """Merges sessions into a store, in batches.
 
     An import lets the newer entry win and adds new events to a transcript of the same id.
-    A restore never changes a live session: what comes back becomes an earlier generation.
+    A restore never changes a live session: the restored one becomes an earlier generation.
     """
 
     def __init__(
@@ -102,10 +102,8 @@ class SessionMerger:
         self._waiting_bytes += len(session.entry.narrow) + session.current.events.held_bytes()
         for field in session.entry.bulky:
             self._waiting_bytes += len(field.frame)
-        if (
-            len(self._waiting) >= limits.BATCH_ROWS_MAX
-            or self._waiting_bytes >= limits.BATCH_BYTES_MAX
-        ):
+        has_enough_rows = len(self._waiting) >= limits.BATCH_ROWS_MAX
+        if has_enough_rows or self._waiting_bytes >= limits.BATCH_BYTES_MAX:
             self.flush()
 
     def flush(self) -> None:
@@ -117,17 +115,16 @@ class SessionMerger:
         with self._store.transaction():
             known = self._store.known(keys, list(chain(*ids)), packed=self._is_packed is not None)
             new = []
-            met: dict[str, list[IncomingSession]] = {}
+            colliding: dict[str, list[IncomingSession]] = {}
             for arrival, key, session_ids in zip(arrivals, keys, ids, strict=True):
                 if key in known or not known.isdisjoint(session_ids):
-                    met.setdefault(key, []).append(arrival)
+                    colliding.setdefault(key, []).append(arrival)
                 else:
                     new.append(arrival.session)
                 known.update((key,), session_ids)
             self._put(new)
-            for session in new:
-                self.events += sum([each.events.count() for each in session.transcripts])
-            for key, of_key in met.items():
+            self.events += sum(map(Session.count_events, new))
+            for key, of_key in colliding.items():
                 self._reconcile(key, of_key)
 
     def _reconcile(self, key: str, arrivals: Sequence[IncomingSession]) -> None:
@@ -139,7 +136,7 @@ class SessionMerger:
                 merger.add(arrival)
             elif not (self._is_packed and self._is_packed(session)):
                 merger = _KeyMerge(session, restoring=self._restoring)
-                self.events += sum(each.events.count() for each in session.transcripts)
+                self.events += session.count_events()
         if merger and (merger.is_changed or not stored):
             session = merger.result()
             *earlier, current = (
@@ -158,11 +155,11 @@ class SessionMerger:
 
 
 def shared_transcript(store: Store, transcript: Transcript, *, restoring: bool) -> Transcript:
-    """The stored transcript that another key has for this one, if there is one."""
+    """Return an equal transcript that another key has stored, or else `transcript` itself."""
     if transcript.ref is None:
         count = transcript.events.count()
         for twin in store.transcripts(transcript.session_id):
-            # While one key was in a pack, the other may have gone on.
+            # While one key was in a pack, the other may have appended to the transcript.
             grown = restoring and twin.events.count() > count
             if (grown or twin.events.count() == count) and not adds_events(transcript, [twin]):
                 return replace(twin, ended_at=transcript.ended_at, is_archive=transcript.is_archive)

@@ -12,14 +12,14 @@ from openclaw.store.sqlite.store import create_store, open_store
 
 
 def open_at(location: Location) -> AbstractContextManager[Store]:
-    """One that exists, for one thread at a time."""
+    """Open a store that exists. Only one thread at a time may use it."""
     if location.url:
         return postgres().open_store(location)
     return open_store(locate(location).ours, location)
 
 
 def create_at(location: Location) -> AbstractContextManager[Store]:
-    """A file appears only when the block ends, with all that was written to it."""
+    """Create a store. A SQLite file appears only when the block ends, with all its contents."""
     return open_at(location) if location.url else create_store(locate(location).ours, location)
 
 
@@ -32,7 +32,7 @@ def ensure_store(location: Location) -> None:
 def locked(
     location: Location, warn: Callable[[str], None] = lambda _: None, *, is_patient: bool = True
 ) -> AbstractContextManager[None]:
-    """Keeps other maintenance out, on any machine. `warn` is told if that takes waiting."""
+    """Keep out other maintenance jobs, on any machine. `warn` is called if this has to wait."""
     place = location.shown if location.url else location.directory
     on_wait = partial(warn, f"waiting for another openclaw process to finish with {place}")
     if location.url:

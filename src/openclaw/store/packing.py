@@ -22,19 +22,16 @@ def move_to_pack(
 ) -> list[int]:
     """Move rows into a pack, with any `loose` items. Rows written after `revision` stay.
 
-    Gives the ids of those that stayed. `advance` hears of each row twice.
+    Return the ids that stayed. `advance` counts each row twice: when packed, and when deleted.
     """
-    packed_ids: list[Sequence[int]] = []
+    packed_ids = array("q")
 
     def items() -> Iterator[Packed]:
-        for start in range(0, len(ids), limits.BATCH_ROWS_MAX):
-            batch = ids[start : start + limits.BATCH_ROWS_MAX]
-            found = array("q")
+        for batch in batched(ids):
             with store.snapshot():
                 for session in store.sessions(batch):
-                    found.append(session.id)
+                    packed_ids.append(session.id)
                     yield Packed(session, reason_of(session.id), now)
-            packed_ids.append(found)
             advance(len(batch))
 
     records = store.packs.write(chain(items(), loose))
@@ -43,13 +40,13 @@ def move_to_pack(
     step_rows = max(limits.REMOVAL_ROWS_MIN, len(ids) // limits.REMOVAL_STEPS_MAX)
     if store.pace:
         step_rows = store.pace.rows
-    for step in batched(chain(*packed_ids), step_rows):
+    for step in batched(packed_ids, step_rows):
         with store.transaction():
             gone = set(store.remove(step, revision))
-            taken = list(islice(records, len(step)))
-            for record, row_id in zip(taken, step, strict=True):
+            packed = list(islice(records, len(step)))
+            for record, row_id in zip(packed, step, strict=True):
                 record.row_id = row_id
-            store.pack_index.add([record for record in taken if record.row_id in gone])
+            store.pack_index.add([record for record in packed if record.row_id in gone])
         stayed += (row_id for row_id in step if row_id not in gone)
         store.release_space(only_if_much=True)
         advance(len(step))

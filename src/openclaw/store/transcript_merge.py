@@ -1,4 +1,4 @@
-"""Lines up two versions of one transcript, and joins them."""
+"""Aligns two versions of one transcript, and merges them."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,11 @@ _FIELDS = msgspec.json.Decoder(dict[str, Any])
 _NEW = -1
 
 
-def _names(line: bytes) -> tuple[int | None, int | None, int | None]:
-    """Hashes of what an event says and, if it has an id, of the rest alone and of that id."""
+def _hashes(line: bytes) -> tuple[int | None, int | None, int | None]:
+    """Hash the whole event and, if it has an id, also its content alone and its identity alone."""
     try:
         fields = jsontext.decode(_FIELDS, line)
-        # Node adds these when it brings a file up to date.
+        # Node adds these fields when it upgrades a file, so they must not affect the match.
         fields.pop("parentId", None)
         if fields.get("type") == "session":
             fields.pop("version", None)
@@ -34,15 +34,15 @@ def _names(line: bytes) -> tuple[int | None, int | None, int | None]:
 
 
 class TranscriptMerge:
-    """Pairs each incoming event with at most one known event, so words said twice stay twice.
+    """Pairs each incoming event with at most one known event, so a true repeat is kept.
 
     If the incoming version `leads`, its form of an event replaces the known one of the same id.
     """
 
     def __init__(self, incoming: Stream, known: Sequence[Stream], *, leads: bool = False) -> None:
         self._incoming, self._known, self._leads = incoming, known, leads
-        self._common = 0  # equal lines at the start: usually all, and they take no memory
-        self._places = array("q")  # of each later incoming line, among the known ones
+        self._common = 0  # equal leading lines: usually all of them, and only counted
+        self._places = array("q")  # for each later incoming line, its known position or _NEW
         self._paired: set[int] = set()
         self.added = self.replaced = 0
         lines = incoming.lines()
@@ -55,29 +55,29 @@ class TranscriptMerge:
             self._common += 1
 
     def _pair(self, lines: Iterator[bytes], others: Iterator[bytes]) -> None:
-        free: dict[int | None, list[int]] = {}
+        unpaired: dict[int | None, list[int]] = {}
         for place, other in enumerate(others, self._common):
-            whole, _, identity = _names(other)
-            for name in filter(None, (whole, identity)):
-                free.setdefault(name, []).append(place)
-        for places in free.values():
+            whole, _, identity = _hashes(other)
+            for digest in filter(None, (whole, identity)):
+                unpaired.setdefault(digest, []).append(place)
+        for places in unpaired.values():
             places.reverse()
 
-        def take(name: int | None) -> int:
-            while places := free.get(name):
+        def take(digest: int | None) -> int:
+            while places := unpaired.get(digest):
                 if (place := places.pop()) not in self._paired:
                     self._paired.add(place)
                     return place
             return _NEW
 
         for line in lines:
-            whole, without_id, identity = _names(line) if free else (None, None, None)
+            whole, without_id, identity = _hashes(line) if unpaired else (None, None, None)
             if (place := take(whole)) == _NEW:
                 place = take(without_id)
-            if place == _NEW and self._leads:
-                place = take(identity)
-                self.replaced += place != _NEW
-            self.added += place == _NEW
+            if place == _NEW and self._leads and (place := take(identity)) != _NEW:
+                self.replaced += 1
+            if place == _NEW:
+                self.added += 1
             self._places.append(place)
 
     @property
@@ -85,14 +85,13 @@ class TranscriptMerge:
         return bool(self.added or self.replaced)
 
     def joined(self) -> Stream:
-        """The first known stream with the news in it, in the incoming order."""
+        """The first known stream with the new events merged in, in the incoming order."""
         first = self._known[0]
         if not self.adds_events:
             return first
         count = first.count()
-        return Generated(
-            lambda: reblock(line + b"\n" for line in self._lines(count)), count + self.added
-        )
+        total = count + self.added
+        return Generated(lambda: reblock(line + b"\n" for line in self._lines(count)), total)
 
     def _lines(self, count: int) -> Iterator[bytes]:
         own = self._known[0].lines()
@@ -101,8 +100,8 @@ class TranscriptMerge:
         later = islice(self._incoming.lines(), self._common, None)
         for line, place in zip(later, self._places, strict=True):
             if place >= count:
-                continue  # another generation has it
-            # Where both went on from one event, the version that leads comes last.
+                continue  # Another generation has this event.
+            # Where both versions continue from one event, the leading version comes last.
             while position < count and (
                 position < place or (self._leads and position not in self._paired)
             ):
@@ -132,7 +131,7 @@ def adds_events(transcript: Transcript, known: Sequence[Transcript]) -> bool:
 
 
 def covers(holder: Session, session: Session) -> bool:
-    """Whether a session has every event of another."""
+    """Whether `holder` has every event of `session`."""
     for transcript in session.transcripts:
         same = [each for each in holder.transcripts if each.session_id == transcript.session_id]
         if not same or adds_events(transcript, same):

@@ -1,4 +1,4 @@
-"""What crosses the store's contract."""
+"""The values that the methods in `contract.py` take and return."""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -14,17 +14,18 @@ from openclaw.store.entries import StoredEntry
 
 SideTable = Literal["inbox", "outbox", "receipts", "cron_jobs", "cron_runs", "marks"]
 WriteLease = Callable[[], AbstractContextManager[None]]
+KeyBatch = tuple[list[int], list[str]]  # row ids, and the key of each
 
 
 class Query(Struct, frozen=True):
     since: int = 0
     ids: "array[int] | None" = None
     without_flags: int = 0
-    with_flags: int = 0  # all of them
+    with_flags: int = 0  # A row must have all of these.
     label: str | None = None
     text: str = ""  # lower-case ASCII that the key or the narrow entry holds, in any case
-    parent: str | None = None  # the key that its `spawnedBy` or `parentSessionKey` names
-    after: tuple[int, str] | None = None  # the time and key of a row: those that follow it
+    parent: str | None = None  # the key that the row's `spawnedBy` or `parentSessionKey` names
+    after: tuple[int, str] | None = None  # the time and key of the previous page's last row
 
     @property
     def is_by_flags_alone(self) -> bool:
@@ -42,16 +43,16 @@ class Columns(Struct):
 
 
 class Head(Row, gc=False):
-    """A row, with the end of its current transcript: all that it takes to go on writing."""
+    """A row, with what a writer needs to append to its current transcript."""
 
-    ref: int
+    ref: int  # the id of the stored transcript
     events: Stream
     messages: int
     leaf: str | None  # the id of the conversation's last event, where that is known
 
     @classmethod
     def of(cls, session: "Session", *, counts_messages: bool = True) -> "Head":
-        """Of a session that is in a pack, or in a store of Node's, where counting is slow."""
+        """The head of a session in a pack, or in a Node store, where counting messages is slow."""
         row = 0, session.key, session.updated_at, session.flags, session.entry.narrow
         events = session.current.events
         return cls(*row, 0, events, events.messages() if counts_messages else 0, None)
@@ -65,7 +66,7 @@ class Update(Struct, gc=False):
     updated_at: int
     flags: int
     label: str | None
-    block: bytes  # checked event lines
+    block: bytes  # the validated event lines to append, which the next two fields count
     events: int
     messages: int
     leaf: str | None
@@ -85,9 +86,9 @@ class Transcript(Struct, gc=False):
     session_id: str
     events: Stream = EMPTY
     trajectory: Stream = EMPTY
-    ended_at: int = 0  # of an earlier generation
-    is_archive: bool = False  # Node would keep it as a `.reset.` file: retention applies
-    ref: int | None = None  # the stored transcript that this is; several keys may share it
+    ended_at: int = 0  # set only for an earlier generation
+    is_archive: bool = False  # Node would keep it as a `.reset.` file, so retention applies.
+    ref: int | None = None  # its id if it is stored already; several keys may share it
 
 
 class Session(Struct, gc=False):
@@ -105,6 +106,9 @@ class Session(Struct, gc=False):
     def transcripts(self) -> list[Transcript]:
         return [*self.earlier, self.current]
 
+    def count_events(self) -> int:
+        return sum([each.events.count() for each in self.transcripts])
+
 
 class Generation(Struct, gc=False):
     """An earlier generation of a live session."""
@@ -118,7 +122,7 @@ class Generation(Struct, gc=False):
 
 
 class PackRecord(Struct, gc=False):
-    """Where a pack holds something."""
+    """The pack index's record of one packed session or file."""
 
     pack: int
     position: int
@@ -129,7 +133,7 @@ class PackRecord(Struct, gc=False):
     updated_at: int
     archived: bool
     events: int
-    row_id: int = 0  # of the key, if known: it saves looking that up
+    row_id: int = 0  # the key's id if it is known, which saves a lookup
 
 
 class PackInfo(Struct):
@@ -141,17 +145,17 @@ class PackInfo(Struct):
 
 
 class Unindexed(Struct, gc=False):
-    """A transcript with events that the search index lacks, and how far that has come."""
+    """A transcript with events that the search index lacks."""
 
     ref: int
     events: Stream
-    done: int
+    done: int  # the number of events that are indexed already
     leaf: str | None
-    is_branched: bool  # its abandoned messages are still to be marked
+    is_branched: bool  # Its abandoned messages have yet to be marked.
 
 
 class Indexed(Struct, gc=False):
-    """What the search index is to hold of a run of events."""
+    """What to add to the search index for the events from `start` up to `stop`."""
 
     ref: int
     start: int
@@ -159,8 +163,8 @@ class Indexed(Struct, gc=False):
     leaf: str | None
     is_branched: bool
     messages: list[tuple[int, int, bytes]]  # position, time and words
-    abandoned: list[int] | None = None  # the positions of all such events, if they have changed
-    is_complete: bool = False  # as the transcript was when it was read
+    abandoned: list[int] | None = None  # the positions of all abandoned events, if they changed
+    is_complete: bool = False  # Nothing was left to index when the transcript was read.
 
 
 class SearchTerms(Struct, frozen=True):
@@ -180,7 +184,7 @@ class TranscriptOwner(Struct, gc=False):
     """A live session that has a transcript."""
 
     row: Row
-    generation: int  # 0 if that is its current one
+    generation: int  # 0 for the session's current transcript, 1 for the one before
     session_id: str
     events: Stream
 

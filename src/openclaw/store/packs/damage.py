@@ -21,7 +21,7 @@ from openclaw.store.types import PackInfo
 
 DAMAGED_SUFFIX = ".damaged"
 
-OnLoss = Callable[[str, str | None], None]  # hears what was lost, and the key if that is known
+OnLoss = Callable[[str, str | None], None]  # takes a description of a loss, and its key if known
 
 
 def gone_packs(store: Store) -> list[str]:
@@ -31,7 +31,7 @@ def gone_packs(store: Store) -> list[str]:
 
 
 def damaged_packs(store: Store, *, thoroughly: bool) -> list[str]:
-    """Those that are cut short; `thoroughly`, also those with a damaged frame."""
+    """The packs that are cut short and, with `thoroughly`, those that have a damaged frame."""
     known = {pack.name: pack for pack in store.pack_index.packs()}
     return [
         name
@@ -41,11 +41,9 @@ def damaged_packs(store: Store, *, thoroughly: bool) -> list[str]:
 
 
 def pack_problems(store: Store, *, thoroughly: bool) -> list[str]:
-    damaged = damaged_packs(store, thoroughly=thoroughly)
-    return [
-        *(f"the pack {store.packs.storage.path(name)} is gone" for name in gone_packs(store)),
-        *(f"the pack {store.packs.storage.path(name)} is cut short or damaged" for name in damaged),
-    ]
+    path, damaged = store.packs.storage.path, damaged_packs(store, thoroughly=thoroughly)
+    gone = [f"the pack {path(name)} is gone" for name in gone_packs(store)]
+    return gone + [f"the pack {path(name)} is cut short or damaged" for name in damaged]
 
 
 def _is_sound(store: Store, name: str, pack: PackInfo | None, *, thoroughly: bool) -> bool:
@@ -63,14 +61,14 @@ def _is_sound(store: Store, name: str, pack: PackInfo | None, *, thoroughly: boo
 def _wanted(
     store: Store, reader: PackReader, pack: PackInfo | None
 ) -> Iterator[tuple[int, str | None]]:
-    """Positions, with their keys if the index knows the pack."""
+    """The positions of the records still wanted, with their keys if the index knows the pack."""
     if pack:
         return ((record.position, record.key) for record in store.packs.records(pack.id))
     return ((position, None) for position in range(reader.records))
 
 
 def salvage(store: Store, name: str, lost: OnLoss) -> str:
-    """Move what is intact to a new pack, and give the path that the damaged one has now."""
+    """Copy the intact records to a new pack, rename the damaged pack, and return its new path."""
     path, pack = store.packs.path(name), _known(store, name)
     aside = path + DAMAGED_SUFFIX
 
@@ -99,7 +97,7 @@ def salvage(store: Store, name: str, lost: OnLoss) -> str:
 
 
 def forget_lost(store: Store, name: str, lost: OnLoss) -> None:
-    """Stop waiting for a pack that is gone."""
+    """Report the sessions of a missing pack as lost, and remove the pack from the index."""
     problem = f"the pack {store.packs.path(name)} is gone"
     lost(problem, None)
     if pack := _known(store, name):

@@ -58,7 +58,7 @@ class _Trailer(Struct):
 
 
 class Packed(Struct, gc=False):
-    """A session with why and when it was removed. A file is one whose key is its name."""
+    """A session, with why and when it was removed. A packed file has its name as the key."""
 
     session: Session
     reason: str
@@ -104,7 +104,7 @@ class PackWriter:
             self._write_manifest()
 
     def finish(self) -> int:
-        """Gives the CRC-32 of all that was written."""
+        """Write the trailer, and return the CRC-32 of the whole pack."""
         self._write_manifest()
         trailer = _ENCODER.encode(self._trailer)
         self._write(struct.pack("<II", _SKIPPABLE_MAGIC, len(trailer) + 4))
@@ -151,7 +151,7 @@ class PackReader:
         self._file = file
         self._manifest: tuple[int, list[bytes]] = (-1, [])
         self.size = file.size
-        self.is_cut = False  # then it has the records whose manifests come before the damage
+        self.is_cut = False  # If true, only the records listed before the damage can be read.
         try:
             (length,) = struct.unpack("<I", self.read(self.size - 4, 4))
             trailer = msgspec.json.decode(self.read(self.size - 4 - length, length), type=_Trailer)
@@ -185,7 +185,7 @@ class PackReader:
         return trailer
 
     def _count(self, group_start: int, offset: int, length: int) -> int:
-        """The records of a manifest; none if the frame is data that only looks like one."""
+        """Count a manifest's records. Return 0 for a data frame that only looks like a manifest."""
         try:
             records = list(map(_RECORD.decode, self._lines(offset, length)[::2]))
         except ValueError:
@@ -215,7 +215,7 @@ class PackReader:
             raise self.damaged() from None
 
     def index(self, pack: int) -> Iterator[PackRecord]:
-        """What the store's index should say of this pack."""
+        """The records that the store's pack index should have for this pack."""
         for first, offset, length in self._manifests:
             records = map(_RECORD.decode, self._lines(offset, length)[::2])
             for position, record in enumerate(records, first):
@@ -233,7 +233,7 @@ class PackReader:
                 )
 
     def get(self, position: int) -> Packed:
-        """Its streams can be read for as long as the file is open."""
+        """Read one record. Its streams can be read for as long as the file is open."""
         if position >= self.records:
             raise self.damaged()
         index = bisect_right(self._manifests, position, key=lambda manifest: manifest[0]) - 1

@@ -1,6 +1,6 @@
 """A store's packs: writing them, finding things in them, and keeping them few.
 
-Whoever changes a shelf holds the lock of its directory.
+A caller that changes the packs must hold the lock of the sessions directory.
 """
 
 import os
@@ -14,9 +14,9 @@ from openclaw import clock, files, limits
 from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError, StoreError
+from openclaw.store.contract import PackIndex
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed, PackReader, PackWriter, checksum
-from openclaw.store.packs.index import PackIndex
 from openclaw.store.packs.storage import PackBytes, PackStorage, open_file
 from openclaw.store.transcript_merge import covers
 from openclaw.store.types import PackInfo, PackRecord, Session
@@ -24,7 +24,7 @@ from openclaw.store.types import PackInfo, PackRecord, Session
 _SMALL_PACK_BYTES = limits.MIB
 _SMALL_PACKS_MAX = 16
 _OPEN_PACKS_MAX = 64
-# An empty file that stands for a lost pack until that is put back, or `recover` has run.
+# An empty file with this suffix marks a lost pack, until it is put back or `recover` has run.
 GONE_SUFFIX = ".gone"
 
 
@@ -52,7 +52,7 @@ class PackStore:
         self.close_files()
 
     def close_files(self) -> None:
-        """Streams that were read from packs end here."""
+        """Close the pack files. Streams that came from them can no longer be read."""
         if self._has_open_files:  # Every commit calls this, and few have read a pack.
             self._has_open_files = False
             self._open_files.close()
@@ -63,7 +63,7 @@ class PackStore:
         return len(self._readers) >= _OPEN_PACKS_MAX
 
     def path(self, name: str) -> str:
-        """Of a file in the sessions directory."""
+        """The path of a file in the sessions directory."""
         return f"{self._location.directory}/{name}"
 
     def size_bytes(self) -> int:
@@ -77,9 +77,8 @@ class PackStore:
             try:
                 file = self._open_files.enter_context(self.storage.open(name))
             except FileNotFoundError:
-                raise StoreError(
-                    f"the pack {self.storage.path(name)} is gone: put it back"
-                ) from None
+                path = self.storage.path(name)
+                raise StoreError(f"the pack {path} is gone: put it back") from None
             self._has_open_files = True
             self._readers[pack] = PackReader(file)
         return self._readers[pack]
@@ -90,7 +89,7 @@ class PackStore:
     def readable(
         self, records: Iterable[PackRecord], warn: Callable[[str], None] = lambda _: None
     ) -> Iterator[tuple[PackRecord, Packed]]:
-        """Leaves out what a damaged pack has lost."""
+        """Read the records, and skip with a warning those that are damaged."""
         for record in records:
             try:
                 yield record, self.read(record)
@@ -98,11 +97,9 @@ class PackStore:
                 warn(f"{record.key} is left out, since {error}")
 
     def evicted(self, key: str) -> PackRecord | None:
-        """The session of a key that is not live, if only age or the cap removed it."""
-        removals = (
-            each for each in self._index.of_key(key) if each.reason not in reasons.LEFTOVERS
-        )
-        latest = next(removals, None)
+        """The record of a key that is not live, if only its age or the size cap removed it."""
+        records = self._index.of_key(key)
+        latest = next((each for each in records if each.reason not in reasons.LEFTOVERS), None)
         return latest if latest and latest.reason in reasons.EVICTED else None
 
     def holds(self, session: Session) -> bool:
@@ -122,9 +119,9 @@ class PackStore:
     # Writing
 
     def write(self, items: Iterable[Packed]) -> Iterator[PackRecord]:
-        """Write, sync and verify one pack, and give its records for the caller to index.
+        """Write, sync and verify one pack, and return its records for the caller to index.
 
-        A pack that the index knows but has no record of is thrown away by the next `tidy`.
+        If the caller indexes none of them, the next `compact` deletes the pack.
         """
         source = iter(items)
         first = next(source, None)
@@ -148,13 +145,13 @@ class PackStore:
     def _register(self, file: PackBytes, name: str) -> int:
         reader = PackReader(file)
         if reader.is_cut:
-            raise reader.damaged()  # once indexed, it would be discarded with all that it holds
+            raise reader.damaged()  # If it were indexed, `compact` would delete what it holds.
         pack = self._index.add_pack(name, reader.records, reader.newest)
-        self._readers.pop(pack, None)  # an id can be given out again
+        self._readers.pop(pack, None)  # The id may have belonged to a dropped pack.
         return pack
 
     def add(self, items: Iterable[Packed]) -> None:
-        """Pack things that are not in the store."""
+        """Pack and index sessions or files that are not in the store."""
         self.add_to_index(self.write(items))
 
     def add_to_index(self, records: Iterable[PackRecord]) -> None:
@@ -165,7 +162,7 @@ class PackStore:
     # Upkeep
 
     def reconcile(self) -> list[str]:
-        """Make the index agree with the directory, and say what was wrong."""
+        """Make the index agree with the packs that exist, and return the problems found."""
         problems = []
         self.storage.remove_unfinished()
         present = set(self.storage.names())
@@ -189,7 +186,7 @@ class PackStore:
         return problems
 
     def compact(self, *, thoroughly: bool = False) -> None:
-        """Merge small packs and drop copies that are no longer wanted; `thoroughly`, every one."""
+        """Merge small packs, and rewrite those with mostly (if `thoroughly`, any) dead records."""
         small, wasteful = [], []
         for pack in self._index.packs():
             if not pack.live:
@@ -205,22 +202,21 @@ class PackStore:
                 self._rewrite_readable(group)
 
     def _rewrite_readable(self, packs: Sequence[PackInfo]) -> None:
-        """A pack that has lost a record is left for `recover`, and holds up no other."""
+        """Rewrite the packs, except those with a damaged record, which are left for `recover`."""
         try:
             self.rewrite(packs)
         except CorruptStoreError:
-            whole = [
-                pack
-                for pack in packs
-                if sum(1 for _ in self.readable(self.records(pack.id))) == pack.live
-            ]
+            whole = [pack for pack in packs if self._count_readable(pack) == pack.live]
             if len(whole) == len(packs):
                 raise
             if whole:
                 self.rewrite(whole)
 
+    def _count_readable(self, pack: PackInfo) -> int:
+        return sum(1 for _ in self.readable(self.records(pack.id)))
+
     def rewrite(self, packs: Sequence[PackInfo]) -> int:
-        """Replace packs by one that has only their live records, and give its size."""
+        """Replace packs by one that has only their live records, and return its size."""
         self.close_files()
         places = array("q")
 
@@ -233,11 +229,10 @@ class PackStore:
 
         written = self.write(map(copy, live()))
         with self._transaction():
-            # A gateway may have revived some meanwhile, and their copies are stale.
+            # A gateway may have restored some sessions meanwhile, so skip their stale copies.
             copies = zip(places, written, strict=True)
-            self.add_to_index(
-                next(new for place, new in copies if place == _place(old)) for old in live()
-            )
+            kept = (next(new for place, new in copies if place == _place(old)) for old in live())
+            self.add_to_index(kept)
             for pack in packs:
                 self._index.empty_pack(pack.id)
         replaced = {pack.id for pack in packs}
@@ -248,6 +243,6 @@ class PackStore:
         return size
 
     def _discard(self, pack: PackInfo) -> None:
-        # The file goes first: one that the index does not know would be taken in again.
+        # Delete the file first, or after a crash `reconcile` would index it again.
         self.storage.remove(pack.name)
         self._index.drop_pack(pack.id)

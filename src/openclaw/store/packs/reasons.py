@@ -1,4 +1,4 @@
-"""Why something is in a pack. These words are stored."""
+"""The reasons why a session or file is in a pack. These strings are stored on disk."""
 
 MISSING = "prune-missing"
 DM_SCOPE = "retire-dm-scope"
@@ -15,5 +15,5 @@ OLD_BACKUP = "imported-bak"
 
 BY_CLEANUP = frozenset({MISSING, DM_SCOPE, MODEL_RUN, STALE, CAPPED, FILE})
 LEFTOVERS = frozenset({ORPHAN, OLD_RESET, OLD_DELETED, OLD_BACKUP})
-# Removed only to keep the store small, so the key still finds the session.
+# These sessions were removed only to keep the store small, so their keys still find them.
 EVICTED = frozenset({MODEL_RUN, STALE, CAPPED})

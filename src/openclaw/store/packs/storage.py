@@ -24,10 +24,10 @@ class PackStorage(Protocol):
     def names(self) -> list[str]: ...
     def size(self, name: str) -> int: ...
     def open(self, name: str) -> AbstractContextManager[PackBytes]:
-        """Raises FileNotFoundError."""
+        """Open a pack, or raise FileNotFoundError."""
 
     def staged(self, name: str) -> AbstractContextManager[str]:
-        """A path to write a pack to. It is taken in, durably, unless the block fails."""
+        """Yield a path to write a pack to. The pack is stored durably unless the block raises."""
 
     def remove(self, name: str) -> None: ...
     def remove_unfinished(self) -> None: ...
@@ -38,7 +38,7 @@ def is_pack_name(location: Location, name: str) -> bool:
 
 
 def pack_names(location: Location, suffix: str = "") -> list[str]:
-    """The packs in the directory, or those that have a file with a suffix there."""
+    """The names of the packs in the directory. With `suffix`, those of files `<pack><suffix>`."""
     names = (entry.name for entry in files.scan(location.directory) if ".pack-" in entry.name)
     stems = (name.removesuffix(suffix) for name in names if name.endswith(suffix))
     return sorted(name for name in stems if is_pack_name(location, name))

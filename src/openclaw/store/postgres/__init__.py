@@ -1,1 +1,1 @@
-"""The store in PostgreSQL, for several gateways. Only a URL in the config imports this."""
+"""The store in PostgreSQL, for several gateways. It is imported only if the config has a URL."""

@@ -12,7 +12,7 @@ from openclaw.errors import OpenClawError, SlowError
 from openclaw.store.postgres import dialect, values
 from openclaw.store.postgres.pool import ConnectionPool, PooledConnection
 
-_FIRST_ROWS, _ROWS_MAX = 2, 128  # each may be a chunk
+_FIRST_ROWS, _ROWS_MAX = 2, 128  # Fetches are small, because each row may hold a whole chunk.
 _CURSOR_NUMBERS = count()
 
 
@@ -28,20 +28,20 @@ class Fetched(list[Any]):
 class PostgresDb:
     def __init__(self, pool: ConnectionPool, schema: str) -> None:
         self.pool, self.schema = pool, schema
-        self.link: PooledConnection | None = None  # of the open transaction
+        self.current: PooledConnection | None = None  # the connection of the open transaction
         self.deadline: float | None = None
 
-    def _take(self) -> PooledConnection:
-        link = self.pool.take()
-        if link.schema != self.schema:
+    def _acquire(self) -> PooledConnection:
+        pooled = self.pool.acquire()
+        if pooled.schema != self.schema:
             with self.pool.explained():
-                link.command(f'SET search_path = "{self.schema}"')
-            link.schema = self.schema
-        return link
+                pooled.command(f'SET search_path = "{self.schema}"')
+            pooled.schema = self.schema
+        return pooled
 
     def begin(self, script: str) -> list[Any]:
-        """The script starts a transaction."""
-        self.link = self._take()
+        """Run a script that starts a transaction, and keep its connection until that ends."""
+        self.current = self._acquire()
         try:
             return self.command(script)
         except BaseException:
@@ -49,24 +49,24 @@ class PostgresDb:
             raise
 
     def commit(self) -> None:
-        link, self.link = self.link, None
-        assert link
+        pooled, self.current = self.current, None
+        assert pooled
         try:
             with self.pool.explained():
-                # COMMIT alone would take a failed transaction back, and call that success.
-                link.command("SELECT; COMMIT")
+                # A bare COMMIT rolls a failed transaction back and reports success. SELECT raises.
+                pooled.command("SELECT; COMMIT")
         finally:
-            self.pool.give_back(link)
+            self.pool.release(pooled)
 
     def roll_back(self) -> None:
-        link, self.link = self.link, None
-        if link:
+        pooled, self.current = self.current, None
+        if pooled:
             with suppress(psycopg.Error):
-                link.command("ROLLBACK")
-            self.pool.give_back(link)
+                pooled.command("ROLLBACK")
+            self.pool.release(pooled)
 
     @contextmanager
-    def inside(self, script: str) -> Iterator[None]:
+    def transaction(self, script: str) -> Iterator[None]:
         """A transaction that the script starts. It is committed unless the block fails."""
         self.begin(script)
         try:
@@ -76,38 +76,38 @@ class PostgresDb:
             self.roll_back()
 
     def end(self) -> None:
-        """A transaction that wrote nothing. After ROLLBACK, psycopg would prepare all anew."""
+        """End a read-only transaction with COMMIT: ROLLBACK drops psycopg's prepared statements."""
         with suppress(OpenClawError):
-            (self.commit if self.is_sound else self.roll_back)()
+            (self.commit if self.in_transaction else self.roll_back)()
 
     def _check_deadline(self) -> None:
         if self.deadline and monotonic() > self.deadline:
             raise SlowError
 
     @property
-    def is_sound(self) -> bool:
-        status = self.link and self.link.connection.pgconn.transaction_status
+    def in_transaction(self) -> bool:
+        status = self.current and self.current.connection.pgconn.transaction_status
         return status == psycopg.pq.TransactionStatus.INTRANS
 
     def command(self, script: str) -> list[Any]:
-        link = self.link or self._take()
+        pooled = self.current or self._acquire()
         try:
             with self.pool.explained():
-                return link.command(script)
+                return pooled.command(script)
         finally:
-            if link is not self.link:
-                self.pool.give_back(link)
+            if pooled is not self.current:
+                self.pool.release(pooled)
 
     def _run(self, query: bytes, arguments: Sequence[Any]) -> Fetched:
         self._check_deadline()
-        link = self.link or self._take()
+        pooled = self.current or self._acquire()
         try:
-            return Fetched(link.run(query, arguments))
+            return Fetched(pooled.run(query, arguments))
         except psycopg.Error as error:
             raise self.pool.explain(error) from None
         finally:
-            if link is not self.link:
-                self.pool.give_back(link)
+            if pooled is not self.current:
+                self.pool.release(pooled)
 
     def execute(self, query: str, arguments: Sequence[Any] = (), /) -> Fetched:
         return self._run(dialect.translated(query), arguments)
@@ -126,38 +126,37 @@ class PostgresDb:
             yield from self.scan(f"{query} OFFSET {_FIRST_ROWS}", arguments)
 
     def scan(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
-        if self.link:
-            yield from self._by_cursor(self.link, query, arguments)
+        if self.current:
+            yield from self._by_cursor(query, arguments)
             return
-        aside = PostgresDb(self.pool, self.schema)
-        aside.begin("BEGIN READ ONLY")
+        reader = PostgresDb(self.pool, self.schema)
+        reader.begin("BEGIN READ ONLY")
         try:
-            yield from aside.scan(query, arguments)
+            yield from reader.scan(query, arguments)
         finally:
-            aside.end()
+            reader.end()
 
-    def _by_cursor(
-        self, link: PooledConnection, query: str, arguments: Sequence[Any]
-    ) -> Iterator[Any]:
+    def _by_cursor(self, query: str, arguments: Sequence[Any]) -> Iterator[Any]:
+        pooled = self.current
+        assert pooled
         name, size = f"scan{next(_CURSOR_NUMBERS)}", 4 * _FIRST_ROWS
         declaring = f"DECLARE {name} NO SCROLL CURSOR FOR ".encode() + dialect.translated(query)
         try:
             with self.pool.explained():
-                link.run_once(declaring, arguments)
+                pooled.run_once(declaring, arguments)
                 while True:
-                    assert link is self.link, "a stream has outlived its snapshot"
+                    assert pooled is self.current, "a stream has outlived its snapshot"
                     self._check_deadline()
-                    yield from (rows := link.run_once(f"FETCH {size} FROM {name}".encode()))
+                    yield from (rows := pooled.run_once(f"FETCH {size} FROM {name}".encode()))
                     if len(rows) < size:
                         return
                     size = min(4 * size, _ROWS_MAX)
         finally:
-            if link is self.link and self.is_sound:
+            if pooled is self.current and self.in_transaction:
                 with suppress(OpenClawError):
                     self.command(f"CLOSE {name}")
 
-    def numbers(self, numbers: Sequence[int], /) -> Any:
-        return values.numbers(numbers)
+    numbers = staticmethod(values.numbers)
 
     def texts(self, texts: Iterable[str], /) -> Any:
         return values.texts(list(texts))

@@ -33,13 +33,13 @@ def translated(query: str) -> bytes:
 
 @lru_cache(128)
 def for_many(query: str) -> tuple[bytes, list[int]]:
-    """A statement that does for arrays what `query` does for a row, and the columns it takes."""
+    """Turn a query for one row into one for arrays, and list the columns that it takes."""
     single = _translate(query)
     used = sorted(set(map(int, re.findall(r"\$(\d+)", single))))
     arrays = ", ".join(f"${number}" for number in range(1, len(used) + 1))
     source = f"unnest({arrays}) many({', '.join(f'p{number}' for number in used)})"
     sql = re.sub(r"\$(\d+)", r"p\1", single)
-    cut = _find(sql, "VALUES|WHERE|SELECT|USING" + "|FROM" * sql.startswith("UPDATE"))
+    cut = _find(sql, "VALUES|WHERE|SELECT|USING" + ("|FROM" if sql.startswith("UPDATE") else ""))
     head, rest = sql[:cut], sql[cut:].lstrip()
     if sql.startswith("INSERT") and rest.startswith("VALUES ("):
         end = _find(rest, "(?!)", start=len("VALUES ("))
@@ -53,7 +53,7 @@ def for_many(query: str) -> tuple[bytes, list[int]]:
 
 
 def _translate(query: str) -> str:
-    """Each literal is left as `'n'`, so that no rule can reach into it."""
+    """Translate a query, with `'n'` in place of the nth literal so that no rule can alter one."""
     literals, numbers = count(), count(1)
     sql = re.sub(_LITERAL, lambda _: f"'{next(literals)}'", query)
     _refuse_if(re.search(_UNKNOWN_SYNTAX, sql), "this syntax", query)
@@ -75,9 +75,9 @@ def _translate(query: str) -> str:
 
 
 def _find(sql: str, words: str, start: int = 0, *, or_comma: bool = False) -> int:
-    """Where one of the words follows outside parentheses, or else where the enclosing ones end."""
-    depth = 0
-    for token in re.compile(rf"\s*[()]|\s+(?:{words})\b{'|,' * or_comma}").finditer(sql, start):
+    """The offset of the next of the words outside parentheses, or of the enclosing `)`."""
+    depth, comma = 0, "|," if or_comma else ""
+    for token in re.compile(rf"\s*[()]|\s+(?:{words})\b{comma}").finditer(sql, start):
         depth += token[0].count("(")
         if not depth:
             return token.start()

@@ -1,7 +1,7 @@
 """Advisory locks. The server frees each with its transaction or connection, however that ends.
 
-A gateway's commit shares its store's write lock and claims the keys that it touches. Any other
-transaction has the write lock alone, and so finds the store as it would find a file of SQLite's.
+A gateway's commit takes the store's write lock in shared mode, and claims the keys that it touches.
+Any other transaction takes the write lock exclusively, and so is the only writer, as in SQLite.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,23 +20,26 @@ def number_of(*names: str) -> int:
 def held(
     db: PostgresDb, name: str, on_wait: Callable[[], None] = lambda: None, wait_ms: int = 0
 ) -> Iterator[None]:
-    """For a long job, whose next transaction fails if the lock has been lost. 0 waits for ever."""
+    """Hold a lock for a long job. If it is lost, the job's next transaction fails.
+
+    A `wait_ms` of 0 waits for ever.
+    """
     pool, number = db.pool, number_of(db.schema, name)
-    link = pool.connect()
-    with closing(link.connection):
+    pooled = pool.connect()
+    with closing(pooled.connection):
         with pool.explained():
-            if not link.command(f"SELECT pg_try_advisory_lock({number})")[0][0]:
+            if not pooled.command(f"SELECT pg_try_advisory_lock({number})")[0][0]:
                 on_wait()
-                link.command(f"SET lock_timeout = {wait_ms}; SELECT pg_advisory_lock({number})")
-        pool.guards[link] = db.schema
+                pooled.command(f"SET lock_timeout = {wait_ms}; SELECT pg_advisory_lock({number})")
+        pool.lock_holders[pooled] = db.schema
         try:
             yield
         finally:
-            del pool.guards[link]
+            del pool.lock_holders[pooled]
 
 
 def check_held(db: PostgresDb) -> None:
     with db.pool.explained():
-        for link, schema in db.pool.guards.copy().items():
+        for pooled, schema in db.pool.lock_holders.copy().items():
             if schema == db.schema:
-                link.command("SELECT")
+                pooled.command("SELECT")

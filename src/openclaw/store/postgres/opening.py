@@ -30,7 +30,7 @@ def count_gateways(location: Location) -> int:
 
 @contextmanager
 def open_store(location: Location) -> Iterator[PostgresStore]:
-    """It is made if need be."""
+    """Open the store, creating or migrating it if necessary."""
     db = _db(location)
     if (location.url, location.agent_id) not in _up_to_date:
         schema.migrate(db, location.agent_id)

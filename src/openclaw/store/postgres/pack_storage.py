@@ -60,12 +60,12 @@ class PostgresPackStorage:
         with tempfile.TemporaryDirectory(prefix="openclaw-pack-") as folder:
             yield f"{folder}/{name}"
             with open_file(f"{folder}/{name}") as file:
-                self._take_in(name, file)
+                self._upload(name, file)
 
-    def _take_in(self, name: str, file: PackBytes) -> None:
-        """On a connection of its own and under no lock, so that no gateway waits for it."""
+    def _upload(self, name: str, file: PackBytes) -> None:
+        """Use a separate connection and take no lock, so that no gateway waits for the upload."""
         db = PostgresDb(self._db.pool, self._db.schema)
-        with db.inside("BEGIN"):
+        with db.transaction("BEGIN"):
             for number, offset in enumerate(range(0, file.size, _PART_BYTES)):
                 part = name, number, file.read(offset, _PART_BYTES)
                 db.execute("INSERT INTO pack_parts VALUES (?, ?, ?)", part)
@@ -77,4 +77,4 @@ class PostgresPackStorage:
         self._db.execute("DELETE FROM pack_parts WHERE name = ?", (name,))
 
     def remove_unfinished(self) -> None:
-        """A pack is taken in by one transaction."""
+        """A pack is uploaded in one transaction, so none is ever unfinished."""

@@ -19,7 +19,7 @@ from openclaw.store.postgres.watchdog import Watchdog
 
 _IDLE_MAX = 16
 _RETRY_SECONDS = 0.3
-# Either end gives up on a silent other after about ten seconds. A URL may say otherwise.
+# Client and server each drop a silent peer after about ten seconds. A URL may override these.
 _DEFAULTS = {
     "application_name": "openclaw",
     "connect_timeout": 3,
@@ -28,12 +28,12 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
-# A role's own timeouts would end a long job, or take its lock.
+# Timeouts set on the role are turned off, since they would end a long job or release its lock.
 TIMEOUTS = """SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2;
     SET tcp_keepalives_count = 3; SET tcp_user_timeout = 10000;
     SELECT set_config(name, '0', false) FROM pg_settings
     WHERE name IN ('statement_timeout', 'idle_session_timeout', 'transaction_timeout')"""
-# The queries are written for their indexes, and statistics lag behind a store that grows.
+# Force index plans: the queries are written for them, and statistics lag behind a growing store.
 _SETTINGS = f"""{TIMEOUTS}; SET default_transaction_isolation = 'read committed';
     SET lock_timeout = {limits.BUSY_WAIT_MS_MAX};
     SET plan_cache_mode = force_generic_plan; SET jit = off;
@@ -46,7 +46,7 @@ _ADAPTERS = values.adapters()
 
 
 class PooledConnection:
-    """A connection, and the schema that it looks in."""
+    """A connection, with the schema that its `search_path` is set to."""
 
     def __init__(self, connection: psycopg.Connection[Any], watchdog: Watchdog) -> None:
         self.connection, self.schema, self._calls = connection, "", watchdog.calls
@@ -54,7 +54,7 @@ class PooledConnection:
         self._cursors: dict[bytes, psycopg.RawCursor[Any]] = {}
 
     def run(self, query: bytes, arguments: Any = ()) -> list[Any]:
-        # A cursor keeps the plumbing of its last query.
+        # Each query has its own cursor, because a cursor caches the adapters of its last query.
         cursor = self._cursors.get(query)
         if cursor is None:
             cursor = self._cursors[query] = psycopg.RawCursor(self.connection)
@@ -65,7 +65,7 @@ class PooledConnection:
         return self._rows(cursor, query, arguments, prepare=False, binary=True)
 
     def command(self, script: str) -> list[Any]:
-        """Several statements at once. Gives the rows of the last."""
+        """Run one or more statements, and return the rows of the last."""
         return self._rows(self.connection.cursor(), script.encode(), None, prepare=False)
 
     def _rows(
@@ -85,25 +85,23 @@ class PooledConnection:
 
 
 class ConnectionPool:
-    """psycopg_pool would have an event loop wait for a server that is down.
+    """During an outage, a request fails at once while a thread tries to reconnect.
 
-    Here a request fails at once while a thread finds out when it is back.
+    psycopg_pool would instead make the event loop wait for a server that is down.
     """
 
     def __init__(self, url: str) -> None:
         self.shown = without_secrets(url)
         try:
             self.options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:  # its message may quote the password
+        except psycopg.Error:  # Its message is not shown, because it may quote the password.
             raise ConfigError(
                 f"the URL of {self.shown} is not valid: check its parameters, and percent-encode "
                 "the password"
             ) from None
         self.options |= {"autocommit": True, "client_encoding": "UTF8"}
         self.writers: set[object] = set()  # the stores that are in a commit
-        self.guards: dict[
-            PooledConnection, str
-        ] = {}  # each holds a lock for a long job on that schema
+        self.lock_holders: dict[PooledConnection, str] = {}  # the schema of each long job's lock
         self._idle: list[PooledConnection] = []
         self._outage: str | None = None
         self._watchdog = Watchdog(
@@ -123,39 +121,40 @@ class ConnectionPool:
         self.close_idle()
         if self._outage is None:
             self._outage = str(self.explain(error))
-            threading.Thread(target=self._await_return, daemon=True).start()
+            threading.Thread(target=self._reconnect, daemon=True).start()
 
     def _connect(self) -> PooledConnection:
-        link = PooledConnection(psycopg.connect(context=_ADAPTERS, **self.options), self._watchdog)
-        link.connection.prepared_max = 256
-        ((link.pid,),) = link.command(_SETTINGS)
-        return link
+        connection = psycopg.connect(context=_ADAPTERS, **self.options)
+        connection.prepared_max = 256
+        pooled = PooledConnection(connection, self._watchdog)
+        ((pooled.pid,),) = pooled.command(_SETTINGS)
+        return pooled
 
-    def _await_return(self) -> None:
+    def _reconnect(self) -> None:
         while self._outage:
             time.sleep(_RETRY_SECONDS)
             with suppress(psycopg.Error):
                 self._idle.append(self._connect())
                 self._outage = None
 
-    def take(self) -> PooledConnection:
+    def acquire(self) -> PooledConnection:
         while True:
             try:
-                link = self._idle.pop()
+                pooled = self._idle.pop()
             except IndexError:
                 return self.connect()
-            if _is_open(link):
-                return link
-            link.connection.close()
+            if _is_open(pooled):
+                return pooled
+            pooled.connection.close()
 
-    def give_back(self, link: PooledConnection) -> None:
-        status = link.connection.pgconn.transaction_status
+    def release(self, pooled: PooledConnection) -> None:
+        status = pooled.connection.pgconn.transaction_status
         if status == psycopg.pq.TransactionStatus.IDLE and len(self._idle) < _IDLE_MAX:
-            self._idle.append(link)
+            self._idle.append(pooled)
             return
-        if link.connection.broken:
-            self.close_idle()  # each might take seconds to find out the same
-        link.connection.close()
+        if pooled.connection.broken:
+            self.close_idle()  # Each idle one could take seconds to prove broken too.
+        pooled.connection.close()
 
     def close_idle(self) -> None:
         with suppress(IndexError):
@@ -174,18 +173,18 @@ class ConnectionPool:
             return SlowError()
         if isinstance(error, errors.LockNotAvailable):
             return StoreError(f"{self.shown} is locked by another program; try again later")
-        # Not its detail, which may quote a row.
+        # Leave out the error's detail, which may quote a row.
         cause = error.diag.message_primary or str(error).partition("\n")[0]
         if isinstance(error, psycopg.OperationalError):
             return StoreError(f"the database {self.shown} is not available ({cause}): try again")
         return StoreError(f"{self.shown}: {cause}")
 
 
-def _is_open(link: PooledConnection) -> bool:
-    """A server that has shut down has said so, and then closed the socket."""
+def _is_open(pooled: PooledConnection) -> bool:
+    """Read twice: a server that has shut down first sends a notice, and then closes the socket."""
     try:
-        link.connection.pgconn.consume_input()
-        link.connection.pgconn.consume_input()
+        pooled.connection.pgconn.consume_input()
+        pooled.connection.pgconn.consume_input()
     except psycopg.Error:
         return False
     return True

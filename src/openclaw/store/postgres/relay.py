@@ -1,4 +1,4 @@
-"""How gateways know of each other: a lock each that says it lives, and LISTEN/NOTIFY."""
+"""Each gateway holds a lock to show that it is alive, and messages others by LISTEN/NOTIFY."""
 
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator
@@ -12,10 +12,10 @@ from openclaw.store.postgres import locks
 from openclaw.store.postgres.db import PostgresDb
 from openclaw.store.postgres.pool import TIMEOUTS, pool_for
 
-_PIECE_CHARS = 7900  # a payload has under 8,000 bytes
+_PIECE_CHARS = 7900  # A NOTIFY payload must be under 8,000 bytes.
 _GATEWAYS = locks.number_of("gateways") >> 32
 _LEADER = locks.number_of("leader")
-# Also a gateway that hangs with its connection open loses its locks.
+# The idle timeout makes a gateway that hangs lose its locks, even if its connection stays open.
 _SETTINGS = f"{TIMEOUTS}; SET synchronous_commit = off; SET idle_session_timeout = 15000"
 _ALIVE = f"""SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
     AND classid = {_GATEWAYS} AND granted
@@ -24,14 +24,14 @@ Connection = psycopg.AsyncConnection[Any]
 
 
 class Relay:
-    """It lasts as long as its connections do."""
+    """One gateway's channel to the others. It is unusable once either connection is lost."""
 
     def __init__(self, gateway_id: int, sender: Connection, listener: Connection) -> None:
         self._gateway_id, self._sender, self._listener = gateway_id, sender, listener
         self._is_leader = False
 
     async def live_gateways(self) -> tuple[set[int], bool]:
-        """The gateways that live, and whether this one leads them."""
+        """The ids of the live gateways, and whether this one is their leader."""
         alive = await (await self._sender.execute(_ALIVE.encode())).fetchall()
         if not self._is_leader:
             trying = await self._sender.execute("SELECT pg_try_advisory_lock(%s)", (_LEADER,))
@@ -39,7 +39,10 @@ class Relay:
         return {gateway_id for (gateway_id,) in alive}, self._is_leader
 
     async def send(self, message: bytes) -> None:
-        """The pieces of a transaction arrive together, in order. Equal ones would be merged."""
+        """Send pieces in one transaction, so that they arrive together and in order.
+
+        Each is numbered, because PostgreSQL would merge equal payloads.
+        """
         text = b64encode(message).decode()
         starts = range(0, len(text), _PIECE_CHARS)
         pieces = [
@@ -52,7 +55,7 @@ class Relay:
         )
 
     async def received(self) -> AsyncIterator[bytes]:
-        """What other gateways say."""
+        """The messages of the other gateways."""
         pieces: list[str] = []
         async for notice in self._listener.notifies():
             gateway_id, left, piece = notice.payload.split(" ")
@@ -65,7 +68,7 @@ class Relay:
 
 @asynccontextmanager
 async def joined(location: Location, gateway_id: int) -> AsyncIterator[Relay]:
-    """Raises StoreError, from inside the block too, when the connection is lost."""
+    """Join the other gateways. A lost connection raises StoreError, also inside the block."""
     pool = pool_for(location.url)
     with pool.explained():
         async with (
@@ -73,9 +76,9 @@ async def joined(location: Location, gateway_id: int) -> AsyncIterator[Relay]:
             await psycopg.AsyncConnection.connect(**pool.options) as listener,
         ):
             await listener.execute(f"{TIMEOUTS}; LISTEN openclaw".encode())
-            # Shared, since the server may not have noticed yet that an earlier connection is dead.
-            living = f"SELECT pg_advisory_lock_shared({_GATEWAYS}, {gateway_id})"
-            await sender.execute(f"{_SETTINGS}; {living}".encode())
+            # The lock is shared, because a dead earlier connection may still hold it.
+            lock_alive = f"SELECT pg_advisory_lock_shared({_GATEWAYS}, {gateway_id})"
+            await sender.execute(f"{_SETTINGS}; {lock_alive}".encode())
             yield Relay(gateway_id, sender, listener)
 
 

@@ -1,6 +1,6 @@
 """The tables of one agent's schema, and the steps from each released version to the next.
 
-They are SQLite's, which `sqlite/schema.py` explains, but for what lets gateways write side by side.
+`sqlite/schema.py` explains the tables. They differ here only to let gateways write concurrently.
 """
 
 from _fastcore import flags
@@ -239,7 +239,7 @@ def name_for(agent_id: str) -> str:
 
 
 def version(db: PostgresDb) -> int:
-    """0 where there is no store."""
+    """The format version, or 0 if there is no store."""
     exists = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'about'"
     if not db.execute(exists, (db.schema,)):
         return 0
@@ -255,7 +255,9 @@ def version(db: PostgresDb) -> int:
 def migrate(db: PostgresDb, agent_id: str) -> None:
     if version(db) == len(MIGRATIONS):
         return
-    with db.inside(f"BEGIN; SELECT pg_advisory_xact_lock({locks.number_of(db.schema, 'write')})"):
+    with db.transaction(
+        f"BEGIN; SELECT pg_advisory_xact_lock({locks.number_of(db.schema, 'write')})"
+    ):
         # Read again under the lock: another process may have just done this.
         if not (found := version(db)):
             _create(db, agent_id)
@@ -267,7 +269,7 @@ def migrate(db: PostgresDb, agent_id: str) -> None:
 def _create(db: PostgresDb, agent_id: str) -> None:
     if db.execute("SELECT current_setting('server_encoding')").get != "UTF8":
         raise StoreError(f"{db.pool.shown} must be made with ENCODING 'UTF8'")
-    # An operator may have made it, for a role that cannot.
+    # An operator may have created the schema already, for a role that is not allowed to.
     if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (db.schema,)):
         db.command(f'CREATE SCHEMA "{db.schema}"')
     db.command(f'CREATE TABLE "{db.schema}".about (version bigint NOT NULL, agent text NOT NULL)')
@@ -275,7 +277,7 @@ def _create(db: PostgresDb, agent_id: str) -> None:
 
 
 def agents(db: PostgresDb) -> list[str]:
-    """Those that have a store in the database."""
+    """The ids of the agents that have a store in the database."""
     query = """SELECT schemaname::text FROM pg_tables WHERE tablename = 'about'
         AND schemaname ~ ? AND has_schema_privilege(schemaname, 'USAGE') ORDER BY 1"""
     names = [name for (name,) in db.execute(query, (f"^{_PREFIX}[a-z0-9_-]+$",))]

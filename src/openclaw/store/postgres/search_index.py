@@ -1,7 +1,7 @@
 """The search index as a GIN index of each message's words, ranked by FTS5's formula."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import starmap
 from math import log
@@ -15,7 +15,7 @@ from openclaw.store.types import Match, SearchTerms
 _WORDS = "string_to_array(btrim(words), ' ')"
 _HAS_PHRASE = f"{_WORDS} @> string_to_array(btrim(value), ' ') AND strpos(words, value) > 0"
 _RARITY_MIN = 1e-6
-# With k1 = 1.2 and b = 0.75. Spaces are doubled, so that two occurrences do not share one.
+# BM25 with k1 = 1.2 and b = 0.75. Spaces are doubled, so adjacent occurrences do not share one.
 _RANKED = f"""SELECT w.id >> 32, w.id & {LOW}, score
     FROM search_words w CROSS JOIN search_messages m ON m.id = w.id CROSS JOIN
     LATERAL (SELECT count(*) AS found, sum(weight * 2.2 * times / (times + 0.3 + 0.9 * length / ?3))
@@ -32,25 +32,17 @@ class PostgresSearchIndex(SqlSearchIndex):
     _db: PostgresDb
     has_own_transactions = True
 
-    def __init__(
-        self, db: PostgresDb, transaction: Callable[[], AbstractContextManager[None]]
-    ) -> None:
-        super().__init__(db)
-        self._transaction, self._lock = transaction, locks.number_of(db.schema, "index")
-
-    def _writing(self) -> AbstractContextManager[None]:
-        return self._transaction()
-
     def lock(self) -> AbstractContextManager[None]:
         return locks.held(self._db, "index")
 
     @contextmanager
     def try_lock(self) -> Iterator[bool]:
         owner = PostgresDb(self._db.pool, self._db.schema)
-        ((is_ours,),) = owner.begin(f"BEGIN; SELECT pg_try_advisory_xact_lock({self._lock})")
+        lock = locks.number_of(owner.schema, "index")
+        ((is_ours,),) = owner.begin(f"BEGIN; SELECT pg_try_advisory_xact_lock({lock})")
         try:
             if not is_ours:
-                time.sleep(_SMALL_STEP_SECONDS)  # the other's may be all that was wanted
+                time.sleep(_SMALL_STEP_SECONDS)  # The other indexer's step may do all that is due.
             yield is_ours
         finally:
             owner.end()
@@ -70,26 +62,25 @@ class PostgresSearchIndex(SqlSearchIndex):
         self._db.execute(query, (messages, words))
 
     def merge(self, pages: int) -> bool:
-        return False  # GIN sees to that itself
+        return False  # A GIN index maintains itself.
 
     def shrink(self) -> None:
-        """Other gateways may be searching it."""
+        """The index is never emptied, because other gateways may be searching it."""
 
     def size_bytes(self) -> int:
-        return 0  # `used_bytes` leaves it out
+        return 0  # `used_bytes` does not count the index.
 
     def ranked(self, terms: SearchTerms, refs: Sequence[int] | None) -> Generator[Match]:
         db, phrases = self._db, [phrase.decode() for phrase in terms.phrases]
-        db.command("SET LOCAL enable_bitmapscan = on")  # the only scan that GIN has
+        db.command("SET LOCAL enable_bitmapscan = on")  # GIN supports only bitmap scans.
         messages, words = db.execute("SELECT messages, words FROM search_totals").get
         having = db.execute(
             f"SELECT (SELECT count(*) FROM search_words WHERE {_HAS_PHRASE}) FROM json_each(?)",
             (db.texts(phrases),),
         )
         rarities = (max(log((messages - n + 0.5) / (n + 0.5)), _RARITY_MIN) for (n,) in having)
-        query = _RANKED.format(
-            "&&" if terms.is_any_enough else "@>", "AND w.id >> 32 IN carray(?10)" * bool(refs)
-        )
+        among_refs = "AND w.id >> 32 IN carray(?10)" if refs else ""
+        query = _RANKED.format("&&" if terms.is_any_enough else "@>", among_refs)
         arguments = (
             db.texts(f" {'  '.join(phrase.split())} " for phrase in phrases),
             " ".join(map(repr, rarities)),
@@ -100,10 +91,10 @@ class PostgresSearchIndex(SqlSearchIndex):
             terms.until,
         )
         among = [db.numbers(refs)] if refs else []
-        given, limit = 0, _FIRST_MATCHES
+        offset, limit = 0, _FIRST_MATCHES
         while True:
-            rows = db.execute(query, (*arguments, limit, given, *among))
+            rows = db.execute(query, (*arguments, limit, offset, *among))
             yield from starmap(Match, rows)
             if len(rows) < limit:
                 return
-            given, limit = given + limit, 16 * limit
+            offset, limit = offset + limit, 16 * limit

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from time import monotonic, sleep
 from typing import ClassVar
 
@@ -17,7 +18,7 @@ from openclaw.store.postgres.pack_storage import PostgresPackStorage
 from openclaw.store.postgres.search_index import PostgresSearchIndex
 from openclaw.store.sql.reading import HEAD
 from openclaw.store.sql.store import SqlStore
-from openclaw.store.types import Head, Pace, Session, Space, Update, WriteLease
+from openclaw.store.types import Head, KeyBatch, Pace, Session, Space, Update, WriteLease
 
 _WRITERS_MAX = 8  # connections that one process has in commits
 # A process that hangs must not keep its locks.
@@ -43,13 +44,13 @@ class PostgresStore(SqlStore):
         super().__init__(db, location.shown)
         self.location = location
         self._own_gateways: list[int] = []
-        # Gateways are always to be reckoned with.
+        # A gateway may be writing at any time, so long jobs always work in short steps.
         self.pace = Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, nullcontext)
         self._write_lock = locks.number_of(db.schema, "write")
-        self.search = PostgresSearchIndex(db, self._shared_transaction)
+        self.search = PostgresSearchIndex(db, partial(self._locked, "pg_advisory_xact_lock_shared"))
         self._stamp = self._commits = 0
         self._writer = secrets.randbits(62)
-        self._heads: dict[str, Head | None] = {}  # of claimed keys, until the first write
+        self._heads: dict[str, Head | None] = {}  # cached for claimed keys, until the first write
 
     def _pack_storage(self) -> PackStorage:
         return PostgresPackStorage(self._db, self.path)
@@ -62,12 +63,12 @@ class PostgresStore(SqlStore):
         if self._db.deadline:
             left_ms = max(1, round(1000 * (self._db.deadline - monotonic())))
             script += f"; SET LOCAL statement_timeout = {left_ms}"
-        with nullcontext() if self._db.link else self._db.inside(script):
+        with nullcontext() if self._db.current else self._db.transaction(script):
             yield
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        if seconds < limits.SHORT_DEADLINE_SECONDS:  # any trip to the server may be long
+        if seconds < limits.SHORT_DEADLINE_SECONDS:  # Any round trip could take longer than that.
             raise SlowError
         self._db.deadline = monotonic() + seconds
         try:
@@ -75,21 +76,14 @@ class PostgresStore(SqlStore):
         finally:
             self._db.deadline = None
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        if self._db.link:
-            with self._savepoint():
-                yield
-            return
-        locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock({self._write_lock})"
-        with self._db.inside(locking):
-            locks.check_held(self._db)
-            yield
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._savepoint() if self._db.current else self._locked("pg_advisory_xact_lock")
 
     @contextmanager
-    def _shared_transaction(self) -> Iterator[None]:
-        locking = f"{_BEGIN}; SELECT pg_advisory_xact_lock_shared({self._write_lock})"
-        with nullcontext() if self._db.link else self._db.inside(locking):
+    def _locked(self, lock_function: str) -> Iterator[None]:
+        """Join the open transaction, or start one that takes the write lock with this function."""
+        locking = f"{_BEGIN}; SELECT {lock_function}({self._write_lock})"
+        with nullcontext() if self._db.current else self._db.transaction(locking):
             locks.check_held(self._db)
             yield
 
@@ -115,7 +109,7 @@ class PostgresStore(SqlStore):
         """The server makes writers take turns, and `pace` is always set."""
 
     def register_gateway(self, gateway_id: int) -> None:
-        # Other processes see the lock that its relay holds.
+        # Other processes learn of this gateway from the lock that its `Relay` holds.
         self._own_gateways = [gateway_id]
 
     def live_gateways(self) -> Collection[int]:
@@ -145,14 +139,14 @@ class PostgresStore(SqlStore):
         return True
 
     def claim(self, names: Sequence[str]) -> Collection[str]:
-        if not self._is_grouped:  # Any other transaction has the whole store.
+        if not self._is_grouped:  # A transaction that `begin` did not start locks the whole store.
             return ()
         listed = self._db.texts(names)
-        taken = {name for (name,) in self._db.execute(_CLAIM, (listed, self._write_lock))}
+        contended = {name for (name,) in self._db.execute(_CLAIM, (listed, self._write_lock))}
         self._heads |= dict.fromkeys(names)
         for key, *row in self._db.execute(_HEADS, (listed,)):
             self._heads[key] = self._head_of(key, row)
-        return taken
+        return contended
 
     def commit(self) -> None:
         try:
@@ -164,12 +158,12 @@ class PostgresStore(SqlStore):
             self._leave_group()
 
     def _has_committed(self) -> bool:
-        """The row is locked until the transaction in doubt has ended, one way or the other."""
-        asking = _NUMBER.format(self._writer, 0, "commits.number")
+        """Whether a commit that got no reply took effect. Its row lock makes this wait for it."""
+        query = _NUMBER.format(self._writer, 0, "commits.number")
         deadline = monotonic() + _DOUBT_SECONDS_MAX
         while monotonic() < deadline:
             with suppress(OpenClawError):
-                ((number,),) = self._db.command(f"SET LOCAL lock_timeout = 1000; {asking}")
+                ((number,),) = self._db.command(f"SET LOCAL lock_timeout = 1000; {query}")
                 return bool(number == self._commits)
             sleep(0.1)
         return False
@@ -183,7 +177,7 @@ class PostgresStore(SqlStore):
         self._db.pool.writers.discard(self)
 
     def is_writing(self) -> bool:
-        return self._db.is_sound
+        return self._db.in_transaction
 
     # Queries
 
@@ -194,27 +188,23 @@ class PostgresStore(SqlStore):
         self._heads = {}
         super().update(updates)
 
-    def start_generation(
-        self, head: Head, session_id: str, now: int, dropped: Iterable[str]
-    ) -> None:
+    def start_generation(self, head: Head, session_id: str, now: int, drop: Iterable[str]) -> None:
         self._heads = {}
-        super().start_generation(head, session_id, now, dropped)
+        super().start_generation(head, session_id, now, drop)
 
     def put_sessions(self, sessions: Sequence[Session]) -> list[int]:
         self._heads = {}
         return super().put_sessions(sessions)
 
     def _next_revision(self) -> int:
-        """Gateways leave the counter alone, and stamp their rows with its next value."""
+        """A gateway stamps rows with the counter's next value, and does not update the counter."""
         return self._stamp if self._is_grouped else super()._next_revision()
 
     def _new_refs(self, count: int) -> Iterable[int]:
         query = "SELECT nextval('transcript_ids') FROM generate_series(1, ?)"
         return [ref for (ref,) in self._db.execute(query, (count,))] if count else ()
 
-    def key_batches(
-        self, prefix: str = "", with_flags: int = 0
-    ) -> Iterator[tuple[list[int], list[str]]]:
+    def key_batches(self, prefix: str = "", with_flags: int = 0) -> Iterator[KeyBatch]:
         if prefix:
             query = """SELECT s.id, key FROM keys k CROSS JOIN sessions s ON s.id = k.id
                 WHERE s.flags & ?1 = ?1 AND key ^@ ?2 ORDER BY key"""
@@ -235,7 +225,7 @@ class PostgresStore(SqlStore):
         return Space(self._one(query, self._db.schema), 0, 0)
 
     def used_bytes(self) -> int:
-        """Of the data: the files of a table keep their size, for the rows to come."""
+        """Count the data and not the files, since a table's files do not shrink on deletion."""
         query = "SELECT sum(sealed_bytes + tail_bytes + trajectory_bytes) FROM transcripts"
         return self._one(query) or 0
 
@@ -243,7 +233,7 @@ class PostgresStore(SqlStore):
         """The server has its own cache."""
 
     def release_space(self, *, only_if_much: bool = False) -> None:
-        """Autovacuum does that. What is left is to tidy up after past connections."""
+        """Autovacuum frees the pages. This only clears the rows left by past connections."""
         if not only_if_much:
             with self.transaction():
                 self._db.command(
@@ -255,7 +245,7 @@ class PostgresStore(SqlStore):
                 )
 
     def compact(self) -> list[str]:
-        """Not VACUUM FULL, which would stop every gateway for as long as it takes."""
+        """This avoids VACUUM FULL, which would block every gateway while it runs."""
         with self.search.lock():
             while self.search.drop_stale(limits.SCAN_ROWS_MAX):
                 pass
@@ -267,7 +257,7 @@ class PostgresStore(SqlStore):
         self._db.command(f"VACUUM (ANALYZE) {', '.join(name for (name,) in names)}")
 
     def check(self) -> str:
-        """The server's files are for pg_amcheck. This is whether our tables agree."""
+        """Check that our tables agree with each other. pg_amcheck checks the server's files."""
         with self.snapshot():
             lacking = self._one(
                 """SELECT count(*) FROM sessions s WHERE NOT (

@@ -13,7 +13,7 @@ from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
 
 def _escaped(text: str) -> bytes:
-    """`text` cannot hold NUL. This keeps the order of texts."""
+    """Escape NUL, which PostgreSQL's `text` cannot hold, in a way that keeps the sort order."""
     return text.encode().replace(b"\1", b"\1\2").replace(b"\0", b"\1\1")
 
 
@@ -22,7 +22,7 @@ def unescaped(data: Buffer) -> str:
     return re.sub("\1(.)", lambda found: chr(ord(found[1]) - 1), text) if "\1" in text else text
 
 
-# Arrays come ready in the binary format: psycopg's own would cost more than the queries.
+# Arrays are encoded here, because psycopg's encoding would cost more than the queries.
 class Numbers(bytes):
     pass
 
@@ -59,7 +59,7 @@ def texts(values: Sequence[str | None]) -> Texts:
 
 
 def column(values: Sequence[Any]) -> bytes:
-    """Only texts may be absent."""
+    """Encode a column of values as an array. Only a column of texts may contain None."""
     if isinstance(values[0], int):
         return numbers(values)
     if isinstance(values[0], bytes):

@@ -1,6 +1,6 @@
 """Ends calls that a server will never answer.
 
-TCP notices nothing while a proxy, or the kernel of a server that hangs, goes on acknowledging.
+TCP keepalives do not help while a proxy, or the kernel of a hung server, still acknowledges them.
 """
 
 import os
@@ -15,7 +15,7 @@ import psycopg
 
 _OVERDUE_SECONDS = 3
 Connection = psycopg.Connection[Any]
-Call = tuple[float, int]  # when it began, and the server's process, which a pooler would misreport
+Call = tuple[float, int]  # the start time, and the backend's pid (a pooler misreports libpq's)
 
 
 class Watchdog:
@@ -30,18 +30,18 @@ class Watchdog:
             long_ago = time.monotonic() - _OVERDUE_SECONDS
             if overdue := {c: call for c, call in self.calls.copy().items() if call[0] < long_ago}:
                 with suppress(psycopg.Error, OSError):
-                    self._end_unless_at_work(overdue)
+                    self._end_unless_active(overdue)
 
-    def _end_unless_at_work(self, overdue: dict[Connection, Call]) -> None:
+    def _end_unless_active(self, overdue: dict[Connection, Call]) -> None:
         query = """SELECT pid FROM pg_stat_activity WHERE state IN ('active', 'disabled')
             OR state IS NULL OR state_change > now() - interval '2 s'"""
         try:
             with psycopg.connect(**self._options) as probe:
-                at_work = {pid for (pid,) in probe.execute(query)}
+                active = {pid for (pid,) in probe.execute(query)}
         except psycopg.errors.ConnectionTimeout:
             self._on_silence()
-            at_work, overdue = set(), self.calls.copy()
+            active, overdue = set(), self.calls.copy()
         for connection, call in overdue.items():
-            if self.calls.get(connection) == call and call[1] not in at_work:
+            if self.calls.get(connection) == call and call[1] not in active:
                 with socket.socket(fileno=os.dup(connection.fileno())) as same:
                     same.shutdown(socket.SHUT_RDWR)

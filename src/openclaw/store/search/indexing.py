@@ -1,4 +1,4 @@
-"""Brings the search index up to the transcripts, in steps of bounded size."""
+"""Brings the search index up to date with the transcripts, in steps of bounded size."""
 
 from collections.abc import Callable
 
@@ -15,25 +15,25 @@ from openclaw.store.types import Indexed, Unindexed
 
 
 class StepLimits(Struct, frozen=True):
-    """How much one transaction takes on."""
+    """The most work that one transaction does."""
 
-    bytes: int  # of events
-    messages: int  # taken out of the index
-    pages: int  # merged
-    is_bounded: bool = False  # it leaves alone what cannot be done in parts
+    bytes: int  # bytes of events read
+    messages: int  # stale messages removed
+    pages: int  # index pages merged
+    is_bounded: bool = False  # If true, the step skips work that cannot be split into small parts.
 
 
 _OFFLINE = StepLimits(16 * limits.MIB, 50_000, 4096)
 _BESIDE_A_GATEWAY = StepLimits(192 * limits.KIB, 512, 32)
 _ON_THE_LOOP = StepLimits(64 * limits.KIB, 128, 8, is_bounded=True)
-_WALKED_EVENTS_MAX = 500  # by a bounded effort
+_WALKED_EVENTS_MAX = 500  # A bounded step looks for abandoned branches only up to this length.
 
 
 def catch_up(store: Store, advance: Callable[[int], None] = lambda _: None) -> None:
-    """`advance` hears how many more transcripts are done."""
+    """Index all that is due. After each step, `advance` gets the number of finished transcripts."""
     step = _BESIDE_A_GATEWAY if store.pace else _OFFLINE
     with store.search.lock():
-        # A busy gateway always has more: what it adds from now on is its own to index.
+        # A busy gateway never stops adding work, so index only as much as is due at the start.
         left = store.search.count_due()
         while left > 0 and store.search.is_behind():
             done = _step(store, step)
@@ -43,7 +43,7 @@ def catch_up(store: Store, advance: Callable[[int], None] = lambda _: None) -> N
 
 
 def small_step(store: Store) -> None:
-    """What an event loop can spare the time for."""
+    """Index as much as an event loop can spare the time for."""
     with store.search.try_lock() as is_ours:
         if is_ours:
             _step(store, _ON_THE_LOOP)
@@ -64,7 +64,7 @@ def _merge(store: Store, step: StepLimits) -> None:
 
 
 def _step(store: Store, step: StepLimits) -> int:
-    """Gives the number of transcripts that it has finished."""
+    """Index one batch, and return the number of transcripts that it finished."""
     batch, room = [], step.bytes
     with store.snapshot():
         for due in store.search.due():
@@ -88,11 +88,11 @@ def _read(due: Unindexed, room: int, step: StepLimits) -> tuple[Indexed, int]:
         if event.type in TREE_TYPES or event.type == "leaf" or event.is_message:
             is_branched = is_branched or _branches(event, leaf)
             leaf = event.id
-            if (speech := message_text(event)) and (words := words_of(speech.text)):
-                messages.append((position, speech.at, words))
+            if (message := message_text(event)) and (words := words_of(message.text)):
+                messages.append((position, message.at, words))
         position += 1
     else:
-        if position != count:  # or it would be due for ever
+        if position != count:  # Without an error, the transcript would stay due for ever.
             raise CorruptStoreError(
                 "a transcript lacks some of its events: run `openclaw doctor --session-sqlite "
                 "recover`"
@@ -110,7 +110,10 @@ def _branches(event: Event, leaf: str | None) -> bool:
 
 
 def _abandoned(events: Stream) -> list[int]:
-    """What is before the conversation's root is its history, unless a `leaf` has undone it."""
+    """The positions of the events that are not on the active path.
+
+    Events before the path's root are history, unless a `leaf` with a null target discarded them.
+    """
     last = events.count() - 1
     abandoned: list[int] = []
     newer = -1

@@ -1,6 +1,6 @@
-"""One search of one store, whoever asks for it."""
+"""Searches one store, for the CLI, the gateway and the library alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 
 from msgspec import Struct
@@ -30,68 +30,61 @@ class Hit(Struct, rename="camel"):
 
 class SearchResults(Struct, omit_defaults=True):
     results: list[Hit]
-    truncated: bool = False  # there are more
-    indexing: bool = False  # some text is not searched yet
+    truncated: bool = False  # There are more hits than the limit.
+    indexing: bool = False  # Some text is not indexed yet, and so was not searched.
 
 
 class SearchRequest(Struct, frozen=True):
     terms: SearchTerms
     limit: int
-    admits: Callable[[Row], bool]  # asked before the limit applies
-    keys: Sequence[str] | None = None  # if it is known that no others are admitted
+    admits: Callable[[Row], bool]  # a filter on sessions, applied before the limit
+    keys: Sequence[str] | None = None  # the only keys that `admits` can accept, if known
     snippet_chars: int = limits.SNIPPET_CHARS_MAX
     clean: Callable[[str], str] = str  # applied to a message before a snippet is cut from it
 
 
-def search(store: Store, asked: SearchRequest) -> SearchResults:
+def search(store: Store, request: SearchRequest) -> SearchResults:
     with store.snapshot():
         found = SearchResults([], indexing=store.search.is_behind())
-        refs = None if asked.keys is None else store.search.transcripts_of(asked.keys)
-        if asked.terms.phrases and refs != []:
-            _collect(store, asked, refs, found)
+        refs = None if request.keys is None else store.search.transcripts_of(request.keys)
+        if request.terms.phrases and refs != []:
+            with closing(store.search.ranked(request.terms, refs)) as matches:
+                found.results, found.truncated = _hits(store, request, matches)
     return found
 
 
-def _collect(
-    store: Store, asked: SearchRequest, refs: list[int] | None, found: SearchResults
-) -> None:
+def _hits(store: Store, request: SearchRequest, matches: Iterable[Match]) -> tuple[list[Hit], bool]:
+    """The best hits, and whether there are more."""
     owners: dict[int, TranscriptOwner | None] = {}
-    seen = set()
-    with closing(store.search.ranked(asked.terms, refs)) as matches:
-        for match in matches:
-            if match.ref not in owners:
-                admitted = (
-                    each
-                    for each in store.search.owners(match.ref)
-                    if not each.row.flags & flags.HIDDEN and asked.admits(each.row)
-                )
-                owners[match.ref] = next(admitted, None)
-            if (owner := owners[match.ref]) is None:
-                continue
-            if len(found.results) == asked.limit:
-                found.truncated = True
-                return
-            hit = _hit(asked, owner, match)
-            # A shortened transcript repeats the end of the generation before it.
-            name = hit.session_key, hit.session_id, hit.message_id, hit.timestamp, hit.snippet
-            if name not in seen:
-                seen.add(name)
-                found.results.append(hit)
+    hits: dict[tuple[object, ...], Hit] = {}
+    for match in matches:
+        if match.ref not in owners:
+            visible = (o for o in store.search.owners(match.ref) if not o.row.flags & flags.HIDDEN)
+            owners[match.ref] = next((each for each in visible if request.admits(each.row)), None)
+        if (owner := owners[match.ref]) is None:
+            continue
+        if len(hits) == request.limit:
+            return list(hits.values()), True
+        hit = _hit(request, owner, match)
+        # A shortened transcript repeats the end of the generation before it, so drop duplicates.
+        identity = hit.session_key, hit.session_id, hit.message_id, hit.timestamp, hit.snippet
+        hits.setdefault(identity, hit)
+    return list(hits.values()), False
 
 
-def _hit(asked: SearchRequest, owner: TranscriptOwner, match: Match) -> Hit:
+def _hit(request: SearchRequest, owner: TranscriptOwner, match: Match) -> Hit:
     event = parse_event(owner.events.line(match.position))
-    speech = message_text(event)
-    assert speech
-    phrases = asked.terms.phrases
-    part = asked.clean(relevant_part(speech.text, phrases))
-    text, spans = snippet(part, phrases, asked.snippet_chars)
+    message = message_text(event)
+    assert message
+    phrases = request.terms.phrases
+    part = request.clean(relevant_part(message.text, phrases))
+    text, spans = snippet(part, phrases, request.snippet_chars)
     return Hit(
         owner.row.key,
         owner.session_id,
         event.id,
-        speech.role,
-        speech.at,
+        message.role,
+        message.at,
         text,
         match.score,
         spans,
@@ -101,9 +94,8 @@ def _hit(asked: SearchRequest, owner: TranscriptOwner, match: Match) -> Hit:
 
 
 def merge_results(parts: Sequence[SearchResults], limit: int) -> SearchResults:
-    """Of several stores."""
-    hits = sorted(
-        (hit for part in parts for hit in part.results), key=lambda h: (-h.score, -h.timestamp)
-    )
+    """Merge the results of several stores."""
+    hits = [hit for part in parts for hit in part.results]
+    hits.sort(key=lambda hit: (-hit.score, -hit.timestamp))
     truncated = len(hits) > limit or any(part.truncated for part in parts)
     return SearchResults(hits[:limit], truncated, any(part.indexing for part in parts))

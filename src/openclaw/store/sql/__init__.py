@@ -1,1 +1,1 @@
-"""The contract in SQL, for any database. It is written in SQLite's dialect."""
+"""The store's queries for any database, written in SQLite's dialect."""

@@ -1,28 +1,22 @@
 """Cron jobs and their runs."""
 
 from openclaw import limits
-from openclaw.store.sql.db import Db
-from openclaw.store.sql.writing import SqlWriter
+from openclaw.store.sql.writing import SqlTables
 
 
-class SqlCronStore:
-    def __init__(self, db: Db, store: SqlWriter) -> None:
-        self._db, self._store = db, store
-
+class SqlCronStore(SqlTables):
     def jobs(self) -> list[bytes]:
         return [body for (body,) in self._db.execute("SELECT body FROM cron_jobs ORDER BY rowid")]
 
     def job(self, job_id: str) -> bytes | None:
-        body: bytes | None = self._db.execute(
-            "SELECT body FROM cron_jobs WHERE id = ?", (job_id,)
-        ).get
+        query = "SELECT body FROM cron_jobs WHERE id = ?"
+        body: bytes | None = self._db.execute(query, (job_id,)).get
         return body
 
     def save(self, job_id: str, body: bytes) -> None:
         query = """INSERT INTO cron_jobs (id, body) VALUES (?, ?)
             ON CONFLICT (id) DO UPDATE SET body = excluded.body"""
-        with self._store.transaction():
-            self._db.execute(query, (job_id, body))
+        self._write(query, job_id, body)
 
     def remove(self, job_id: str) -> None:
         with self._store.transaction():
@@ -33,11 +27,9 @@ class SqlCronStore:
         with self._store.transaction():
             query = "INSERT INTO cron_runs (job, key, body) VALUES (?, ?, ?)"
             self._db.execute(query, (job_id, key, body))
-            self._db.execute(
-                """DELETE FROM cron_runs WHERE job = ?1 AND id <=
-                (SELECT id FROM cron_runs WHERE job = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)""",
-                (job_id, limits.CRON_RUNS_MAX),
-            )
+            query = """DELETE FROM cron_runs WHERE job = ?1 AND id <=
+                (SELECT id FROM cron_runs WHERE job = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)"""
+            self._db.execute(query, (job_id, limits.CRON_RUNS_MAX))
 
     def runs(self, job_id: str, limit: int) -> tuple[int, list[bytes]]:
         newest = "SELECT body FROM cron_runs WHERE job = ? ORDER BY id DESC LIMIT ?"

@@ -1,9 +1,9 @@
-"""What the queries need of a connection. It is shaped like apsw's, which so needs no wrapper."""
+"""What the shared queries need from a connection. It mirrors apsw, so SQLite needs no wrapper."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
-LOW = 0xFFFFFFFF  # the part of an id that is the position in a transcript
+LOW = 0xFFFFFFFF  # masks the low half of an id, which is the position in a transcript
 # The rows of one transcript, given its id as ?1.
 SPAN = f"id BETWEEN ?1 << 32 AND (?1 << 32) + {LOW}"
 ALL_ROWS = 1 << 62
@@ -14,19 +14,19 @@ class Cursor(Protocol):
     def fetchall(self) -> list[Any]: ...
     @property
     def get(self) -> Any:
-        """None, a value or a tuple, for no row, one of one column, or one of several."""
+        """None if there is no row; else the row's only value, or a tuple of its columns."""
 
 
 class Db(Protocol):
     def execute(self, query: str, arguments: Sequence[Any] = (), /) -> Cursor: ...
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> Cursor:
-        """No two of the rows may change the same one of a table."""
+        """Run a statement for each row. No two of them may change the same table row."""
 
     def scan(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
-        """Rows in a definite order, fetched no further than they are asked for."""
+        """Fetch the rows of an ordered query lazily."""
 
     def peek(self, query: str, arguments: Sequence[Any] = (), /) -> Iterator[Any]:
-        """A scan of which the first rows are mostly enough, and that nobody changes meanwhile."""
+        """Like `scan`, when the first rows usually suffice. The rows must not change meanwhile."""
 
     def numbers(self, values: Sequence[int], /) -> Any:
         """The argument of `carray(?)`."""

@@ -1,4 +1,4 @@
-"""Which pack holds what."""
+"""The pack index, in SQL."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from openclaw.store.sql.db import ALL_ROWS, Db
-from openclaw.store.sql.writing import SqlWriter
+from openclaw.store.sql.db import ALL_ROWS
+from openclaw.store.sql.writing import SqlTables
 from openclaw.store.types import PackInfo, PackRecord
 
 _RECORDS = """SELECT pack, position, k.key, session_id, reason, removed_at, updated_at, archived,
@@ -16,29 +16,21 @@ _RECORDS = """SELECT pack, position, k.key, session_id, reason, removed_at, upda
 _IS_NOT_LIVE = "NOT EXISTS (SELECT 1 FROM sessions s WHERE s.id = keys.id)"
 
 
-class SqlPackIndex:
-    def __init__(self, db: Db, store: SqlWriter) -> None:
-        self._db, self._store = db, store
-
+class SqlPackIndex(SqlTables):
     def packs(self) -> list[PackInfo]:
         query = "SELECT id, name, records, live, newest FROM packs ORDER BY newest, id"
         return list(starmap(PackInfo, self._db.execute(query)))
 
     def add_pack(self, name: str, records: int, newest: int) -> int:
-        with self._store.transaction():
-            query = (
-                "INSERT INTO packs (name, records, live, newest) VALUES (?, ?, 0, ?) RETURNING id"
-            )
-            return int(self._db.execute(query, (name, records, newest)).get)
+        query = "INSERT INTO packs (name, records, live, newest) VALUES (?, ?, 0, ?) RETURNING id"
+        return int(self._write(query, name, records, newest)[0][0])
 
     def empty_pack(self, pack: int) -> None:
         with self._store.transaction():
-            self._db.execute(
-                f"""DELETE FROM keys WHERE id IN (SELECT key FROM removed WHERE pack = ?1)
+            query = f"""DELETE FROM keys WHERE id IN (SELECT key FROM removed WHERE pack = ?1)
                 AND {_IS_NOT_LIVE}
-                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id AND pack != ?1)""",
-                (pack,),
-            )
+                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id AND pack != ?1)"""
+            self._db.execute(query, (pack,))
             self._db.execute("DELETE FROM removed WHERE pack = ?", (pack,))
             self._db.execute("UPDATE packs SET live = 0 WHERE id = ?", (pack,))
 
@@ -53,30 +45,23 @@ class SqlPackIndex:
             ids = self._store.key_ids([record.key for record in unnumbered])
             for record, row_id in zip(unnumbered, ids, strict=True):
                 record.row_id = row_id
-            self._db.executemany(
-                "INSERT INTO removed VALUES (?1, ?2, ?10, ?4, ?5, ?6, ?7, ?8, ?9)",
-                map(astuple, records),
-            )
-            self._adjust(Counter(record.pack for record in records), 1)
+            query = "INSERT INTO removed VALUES (?1, ?2, ?10, ?4, ?5, ?6, ?7, ?8, ?9)"
+            self._db.executemany(query, map(astuple, records))
+            self._adjust_live(Counter(record.pack for record in records), 1)
 
     def forget(self, records: Sequence[PackRecord]) -> None:
+        query = "DELETE FROM removed WHERE pack = ? AND position = ? RETURNING pack, key"
         with self._store.transaction():
-            gone: list[Any] = self._db.executemany(
-                "DELETE FROM removed WHERE pack = ? AND position = ? RETURNING pack, key",
-                [(record.pack, record.position) for record in records],
-            ).fetchall()
-            self._adjust(Counter(pack for pack, _ in gone), -1)
+            gone = self._db.executemany(query, [(r.pack, r.position) for r in records]).fetchall()
+            self._adjust_live(Counter(pack for pack, _ in gone), -1)
             self.release_keys([key for _, key in gone])
 
     def release_keys(self, row_ids: Sequence[int]) -> None:
-        with self._store.transaction():
-            self._db.execute(
-                f"""DELETE FROM keys WHERE id IN carray(?) AND {_IS_NOT_LIVE}
-                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id)""",
-                (self._db.numbers(row_ids),),
-            )
+        query = f"""DELETE FROM keys WHERE id IN carray(?) AND {_IS_NOT_LIVE}
+                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id)"""
+        self._write(query, self._db.numbers(row_ids))
 
-    def _adjust(self, by_pack: Counter[int], sign: int) -> None:
+    def _adjust_live(self, by_pack: Counter[int], sign: int) -> None:
         changes = [(sign * count, pack) for pack, count in by_pack.items()]
         self._db.executemany("UPDATE packs SET live = live + ? WHERE id = ?", changes)
 
@@ -97,11 +82,9 @@ class SqlPackIndex:
         return starmap(PackRecord, rows)
 
     def latest(self, reasons: Collection[str]) -> int | None:
-        found: int | None = self._db.execute(
-            """SELECT removed_at FROM removed WHERE reason IN (SELECT value FROM json_each(?))
-            ORDER BY 1 DESC LIMIT 1""",
-            (self._db.texts(reasons),),
-        ).get
+        query = """SELECT removed_at FROM removed WHERE reason IN (SELECT value FROM json_each(?))
+            ORDER BY 1 DESC LIMIT 1"""
+        found: int | None = self._db.execute(query, (self._db.texts(reasons),)).get
         return found
 
     def _select(self, where: str, *arguments: Any) -> Iterator[PackRecord]:

@@ -1,28 +1,22 @@
 """The inbox, the outbox and the receipts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from msgspec.structs import astuple
 
 from openclaw import limits
-from openclaw.store.sql.db import Db
-from openclaw.store.sql.writing import SqlWriter
+from openclaw.store.sql.writing import SqlTables
 from openclaw.store.types import OutboxItem
 
 
-class SqlMessageQueues:
-    def __init__(self, db: Db, store: SqlWriter) -> None:
-        self._db, self._store = db, store
-
+class SqlMessageQueues(SqlTables):
     def inbox(self, key: str) -> list[tuple[int, bytes]]:
         query = "SELECT id, body FROM inbox WHERE key = ? ORDER BY id"
-        rows: list[Any] = self._db.execute(query, (key,)).fetchall()
-        return rows
+        return self._db.execute(query, (key,)).fetchall()
 
-    def change_inbox(self, key: str, taken: Sequence[int], added: Sequence[bytes]) -> None:
+    def change_inbox(self, key: str, removed: Sequence[int], added: Sequence[bytes]) -> None:
         with self._store.atomic():
-            self._db.executemany("DELETE FROM inbox WHERE id = ?", zip(taken))
+            self._db.executemany("DELETE FROM inbox WHERE id = ?", zip(removed))
             rows = [(key, body) for body in added]
             self._db.executemany("INSERT INTO inbox (key, body) VALUES (?, ?)", rows)
 
@@ -33,13 +27,11 @@ class SqlMessageQueues:
 
     def waiting(self, after: int, limit: int) -> list[tuple[int, bytes]]:
         query = "SELECT id, body FROM outbox WHERE id > ? ORDER BY id LIMIT ?"
-        rows: list[Any] = self._db.execute(query, (after, limit)).fetchall()
-        return rows
+        return self._db.execute(query, (after, limit)).fetchall()
 
     def acknowledge(self, ids: Sequence[int]) -> int:
-        with self._store.transaction():
-            query = "DELETE FROM outbox WHERE id IN carray(?) RETURNING id"
-            return len(self._db.execute(query, (self._db.numbers(ids),)).fetchall())
+        query = "DELETE FROM outbox WHERE id IN carray(?) RETURNING id"
+        return len(self._write(query, self._db.numbers(ids)))
 
     def receipt(self, digest: bytes) -> bytes | None:
         query = "SELECT body FROM receipts WHERE digest = ?"
@@ -49,20 +41,16 @@ class SqlMessageQueues:
     def add_receipts(self, receipts: Mapping[bytes, OutboxItem]) -> None:
         rows = [(digest, *astuple(item)) for digest, item in receipts.items()]
         with self._store.atomic():
-            self._db.executemany(
-                """INSERT INTO receipts (digest, key, at, body) VALUES (?, ?, ?, ?)
-                ON CONFLICT (digest) DO UPDATE SET body = excluded.body""",
-                rows,
-            )
+            query = """INSERT INTO receipts (digest, key, at, body) VALUES (?, ?, ?, ?)
+                ON CONFLICT (digest) DO UPDATE SET body = excluded.body"""
+            self._db.executemany(query, rows)
 
     def expire_receipts(self, before: int) -> None:
         # Ids rise with time, so the old ones are found at the start without an index.
         oldest = f"SELECT id FROM receipts ORDER BY id LIMIT {limits.BATCH_ROWS_MAX}"
-        while True:
-            with self._store.transaction():
-                query = f"DELETE FROM receipts WHERE id IN ({oldest}) AND at < ? RETURNING id"
-                if not self._db.execute(query, (before,)).fetchall():
-                    return
+        query = f"DELETE FROM receipts WHERE id IN ({oldest}) AND at < ? RETURNING id"
+        while self._write(query, before):
+            pass
 
     def erase(self, keys: Sequence[str]) -> None:
         listed = (self._db.texts(keys),)

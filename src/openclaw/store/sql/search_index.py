@@ -1,7 +1,7 @@
 """The search index's bookkeeping. A message's id is `transcript << 32 | position`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from openclaw.sessions.entry import Row
@@ -20,11 +20,9 @@ _OWNERS = """SELECT s.id, k.key, s.updated_at, s.flags, e.json, u.generation,
 
 
 class SqlSearchIndex(ABC):
-    def __init__(self, db: Db) -> None:
-        self._db = db
+    def __init__(self, db: Db, writing: Callable[[], AbstractContextManager[None]]) -> None:
+        self._db, self._writing = db, writing
 
-    @abstractmethod
-    def _writing(self) -> AbstractContextManager[None]: ...
     @abstractmethod
     def _add_words(self, rows: list[tuple[int, int, bytes]]) -> None: ...
     @abstractmethod
@@ -50,13 +48,10 @@ class SqlSearchIndex(ABC):
     def add(self, batch: Sequence[Indexed]) -> None:
         db = self._db
         with self._writing():
-            progress = db.execute(
-                """SELECT t.id, coalesce(p.events, 0) FROM carray(?)
+            query = """SELECT t.id, coalesce(p.events, 0) FROM carray(?)
                 CROSS JOIN transcripts t ON t.id = value
-                LEFT JOIN search_progress p ON p.transcript = t.id""",
-                (db.numbers([each.ref for each in batch]),),
-            )
-            done = dict(progress.fetchall())
+                LEFT JOIN search_progress p ON p.transcript = t.id"""
+            done = dict(db.execute(query, (db.numbers([each.ref for each in batch]),)).fetchall())
             batch = [each for each in batch if done.get(each.ref) == each.start]
             self._add_messages(batch)
             db.executemany(
@@ -65,12 +60,10 @@ class SqlSearchIndex(ABC):
                 is_branched = excluded.is_branched""",
                 [(each.ref, each.stop, each.leaf, each.is_branched) for each in batch],
             )
-            db.execute(
-                """DELETE FROM search_due WHERE transcript IN carray(?) AND NOT EXISTS (
+            query = """DELETE FROM search_due WHERE transcript IN carray(?) AND NOT EXISTS (
                     SELECT 1 FROM transcripts t CROSS JOIN search_progress p ON p.transcript = t.id
-                    WHERE t.id = search_due.transcript AND t.events > p.events)""",
-                (db.numbers([each.ref for each in batch if each.is_complete]),),
-            )
+                    WHERE t.id = search_due.transcript AND t.events > p.events)"""
+            db.execute(query, (db.numbers([each.ref for each in batch if each.is_complete]),))
 
     def _add_messages(self, batch: Sequence[Indexed]) -> None:
         db = self._db
@@ -83,11 +76,9 @@ class SqlSearchIndex(ABC):
         self._add_words(rows)
         for each in batch:
             if each.abandoned is not None:
-                db.execute(
-                    f"""UPDATE search_messages SET is_abandoned =
-                    CASE WHEN id & {LOW} IN carray(?2) THEN 1 ELSE 0 END WHERE {SPAN}""",
-                    (each.ref, db.numbers(each.abandoned)),
-                )
+                query = f"""UPDATE search_messages SET is_abandoned =
+                    CASE WHEN id & {LOW} IN carray(?2) THEN 1 ELSE 0 END WHERE {SPAN}"""
+                db.execute(query, (each.ref, db.numbers(each.abandoned)))
 
     def has_stale(self) -> bool:
         return bool(self._db.execute("SELECT EXISTS (SELECT 1 FROM search_stale)").get)
@@ -99,21 +90,16 @@ class SqlSearchIndex(ABC):
         with self._writing():
             stale = db.execute("SELECT transcript FROM search_stale ORDER BY 1 LIMIT ?", (limit,))
             refs = [ref for (ref,) in stale]
-            messages = db.execute(
-                f"""SELECT id FROM carray(?) CROSS JOIN search_messages
-                ON id BETWEEN value << 32 AND (value << 32) + {LOW} LIMIT ?""",
-                (db.numbers(refs), limit),
-            )
-            ids = [message for (message,) in messages]
+            query = f"""SELECT id FROM carray(?) CROSS JOIN search_messages
+                ON id BETWEEN value << 32 AND (value << 32) + {LOW} LIMIT ?"""
+            ids = [message for (message,) in db.execute(query, (db.numbers(refs), limit))]
             self._drop_words(ids)
             db.execute("DELETE FROM search_messages WHERE id IN carray(?)", (db.numbers(ids),))
             for table in ("search_progress", "search_stale"):
-                db.execute(
-                    f"""DELETE FROM {table} WHERE transcript IN carray(?) AND NOT EXISTS (
+                query = f"""DELETE FROM {table} WHERE transcript IN carray(?) AND NOT EXISTS (
                         SELECT 1 FROM search_messages
-                        WHERE id BETWEEN transcript << 32 AND (transcript << 32) + {LOW})""",
-                    (db.numbers(refs),),
-                )
+                        WHERE id BETWEEN transcript << 32 AND (transcript << 32) + {LOW})"""
+                db.execute(query, (db.numbers(refs),))
         return True
 
     def transcripts_of(self, keys: Sequence[str]) -> list[int]:
@@ -126,10 +112,8 @@ class SqlSearchIndex(ABC):
         return [ref for (ref,) in rows]
 
     def owners(self, ref: int) -> list[TranscriptOwner]:
-        owners = [
-            TranscriptOwner(
-                Row(*row), generation, session_id, StoredEvents(self._db, ref, count, tail)
-            )
-            for *row, generation, session_id, count, tail in self._db.execute(_OWNERS, (ref,))
-        ]
+        owners = []
+        for *row, generation, session_id, count, tail_bytes in self._db.execute(_OWNERS, (ref,)):
+            events = StoredEvents(self._db, ref, count, tail_bytes)
+            owners.append(TranscriptOwner(Row(*row), generation, session_id, events))
         return sorted(owners, key=TranscriptOwner.order)

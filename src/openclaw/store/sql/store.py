@@ -1,4 +1,4 @@
-"""A whole store in SQL. What is left to a database is transactions, space and ranking."""
+"""The shared SQL store. Each database adds only transactions, space management and ranking."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ _STORED = "t.sealed_bytes + t.tail_bytes + t.trajectory_bytes"
 _USERS = """(SELECT id, transcript, 1 AS is_current FROM sessions
     UNION ALL SELECT session, transcript, 0 FROM generations) u
     CROSS JOIN transcripts t ON t.id = u.transcript"""
-# The columns that mean the same in any store, and the one that gives their order.
+# For each table, the columns to copy between stores, and the column to order its rows by.
 _SIDE_TABLES: dict[SideTable, tuple[str, str]] = {
     "inbox": ("key, body", "id"),
     "outbox": ("key, at, body", "id"),

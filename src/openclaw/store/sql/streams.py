@@ -5,7 +5,7 @@ from zlib import crc32
 
 from _fastcore import jsonl
 from openclaw import limits
-from openclaw.store.chunks import EMPTY, Chunk, Stream, decompress, reblock, seal
+from openclaw.store.chunks import Chunk, Stream, decompress, reblock, seal
 from openclaw.store.sql.db import LOW, SPAN, Db
 
 # The last row of a table that starts at or before the event ?2.
@@ -23,7 +23,7 @@ def id_hash(session_id: str) -> int:
 
 
 class StoredEvents(Stream):
-    """Sealed chunks, then the hot tail."""
+    """The events of a stored transcript: compressed chunks, then the uncompressed tail."""
 
     __slots__ = ("_count", "_db", "_ref", "tail_bytes")
 
@@ -83,15 +83,6 @@ class StoredTrajectory(Stream):
             yield decompress(chunk.frame)
 
 
-def open_streams(
-    db: Db, ref: int, events: int, tail_bytes: int, trajectory_bytes: int
-) -> tuple[Stream, Stream]:
-    return (
-        StoredEvents(db, ref, events, tail_bytes) if events else EMPTY,
-        StoredTrajectory(db, ref) if trajectory_bytes else EMPTY,
-    )
-
-
 def _read_chunks(db: Db, table: str, ref: int, order: str = "") -> Iterator[Chunk]:
     query = f"SELECT frame, events, messages, size FROM {table} WHERE {SPAN} ORDER BY id {order}"
     for row in db.peek(query, (ref,)):
@@ -110,10 +101,10 @@ class ChunkWriter:
         self._db, self._table = db, table
         self._rows: list[tuple[int, int, int, int, bytes]] = []
         self._bytes = 0
-        self.size = 0  # of all that was written, before compression
+        self.size = 0  # the bytes written so far, before compression
 
     def write(self, ref: int, chunks: Iterable[Chunk], first: int = 0) -> tuple[int, int, int]:
-        """Gives the events, messages and bytes written."""
+        """Return the number of events, messages and compressed bytes written."""
         events = messages = stored = 0
         for chunk in chunks:
             row_id = ref << 32 | first + events

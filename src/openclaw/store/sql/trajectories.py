@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from openclaw import limits
 from openclaw.batching import batched
 from openclaw.store.chunks import Chunk
-from openclaw.store.sql.db import SPAN, Db
-from openclaw.store.sql.writing import SqlWriter
+from openclaw.store.sql.db import SPAN
+from openclaw.store.sql.writing import SqlTables
 
 _ADD = f"""INSERT INTO trajectories (id, events, messages, size, frame) VALUES (coalesce(
     (SELECT id + events FROM trajectories WHERE {SPAN} ORDER BY id DESC LIMIT 1), ?1 << 32
@@ -15,41 +15,34 @@ _ACCOUNT = """UPDATE transcripts SET trajectory_bytes = trajectory_bytes + ?,
     trajectory_size = trajectory_size + ? WHERE id = ? RETURNING trajectory_size"""
 
 
-class SqlTrajectoryStore:
-    def __init__(self, db: Db, store: SqlWriter) -> None:
-        self._db, self._store = db, store
-
+class SqlTrajectoryStore(SqlTables):
     def add(self, ref: int, chunk: Chunk) -> None:
         with self._store.atomic():
             self._db.execute(_ADD, (ref, chunk.events, chunk.size, chunk.frame))
             size = self._db.execute(_ACCOUNT, (len(chunk.frame), chunk.size, ref)).get
             if (excess := size - limits.TRACE_SESSION_BYTES_MAX) > 0:
                 oldest = f"SELECT id, size FROM trajectories WHERE {SPAN} ORDER BY id"
-                self._drop(_enough(self._db.scan(oldest, (ref,)), excess))
+                self._drop(_ids_to_free(self._db.scan(oldest, (ref,)), excess))
 
     def expire(self, before: int) -> None:
         with self._store.snapshot():
-            total, old = self._db.execute(
-                "SELECT sum(size), sum(size) FILTER (WHERE at < ?) FROM trajectories", (before,)
-            ).get
+            query = "SELECT sum(size), sum(size) FILTER (WHERE at < ?) FROM trajectories"
+            total, old = self._db.execute(query, (before,)).get
             excess = max(old or 0, (total or 0) - limits.TRACE_STORE_BYTES_MAX)
             oldest = "SELECT id, size FROM trajectories ORDER BY at, size, id"
-            ids = _enough(self._db.scan(oldest), excess) if excess else []
+            ids = _ids_to_free(self._db.scan(oldest), excess) if excess else []
         for batch in batched(ids, limits.SLICE_ROWS_MAX):
             with self._store.transaction():
                 self._drop(batch)
 
     def _drop(self, ids: Sequence[int]) -> None:
-        gone = self._db.execute(
-            """DELETE FROM trajectories WHERE id IN carray(?)
-            RETURNING -length(frame), -size, id >> 32""",
-            (self._db.numbers(ids),),
-        ).fetchall()
-        for change in gone:
+        query = """DELETE FROM trajectories WHERE id IN carray(?)
+            RETURNING -length(frame), -size, id >> 32"""
+        for change in self._db.execute(query, (self._db.numbers(ids),)).fetchall():
             self._db.execute(_ACCOUNT, change).fetchall()
 
 
-def _enough(rows: Iterator[tuple[int, int]], excess: float) -> list[int]:
+def _ids_to_free(rows: Iterator[tuple[int, int]], excess: float) -> list[int]:
     ids = []
     for row_id, size in rows:
         if excess <= 0:

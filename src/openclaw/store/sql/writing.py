@@ -1,8 +1,9 @@
-"""The contract's writes."""
+"""The write methods of `Store`, in SQL."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import msgspec
 
@@ -10,7 +11,7 @@ from _fastcore import flags
 from openclaw import limits
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.chunks import reblock, seal
-from openclaw.store.sql.db import ALL_ROWS, LOW, SPAN
+from openclaw.store.sql.db import ALL_ROWS, LOW, SPAN, Db
 from openclaw.store.sql.reading import SqlReader
 from openclaw.store.sql.streams import ChunkWriter, StoredEvents, id_hash, read_tail
 from openclaw.store.types import Generation, Head, Pace, Session, Transcript, Update
@@ -20,8 +21,8 @@ _PARTS_OF_A_ROW = (
     ("entries", "id"),
     *((table, "session") for table in ("labels", "parents", "generations", "entry_bulky")),
 )
-_UNLESS_THERE = " ON CONFLICT DO NOTHING"
-# NULL fails the write, where another key of the same transcript has got in first.
+_IF_ABSENT = " ON CONFLICT DO NOTHING"
+# If another key has appended to the same transcript first, the CASE gives NULL and the write fails.
 _GROW = """UPDATE transcripts SET events = CASE WHEN events = ? THEN events + ? END,
     messages = messages + ?, tail_bytes = tail_bytes + ?, leaf = ? WHERE id = ?"""
 
@@ -34,10 +35,10 @@ class SqlWriter(SqlReader):
     def transaction(self) -> AbstractContextManager[None]: ...
     @abstractmethod
     def _new_refs(self, count: int) -> Iterable[int]:
-        """Ids that no transcript has ever had."""
+        """Allocate ids that no transcript has ever had."""
 
     def atomic(self) -> AbstractContextManager[None]:
-        # After `begin` a failure undoes everything anyway, and a savepoint is costly.
+        # After `begin`, a failure undoes everything anyway, so skip the costly savepoint.
         return self._in_group() if self._is_grouped else self.transaction()
 
     def _in_group(self) -> AbstractContextManager[None]:
@@ -67,33 +68,28 @@ class SqlWriter(SqlReader):
                         full.append(update)
                     else:
                         tails.append((head.ref << 32 | count, update.block))
-            db.executemany(
-                "UPDATE sessions SET updated_at = ?, flags = ?, revision = ? WHERE id = ?", rows
-            )
+            query = "UPDATE sessions SET updated_at = ?, flags = ?, revision = ? WHERE id = ?"
+            db.executemany(query, rows)
             db.executemany("UPDATE entries SET json = ? WHERE id = ?", entries)
             self._write_labels(labels)
             if transcripts:
                 db.executemany(_GROW, transcripts)
                 db.executemany("INSERT INTO tails VALUES (?, ?)", tails)
-                db.execute(
-                    "INSERT INTO search_due SELECT value FROM carray(?) WHERE true" + _UNLESS_THERE,
-                    (self._db.numbers([each[-1] for each in transcripts]),),
-                )
+                query = "INSERT INTO search_due SELECT value FROM carray(?) WHERE true" + _IF_ABSENT
+                db.execute(query, (db.numbers([each[-1] for each in transcripts]),))
             for update in full:
                 self._seal_tail(update)
 
     def _write_labels(self, labels: Sequence[tuple[int, str | None]]) -> None:
         if labels:
-            self._db.executemany(
-                """INSERT INTO labels VALUES (?, ?) ON CONFLICT (session)
-                DO UPDATE SET label = excluded.label WHERE labels.label != excluded.label""",
-                [pair for pair in labels if pair[1]],
-            )
+            query = """INSERT INTO labels VALUES (?, ?) ON CONFLICT (session)
+                DO UPDATE SET label = excluded.label WHERE labels.label != excluded.label"""
+            self._db.executemany(query, [pair for pair in labels if pair[1]])
             cleared = [(row_id,) for row_id, label in labels if not label]
             self._db.executemany("DELETE FROM labels WHERE session = ?", cleared)
 
     def _seal_tail(self, update: Update) -> None:
-        """With the block that fills it, which so never takes up pages as plain text."""
+        """Compress a full tail together with the new block, which is never stored as plain text."""
         ref = update.head.ref
         blocks = read_tail(self._db, ref)
         first = update.head.events.count() - sum(block.count(b"\n") for block in blocks)
@@ -101,30 +97,22 @@ class SqlWriter(SqlReader):
         _, _, stored = writer.write(ref, map(seal, reblock([*blocks, update.block])), first)
         writer.flush()
         self._db.execute(f"DELETE FROM tails WHERE {SPAN}", (ref,))
-        self._db.execute(
-            "UPDATE transcripts SET sealed_bytes = sealed_bytes + ?, tail_bytes = 0 WHERE id = ?",
-            (stored, ref),
-        )
+        sql = "UPDATE transcripts SET sealed_bytes = sealed_bytes + ?, tail_bytes = 0 WHERE id = ?"
+        self._db.execute(sql, (stored, ref))
 
-    def start_generation(
-        self, head: Head, session_id: str, now: int, dropped: Iterable[str]
-    ) -> None:
+    def start_generation(self, head: Head, session_id: str, now: int, drop: Iterable[str]) -> None:
         db = self._db
         with self.atomic():
             (ref,) = self._write_transcripts([Transcript(session_id)])
-            db.execute(
-                """INSERT INTO generations SELECT ?1, coalesce(max(position) + 1, 0), ?2, ?3, 1
-                FROM generations WHERE session = ?1""",
-                (head.id, head.ref, now),
-            )
+            query = """INSERT INTO generations SELECT ?1, coalesce(max(position) + 1, 0), ?2, ?3, 1
+                FROM generations WHERE session = ?1"""
+            db.execute(query, (head.id, head.ref, now))
             db.execute("UPDATE sessions SET transcript = ? WHERE id = ?", (ref, head.id))
-            unlinked = db.execute(
-                """DELETE FROM entry_bulky WHERE session = ? AND (
+            query = """DELETE FROM entry_bulky WHERE session = ? AND (
                     SELECT name FROM bulky WHERE id = entry_bulky.bulky
-                ) IN (SELECT value FROM json_each(?)) RETURNING bulky""",
-                (head.id, db.texts(dropped)),
-            )
-            self._drop_unused((), [field for (field,) in unlinked.fetchall()])
+                ) IN (SELECT value FROM json_each(?)) RETURNING bulky"""
+            unlinked = db.execute(query, (head.id, db.texts(drop))).fetchall()
+            self._drop_unused((), [field for (field,) in unlinked])
 
     def barrier(self) -> int:
         return self._revision()
@@ -140,49 +128,36 @@ class SqlWriter(SqlReader):
             transcripts, bulky = self._detach(ids)
             refs = iter(self._write_transcripts([t for each in sessions for t in each.transcripts]))
             revision = self._next_revision()
-            rows, entries, generations, links = [], [], [], []
+            rows, entries, labels, parents, generations, links = [], [], [], [], [], []
             for row_id, session in zip(ids, sessions, strict=True):
                 for position, old in enumerate(session.earlier):
                     generations.append((row_id, position, next(refs), old.ended_at, old.is_archive))
                 rows.append((row_id, session.updated_at, session.flags, revision, next(refs)))
                 entries.append((row_id, session.entry.narrow))
+                if session.flags & flags.LABELLED:
+                    labels.append((row_id, parse_entry(session.entry.narrow).label))
+                for parent in session.entry.parents():
+                    parents.append((row_id, parent))
                 for position, field in enumerate(session.entry.bulky):
                     links.append((row_id, position, field.digest))
             fields = {field.digest: field for each in sessions for field in each.entry.bulky}
             db.executemany("INSERT INTO sessions VALUES (?, ?, ?, ?, ?)", rows)
             db.executemany("INSERT INTO entries VALUES (?, ?)", entries)
-            self._write_labels(
-                [
-                    (row_id, parse_entry(session.entry.narrow).label)
-                    for row_id, session in zip(ids, sessions, strict=True)
-                    if session.flags & flags.LABELLED
-                ]
-            )
-            db.executemany(
-                "INSERT INTO parents VALUES (?, ?)",
-                [
-                    (row_id, parent)
-                    for row_id, session in zip(ids, sessions, strict=True)
-                    for parent in session.entry.parents()
-                ],
-            )
+            self._write_labels(labels)
+            db.executemany("INSERT INTO parents VALUES (?, ?)", parents)
             db.executemany("INSERT INTO generations VALUES (?, ?, ?, ?, ?)", generations)
-            db.executemany(
-                "INSERT INTO bulky (name, digest, frame) VALUES (?, ?, ?)" + _UNLESS_THERE,
-                map(msgspec.structs.astuple, fields.values()),
-            )
-            db.executemany(
-                "INSERT INTO entry_bulky VALUES (?, ?, (SELECT id FROM bulky WHERE digest = ?))",
-                links,
-            )
+            query = "INSERT INTO bulky (name, digest, frame) VALUES (?, ?, ?)" + _IF_ABSENT
+            db.executemany(query, map(msgspec.structs.astuple, fields.values()))
+            query = "INSERT INTO entry_bulky VALUES (?, ?, (SELECT id FROM bulky WHERE digest = ?))"
+            db.executemany(query, links)
             self._drop_unused(transcripts, bulky)
         return ids
 
     def key_ids(self, keys: Sequence[str]) -> list[int]:
-        """The id of each key, given out now if it has none."""
+        """The id of each key, which is allocated if the key has none."""
         listed = (self._db.texts(keys),)
         adding = "INSERT INTO keys (key) SELECT value FROM json_each(?) WHERE true"
-        self._db.execute(adding + _UNLESS_THERE, listed)
+        self._db.execute(adding + _IF_ABSENT, listed)
         found = "SELECT k.key, k.id FROM json_each(?) CROSS JOIN keys k ON k.key = value"
         return list(map(dict(self._db.execute(found, listed).fetchall()).__getitem__, keys))
 
@@ -192,100 +167,85 @@ class SqlWriter(SqlReader):
         new_refs = iter(self._new_refs(sum([each.ref is None for each in transcripts])))
         refs, rows = [], []
         for transcript in transcripts:
-            if transcript.ref is None:
-                last = next(new_refs)
-                sizes = events.write(last, transcript.events.chunks())
-                before = trajectories.size
-                traced = trajectories.write(last, transcript.trajectory.chunks())[2]
-                session_id = transcript.session_id
-                rows.append(
-                    (
-                        last,
-                        session_id,
-                        id_hash(session_id),
-                        *sizes,
-                        traced,
-                        trajectories.size - before,
-                    )
-                )
-            refs.append(transcript.ref or last)
+            if (ref := transcript.ref) is None:
+                ref, session_id, before = next(new_refs), transcript.session_id, trajectories.size
+                sizes = events.write(ref, transcript.events.chunks())
+                _, _, stored = trajectories.write(ref, transcript.trajectory.chunks())
+                raw_size = trajectories.size - before
+                rows.append((ref, session_id, id_hash(session_id), *sizes, stored, raw_size))
+            refs.append(ref)
         events.flush()
         trajectories.flush()
-        self._db.executemany(
-            "INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, 0, ?, NULL, ?)", rows
-        )
+        query = "INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, 0, ?, NULL, ?)"
+        self._db.executemany(query, rows)
         return refs
 
     def remove(self, ids: Sequence[int], unchanged_since: int | None) -> list[int]:
+        revision = ALL_ROWS if unchanged_since is None else unchanged_since
+        query = "SELECT id FROM sessions WHERE id IN carray(?) AND revision <= ? ORDER BY id"
         with self.transaction():
-            unchanged = self._integers(
-                "SELECT id FROM sessions WHERE id IN carray(?) AND revision <= ? ORDER BY id",
-                self._db.numbers(ids),
-                ALL_ROWS if unchanged_since is None else unchanged_since,
-            )
+            unchanged = self._integers(query, self._db.numbers(ids), revision)
             self._drop_unused(*self._detach(unchanged))
             self._next_revision()
         return unchanged.tolist()
 
     def _detach(self, ids: Sequence[int]) -> tuple[Sequence[int], Sequence[int]]:
-        """Delete rows, and give the transcripts and bulky fields that they used."""
+        """Delete rows, and return the transcripts and bulky fields that they used."""
         wanted = self._db.numbers(ids)
-        transcripts = self._integers(
-            """SELECT transcript AS id FROM sessions WHERE id IN carray(?1)
-            UNION ALL SELECT transcript FROM generations WHERE session IN carray(?1)""",
-            wanted,
-        )
+        query = """SELECT transcript AS id FROM sessions WHERE id IN carray(?1)
+            UNION ALL SELECT transcript FROM generations WHERE session IN carray(?1)"""
+        transcripts = self._integers(query, wanted)
         if not transcripts:
             return (), ()
-        bulky = self._integers(
-            "SELECT bulky AS id FROM entry_bulky WHERE session IN carray(?)", wanted
-        )
+        query = "SELECT bulky AS id FROM entry_bulky WHERE session IN carray(?)"
+        bulky = self._integers(query, wanted)
         for table, column in _PARTS_OF_A_ROW:
             self._db.execute(f"DELETE FROM {table} WHERE {column} IN carray(?)", (wanted,))
         return transcripts, bulky
 
     def _drop_unused(self, transcripts: Sequence[int], bulky: Sequence[int]) -> None:
+        db = self._db
         if bulky:
-            self._db.execute(
-                """DELETE FROM bulky WHERE id IN carray(?)
-                AND NOT EXISTS (SELECT 1 FROM entry_bulky e WHERE e.bulky = bulky.id)""",
-                (self._db.numbers(bulky),),
-            )
-        unused = transcripts and self._integers(
-            """SELECT value AS id FROM carray(?)
+            query = """DELETE FROM bulky WHERE id IN carray(?)
+                AND NOT EXISTS (SELECT 1 FROM entry_bulky e WHERE e.bulky = bulky.id)"""
+            db.execute(query, (db.numbers(bulky),))
+        query = """SELECT value AS id FROM carray(?)
             WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE transcript = value)
-            AND NOT EXISTS (SELECT 1 FROM generations WHERE transcript = value)""",
-            self._db.numbers(transcripts),
-        )
+            AND NOT EXISTS (SELECT 1 FROM generations WHERE transcript = value)"""
+        unused = transcripts and self._integers(query, db.numbers(transcripts))
         if not unused:
             return
-        refs = (self._db.numbers(unused),)
-        self._db.execute("DELETE FROM transcripts WHERE id IN carray(?)", refs)
-        self._db.execute("DELETE FROM search_due WHERE transcript IN carray(?)", refs)
-        self._db.execute(
-            """INSERT INTO search_stale SELECT transcript FROM search_progress
-            WHERE transcript IN carray(?)""",
-            refs,
-        )
+        refs = (db.numbers(unused),)
+        db.execute("DELETE FROM transcripts WHERE id IN carray(?)", refs)
+        db.execute("DELETE FROM search_due WHERE transcript IN carray(?)", refs)
+        query = """INSERT INTO search_stale SELECT transcript FROM search_progress
+            WHERE transcript IN carray(?)"""
+        db.execute(query, refs)
         for table in ("chunks", "tails", "trajectories"):
-            self._db.execute(
-                f"""DELETE FROM {table} WHERE id IN (SELECT id FROM carray(?) CROSS JOIN {table}
-                ON id BETWEEN value << 32 AND (value << 32) + {LOW})""",
-                refs,
-            )
+            query = f"""DELETE FROM {table} WHERE id IN (SELECT id FROM carray(?) CROSS JOIN {table}
+                ON id BETWEEN value << 32 AND (value << 32) + {LOW})"""
+            db.execute(query, refs)
 
     def drop_generations(self, generations: Iterable[Generation]) -> None:
-        pairs = [(generation.row_id, generation.ref) for generation in generations]
+        db, pairs = self._db, [(generation.row_id, generation.ref) for generation in generations]
         with self.transaction():
-            self._db.executemany(
-                "DELETE FROM generations WHERE session = ? AND transcript = ?", pairs
-            )
-            self._db.execute(
-                "UPDATE sessions SET revision = ? WHERE id IN carray(?)",
-                (self._next_revision(), self._db.numbers([row_id for row_id, _ in pairs])),
-            )
+            db.executemany("DELETE FROM generations WHERE session = ? AND transcript = ?", pairs)
+            query = "UPDATE sessions SET revision = ? WHERE id IN carray(?)"
+            db.execute(query, (self._next_revision(), db.numbers([row_id for row_id, _ in pairs])))
             self._drop_unused([ref for _, ref in pairs], ())
 
     def add_marks(self, marks: Iterable[bytes]) -> None:
         with self.transaction():
-            self._db.executemany("INSERT INTO marks VALUES (?)" + _UNLESS_THERE, zip(marks))
+            self._db.executemany("INSERT INTO marks VALUES (?)" + _IF_ABSENT, zip(marks))
+
+
+class SqlTables:
+    """A part of a store that has tables of its own, and writes in the store's transactions."""
+
+    def __init__(self, db: Db, store: SqlWriter) -> None:
+        self._db, self._store = db, store
+
+    def _write(self, query: str, *arguments: Any) -> list[Any]:
+        """Run one statement as a transaction, and return its rows."""
+        with self._store.transaction():
+            return self._db.execute(query, arguments).fetchall()

@@ -59,11 +59,11 @@ def _explain(error: apsw.Error, path: str) -> StoreError:
 
 
 def connect(path: str) -> SqliteDb:
-    """One of our databases, brought up to today's schema."""
+    """Open one of our databases, and migrate it to the current schema."""
     db = SqliteDb(path, flags=apsw.SQLITE_OPEN_READWRITE)
     try:
         db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
-        # Or a statement is planned anew whenever a value is bound to it.
+        # Without this, SQLite plans a statement again whenever a value is bound to it.
         db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         db.transaction_mode = "IMMEDIATE"
         db.pragma("synchronous", "FULL")
@@ -76,7 +76,7 @@ def connect(path: str) -> SqliteDb:
 
 
 def connect_new(path: str) -> SqliteDb:
-    """An empty database that nobody else sees, so it needs neither a journal nor syncs.
+    """Create a database that nobody else sees, so it needs neither a journal nor syncs.
 
     An empty path makes a temporary one, which SQLite deletes.
     """
@@ -104,7 +104,7 @@ def connect_untouched(path: str) -> SqliteDb:
     if os.path.exists(path + "-shm"):
         db = _connect_read_only(path, "readonly_shm=1")
     else:
-        # Nobody has it open. In exclusive mode SQLite indexes the WAL in memory.
+        # No process has the database open. In exclusive mode SQLite indexes the WAL in memory.
         db = _connect_read_only(path, "vfs=unix-none")
         db.pragma("locking_mode", "EXCLUSIVE")
     db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
@@ -118,8 +118,8 @@ def _connect_read_only(path: str, option: str) -> SqliteDb:
 
 
 def is_ours(path: str) -> bool:
-    """Whether an existing file is one of our databases. It is not written to, whosever it is."""
-    # Through SQLite, because closing a file that was opened otherwise drops this process's locks.
+    """Whether an existing file is one of our databases. This never writes to the file."""
+    # Read through SQLite: closing the file after a plain open() would drop this process's locks.
     with explained(path), closing(_connect_read_only(path, "immutable=1")) as db:
         # During a checkpoint the header can promise more pages than the file has yet.
         db.pragma("writable_schema", True)
@@ -127,7 +127,7 @@ def is_ours(path: str) -> bool:
 
 
 def copy_database(source: str, target: str) -> None:
-    """A consistent copy of any database, while other processes write to it."""
+    """Make a consistent copy of any database, even while other processes write to it."""
     files.create(target).close()
     with explained(source):
         ours = is_ours(source)

@@ -1,4 +1,4 @@
-"""Gets what can still be read out of a damaged database, and tells what cannot."""
+"""Reads what is intact in a damaged database, and reports what is lost."""
 
 import os
 import shutil
@@ -31,29 +31,30 @@ _PAGE_COUNT_OFFSET = 28
 
 class Losses(Struct):
     count: int | None = None  # None if the database no longer tells how many sessions it had
-    keys: list[str] = []  # those that can be named
+    keys: list[str] = []  # the lost keys that can still be read
 
 
 def is_sound(path: str) -> bool:
-    """By SQLite's own check, of any database that nothing writes to."""
+    """Whether a database passes SQLite's quick check. Nothing may be writing to it."""
     with suppress(apsw.Error), closing(connect_untouched(path)) as db:
         return bool(db.execute("PRAGMA quick_check(1)").get == "ok")
     return False
 
 
 def readable_sessions(path: str, losses: Losses) -> Iterator[tuple[Session, bool]]:
-    """Each session whose row can be read, with its intact chunks and whether those are all.
+    """Yield the intact part of each session whose row can be read, and whether no event was lost.
 
     Nothing may have the database open. `losses` is filled in at the end.
     """
-    with _mended(path) as source, suppress(apsw.Error), closing(connect_untouched(source)) as db:
-        db.pragma("writable_schema", True)  # goes on although the file is shorter than it says
+    with _repaired(path) as source, suppress(apsw.Error), closing(connect_untouched(source)) as db:
+        db.pragma("writable_schema", True)  # Read on even if the file is truncated.
         reader = SqliteSessions(db, path)
         missing, saved = _live_ids(db), 0
         for row_id in range(1, _highest_id(db) + 1):
             found = None
             with suppress(*_DAMAGE):
-                found = intact_part(session, _DAMAGE) if (session := _row(reader, row_id)) else None
+                if session := next(reader.sessions([row_id]), None):
+                    found = intact_part(session, _DAMAGE)
             if found:
                 missing.discard(row_id)
                 saved += 1
@@ -64,13 +65,9 @@ def readable_sessions(path: str, losses: Losses) -> Iterator[tuple[Session, bool
         losses.keys = _keys(db, missing)
 
 
-def _row(reader: SqliteSessions, row_id: int) -> Session | None:
-    return next(reader.sessions([row_id]), None)
-
-
 @contextmanager
-def _mended(path: str) -> Iterator[str]:
-    """The database, or a copy with a sound header if its own is not."""
+def _repaired(path: str) -> Iterator[str]:
+    """Yield the database's path or, if its header is damaged, that of a copy with a valid one."""
     with open(path, "rb") as file:
         header = file.read(100)
     pages = struct.pack(">I", files.size_of(path) // _PAGE_BYTES)
@@ -82,20 +79,20 @@ def _mended(path: str) -> Iterator[str]:
         copy = shutil.copyfile(path, f"{scratch}/copy")
         with suppress(FileNotFoundError):
             shutil.copyfile(f"{path}-wal", f"{copy}-wal")
-        with open(copy, "r+b") as mending:
+        with open(copy, "r+b") as target:
             for offset, value in fields.items():
-                os.pwrite(mending.fileno(), value, offset)
+                os.pwrite(target.fileno(), value, offset)
         yield copy
 
 
 def _rows(db: apsw.Connection, query: str, *arguments: int) -> Iterator[Any]:
-    """Up to the first damaged page."""
+    """The rows of a query, up to the first damaged page."""
     with suppress(*_DAMAGE):
         yield from db.execute(query, arguments)
 
 
 def _live_ids(db: apsw.Connection) -> set[int]:
-    """The table and each of its indexes know them, and one of those is likely to be whole."""
+    """Read the ids from the table and from each index, since one of them is likely to be intact."""
     ways = ("NOT INDEXED", "INDEXED BY sessions_by_time", "INDEXED BY sessions_by_transcript")
     return {row_id for way in ways for (row_id,) in _rows(db, f"SELECT id FROM sessions {way}")}
 
@@ -118,5 +115,5 @@ def _highest_id(db: apsw.Connection) -> int:
     ):
         with suppress(*_DAMAGE):
             highest = max(highest, db.execute(query).get)
-    # A damaged number must not keep us here for ever.
+    # A corrupt, huge id must not make the recovery run for ever.
     return min(highest, 100 * int(db.pragma("page_count")) + 10_000_000)

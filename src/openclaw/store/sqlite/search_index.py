@@ -1,4 +1,4 @@
-"""The search index in FTS5. New transcripts are due by a watermark, so an import notes nothing."""
+"""The search index in FTS5. Transcripts above a watermark are due, so an import marks none."""
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -24,14 +24,11 @@ class SqliteSearchIndex(SqlSearchIndex):
     has_own_transactions = False
 
     def __init__(self, db: SqliteDb, store: SqliteSessions) -> None:
-        super().__init__(db)
+        super().__init__(db, store.atomic)
         self._store = store
 
-    def _writing(self) -> AbstractContextManager[None]:
-        return self._store.atomic()
-
     def lock(self) -> AbstractContextManager[None]:
-        return nullcontext()  # `add` finds out what another process has done meanwhile
+        return nullcontext()  # `add` skips what another process has indexed meanwhile.
 
     def try_lock(self) -> AbstractContextManager[bool]:
         return nullcontext(True)
@@ -55,13 +52,10 @@ class SqliteSearchIndex(SqlSearchIndex):
 
     def _move_watermark(self) -> None:
         most = self._store.pace.rows if self._store.pace else _DUE_MAX
-        last = self._db.execute(
-            f"""SELECT max(id) FROM (SELECT id {_UNSEEN} ORDER BY id LIMIT ?1) WHERE NOT EXISTS (
+        sql = f"""SELECT max(id) FROM (SELECT id {_UNSEEN} ORDER BY id LIMIT ?1) WHERE NOT EXISTS (
                 SELECT 1 FROM search_due d, counters WHERE d.transcript <= searched
-                LIMIT 1 OFFSET ?1)""",
-            (most,),
-        ).get
-        if last:
+                LIMIT 1 OFFSET ?1)"""
+        if last := self._db.execute(sql, (most,)).get:
             self._db.execute(
                 f"""INSERT OR IGNORE INTO search_due SELECT id {_UNSEEN} AND id <= :last AND events
                 > ifnull((SELECT events FROM search_progress WHERE transcript = id), 0);
@@ -76,7 +70,7 @@ class SqliteSearchIndex(SqlSearchIndex):
             return self._db.total_changes() - before >= 2
 
     def scrub(self) -> None:
-        """A deleted word stays in its segment until that is written anew."""
+        """Erase the words of deleted messages, which FTS5 keeps until it rewrites their segment."""
         with self._store.transaction():
             self.shrink()
             while self.drop_stale(limits.SCAN_ROWS_MAX):
@@ -104,9 +98,9 @@ class SqliteSearchIndex(SqlSearchIndex):
         return int(self._db.execute(query).get)
 
     def ranked(self, terms: SearchTerms, refs: Sequence[int] | None) -> Generator[Match]:
-        # A word holds no quote, so nothing in a phrase can be syntax.
-        joint = b" OR " if terms.is_any_enough else b" AND "
-        words = joint.join([b'"%b"' % phrase for phrase in terms.phrases]).decode()
+        # A word never contains a quote, so a phrase cannot inject FTS5 syntax.
+        operator = b" OR " if terms.is_any_enough else b" AND "
+        words = operator.join([b'"%b"' % phrase for phrase in terms.phrases]).decode()
         matches = "search_words WHERE search_words MATCH ?"
         arguments: list[Any] = [words]
         if refs:
@@ -117,10 +111,10 @@ class SqliteSearchIndex(SqlSearchIndex):
         below = inf
         if self._db.execute(many, arguments).get:
             self._store.refuse_if_deadline_is_short()
-            # Most of the cost is a look at each match's time, which only the best need.
+            # Looking up each match's time is most of the cost, so start with only the best matches.
             query = f"{scored} ORDER BY score DESC LIMIT {_BEST_MATCHES}"
             best: list[Any] = self._db.execute(query, arguments).fetchall()
-            below = best[-1][1]  # others may have this score too
+            below = best[-1][1]  # Matches beyond the limit may tie with this score.
             yield from self._in_order(dict(each for each in best if each[1] > below), terms)
         cursor = self._db.execute(
             f"""SELECT id >> 32, id & {LOW}, score FROM ({scored}) CROSS JOIN search_messages

@@ -15,11 +15,11 @@ from openclaw.store.packs.storage import FilePackStorage, PackStorage
 from openclaw.store.sql.store import SqlStore
 from openclaw.store.sqlite.connection import SqliteDb, explained
 from openclaw.store.sqlite.schema import SET_APART, SET_APART_FLAGS
-from openclaw.store.types import Pace, WriteLease
+from openclaw.store.types import KeyBatch, Pace, WriteLease
 
 _SERVING_WAL_PAGES = 3000
 _STEPS_BETWEEN_CHECKS = 500
-_KEY_BATCH = msgspec.json.Decoder(tuple[list[int], list[str]])
+_KEY_BATCH = msgspec.json.Decoder(KeyBatch)
 
 
 class SqliteSessions(SqlStore):
@@ -58,7 +58,7 @@ class SqliteSessions(SqlStore):
     def within(self, seconds: float) -> Iterator[None]:
         self._deadline = monotonic() + seconds
         self._has_short_deadline = seconds < limits.SHORT_DEADLINE_SECONDS
-        # In a thread, each look waits for the GIL.
+        # A long deadline is checked rarely, because in a thread each check waits for the GIL.
         steps = _STEPS_BETWEEN_CHECKS * (1 if self._has_short_deadline else 200)
         self._db.set_progress_handler(self._check_deadline, steps)
         try:
@@ -68,22 +68,19 @@ class SqliteSessions(SqlStore):
             self._db.set_progress_handler(None)
 
     def refuse_if_deadline_is_short(self) -> None:
-        """Before a read that is known to be long, where starting it would be a waste."""
+        """Call this before a read that is known to be long, to fail without starting it."""
         if self._has_short_deadline:
             raise SlowError
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._write_lease(), explained(self.path), self._db:
+        with self.exclusive(), explained(self.path), self._db:
             yield
 
-    def _write_lease(self) -> AbstractContextManager[None]:
-        return (
-            self.pace.write_lease() if self.pace and not self._db.in_transaction else nullcontext()
-        )
-
     def exclusive(self) -> AbstractContextManager[None]:
-        return self._write_lease()
+        if self.pace and not self._db.in_transaction:
+            return self.pace.write_lease()
+        return nullcontext()
 
     def yield_to_gateway(self, lease: WriteLease) -> None:
         self.pace = Pace(limits.SLICE_ROWS_MAX, limits.SLICE_PAGES_MAX, lease)
@@ -95,7 +92,7 @@ class SqliteSessions(SqlStore):
         return explained(self.path)
 
     def claim(self, names: Sequence[str]) -> Collection[str]:
-        return ()  # a transaction has the whole file
+        return ()  # A transaction locks the whole file.
 
     def tune_for_small_commits(self) -> None:
         self._db.set_busy_timeout(0)
@@ -127,14 +124,11 @@ class SqliteSessions(SqlStore):
         return self._db.in_transaction
 
     def _new_refs(self, count: int) -> Iterable[int]:
-        last = self._one(
-            "UPDATE counters SET transcript = transcript + ? RETURNING transcript", count
-        )
+        query = "UPDATE counters SET transcript = transcript + ? RETURNING transcript"
+        last = self._one(query, count)
         return range(last - count + 1, last + 1)
 
-    def key_batches(
-        self, prefix: str = "", with_flags: int = 0
-    ) -> Iterator[tuple[list[int], list[str]]]:
+    def key_batches(self, prefix: str = "", with_flags: int = 0) -> Iterator[KeyBatch]:
         if prefix:
             source, where, order = "keys k CROSS JOIN sessions s", "key >= ?2 AND key < ?3", "key"
         else:

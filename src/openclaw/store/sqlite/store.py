@@ -27,7 +27,7 @@ class SqliteStore(SqliteSessions):
     def __init__(self, db: SqliteDb, path: str, location: Location) -> None:
         super().__init__(db, path)
         self.location = location
-        self.is_shared = bool(location.url)  # A scratch store may stand in for such a one.
+        self.is_shared = bool(location.url)  # A scratch store may replace a PostgreSQL store.
         self.search = SqliteSearchIndex(db, self)
         self._is_served_here = False
 
@@ -43,7 +43,7 @@ class SqliteStore(SqliteSessions):
             return [] if files.try_lock(wal.fileno(), fcntl.LOCK_EX) else [0]
 
     def _open_wal(self) -> BinaryIO:
-        """A gateway locks this file, since closing the database would drop SQLite's own locks."""
+        """A gateway locks the WAL, because closing the database file would drop SQLite's locks."""
         return open(self._db.filename_wal, "ab", opener=files.private)
 
     def space(self) -> Space:
@@ -56,7 +56,7 @@ class SqliteStore(SqliteSessions):
         return space.database_bytes + space.wal_bytes
 
     def size_cache_for(self, rows: int) -> None:
-        # Enough for the indexes that such a job touches at random.
+        # The cache must hold the index pages that such a job touches at random.
         cache_bytes = min(max(2 * limits.MIB, 64 * rows), 48 * limits.MIB)
         self._db.pragma("cache_size", -cache_bytes // limits.KIB)
 
@@ -69,18 +69,18 @@ class SqliteStore(SqliteSessions):
             if not only_if_much and self._rewrite_if_nearly_empty(free):
                 free = 0
             for _ in range(0, free, step):
-                with self._write_lease():
+                with self.exclusive():
                     self._db.execute(f"PRAGMA incremental_vacuum({step})").fetchall()
             if not only_if_much:
-                with self._write_lease():
+                with self.exclusive():
                     self._checkpoint_unless_busy()
 
     def _rewrite_if_nearly_empty(self, free: int) -> bool:
-        """That costs by the pages that stay, and the steps by those that go."""
+        """VACUUM costs time for each page that stays; an incremental vacuum, for each that goes."""
         used = self._db.pragma("page_count") - free
         if self.pace or self._db.in_transaction or used > min(free // 2, _REWRITTEN_PAGES_MAX):
             return False
-        with suppress(apsw.FullError):  # it takes room for two copies, which the steps do not
+        with suppress(apsw.FullError):  # VACUUM needs disk space for a second copy.
             self._db.execute("VACUUM")
             return True
         return False
@@ -93,7 +93,7 @@ class SqliteStore(SqliteSessions):
             self._db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
 
     def compact(self) -> list[str]:
-        with self._write_lease(), connection.explained(self.path):
+        with self.exclusive(), connection.explained(self.path):
             self.search.scrub()
             self._db.execute("VACUUM")
             is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
@@ -101,7 +101,7 @@ class SqliteStore(SqliteSessions):
         return [held] if is_busy else []
 
     def analyze(self) -> None:
-        """The queries name their indexes and their order of joins."""
+        """No statistics are needed, because the queries fix their indexes and join order."""
 
     def check(self) -> str:
         with connection.explained(self.path):
@@ -110,7 +110,7 @@ class SqliteStore(SqliteSessions):
 
 @contextmanager
 def open_store(path: str, location: Location) -> Iterator[SqliteStore]:
-    """An existing database of ours."""
+    """Open an existing database of ours."""
     with connection.explained(path), closing(connection.connect(path)) as db:
         with closing(SqliteStore(db, path, location)) as store:
             yield store
