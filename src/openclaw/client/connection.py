@@ -21,29 +21,36 @@ from openclaw.sessions import jsontext
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1
 _FRAME = msgspec.json.Decoder(dict[str, Any])
+_CLIENT = {"id": "cli", "mode": "cli", "version": __version__, "platform": sys.platform}
+_SOCKET_OPTIONS: dict[str, Any] = {
+    "max_size": 2 * limits.FRAME_BYTES_MAX,
+    "ping_interval": None,
+    "close_timeout": 1,
+    "proxy": None,
+    "compression": None,
+}
 
 
 class Connection:
     def __init__(self, socket: ClientConnection, timeout_ms: int | None) -> None:
         self._socket, self._timeout_ms = socket, timeout_ms
-        self.accepted: dict[str, Any] = {}  # the latest first answer of two
+        self.accepted: dict[str, Any] = {}  # the payload of the latest "accepted" answer
         self._ids = map(str, count(1))
         self._answers: dict[str, dict[str, Any]] = {}  # by id, until their call takes them
 
     def call(self, method: str, params: Any, *, expect_final: bool = False) -> Any:
-        """Raises ProtocolError with the gateway's refusal."""
+        """Return the payload, or raise ProtocolError if the gateway refuses."""
         request_id = self._send(method, params)
         deadline = time.monotonic() + self._timeout_ms / 1000 if self._timeout_ms else None
         while True:
             payload = self._answer(request_id, deadline)
-            if not (
-                expect_final and isinstance(payload, dict) and payload.get("status") == "accepted"
-            ):
+            is_interim = isinstance(payload, dict) and payload.get("status") == "accepted"
+            if not (expect_final and is_interim):
                 return payload
             self.accepted = payload
 
     def call_watching(self, method: str, params: Any, poll: Callable[[], None]) -> Any:
-        """Waits without limit, and runs `poll`, which may make calls, several times a second."""
+        """Wait without limit, and run `poll`, which may make calls, several times a second."""
         request_id = self._send(method, params)
         while True:
             try:
@@ -74,27 +81,15 @@ class Connection:
 @contextmanager
 def connected(address: GatewayAddress, timeout_ms: int | None = None) -> Iterator[Connection]:
     seconds = timeout_ms / 1000 if timeout_ms else _CONNECT_SECONDS
-    options: dict[str, Any] = {
-        "max_size": 2 * limits.FRAME_BYTES_MAX,
-        "ping_interval": None,
-        "close_timeout": 1,
-    }
     try:
-        with connect(
-            address.url, open_timeout=seconds, proxy=None, compression=None, **options
-        ) as socket:
+        with connect(address.url, open_timeout=seconds, **_SOCKET_OPTIONS) as socket:
             connection = Connection(socket, timeout_ms)
             connection.receive(seconds)  # the challenge, which only a device has to sign
             secret = msgspec.structs.asdict(address.secret)
             hello = {
                 "minProtocol": protocol.VERSION,
                 "maxProtocol": protocol.VERSION,
-                "client": {
-                    "id": "cli",
-                    "mode": "cli",
-                    "version": __version__,
-                    "platform": sys.platform,
-                },
+                "client": _CLIENT,
                 "role": "operator",
                 "scopes": [protocol.ADMIN],
                 "auth": {name: value for name, value in secret.items() if value},
@@ -102,9 +97,8 @@ def connected(address: GatewayAddress, timeout_ms: int | None = None) -> Iterato
             connection.call("connect", hello)
             yield connection
     except TimeoutError:
-        raise OpenClawError(
-            f"the gateway at {address.shown} did not answer in time: see --timeout"
-        ) from None
+        problem = f"the gateway at {address.shown} did not answer in time: see --timeout"
+        raise OpenClawError(problem) from None
     except (OSError, WebSocketException, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else type(error).__name__
         raise OpenClawError(

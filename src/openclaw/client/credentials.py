@@ -18,7 +18,7 @@ class Secret(Struct, frozen=True):
 
 
 def configured_secret(config: Config, settings: GatewaySettings) -> Secret:
-    """From the environment, else from the config."""
+    """Read the secret from the environment, or else from the config."""
     get, auth = config.variables.get, settings.auth
     return Secret(
         (get("OPENCLAW_GATEWAY_TOKEN") or reveal(auth.token, config)).strip(),

@@ -21,12 +21,12 @@ class GatewayAddress(Struct, frozen=True):
 
     @property
     def shown(self) -> str:
-        """Without whatever might be a credential."""
+        """The URL without any part that might be a credential."""
         return re.sub(r"(?<=//)[^/]*@|\?.*", "", self.url)
 
 
 class ConnectionOptions(Struct, frozen=True):
-    """What the command line says."""
+    """The connection options from the command line."""
 
     url: str | None = None
     secret: Secret = Secret()
@@ -39,34 +39,33 @@ def _named_url(config: Config) -> str | None:
     return config.variables.get("OPENCLAW_GATEWAY_URL") or remote
 
 
-def _at(config: Config, url: str, options: ConnectionOptions) -> GatewayAddress:
+def _address_for(config: Config, url: str, options: ConnectionOptions) -> GatewayAddress:
     if not url.startswith(("ws://", "wss://")):
         raise InvalidInputError("a gateway's address (--url) starts with ws:// or wss://")
     settings, secret = gateway_settings(config), options.secret
     if not secret and settings.mode == "remote":
-        secret = Secret(
-            reveal(settings.remote.token, config), reveal(settings.remote.password, config)
-        )
+        remote = settings.remote
+        secret = Secret(reveal(remote.token, config), reveal(remote.password, config))
     return GatewayAddress(url, secret or configured_secret(config, settings))
 
 
 def _local(state: str, options: ConnectionOptions) -> GatewayAddress | None:
-    presence = gateway_lock.find(state)
-    if presence is None:
+    record = gateway_lock.find(state)
+    if record is None:
         return None
-    if not presence.url:
+    if not record.url:
         raise StoreError(f"the gateway on {state} is still starting: try again in a moment")
-    return GatewayAddress(presence.url, options.secret or Secret(presence.secret), True)
+    return GatewayAddress(record.url, options.secret or Secret(record.secret), True)
 
 
 def configured_gateway(config: Config, options: ConnectionOptions) -> GatewayAddress:
-    """For a command that is about a gateway, whichever store it serves."""
+    """Find the gateway for a command that needs one, whichever store that gateway serves."""
     url = options.url or _named_url(config)
     local = None if url and not options.url else _local(config.paths.state, options)
     if local and url in (None, local.url):
         return local
     port = port_of(config, gateway_settings(config))
-    return _at(config, url or f"ws://127.0.0.1:{port}", options)
+    return _address_for(config, url or f"ws://127.0.0.1:{port}", options)
 
 
 def gateway_serving(
@@ -74,7 +73,7 @@ def gateway_serving(
 ) -> GatewayAddress | None:
     """The gateway that serves these very stores, if one does.
 
-    Never one that merely has the configured port and token: it may serve the original of a copy.
+    The configured port and token are not enough: these stores may be a copy of that gateway's.
     """
     if options.url:
         return configured_gateway(config, options)
@@ -83,7 +82,7 @@ def gateway_serving(
     if is_configured and (ours := _local(config.paths.state, options)):
         return ours
     if not (location.is_in_files and config.location(location.agent_id).is_in_files):
-        return None  # a gateway on this directory serves the configured store, and no other
+        return None  # A gateway on this directory serves only the configured store.
     if location.state and (ours := _local(location.state, options)):
         return ours
     if not is_configured or locate(location).exists:
@@ -91,16 +90,13 @@ def gateway_serving(
     from openclaw.migrate import node_state  # It loads OpenSSL, which most commands do not need.
 
     if node := node_state.running_gateway(config.paths):
-        return _at(
-            config,
-            f"ws://127.0.0.1:{node.port or port_of(config, gateway_settings(config))}",
-            options,
-        )
+        port = node.port or port_of(config, gateway_settings(config))
+        return _address_for(config, f"ws://127.0.0.1:{port}", options)
     is_only_a_client = _named_url(config) and all(map(is_blank, locations))
     return configured_gateway(config, options) if is_only_a_client else None
 
 
 def local_gateway_serving(config: Config, locations: Sequence[Location]) -> GatewayAddress | None:
-    """The one that serves them, if it is ours and on this machine."""
+    """The gateway that serves these stores, if it is ours (not Node's) and on this machine."""
     address = gateway_serving(config, locations, ConnectionOptions())
     return address if address and address.is_ours_and_local else None

@@ -1,4 +1,4 @@
-"""One gateway a state directory, and how other processes find it."""
+"""The lock that allows one gateway per state directory, and lets other processes find it."""
 
 import fcntl
 import os
@@ -13,12 +13,12 @@ from openclaw.errors import OpenClawError, StoreError
 
 
 class GatewayRecord(Struct, rename="camel"):
-    """In a file that only the owner of the state directory can read."""
+    """The content of the lock file, which only the owner of the state directory can read."""
 
     pid: int
-    state_id: tuple[int, int]  # a copy made of hard links shares the lock, but not this
-    url: str = ""  # empty while it starts
-    secret: str = ""  # good for this run only
+    state_id: tuple[int, int]  # A hard-linked copy shares the lock file, but has another id.
+    url: str = ""  # empty while the gateway starts
+    secret: str = ""  # valid until the gateway stops
 
 
 def _lock_path(state: str) -> str:
@@ -50,7 +50,7 @@ def acquire(state: str) -> Iterator[GatewayLock]:
             raise OpenClawError(f"another gateway runs on {state}: stop it, or use --profile")
         ownership = GatewayLock(state, lock.fileno())
         ownership.announce()
-        # Only now, or a looker could take a dead gateway's address for ours.
+        # Lock only after writing, or a reader could take a dead gateway's address for ours.
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield ownership
 
@@ -65,14 +65,14 @@ def find(state: str) -> GatewayRecord | None:
         with open(_lock_path(state), "rb") as file:
             if files.try_lock(file.fileno(), fcntl.LOCK_SH):
                 return None
-            presence = msgspec.json.decode(file.read(), type=GatewayRecord)
+            record = msgspec.json.decode(file.read(), type=GatewayRecord)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValueError:
-        return GatewayRecord(0, _state_id(state))  # it is being rewritten
-    return presence if presence.state_id == _state_id(state) else None
+        return GatewayRecord(0, _state_id(state))  # The gateway is rewriting the file.
+    return record if record.state_id == _state_id(state) else None
 
 
 def refuse_while_gateway_runs(state: str) -> None:
-    if presence := find(state):
-        raise StoreError(f"a gateway (process {presence.pid}) runs on {state}: stop it first")
+    if record := find(state):
+        raise StoreError(f"a gateway (process {record.pid}) runs on {state}: stop it first")

@@ -24,7 +24,7 @@ def run_job(
     poll: Callable[["Connection"], None] = lambda _: None,
     here: Callable[[], T] | None = None,
 ) -> T:
-    """Raises the same errors either way.
+    """Run the job, and raise the same errors whether a gateway or this process runs it.
 
     While a gateway works, `poll` is called several times a second. With no gateway, `here` runs in
     place of the job, for a caller that has the store open already.

@@ -15,8 +15,8 @@ READ, WRITE, ADMIN = "operator.read", "operator.write", "operator.admin"
 INCLUDED = {READ: {READ}, WRITE: {READ, WRITE}, ADMIN: {READ, WRITE, ADMIN}}
 
 _VIEWERS = (Operator(is_admin=False), Operator(is_admin=True))
+_NO_PARAMS = Raw(b"{}")
 
-NO_PARAMS = Raw(b"{}")
 encode = msgspec.json.Encoder().encode
 
 
@@ -24,7 +24,7 @@ class Request(Struct, gc=False):
     type: str = ""
     id: str = ""
     method: str = ""
-    params: Raw = NO_PARAMS
+    params: Raw = _NO_PARAMS
 
 
 class Params(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
@@ -68,10 +68,8 @@ def viewer_with(scopes: frozenset[str]) -> Operator:
 
 
 def missing_scope(scope: str) -> errors.NotAllowedError:
-    message = f"this needs the scope {scope}"
-    return errors.NotAllowedError(
-        message, code="MISSING_SCOPE", missingScope=scope, requiredScopes=[scope]
-    )
+    details = {"code": "MISSING_SCOPE", "missingScope": scope, "requiredScopes": [scope]}
+    return errors.NotAllowedError(f"this needs the scope {scope}", **details)
 
 
 def failure_of(error: BaseException) -> Failure:

@@ -19,30 +19,21 @@ from openclaw.errors import OpenClawError
 def started(paths: Paths) -> Iterator[GatewayAddress]:
     if gateway_lock.find(paths.state):
         raise OpenClawError(f"a gateway serves {paths.state}: leave out --local")
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "openclaw",
-        "gateway",
-        "--port",
-        "0",
-        "--bind",
-        "loopback",
-    ]
+    arguments = ["gateway", "--port", "0", "--bind", "loopback"]
+    command = [sys.executable, "-P", "-m", "openclaw", *arguments]
     places = {"OPENCLAW_STATE_DIR": paths.state, "OPENCLAW_CONFIG_PATH": paths.config}
     env = os.environ | places | {"OPENCLAW_SKIP_CRON": "1"}
-    # In a group of its own, so that Ctrl-C stops the turn before the gateway.
+    # The gateway gets its own process group, so that Ctrl-C stops the turn before the gateway.
     with (
         TemporaryFile("w+") as log,
         subprocess.Popen(command, env=env, stderr=log, process_group=0) as process,
     ):
         try:
-            while not ((presence := gateway_lock.find(paths.state)) and presence.url):
+            while not ((record := gateway_lock.find(paths.state)) and record.url):
                 if process.poll() is not None:
                     log.seek(0)
                     raise OpenClawError(f"the gateway did not start: {log.read()[-1000:].strip()}")
                 time.sleep(0.02)
-            yield GatewayAddress(presence.url, Secret(presence.secret), True)
+            yield GatewayAddress(record.url, Secret(record.secret), True)
         finally:
             process.terminate()
