@@ -1,4 +1,4 @@
-"""What the gateway does unasked: ending the runs that a crash left, cron jobs and heartbeats."""
+"""The gateway's background work: ending runs that a crash left, cron jobs and heartbeats."""
 
 import asyncio
 import logging
@@ -20,12 +20,12 @@ _POLL_SECONDS = 0.5
 
 
 async def end_lost_runs(gateway: Gateway) -> None:
-    """At the start no turn runs, and a row that says so would hold its messages back for ever."""
+    """No turn runs at start-up, and a row left marked as running would never get another turn."""
     running = Query(with_flags=flags.RUNNING)
     for writer in gateway.stores:
         try:
             store = writer.reader()
-            # Given their number, the scan stops at the last of them.
+            # With the exact count, the scan stops at the last running row.
             rows = store.rows(running, store.count(running)) if store else ()
             runs = {row.key: parse_entry(row.entry).active_run for row in rows}
             jobs = (partial(commands.end_lost_run, key=key, run=run) for key, run in runs.items())
@@ -51,8 +51,7 @@ async def run_schedules(gateway: Gateway) -> None:
 async def _heartbeat(gateway: Gateway, agent: str) -> None:
     key = stored_key(gateway.rules.settings, "main", agent)
     try:
-        await gateway.writer(agent).write(
-            lambda batch: heartbeat.submit_heartbeat(batch, key, agent)
-        )
+        writer = gateway.writer(agent)
+        await writer.write(lambda batch: heartbeat.submit_heartbeat(batch, key, agent))
     except (OpenClawError, OSError) as error:
         _log.error("the heartbeat of agent %s failed: %s", agent, error)

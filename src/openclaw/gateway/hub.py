@@ -24,17 +24,17 @@ class Closable(Protocol):
 
 
 class Client:
-    """Frames that become ready together leave in one write.
+    """A connection that sends all frames that are ready in one write.
 
-    aiohttp would make a system call and a coroutine of each; a server's frame is only a header.
+    aiohttp would spend a system call and a coroutine on each frame, only to add a short header.
     """
 
     def __init__(self, hub: "Hub", socket: Closable, transport: asyncio.Transport) -> None:
         self.scopes: frozenset[str] = frozenset()
-        self.proof = Secret()
+        self.secret = Secret()
         self.is_bridge = False
-        self.barrier: asyncio.Future[Any] | None = None  # its next request waits for this
-        self.outbox_seen: dict[str, int] = {}  # by agent
+        self.barrier: asyncio.Future[Any] | None = None  # The next request waits for this.
+        self.outbox_seen: dict[str, int] = {}  # the number of the last item sent, by agent
         self.in_flight = 0
         self.in_flight_bytes = 0
         self.ready_bytes = 0
@@ -45,15 +45,15 @@ class Client:
 
     def send(self, frame: bytes, *, is_reply: bool = True) -> None:
         if not self._ready or (is_reply and not self._has_reply):
-            self._hub.flush_soon(self, is_waiting=is_reply)
+            self._hub.flush_soon(self, is_reply=is_reply)
         self._has_reply |= is_reply
         size = len(frame)
         if size < 126:
             header = bytes((_FINAL_TEXT, size))
+        elif size < 1 << 16:
+            header = _SHORT(_FINAL_TEXT, 126, size)
         else:
-            header = (
-                _SHORT(_FINAL_TEXT, 126, size) if size < 1 << 16 else _LONG(_FINAL_TEXT, 127, size)
-            )
+            header = _LONG(_FINAL_TEXT, 127, size)
         self._ready += (header, frame)
         self.ready_bytes += size
 
@@ -111,13 +111,13 @@ class Hub:
         for group in (self.clients, self.readers, self.subscribers):
             group.discard(client)
 
-    def flush_soon(self, client: Client, *, is_waiting: bool) -> None:
+    def flush_soon(self, client: Client, *, is_reply: bool) -> None:
         if not (self._with_replies or self._with_events):
             self._loop.call_soon(self._flush)
-        (self._with_replies if is_waiting else self._with_events).append(client)
+        (self._with_replies if is_reply else self._with_events).append(client)
 
     def _flush(self) -> None:
-        """In slices, so that an event for a thousand clients holds up no reply."""
+        """Write events in slices, so that an event for a thousand clients delays no reply."""
         clients, self._with_replies, others = self._with_replies, [], self._with_events
         clients += [others.popleft() for _ in range(min(len(others), _WRITES_IN_A_ROW_MAX))]
         if others:

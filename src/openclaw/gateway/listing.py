@@ -22,7 +22,7 @@ from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Query
 
 Text = Annotated[str, Meta(max_length=limits.KEY_CHARS_MAX)]
-Place = tuple[bool, int, str]  # of a row in the list: not pinned, minus its time, and its key
+SortKey = tuple[bool, int, str]  # whether a row is unpinned, its negated time, and its key
 _CURSOR = msgspec.json.Decoder(tuple[bool, Annotated[int, Meta(gt=-(2**63), le=2**62)], str])
 
 
@@ -46,18 +46,18 @@ class ListParams(Params):
 
 def query_of(params: ListParams, now: int) -> Query:
     without = flags.HIDDEN | flags.CRON_RUN
-    without |= flags.GLOBAL * (not params.include_global)
-    without |= flags.UNKNOWN * (not params.include_unknown)
+    without |= 0 if params.include_global else flags.GLOBAL
+    without |= 0 if params.include_unknown else flags.UNKNOWN
     return Query(
         since=now - params.active_minutes * clock.MINUTE_MS if params.active_minutes else 0,
-        without_flags=without | flags.ARCHIVED * (params.archived is False),
-        with_flags=flags.ARCHIVED * (params.archived is True),
+        without_flags=without if params.archived else without | flags.ARCHIVED,
+        with_flags=flags.ARCHIVED if params.archived is True else 0,
         label=params.label,
     )
 
 
 def narrowed(store: Store, query: Query, params: ListParams) -> Query:
-    """By `keys` and `match`. A glob takes a pass over the keys that start as it does."""
+    """Restrict the query by `keys` and `match`. A glob scans all keys that have its prefix."""
     if params.keys is None and not params.match:
         return query
     pattern = KeyPattern(params.match or "*")
@@ -67,15 +67,15 @@ def narrowed(store: Store, query: Query, params: ListParams) -> Query:
     return replace(query, ids=pattern.live_ids(store))
 
 
-def order(row: Row) -> Place:
+def sort_key(row: Row) -> SortKey:
     return not row.flags & flags.PINNED, -row.updated_at, row.key
 
 
 def cursor_after(row: Row) -> str:
-    return urlsafe_b64encode(msgspec.json.encode(order(row))).decode()
+    return urlsafe_b64encode(msgspec.json.encode(sort_key(row))).decode()
 
 
-def place_of(params: ListParams) -> Place | None:
+def decode_cursor(params: ListParams) -> SortKey | None:
     if params.cursor is None:
         return None
     if params.offset:
@@ -87,9 +87,9 @@ def place_of(params: ListParams) -> Place | None:
 
 
 def first_rows(
-    store: Store, query: Query, count: int, after: Place | None = None
+    store: Store, query: Query, count: int, after: SortKey | None = None
 ) -> tuple[int, list[Row]]:
-    """How many rows there are, and the first of them that follow a place."""
+    """Return the total number of rows, and the first `count` rows that sort after `after`."""
     pinned = replace(query, with_flags=query.with_flags | flags.PINNED)
     others = replace(query, without_flags=query.without_flags | flags.PINNED)
     total = 0
@@ -101,27 +101,27 @@ def first_rows(
             if after and after[0] > is_unpinned:
                 continue
             start = (-after[1], after[2]) if after and after[0] == is_unpinned else None
-            # With the exact number, the scan stops at the last one instead of looking for more.
+            # With the exact count, the scan stops at the last row instead of looking for more.
             if wanted := min(found, count - len(rows)):
                 rows += store.rows(replace(part, after=start) if start else part, wanted)
     return total, rows
 
 
-def first_found(
+def first_matches(
     store: Store,
     query: Query,
     count: int,
-    after: Place | None,
+    after: SortKey | None,
     search: str,
     agent_id: str,
     models: Models,
 ) -> tuple[int, list[Row]]:
-    """The same for a text, which takes a pass over the whole store."""
+    """Like `first_rows`, for the rows that contain `search`. This scans the whole store."""
     needle, total = fold(search), 0
     # SQL picks out candidates by the longest part that no case rule or JSON escape can change.
     plain = max(re.findall(r"[a-z0-9 :_.@-]+", needle), key=len, default="")
     if needle in "/".join(models.default(agent_id)).lower():
-        plain = ""  # a row that names no model has this one
+        plain = ""  # The default model matches, and rows that use it do not store its name.
 
     def matches(row: Row) -> bool:
         nonlocal total
@@ -130,8 +130,9 @@ def first_found(
         texts = (row.key, entry.label, entry.display_name, entry.session_id, model)
         is_match = any(text and needle in text.lower() for text in texts)
         total += is_match
-        return is_match and (after is None or order(row) > after)
+        return is_match and (after is None or sort_key(row) > after)
 
     with store.snapshot():
-        rows = nsmallest(count, filter(matches, store.rows(replace(query, text=plain))), key=order)
+        candidates = store.rows(replace(query, text=plain))
+        rows = nsmallest(count, filter(matches, candidates), key=sort_key)
     return total, rows

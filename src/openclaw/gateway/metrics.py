@@ -1,4 +1,4 @@
-"""Plain counters on the hot path, turned into Prometheus text when that is asked for."""
+"""Plain counters on the hot path, turned into Prometheus text on request."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 
 _BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
 
-# For each metric: its help, and its values by agent, or under "" the one value.
+# Each metric has a help text and its values by agent. A gateway-wide value has the key "".
 Readings = Mapping[str, tuple[str, Mapping[str, float]]]
 
 
@@ -33,7 +33,7 @@ class Metrics:
         self._failures[method, code] += 1
 
     def text(self, readings: Readings) -> bytes:
-        # The library takes a fifth of the start-up to import.
+        # Importing this library would take a fifth of the gateway's start-up time.
         from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
         self._readings = readings
@@ -57,9 +57,9 @@ class Metrics:
         for labels, count in self._failures.items():
             failures.add_metric(labels, count)
         yield from (seconds, failures)
-        for name, (about, values) in self._readings.items():
+        for name, (help_text, values) in self._readings.items():
             kind = core.CounterMetricFamily if name.endswith("_total") else core.GaugeMetricFamily
-            family = kind(f"openclaw_{name}", about, labels=[] if "" in values else ["agent"])
+            family = kind(f"openclaw_{name}", help_text, labels=[] if "" in values else ["agent"])
             for agent, value in values.items():
                 family.add_metric([agent] if agent else [], value)
             yield family

@@ -1,4 +1,4 @@
-"""The dashboard's files, and the headers that confine it."""
+"""The dashboard's files, and the security headers that restrict it."""
 
 import re
 from base64 import b64encode
@@ -34,12 +34,12 @@ class StaticFile(Struct, frozen=True):
     body: bytes
     headers: dict[str, str]
 
-    def response(self) -> web.Response:
+    async def serve(self, _request: web.BaseRequest, _peer: object) -> web.Response:
         return web.Response(body=self.body, headers=self.headers)
 
 
 def find(path: str) -> StaticFile | None:
-    """Looked up among the known files, so that no request names a path on disk."""
+    """Look the path up among the known files, so that no request can name a path on disk."""
     return _files().get(path) if path == "/" or path.startswith("/ui/") else None
 
 
@@ -47,12 +47,12 @@ def find(path: str) -> StaticFile | None:
 def _files() -> dict[str, StaticFile]:
     found = (path for path in _DIRECTORY.rglob("*") if path.suffix in _TYPES and path.is_file())
     assets = {path: path.read_bytes() for path in found}
-    # Under a name that changes with them, a browser can keep them and never mixes two releases.
+    # The URL changes with the assets, so a browser can cache them and never mixes two releases.
     version = sha256(b"".join(assets[path] for path in sorted(assets))).hexdigest()[:12]
     index = (_DIRECTORY / "index.html").read_bytes().replace(b'"./', f'"./ui/{version}/'.encode())
     (import_map,) = re.findall(rb'<script type="importmap">(.*?)</script>', index, re.DOTALL)
     digest = b64encode(sha256(import_map).digest()).decode()
-    confining = {
+    security = {
         "Content-Security-Policy": "; ".join(_POLICY).format(import_map=digest),
         "Cross-Origin-Resource-Policy": "same-origin",
         "Referrer-Policy": "no-referrer",
@@ -61,11 +61,10 @@ def _files() -> dict[str, StaticFile]:
     }
 
     def file(body: bytes, kind: str, caching: str) -> StaticFile:
-        return StaticFile(body, confining | {"Content-Type": kind, "Cache-Control": caching})
+        return StaticFile(body, security | {"Content-Type": kind, "Cache-Control": caching})
 
-    return {"/": file(index, "text/html; charset=utf-8", "no-store")} | {
-        f"/ui/{version}/{path.relative_to(_DIRECTORY)}": file(
-            body, _TYPES[path.suffix], "max-age=31536000, immutable"
-        )
-        for path, body in assets.items()
-    }
+    served = {"/": file(index, "text/html; charset=utf-8", "no-store")}
+    for path, body in assets.items():
+        url = f"/ui/{version}/{path.relative_to(_DIRECTORY)}"
+        served[url] = file(body, _TYPES[path.suffix], "max-age=31536000, immutable")
+    return served

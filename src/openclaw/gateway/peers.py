@@ -9,7 +9,7 @@ from openclaw.engine.notifications import Notification
 
 
 class SessionsChanged(Struct, tag="Announced"):
-    """A `sessions.changed` that no commit of a desk stands behind."""
+    """A `sessions.changed` event that does not come from a commit of a `StoreWriter`."""
 
     key: str | None
     reason: str
@@ -17,8 +17,6 @@ class SessionsChanged(Struct, tag="Announced"):
 
 
 class CronJobChanged(Struct, tag="Rescheduled"):
-    """A cron job has changed."""
-
     job_id: str
 
 
@@ -26,7 +24,7 @@ PeerMessage = Notification | SessionsChanged | CronJobChanged
 
 
 class Peers:
-    """A gateway that has its store to itself has none. `Cluster` is the other case."""
+    """The default for a gateway that is alone on its store. `Cluster` has real peers."""
 
     is_leader = True  # Only the leader starts cron jobs and heartbeats.
 

@@ -17,6 +17,8 @@ from openclaw.sessions.summary import agent_of
 _CACHED_ROWS_MAX = 4096
 _SETTLED_MS = 1000
 
+Fields = dict[str, Any]
+
 
 class RowEncoder:
     def __init__(self, settings: Settings, models: Models) -> None:
@@ -24,32 +26,32 @@ class RowEncoder:
         self._cache: dict[Hashable, tuple[bytes, Raw]] = {}
 
     def encoded(self, row: Row, agent_id: str) -> Raw:
-        """Lists show the same newest rows again and again, and few of them change in between."""
+        """The result is cached, as lists show the same newest rows often and few of them change."""
         cached = self._cache.get((agent_id, row.key))
         if cached is None or cached[0] != row.entry:
-            return self._keep((agent_id, row.key), row, self.fields(row, agent_id))
+            return self._remember((agent_id, row.key), row, self.fields(row, agent_id))
         return cached[1]
 
-    def with_words(
-        self, row: Row, agent_id: str, wanted: Hashable, words: Callable[[], dict[str, Any]]
+    def encoded_with(
+        self, row: Row, agent_id: str, variant: Hashable, read_extra: Callable[[], Fields]
     ) -> Raw:
-        """The same with what `words` reads from the transcript."""
-        cached = self._cache.get((agent_id, row.key, wanted))
+        """Like `encoded`, plus fields from the transcript. `variant` says which, for the cache."""
+        cached = self._cache.get((agent_id, row.key, variant))
         if cached and cached[0] == row.entry:
             return cached[1]
-        fields = self.fields(row, agent_id) | words()
-        # A second message in the same millisecond would leave the entry as it is.
+        fields = self.fields(row, agent_id) | read_extra()
+        # A recent row is not cached: another message in the same millisecond keeps its entry equal.
         if row.flags & flags.INCOGNITO or row.updated_at > clock.now_ms() - _SETTLED_MS:
             return Raw(encode(fields))
-        return self._keep((agent_id, row.key, wanted), row, fields)
+        return self._remember((agent_id, row.key, variant), row, fields)
 
-    def _keep(self, name: Hashable, row: Row, fields: dict[str, Any]) -> Raw:
+    def _remember(self, name: Hashable, row: Row, fields: Fields) -> Raw:
         if len(self._cache) >= _CACHED_ROWS_MAX:
             self._cache.clear()
         self._cache[name] = row.entry, Raw(encode(fields))
         return self._cache[name][1]
 
-    def fields(self, row: Row, agent_id: str) -> dict[str, Any]:
+    def fields(self, row: Row, agent_id: str) -> Fields:
         entry, agent_id = parse_entry(row.entry), agent_of(row.key, agent_id)
         model = self._models.resolve(agent_id, entry)
         optional = {
@@ -91,7 +93,7 @@ class RowEncoder:
             **{name: value for name, value in optional.items() if value is not None},
         }
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> Fields:
         provider, model = self._models.default(self._settings.default_agent)
         window = self._models.window((provider, model))
         return {"modelProvider": provider, "model": model, "contextTokens": window}

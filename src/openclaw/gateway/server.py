@@ -17,6 +17,7 @@ from openclaw.client import gateway_lock, protocol
 from openclaw.client.credentials import Secret
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
+from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, OpenClawError
@@ -37,7 +38,7 @@ _KEEPALIVE_SECONDS = 120
 _CONFIG_POLL_SECONDS = 1
 
 
-def run(config: Config, port: int, bind: str | None, given: Secret) -> None:
+def run(config: Config, port: int, bind: str | None, cli_secret: Secret) -> None:
     settings = gateway_settings(config)
     if settings.mode == "remote":
         raise ConfigError("gateway.mode is remote, so this machine is a client: set it to local")
@@ -45,22 +46,22 @@ def run(config: Config, port: int, bind: str | None, given: Secret) -> None:
     if host is None:
         raise ConfigError(f"gateway.bind {settings.bind!r} cannot be honoured: use loopback or lan")
     _allow_many_files()
-    with gateway_lock.acquire(config.paths.state) as owned:
-        uvloop.run(_serve(config, host, port, given, owned))
+    with gateway_lock.acquire(config.paths.state) as lock:
+        uvloop.run(_serve(config, host, port, cli_secret, lock))
 
 
 def _allow_many_files() -> None:
-    """Each client takes one, and each agent five."""
+    """Each client takes one file descriptor, and each agent takes five."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 async def _serve(
-    config: Config, host: str, port: int, given: Secret, owned: gateway_lock.GatewayLock
+    config: Config, host: str, port: int, cli_secret: Secret, lock: gateway_lock.GatewayLock
 ) -> None:
     loop = asyncio.get_running_loop()
-    gateway = Gateway(config, given)
+    gateway = Gateway(config, cli_secret)
     routes = Routes(gateway)
     # aiohttp's own log would quote bad requests, and with them credentials.
     quiet = logging.Logger("aiohttp", logging.CRITICAL)
@@ -72,18 +73,13 @@ async def _serve(
             lambda: routes.watch(server()), host, port, backlog=1024, start_serving=False
         )
     except OSError as error:
-        way_out = (
-            "stop what uses it, or give --port"
-            if error.errno == errno.EADDRINUSE
-            else "give --port"
-        )
-        raise OpenClawError(
-            f"cannot listen on port {port} ({os.strerror(error.errno or 0)}): {way_out}"
-        ) from None
+        is_taken, cause = error.errno == errno.EADDRINUSE, os.strerror(error.errno or 0)
+        advice = "stop what uses it, or give --port" if is_taken else "give --port"
+        raise OpenClawError(f"cannot listen on port {port} ({cause}): {advice}") from None
     try:
         _import_stores(gateway)
         if gateway.gateway_id:
-            from openclaw.gateway.cluster.membership import Cluster  # with the driver
+            from openclaw.gateway.cluster.membership import Cluster  # It loads the database driver.
 
             gateway.peers = cluster = Cluster(gateway)
             await cluster.start()
@@ -97,21 +93,14 @@ async def _serve(
             loop.add_signal_handler(number, stop.set)
         await listener.start_serving()
         port = listener.sockets[0].getsockname()[1]
-        owned.announce(f"ws://127.0.0.1:{port}", gateway.run_secret)
+        lock.announce(f"ws://127.0.0.1:{port}", gateway.run_secret)
         if gateway.credentials.is_generated:
             _log.info("no credential is configured, so the token is in %s", token_path(config))
         _log.info("listening on ws://%s:%d", host, port)
         gc.freeze()
-        tasks = [
-            asyncio.create_task(each)
-            for each in (
-                gateway.maintenance.run(),
-                gateway.indexer.run(),
-                _tick(gateway),
-                _watch(gateway),
-                background.run_schedules(gateway),
-            )
-        ]
+        upkeep = [gateway.maintenance.run(), gateway.indexer.run()]
+        timers = [_tick(gateway), _watch_config(gateway), background.run_schedules(gateway)]
+        tasks = [asyncio.create_task(each) for each in upkeep + timers]
         await stop.wait()
         _log.info("shutting down")
         listener.close()
@@ -125,18 +114,10 @@ async def _serve(
 
 
 def _import_stores(gateway: Gateway) -> None:
-    """Nothing is pruned here: that takes a write, or a command."""
+    """Import Node's stores. Nothing is pruned until the next write or a cleanup command."""
     config = gateway.config
     pairs = [(writer.location, writer.location) for writer in gateway.stores]
-    outcome = doctor.import_all(
-        config,
-        pairs,
-        lambda location, size: _log.info(
-            "importing %d MiB of agent %s", size >> 20, location.agent_id
-        ),
-        lambda _: None,
-        lists_files=False,
-    )
+    outcome = doctor.import_all(config, pairs, _log_import, lambda _: None, lists_files=False)
     for report in outcome.reports:
         agent = report.agent_id
         _log.info("imported %d sessions of agent %s", report.imported_entries, agent)
@@ -151,7 +132,7 @@ def _import_stores(gateway: Gateway) -> None:
         writer = gateway.writer(agent)
         with suppress(OpenClawError):
             if report.issues and not (report.sqlite_entries or _has_sessions(writer)):
-                # Starting it empty would look as if its history were lost.
+                # An agent that started with an empty store would seem to have lost its history.
                 writer.problem = f"{report.issues[0].message}; then restart the gateway"
     for writer in gateway.stores:
         with suppress(OpenClawError):
@@ -164,8 +145,12 @@ def _import_stores(gateway: Gateway) -> None:
         _log.warning("not imported: %s", what)
 
 
+def _log_import(location: Location, size: int) -> None:
+    _log.info("importing %d MiB of agent %s", size >> 20, location.agent_id)
+
+
 def _has_sessions(writer: StoreWriter) -> bool:
-    """A file appears only with a finished import; a database's tables are there before."""
+    """A SQLite file exists only after a finished import, but a server's tables exist before it."""
     store = writer.reader()
     return bool(store and (writer.location.is_in_files or store.count(Query())))
 
@@ -176,16 +161,15 @@ async def _tick(gateway: Gateway) -> None:
         gateway.hub.broadcast(gateway.hub.clients, "tick", {"ts": clock.now_ms()})
 
 
-async def _watch(gateway: Gateway) -> None:
-    """A change to the config applies without a restart."""
+async def _watch_config(gateway: Gateway) -> None:
+    """Reload the config whenever one of its files changes."""
 
     def versions() -> list[int]:
-        return [
-            os.stat(path).st_ctime_ns for path in gateway.config.sources if os.path.exists(path)
-        ]
+        paths = filter(os.path.exists, gateway.config.sources)
+        return [os.stat(path).st_ctime_ns for path in paths]
 
     seen = versions()
-    gateway.reload()  # it may have changed during the import
+    gateway.reload()  # The config may have changed during the import.
     while True:
         await asyncio.sleep(_CONFIG_POLL_SECONDS)
         with suppress(OSError):
@@ -198,17 +182,17 @@ async def _drain(gateway: Gateway, tasks: list["asyncio.Task[None]"]) -> None:
     gateway.is_draining = True
     for task in tasks:
         task.cancel()
-    await _settle(gateway, _DRAIN_SECONDS)
+    await _wait_until_idle(gateway, _DRAIN_SECONDS)
     await gateway.runs.close()
     await gateway.job_process.close()
     await gateway.indexer.job_process.close()
-    await _settle(gateway, 1)
+    await _wait_until_idle(gateway, 1)
     for writer in gateway.stores:
         writer.refuse_waiting(protocol.shutting_down())
-    await _settle(gateway, 1)
+    await _wait_until_idle(gateway, 1)
 
 
-async def _settle(gateway: Gateway, seconds: float) -> None:
+async def _wait_until_idle(gateway: Gateway, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while gateway.in_flight or gateway.runs.tasks or gateway.cron.running:

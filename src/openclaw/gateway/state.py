@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -36,7 +35,7 @@ from openclaw.gateway.jobs.process import JobProcess
 from openclaw.gateway.metrics import Metrics
 from openclaw.gateway.outbox import OutboxSender
 from openclaw.gateway.peers import CronJobChanged, PeerMessage, Peers, SessionsChanged
-from openclaw.gateway.rows import RowEncoder
+from openclaw.gateway.rows import Fields, RowEncoder
 from openclaw.maintenance.jobs import DeleteJob, ExportTrajectoryJob
 from openclaw.sessions.keys import stored_key
 from openclaw.store.locating import new_gateway_id
@@ -45,13 +44,13 @@ _log = logging.getLogger("openclaw.gateway")
 
 
 class Gateway:
-    def __init__(self, config: Config, given: Secret) -> None:
+    def __init__(self, config: Config, cli_secret: Secret) -> None:
         self.started_at = clock.now_ms()
         self.run_secret = os.urandom(24).hex()
         self.is_draining = False
         self.in_flight = 0
         self.hub, self.metrics = Hub(), Metrics()
-        self._given, self._lockout = given, Lockout()
+        self._cli_secret, self._lockout = cli_secret, Lockout()
         self._writers: dict[str, StoreWriter] = {}  # By agent; several may share one.
         self._by_database: dict[str, StoreWriter] = {}
         self.stores: list[StoreWriter] = []
@@ -61,7 +60,7 @@ class Gateway:
         self.configure(config)
         self.job_process = JobProcess(lambda: self.config, self.writer_at)
         self.indexer = Indexer(JobProcess(lambda: self.config, self.writer_at))
-        self.runs = Runs(self, self._tell)
+        self.runs = Runs(self, self._broadcast)
         self.cron = CronScheduler(
             self, lambda writer, job: self._publish(writer, [CronJobChanged(job)])
         )
@@ -73,23 +72,23 @@ class Gateway:
         )
 
     def configure(self, config: Config) -> None:
-        """All of a config applies, or none of it."""
+        """Apply the whole config, or raise and apply none of it."""
         settings = gateway_settings(config)
         refuse_what_cannot_be_honoured(config, settings)
-        credentials = Credentials(config, settings, self._given, self.run_secret)
+        credentials = Credentials(config, settings, self._cli_secret, self.run_secret)
         rules = Rules(config).checked()
-        if rules.turns.hooks.enabled and credentials.scopes_of(
-            Secret(*[rules.turns.hooks.token.strip()] * 2)
-        ):
+        hooks_token = rules.turns.hooks.token.strip()
+        if rules.turns.hooks.enabled and credentials.scopes_of(Secret(hooks_token, hooks_token)):
             raise ConfigError("hooks.token must differ from the gateway's own credentials")
         self.config, self.credentials, self.rules = config, credentials, rules
         self.serves_completions = settings.http.endpoints.chat_completions.enabled
         self.authenticator = Authenticator(settings, credentials, self._lockout)
         for client in list(self.hub.clients):
-            if not self.authenticator.still_allows(client.proof, client.scopes):
+            if not self.authenticator.still_allows(client.secret, client.scopes):
                 client.disconnect()
         self.rows = RowEncoder(config.settings, self.rules.models)
-        for location in (*map(config.location, config.settings.roster), *config.all_locations()):
+        roster = config.settings.roster
+        for location in (*map(config.location, roster), *config.all_locations()):
             database = os.path.realpath(location.database)
             if database not in self._by_database:
                 self._by_database[database] = StoreWriter(
@@ -97,13 +96,11 @@ class Gateway:
                 )
             self._writers.setdefault(location.agent_id, self._by_database[database])
         self.stores = list(dict.fromkeys(self._writers.values()))
-        self.configured = list(
-            dict.fromkeys(self._writers[name] for name in config.settings.roster)
-        )
+        self.configured = list(dict.fromkeys(self._writers[name] for name in roster))
 
     def reload(self) -> None:
         if not os.path.exists(self.config.paths.config):
-            return  # an editor at work, and no wish for the defaults
+            return  # An editor may be replacing the file, so the defaults must not apply.
         try:
             config = loading.load(self.config.paths, os.environ)
             if config.settings.session.store != self.config.settings.session.store:
@@ -131,11 +128,11 @@ class Gateway:
         return writer
 
     def is_reached_through(self, owner: str, agent_id: str) -> bool:
-        """False for the key of another agent that shares a store with this one."""
+        """Return False if a key's `owner` is another agent, which shares this agent's store."""
         return owner == agent_id or owner == ids.agent_id(agent_id) or owner not in self._writers
 
     def locate(self, typed: str, agent_id: str | None) -> tuple[StoreWriter, str, str]:
-        """The desk, the stored key and the agent for a client's key."""
+        """Return the writer, the stored key and the agent for a key as a client typed it."""
         settings = self.rules.settings
         key = stored_key(settings, typed, agent_id)
         if not key:
@@ -148,11 +145,8 @@ class Gateway:
         agent = agent if agent in self._writers else ids.agent_id(agent)
         if "incognito-" in key and classify(key) & flags.INCOGNITO:
             if agent not in self.incognito:
-                self.incognito[agent] = IncognitoWriter(
-                    replace(writer.location, agent_id=agent, url=""),
-                    lambda: self.rules,
-                    self._committed,
-                )
+                where = replace(writer.location, agent_id=agent, url="")
+                self.incognito[agent] = IncognitoWriter(where, lambda: self.rules, self._committed)
             writer = self.incognito[agent]
         return writer, key, agent
 
@@ -168,7 +162,7 @@ class Gateway:
             self.peers.publish(writer.agent_id if writer else "", messages)
 
     def handle(self, writer: StoreWriter, notifications: Iterable[Notification]) -> None:
-        """Of a commit here, or in another gateway."""
+        """Act on the notifications of a commit, made by this gateway or by another."""
         has_outbound = False
         for item in notifications:
             if isinstance(item, SessionChanged):
@@ -176,9 +170,9 @@ class Gateway:
                     fields = self.rows.fields(item.row, writer.agent_id)
                     if item.run_id:
                         fields |= {"phase": item.reason, "runId": item.run_id}
-                    self.tell_subscribers(item.row.key, item.reason, fields, writer)
+                    self.notify_subscribers(item.row.key, item.reason, fields, writer)
             elif isinstance(item, Broadcast):
-                self._tell_readers(writer, item)
+                self._notify_readers(writer, item)
             elif isinstance(item, OutboxChanged):
                 has_outbound = True
             else:
@@ -187,35 +181,26 @@ class Gateway:
             self.outbox_sender.deliver()
 
     def announce_change(
-        self,
-        key: str | None,
-        reason: str,
-        fields: dict[str, Any],
-        writer: StoreWriter | None = None,
+        self, key: str | None, reason: str, fields: Fields, writer: StoreWriter | None = None
     ) -> None:
-        """With no key, many sessions may have changed."""
+        """Notify subscribers on all gateways. With no key, many sessions may have changed."""
         if reason == "delete" or key is None:
             self.indexer.note(self.stores)
         self._publish(writer, [SessionsChanged(key, reason, fields)])
-        self.tell_subscribers(key, reason, fields, writer)
+        self.notify_subscribers(key, reason, fields, writer)
 
-    def tell_subscribers(
-        self,
-        key: str | None,
-        reason: str,
-        fields: dict[str, Any],
-        writer: StoreWriter | None = None,
+    def notify_subscribers(
+        self, key: str | None, reason: str, fields: Fields, writer: StoreWriter | None = None
     ) -> None:
-        about = {"ts": clock.now_ms(), "reason": reason} | ({"sessionKey": key} if key else {})
-        self.hub.broadcast(
-            _audience(self.hub.subscribers, writer), "sessions.changed", fields | about
-        )
+        change = {"ts": clock.now_ms(), "reason": reason} | ({"sessionKey": key} if key else {})
+        audience = _audience(self.hub.subscribers, writer)
+        self.hub.broadcast(audience, "sessions.changed", fields | change)
 
-    def _tell(self, writer: StoreWriter, broadcast: Broadcast) -> None:
+    def _broadcast(self, writer: StoreWriter, broadcast: Broadcast) -> None:
         self._publish(writer, [broadcast])
-        self._tell_readers(writer, broadcast)
+        self._notify_readers(writer, broadcast)
 
-    def _tell_readers(self, writer: StoreWriter, broadcast: Broadcast) -> None:
+    def _notify_readers(self, writer: StoreWriter, broadcast: Broadcast) -> None:
         self.hub.broadcast(_audience(self.hub.readers, writer), broadcast.name, broadcast.payload)
 
     def run_of(self, key: str, run_id: str) -> Run | None:
@@ -236,10 +221,8 @@ class Gateway:
 
     async def export(self, run: Run, workspace: str) -> str:
         name, paths = run.request.text or None, self.config.paths
-        done = await self.job_process.perform(
-            ExportTrajectoryJob(run.writer.location, run.key, workspace, name, paths)
-        )
-        return str(done["displayPath"])
+        job = ExportTrajectoryJob(run.writer.location, run.key, workspace, name, paths)
+        return str((await self.job_process.perform(job))["displayPath"])
 
 
 def _audience(clients: set[Client], writer: StoreWriter | None) -> set[Client]:

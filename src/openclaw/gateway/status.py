@@ -22,12 +22,8 @@ def of_agent(
         return {"agentId": agent_id, "path": path, "count": 0, "recent": []}
     with store.snapshot():
         recent = [_recent(row, agent_id, models, now) for row in store.rows(_COUNTED, _RECENT)]
-        return {
-            "agentId": agent_id,
-            "path": store.path,
-            "count": store.count(_COUNTED),
-            "recent": recent,
-        }
+        count = store.count(_COUNTED)
+    return {"agentId": agent_id, "path": store.path, "count": count, "recent": recent}
 
 
 def of_all(agents: Iterable[dict[str, Any]], settings: Settings, models: Models) -> dict[str, Any]:
@@ -45,7 +41,7 @@ def of_all(agents: Iterable[dict[str, Any]], settings: Settings, models: Models)
 def _recent(row: Row, agent_id: str, models: Models, now: int) -> dict[str, Any]:
     entry, configured = parse_entry(row.entry), models.default(agent_id)
     selected = models.selected(agent_id, entry)
-    # A window that was stored for another model says nothing of this one.
+    # The stored context window applies only if it was stored for the selected model.
     window = (entry.model == selected[1] and entry.context_tokens) or models.window(selected)
     total = entry.total_tokens
     return {

@@ -1,4 +1,4 @@
-"""Who gets in: the origin, the credential, and a device's signature."""
+"""Checks a client's origin, its credential, and its device's signature."""
 
 import base64
 from collections.abc import Callable, Mapping
@@ -94,65 +94,62 @@ class Authenticator:
             )
 
     def _allows(self, origin: str, peer: RemotePeer) -> bool:
-        listed = {
-            each.strip().lower().rstrip("/") for each in self._settings.control_ui.allowed_origins
-        }
+        allowed = self._settings.control_ui.allowed_origins
+        listed = {each.strip().lower().rstrip("/") for each in allowed}
         if origin in listed or "*" in listed:
             return True
         try:
             url = urlsplit(origin)
         except ValueError:
             return False
-        # By address only: a name can be made to point here.
+        # Only IP addresses and localhost count, because anyone can point a DNS name at this host.
         address = _address(url.hostname or "")
         if address is None or url.scheme not in ("http", "https"):
             return False
         is_own = address.is_private and url.netloc == peer.headers.get("Host", "").lower()
         return is_own or (address.is_loopback and _is_loopback(peer.address))
 
-    def prove(
+    def authenticate(
         self,
         offered: Secret,
         peer: RemotePeer,
         scopes_of: Callable[[Secret], frozenset[str] | None] | None = None,
     ) -> frozenset[str]:
-        """The scopes that a credential allows, with those that they include."""
-        name, now = self._throttled_as(peer), clock.now_ms()
+        """Return the scopes that a credential allows, including the implied ones, or raise."""
+        name, now = self._lockout_key(peer), clock.now_ms()
         if name and (wait := self._lockout.wait_ms(name, now)):
-            details = {"code": "AUTH_RATE_LIMITED"}
-            raise ProtocolError(
-                Failure("INVALID_REQUEST", "too many failed logins", details, True, wait)
-            )
+            message, details = "too many failed logins", {"code": "AUTH_RATE_LIMITED"}
+            raise ProtocolError(Failure("INVALID_REQUEST", message, details, True, wait))
         scopes = (scopes_of or self._credentials.scopes_of)(offered)
         if scopes is not None:
             return with_included(scopes)
         if name and offered:
             self._lockout.note_failure(name, now, self._settings.auth.rate_limit)
         mode = self._credentials.mode
-        fault = "MISMATCH" if getattr(offered, mode) else "MISSING"
-        message = f"the gateway {mode} is {'wrong' if fault == 'MISMATCH' else 'missing'}"
-        raise InvalidInputError(message, code=f"AUTH_{mode.upper()}_{fault}")
+        prefix = f"AUTH_{mode.upper()}"
+        if getattr(offered, mode):
+            raise InvalidInputError(f"the gateway {mode} is wrong", code=f"{prefix}_MISMATCH")
+        raise InvalidInputError(f"the gateway {mode} is missing", code=f"{prefix}_MISSING")
 
     def still_allows(self, offered: Secret, scopes: frozenset[str]) -> bool:
         allowed = self._credentials.scopes_of(offered)
         return allowed is not None and scopes <= with_included(allowed)
 
-    def _throttled_as(self, peer: RemotePeer) -> str | None:
+    def _lockout_key(self, peer: RemotePeer) -> str | None:
         forwarded = peer.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
         address = _address(peer.address)
         if forwarded and address and any(address in each for each in self._proxies):
-            return forwarded  # or one guesser would lock out all who come through the proxy
+            return forwarded  # Otherwise one attacker would lock out everyone behind the proxy.
         if not (_is_loopback(peer.address) and self._settings.auth.rate_limit.exempt_loopback):
             return peer.address
-        # A page, or someone behind a proxy on this machine, is not this machine's user.
+        # A web page, or a client behind a local proxy, does not get the loopback exemption.
         return forwarded or peer.headers.get("Origin")
 
     def admit(self, connect: ConnectParams, nonce: str, peer: RemotePeer) -> list[str]:
-        """The scopes of a new connection: those asked for, as far as the credential allows."""
+        """Return a new connection's scopes: those it asks for, as far as its credential allows."""
         if not connect.min_protocol <= VERSION <= connect.max_protocol:
-            raise InvalidInputError(
-                f"this gateway speaks protocol {VERSION}", code="PROTOCOL_MISMATCH"
-            )
+            message = f"this gateway speaks protocol {VERSION}"
+            raise InvalidInputError(message, code="PROTOCOL_MISMATCH")
         if connect.role not in ("operator", "node"):
             raise InvalidInputError("role must be operator or node")
         self.check_origin(peer)
@@ -163,16 +160,15 @@ class Authenticator:
             code = "PAIRING_REQUIRED" if connect.device else "DEVICE_IDENTITY_REQUIRED"
             message = f"give the gateway {self._credentials.mode}; there is no pairing"
             raise ProtocolError(Failure("NOT_PAIRED", message, {"code": code}))
-        allowed = self.prove(offered, peer)
+        allowed = self.authenticate(offered, peer)
         if connect.role == "node":
             return []
         if connect.scopes is None:
             return sorted(allowed)
-        known = (scope for scope in connect.scopes if scope in INCLUDED)
-        granted = (
-            [each] if each in allowed else sorted(INCLUDED[each] & allowed) for each in known
-        )
-        return list(dict.fromkeys(scope for scopes in granted for scope in scopes))
+        granted: list[str] = []
+        for scope in filter(INCLUDED.__contains__, connect.scopes):
+            granted += [scope] if scope in allowed else sorted(INCLUDED[scope] & allowed)
+        return list(dict.fromkeys(granted))
 
 
 def _check_device(connect: ConnectParams, device: Device, nonce: str) -> None:
@@ -180,21 +176,17 @@ def _check_device(connect: ConnectParams, device: Device, nonce: str) -> None:
         problem = "the device's signature is not of now: check its clock"
         raise InvalidInputError(problem, code="DEVICE_AUTH_SIGNATURE_EXPIRED")
     if device.nonce != nonce:
-        raise InvalidInputError(
-            "the device signed another challenge", code="DEVICE_AUTH_NONCE_MISMATCH"
-        )
+        problem = "the device signed another challenge"
+        raise InvalidInputError(problem, code="DEVICE_AUTH_NONCE_MISMATCH")
     client, token = connect.client, connect.auth.token or connect.auth.device_token
     scopes = ",".join(connect.scopes or ())
     who = f"{device.id}|{client.id}|{client.mode}|{connect.role}"
-    common = f"{who}|{scopes}|{device.signed_at}|{token}|{nonce}"
+    common = f"{who}|{scopes}|{device.signed_at}|{token}|{nonce}".encode()
     machine = f"{client.platform.strip()}|{client.device_family.strip()}".encode().lower()
-    if not any(
-        _is_signed(device, text)
-        for text in (b"v3|%b|%b" % (common.encode(), machine), b"v2|" + common.encode())
-    ):
-        raise InvalidInputError(
-            "the device's signature is wrong", code="DEVICE_AUTH_SIGNATURE_INVALID"
-        )
+    payloads = b"v3|%b|%b" % (common, machine), b"v2|" + common
+    if not any(_is_signed(device, payload) for payload in payloads):
+        problem = "the device's signature is wrong"
+        raise InvalidInputError(problem, code="DEVICE_AUTH_SIGNATURE_INVALID")
 
 
 def _is_signed(device: Device, text: bytes) -> bool:
@@ -203,9 +195,8 @@ def _is_signed(device: Device, text: bytes) -> bool:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
     try:
-        key, signature = (
-            base64.urlsafe_b64decode(each + "==") for each in (device.public_key, device.signature)
-        )
+        key = base64.urlsafe_b64decode(device.public_key + "==")
+        signature = base64.urlsafe_b64decode(device.signature + "==")
         Ed25519PublicKey.from_public_bytes(key).verify(signature, text)
     except (ValueError, InvalidSignature):
         return False

@@ -14,8 +14,7 @@ from openclaw.gateway.auth import passes
 
 _STRETCHING_ROUNDS = 100_000
 
-
-Known = tuple[bytes, frozenset[str]]  # a credential, and the scopes that it allows
+Grant = tuple[bytes, frozenset[str]]  # a credential, and the scopes that it allows
 
 
 def token_path(config: Config) -> str:
@@ -31,17 +30,20 @@ def generated_token(config: Config) -> str:
         return file.read().strip()
 
 
+def is_same_secret(offered: str, secret: bytes) -> bool:
+    return compare_digest(offered.encode(errors="replace"), secret)
+
+
 class Credentials:
     def __init__(
-        self, config: Config, settings: GatewaySettings, given: Secret, run_secret: str
+        self, config: Config, settings: GatewaySettings, cli_secret: Secret, run_secret: str
     ) -> None:
-        """`given` comes from the command line. `run_secret` is for the CLI on this machine."""
-        secret = given or configured_secret(config, settings)
-        mode = "" if given else settings.auth.mode
+        """`run_secret` is for the CLI on this machine, and lasts until the gateway stops."""
+        secret = cli_secret or configured_secret(config, settings)
+        mode = "" if cli_secret else settings.auth.mode
         if secret.token and secret.password and not mode:
-            raise ConfigError(
-                "both a token and a password are set: choose one by gateway.auth.mode"
-            )
+            problem = "both a token and a password are set: choose one by gateway.auth.mode"
+            raise ConfigError(problem)
         self.mode = mode or ("password" if secret.password else "token")
         self.is_generated = self.mode == "token" and not secret.token
         main = generated_token(config) if self.is_generated else getattr(secret, self.mode)
@@ -49,8 +51,8 @@ class Credentials:
             raise ConfigError(f"gateway.auth.mode is {self.mode}, but that is empty: set it")
         everything = frozenset({"operator.admin"})
         self._main = (main.encode(), everything)
-        self._of_this_run = (run_secret.encode(), everything)
-        self._tokens: list[Known] = []
+        self._run_grant = (run_secret.encode(), everything)
+        self._tokens: list[Grant] = []
         for extra in settings.auth.tokens:
             token = reveal(extra.token, config)
             if not token or token == main:
@@ -58,35 +60,31 @@ class Credentials:
             self._tokens.append((token.encode(), frozenset(extra.scopes)))
 
     def scopes_of(self, offered: Secret) -> frozenset[str] | None:
-        """None if it proves nothing."""
-        if known := self._proven(offered):
-            return known[1]
+        """Return None if the secret is neither a known credential nor a valid pass."""
+        if grant := self._find_grant(offered):
+            return grant[1]
         if (expires_at := passes.expiry_of(offered.token)) > clock.now_ms():
-            for known in (self._main, *self._tokens):
-                if compare_digest(offered.token, passes.sign(self._signing_key(known), expires_at)):
-                    return known[1]
+            for grant in (self._main, *self._tokens):
+                if compare_digest(offered.token, passes.sign(self._signing_key(grant), expires_at)):
+                    return grant[1]
         return None
 
     def pass_for(self, offered: Secret, now: int) -> str | None:
-        """With the same rights. None for a pass, whose holder could otherwise renew it for ever."""
-        known = self._proven(offered)
-        return known and passes.sign(self._signing_key(known), now + passes.PASS_MS)
+        """Sign a pass with the same scopes. A pass gets None, or it could be renewed for ever."""
+        grant = self._find_grant(offered)
+        return grant and passes.sign(self._signing_key(grant), now + passes.PASS_MS)
 
-    def _proven(self, offered: Secret) -> Known | None:
-        candidates = [(offered.token, each) for each in (self._of_this_run, *self._tokens)]
+    def _find_grant(self, offered: Secret) -> Grant | None:
+        candidates = [(offered.token, each) for each in (self._run_grant, *self._tokens)]
         candidates.append((getattr(offered, self.mode), self._main))
-        proven = [
-            known
-            for text, known in candidates
-            if compare_digest(text.encode(errors="replace"), known[0])
-        ]
-        return proven[0] if proven else None
+        matching = [grant for text, grant in candidates if is_same_secret(text, grant[0])]
+        return matching[0] if matching else None
 
-    def _signing_key(self, known: Known) -> bytes:
-        return known[0] if known in self._tokens else self._main_signing_key
+    def _signing_key(self, grant: Grant) -> bytes:
+        return grant[0] if grant in self._tokens else self._main_signing_key
 
     @cached_property
     def _main_signing_key(self) -> bytes:
-        """Stretched, so that a pass is of little help in guessing a password."""
+        """The key is stretched, so that a pass is of little help in guessing a password."""
         rounds = _STRETCHING_ROUNDS if self.mode == "password" else 1
         return pbkdf2_hmac("sha256", self._main[0], b"openclaw pass", rounds)

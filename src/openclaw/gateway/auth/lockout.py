@@ -8,7 +8,7 @@ _CALLERS_MAX = 10_000
 
 
 class _Failures(Struct):
-    failures: list[int]
+    times: list[int]
     locked_until: int = 0
 
 
@@ -23,8 +23,8 @@ class Lockout:
     def note_failure(self, peer: str, now: int, limit: RateLimit) -> None:
         record = self._callers.pop(peer, _Failures([]))
         self._callers[peer] = record
-        record.failures = [at for at in record.failures if at > now - limit.window_ms] + [now]
-        if len(record.failures) >= limit.max_attempts:
-            record.failures, record.locked_until = [], now + limit.lockout_ms
+        record.times = [at for at in record.times if at > now - limit.window_ms] + [now]
+        if len(record.times) >= limit.max_attempts:
+            record.times, record.locked_until = [], now + limit.lockout_ms
         if len(self._callers) > _CALLERS_MAX:
             del self._callers[next(iter(self._callers))]

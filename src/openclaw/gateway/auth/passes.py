@@ -1,4 +1,4 @@
-"""What a browser holds in place of a credential: a pass, and the link that brings it one."""
+"""Passes, the expiring tokens that browsers hold, and the sign-in links that deliver them."""
 
 import hmac
 import os
@@ -14,13 +14,13 @@ _PASS = re.compile(r"pass\.([0-9]{1,15})\.[0-9a-f]{64}")
 
 
 def sign(key: bytes, expires_at: int) -> str:
-    """The key comes from a credential: a pass outlasts a restart, and ends when that changes."""
+    """The key derives from a credential, so a pass survives a restart but not a new credential."""
     claim = f"pass.{expires_at}"
     return f"{claim}.{hmac.new(key, claim.encode(), 'sha256').hexdigest()}"
 
 
 def expiry_of(text: str) -> int:
-    """0 for what is no pass."""
+    """Return 0 if the text is not a pass."""
     found = _PASS.fullmatch(text)
     return int(found[1]) if found else 0
 

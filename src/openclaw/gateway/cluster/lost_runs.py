@@ -19,12 +19,10 @@ from openclaw.sessions.entry import ActiveRun, parse_entry
 from openclaw.store.contract import Store
 from openclaw.store.types import Query
 
-# After the database has restarted, each gateway needs a moment to say that it lives.
+# After the database restarts, each gateway needs a moment to register as alive again.
 _GRACE_SECONDS = 3
 
-Suspect = tuple[
-    StoreWriter, str, ActiveRun | str | None
-]  # a running row, or the id of a waiting run
+Suspect = tuple[StoreWriter, str, ActiveRun | str | None]  # A str at the end is a waiting run's id.
 
 
 class LostRunMonitor:
@@ -38,12 +36,10 @@ class LostRunMonitor:
             self._task = asyncio.create_task(self._sweep(alive))
 
     async def _sweep(self, alive: Collection[int]) -> None:
-        with suppress(OpenClawError):  # the cluster says what is wrong with the database
-            suspects = [
-                each
-                for writer in self._gateway.stores
-                for each in await self._suspects(writer, alive)
-            ]
+        with suppress(OpenClawError):  # `Cluster` logs what is wrong with the database.
+            suspects: list[Suspect] = []
+            for writer in self._gateway.stores:
+                suspects += await self._suspects(writer, alive)
             now = monotonic()
             self._since = {each: self._since.get(each, now) for each in suspects}
             for (writer, key, run), since in self._since.items():
@@ -53,13 +49,11 @@ class LostRunMonitor:
                     lost = RunResult(status="aborted", error=CUT_SHORT, ended_at=clock.now_ms())
                     self._gateway.runs.handle(writer, RunEnded(key, run, lost))
                 else:
-                    await writer.write(
-                        partial(commands.end_lost_run, key=key, run=run, alive=alive), key
-                    )
+                    end_run = partial(commands.end_lost_run, key=key, run=run, alive=alive)
+                    await writer.write(end_run, key)
 
     async def _suspects(self, writer: StoreWriter, alive: Collection[int]) -> list[Suspect]:
-        gateway = self._gateway
-        waiting = gateway.runs.waiting(writer)
+        waiting = self._gateway.runs.waiting(writer)
         if writer.problem or writer.reader() is None:
             return []
         reading = partial(_read, {run.key for run in waiting})
@@ -70,9 +64,8 @@ class LostRunMonitor:
             if not (active and active.gateway_id in alive)
             or self._is_forgotten(writer, key, active)
         ]
-        return lost + [
-            (writer, run.key, run.id) for run in waiting if (run.key, run.id) not in queued
-        ]
+        lost += [(writer, run.key, run.id) for run in waiting if (run.key, run.id) not in queued]
+        return lost
 
     def _is_forgotten(self, writer: StoreWriter, key: str, active: ActiveRun) -> bool:
         run = self._gateway.runs.active.get((writer, key))

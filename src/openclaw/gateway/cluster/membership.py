@@ -1,4 +1,4 @@
-"""This gateway among the others on one PostgreSQL database: news between them, and their deaths."""
+"""Exchanges messages with the other gateways on a PostgreSQL database, and notices dead ones."""
 
 import asyncio
 import logging
@@ -9,13 +9,7 @@ from itertools import count
 import msgspec
 from msgspec.structs import replace
 
-from openclaw.engine.notifications import (
-    Broadcast,
-    RunEnded,
-    RunQueued,
-    RunReady,
-    SessionChanged,
-)
+from openclaw.engine.notifications import Broadcast, RunEnded, RunQueued, RunReady, SessionChanged
 from openclaw.errors import OpenClawError
 from openclaw.gateway.cluster.lost_runs import LostRunMonitor
 from openclaw.gateway.peers import CronJobChanged, PeerMessage, Peers, SessionsChanged
@@ -28,9 +22,8 @@ _GATHER_SECONDS, _REJOIN_SECONDS = 0.002, 0.3
 _POLLS_BETWEEN_RELOADS = 10
 _UNSENT_MAX = 100_000
 
-
 _ITEMS = msgspec.msgpack.Decoder(list[tuple[str, PeerMessage]])
-# The first byte of a message lets a gateway pass over what none of its clients is to hear.
+# A message's first byte names its audience, so a gateway with no such client can skip decoding.
 _FOR_READERS, _FOR_SUBSCRIBERS, _FOR_GATEWAYS = b"1", b"2", b"3"
 _AUDIENCES: dict[type, bytes] = {Broadcast: _FOR_READERS, SessionChanged: _FOR_SUBSCRIBERS}
 
@@ -49,7 +42,7 @@ class Cluster(Peers):
         await self._has_tried.wait()
 
     async def close(self) -> None:
-        """The last commits may have made another gateway's turn due."""
+        """Send the unsent messages first: the last commits may let another gateway start a turn."""
         with suppress(TimeoutError):
             async with asyncio.timeout(1):
                 while self._is_joined and self._has_unsent.is_set():
@@ -60,15 +53,16 @@ class Cluster(Peers):
     def publish(self, agent_id: str, messages: Iterable[PeerMessage]) -> None:
         for item in messages:
             if isinstance(item, RunReady):
-                if item.request.gateway_id != self._gateway.gateway_id:  # That one has the text.
-                    self._post(agent_id, replace(item, request=replace(item.request, text="")))
+                # The gateway that accepted the request has its text already.
+                if item.request.gateway_id != self._gateway.gateway_id:
+                    self._enqueue(agent_id, replace(item, request=replace(item.request, text="")))
             elif isinstance(item, RunEnded):
                 if not self._gateway.runs.get(item.key, item.run_id):
-                    self._post(agent_id, item)
+                    self._enqueue(agent_id, item)
             elif not isinstance(item, RunQueued):
-                self._post(agent_id, item)
+                self._enqueue(agent_id, item)
 
-    def _post(self, agent_id: str, item: PeerMessage) -> None:
+    def _enqueue(self, agent_id: str, item: PeerMessage) -> None:
         waiting = self._unsent.setdefault(_AUDIENCES.get(type(item), _FOR_GATEWAYS), [])
         if len(waiting) < _UNSENT_MAX:
             waiting.append((agent_id, item))
@@ -82,7 +76,7 @@ class Cluster(Peers):
                     if problem:
                         _log.info("the database is back")
                     problem = ""
-                    await self._take_part(joined)
+                    await self._exchange(joined)
             except OpenClawError as error:
                 if not problem:
                     _log.error("%s", error)
@@ -93,12 +87,12 @@ class Cluster(Peers):
             self._has_tried.set()
             await asyncio.sleep(_REJOIN_SECONDS)
 
-    async def _take_part(self, joined: relay.Relay) -> None:
+    async def _exchange(self, joined: relay.Relay) -> None:
         gateway = self._gateway
-        if self._has_tried.is_set():  # news may have gone by
+        if self._has_tried.is_set():  # Messages may have been missed while disconnected.
             gateway.indexer.note(gateway.stores)
-            gateway.tell_subscribers(None, "reconnect", {})
-        gateway.configured[0].failure = "no write has been tried yet"  # so /readyz tries one
+            gateway.notify_subscribers(None, "reconnect", {})
+        gateway.configured[0].failure = "no write has been tried yet"  # /readyz then tries one.
         self._is_joined = True
         tasks = [
             asyncio.create_task(job(joined))
@@ -116,7 +110,7 @@ class Cluster(Peers):
         while await self._has_unsent.wait():
             await asyncio.sleep(_GATHER_SECONDS)
             unsent, self._unsent = self._unsent, {}
-            # A turn's last event comes before the next turn's first.
+            # In this order, a turn's last event arrives before the next turn's first.
             for audience in sorted(unsent):
                 await joined.send(audience + msgspec.msgpack.encode(unsent[audience]))
             if not self._unsent:
@@ -128,21 +122,19 @@ class Cluster(Peers):
         async for message in joined.received():
             if not clients.get(message[:1], True):
                 continue
-            # Another gateway may be of a newer release, or have an agent that this one has not.
+            # Another gateway may be of a newer release, or have an agent that this one lacks.
             with suppress(msgspec.DecodeError):
                 for agent_id, item in _ITEMS.decode(message[1:]):
                     with suppress(OpenClawError):
-                        self._take(agent_id, item)
+                        self._handle(agent_id, item)
 
-    def _take(self, agent_id: str, item: PeerMessage) -> None:
-        gateway = self._gateway
+    def _handle(self, agent_id: str, item: PeerMessage) -> None:
+        gateway, runs = self._gateway, self._gateway.runs
         if isinstance(item, SessionsChanged):
-            gateway.tell_subscribers(item.key, item.reason, item.fields)
+            gateway.notify_subscribers(item.key, item.reason, item.fields)
         elif isinstance(item, CronJobChanged):
             gateway.cron.reload(gateway.writer(agent_id), item.job_id)
-        elif not isinstance(item, RunReady) or gateway.runs.is_waiting(
-            item.key, item.request.run_id
-        ):
+        elif not isinstance(item, RunReady) or runs.is_waiting(item.key, item.request.run_id):
             gateway.handle(gateway.writer(agent_id), [item])
 
     async def _poll(self, joined: relay.Relay) -> None:
@@ -153,7 +145,7 @@ class Cluster(Peers):
                     alive, leads = await joined.live_gateways()
             except TimeoutError:
                 raise OpenClawError("the database does not answer") from None
-            # A gateway may die between its commit and its news.
+            # Reload now and then, as a gateway may die after a commit but before it publishes it.
             if number % _POLLS_BETWEEN_RELOADS == 0 or (leads and not self.is_leader):
                 self._gateway.cron.load()
             self._gateway.outbox_sender.deliver()

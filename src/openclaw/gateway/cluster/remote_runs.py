@@ -1,4 +1,4 @@
-"""A run that another gateway has, for a request that repeats the one which began it."""
+"""Follows a run on another gateway, for a client that repeats the request which began it."""
 
 import asyncio
 
@@ -11,7 +11,7 @@ _POLL_SECONDS = 0.2
 
 
 def unfinished(store: Store, key: str) -> set[str]:
-    """The ids of a session's running turn, and of those that wait."""
+    """Return the ids of a session's active run and of its queued runs."""
     with store.snapshot():
         row = store.get(key)
         active = parse_entry(row.entry).active_run if row else None

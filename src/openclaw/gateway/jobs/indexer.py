@@ -1,4 +1,4 @@
-"""Keeps the search indexes up in the background."""
+"""Keeps the search indexes up to date in the background."""
 
 import asyncio
 import logging
@@ -18,25 +18,25 @@ _PAUSE_AFTER_FAILURE_SECONDS = 60
 
 class Indexer:
     def __init__(self, job_process: JobProcess) -> None:
-        self.job_process = job_process  # its own, or a delete would wait for the whole of a backlog
-        self._due: dict[StoreWriter, None] = {}
+        self.job_process = job_process  # not shared, so that no delete waits for an index backlog
+        self._pending: dict[StoreWriter, None] = {}
         self._has_work = asyncio.Event()
 
     def note(self, writers: Iterable[StoreWriter]) -> None:
-        self._due.update(dict.fromkeys(writers))
+        self._pending.update(dict.fromkeys(writers))
         self._has_work.set()
 
     async def run(self) -> None:
         while await self._has_work.wait():
             self._has_work.clear()
-            due, self._due = self._due, {}
+            pending, self._pending = self._pending, {}
             pause = _PAUSE_SECONDS
-            for writer in due:
+            for writer in pending:
                 try:
                     await self.catch_up(writer)
                 except (OpenClawError, OSError) as error:
                     _log.error("indexing of agent %s failed: %s", writer.agent_id, error)
-                    self.note([writer] * (not writer.problem))
+                    self.note([] if writer.problem else [writer])
                     pause = _PAUSE_AFTER_FAILURE_SECONDS
             await asyncio.sleep(pause)
 

@@ -58,22 +58,16 @@ class BackgroundMaintenance:
         is_thorough = now - last >= _THOROUGH_SECONDS
         if not (is_thorough or await asyncio.to_thread(_is_due, writer, retention)):
             return
-        if retention.mode == "warn":
-            self._warn(
-                writer,
-                ["sessions are due for `openclaw sessions cleanup --enforce`"] * (not is_thorough),
-            )
-            if not is_thorough:
-                return
+        if retention.mode == "warn" and not is_thorough:
+            self._warn(writer, ["sessions are due for `openclaw sessions cleanup --enforce`"])
+            return
         if is_thorough:
             self._thorough_at[writer] = now
         result = await self._perform(BackgroundCleanupJob(writer.location, (key,), is_thorough))
-        if result["removed"]:
-            self.removed += result["removed"]
+        if removed := result["removed"]:
+            self.removed += removed
             self._on_removal()
-            _log.info(
-                "moved %d sessions of agent %s into a pack", result["removed"], writer.agent_id
-            )
+            _log.info("moved %d sessions of agent %s into a pack", removed, writer.agent_id)
         self._warn(writer, result["warnings"])
 
     def _warn(self, writer: StoreWriter, warnings: list[str]) -> None:
@@ -84,6 +78,6 @@ class BackgroundMaintenance:
 
 
 def _is_due(writer: StoreWriter, retention: Retention) -> bool:
-    # Off the loop: it steps over every protected row that is older than the first other one.
+    # This runs in a thread, because it scans all protected rows older than the first prunable one.
     with open_at(writer.location) as store:
         return is_due(store, retention, clock.now_ms())

@@ -1,12 +1,13 @@
 """Long jobs run in a process of their own, so that they never hold the gateway's GIL.
 
-The helper asks for a store's desk before each transaction and hands it back after, so requests
-get a commit between any two of its slices. Messages are lines of JSON on its stdin and stdout.
+The job process leases a store's writer for each transaction, so the gateway can commit requests
+between any two of them. Messages are lines of JSON on the job process's stdin and stdout.
 """
 
 import asyncio
 import logging
 import sys
+from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -18,19 +19,11 @@ from openclaw.client.protocol import ProtocolError, shutting_down, unavailable
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.engine.writer import StoreWriter
-from openclaw.gateway.jobs.process_main import (
-    Failed,
-    JobWarning,
-    LeaseReturned,
-    LeaseWanted,
-    ProcessJob,
-    ProcessMessage,
-    Steps,
-)
+from openclaw.gateway.jobs import process_main
 
 _log = logging.getLogger("openclaw.gateway")
 _IDLE_SECONDS = 30
-_MESSAGE = msgspec.json.Decoder(ProcessMessage)
+_MESSAGE = msgspec.json.Decoder(process_main.ProcessMessage)
 
 
 class JobProcess:
@@ -38,14 +31,14 @@ class JobProcess:
         self, config: Callable[[], Config], writer_at: Callable[[Location], StoreWriter]
     ) -> None:
         self._config, self._writer_at = config, writer_at
-        self.steps: Steps | None = None  # of the job at hand, if it counts them
+        self.steps: process_main.Steps | None = None  # the current job's progress, if it has any
         self._is_closed = False
-        self._process: asyncio.subprocess.Process | None = None
+        self._process: Process | None = None
         self._one_at_a_time = asyncio.Lock()
         self._idle_timer: asyncio.TimerHandle | None = None
 
-    async def perform(self, job: ProcessJob) -> Any:
-        """Gives the result as plain data."""
+    async def perform(self, job: process_main.ProcessJob) -> Any:
+        """Run the job, and return its result as plain data."""
         async with self._one_at_a_time:
             if self._is_closed:
                 raise shutting_down()
@@ -64,40 +57,36 @@ class JobProcess:
                     _IDLE_SECONDS, self._end_idle_process
                 )
 
-    async def _exchange(self, job: ProcessJob) -> Any:
+    async def _exchange(self, job: process_main.ProcessJob) -> Any:
         process = await self._started()
         assert process.stdin and process.stdout
         process.stdin.write(msgspec.json.encode([self._config().data, job]) + b"\n")
         async with AsyncExitStack() as lease:
             async for line in process.stdout:
                 message = _MESSAGE.decode(line)
-                if isinstance(message, LeaseWanted):
+                if isinstance(message, process_main.LeaseWanted):
                     await lease.enter_async_context(self._writer_at(message.location).lease())
                     process.stdin.write(b"\n")
-                elif isinstance(message, LeaseReturned):
+                elif isinstance(message, process_main.LeaseReturned):
                     await lease.aclose()
-                elif isinstance(message, JobWarning):
+                elif isinstance(message, process_main.JobWarning):
                     _log.warning("%s", message.text)
-                elif isinstance(message, Steps):
+                elif isinstance(message, process_main.Steps):
                     self.steps = message
-                elif isinstance(message, Failed):
+                elif isinstance(message, process_main.Failed):
                     raise ProtocolError(message.failure)
                 else:
                     return message.result
         await self.stop()
         raise unavailable("the maintenance process ended early; nothing is lost")
 
-    async def _started(self) -> asyncio.subprocess.Process:
+    async def _started(self) -> Process:
         if self._process is None or self._process.returncode is not None:
+            # With -P, nothing is imported from the working directory.
+            command = sys.executable, "-P", "-m", process_main.__name__
+            paths = msgspec.json.encode(self._config().paths).decode()
             self._process = await asyncio.create_subprocess_exec(
-                sys.executable,
-                "-P",  # the working directory is no place to import from
-                "-m",
-                "openclaw.gateway.jobs.process_main",
-                msgspec.json.encode(self._config().paths).decode(),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                limit=limits.FRAME_BYTES_MAX,
+                *command, paths, stdin=PIPE, stdout=PIPE, limit=limits.FRAME_BYTES_MAX
             )
         return self._process
 

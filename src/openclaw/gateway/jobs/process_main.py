@@ -1,4 +1,4 @@
-"""The helper process. `job_process.py` is the gateway's side of it."""
+"""The job process. `process.py` is the gateway's side of it."""
 
 import os
 import signal
@@ -54,7 +54,7 @@ def _send(message: ProcessMessage) -> None:
         sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
         sys.stdout.buffer.flush()
     except BrokenPipeError:
-        os._exit(1)  # the gateway is gone
+        os._exit(1)  # The gateway is gone.
 
 
 class _Leases:
@@ -95,14 +95,14 @@ def _progress() -> ProgressCallbacks:
 
 
 def main() -> None:
-    # Ctrl-C and service managers signal the whole group, and the gateway decides when this ends.
+    # Ctrl-C and service managers signal the whole group, but only the gateway may end this process.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     paths, leases = msgspec.json.decode(sys.argv[1], type=Paths), _Leases()
     decoder = msgspec.json.Decoder(tuple[dict[str, Any], ProcessJob])
     while line := sys.stdin.buffer.readline():
         try:
-            data, job = decoder.decode(line)  # the config that the gateway accepted
+            data, job = decoder.decode(line)  # `data` is the config that the gateway accepted.
             config = loading.from_data(data, paths, os.environ)
             context = JobContext(
                 config, lambda text: _send(JobWarning(text)), _progress(), leases.lease_for

@@ -39,15 +39,11 @@ def _key_for(call: Call, params: AgentParams) -> str:
         keys = [key for store in stores for key in store.keys_using(params.session_id)]
         return min(keys, key=len, default=f"explicit:{params.session_id}")
     if params.to:
-        source = MessageSource(
-            channel=params.channel or CLIENT_CHANNEL, peer=Chat(kind="direct", id=params.to)
-        )
+        peer = Chat(kind="direct", id=params.to)
+        source = MessageSource(channel=params.channel or CLIENT_CHANNEL, peer=peer)
         key = gateway.rules.router.route(source).stored_key
-        return (
-            f"agent:{ids.agent_id(params.agent_id)}:{split(key)[1]}"
-            if params.agent_id and split(key)[0]
-            else key
-        )
+        owner, rest = split(key)
+        return f"agent:{ids.agent_id(params.agent_id)}:{rest}" if params.agent_id and owner else key
     return "main"
 
 
@@ -56,6 +52,7 @@ def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
     if params.model:
         call.require(ADMIN)
         call.gateway.rules.models.choose(params.model)
+    channel, to = params.channel, params.to
     request = RunRequest(
         run_id=params.idempotency_key,
         agent_id="",
@@ -63,13 +60,10 @@ def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
         model=params.model or "",
         thinking=params.thinking or "",
         timeout_ms=params.timeout and params.timeout * 1000,
-        route=Route(params.channel, params.to)
-        if params.deliver and params.channel and params.to
-        else None,
+        route=Route(channel, to) if params.deliver and channel and to else None,
     )
-    submission = Submission(
-        call, _key_for(call, params), params.agent_id, request, deliver=params.deliver
-    )
+    key = _key_for(call, params)
+    submission = Submission(call, key, params.agent_id, request, deliver=params.deliver)
 
     async def final(run: Run | None) -> dict[str, Any]:
         return _result(request.run_id, await submission.result(run))
@@ -79,26 +73,20 @@ def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
         if submission.is_repeat and not submission.is_in_flight(run):
             return await final(run)
         accepted = {"runId": request.run_id, "sessionKey": submission.key, "status": "accepted"}
-        return Accepted(
-            accepted | {"acceptedAt": clock.now_ms()}, asyncio.ensure_future(final(run))
-        )
+        final_answer = asyncio.ensure_future(final(run))
+        return Accepted(accepted | {"acceptedAt": clock.now_ms()}, final_answer)
 
     return asyncio.ensure_future(first())
 
 
 def _result(run_id: str, result: RunResult) -> dict[str, Any]:
     if result.status != "ok":
-        why = result.cause
-        raise ProtocolError(
-            Failure("UNAVAILABLE", why), {"runId": run_id, "status": "error", "summary": why}
-        )
+        payload = {"runId": run_id, "status": "error", "summary": result.cause}
+        raise ProtocolError(Failure("UNAVAILABLE", result.cause), payload)
     message = result.message or {}
-    about = {
-        "sessionId": result.session_id,
-        **{name: message.get(name) for name in ("provider", "model")},
-    }
-    meta = {"durationMs": result.duration_ms, "agentMeta": about}
-    answer = {"payloads": [{"text": result.text}] * bool(result.text), "meta": meta}
+    model = {name: message.get(name) for name in ("provider", "model")}
+    meta = {"durationMs": result.duration_ms, "agentMeta": {"sessionId": result.session_id} | model}
+    answer = {"payloads": [{"text": result.text}] if result.text else [], "meta": meta}
     return {"runId": run_id, "status": "ok", "summary": "completed", "result": answer}
 
 
@@ -117,16 +105,11 @@ async def wait(call: Call, params: WaitParams) -> dict[str, Any]:
             run = None
         if run and run.ended.done():
             break
-        if (
-            (left := deadline - loop.time()) <= 0
-            or call.is_gone
-            or (gateway.is_draining and not run)
-        ):
+        left = deadline - loop.time()
+        if left <= 0 or call.is_gone or (gateway.is_draining and not run):
             return {"runId": params.run_id, "status": "timeout"}
-        # One that is not known may be about to begin.
+        # An unknown run may be about to begin, so poll for it.
         await (asyncio.wait([run.ended], timeout=left) if run else asyncio.sleep(min(left, 0.05)))
     result = run.ended.result()
-    failed = {"status": "error", "error": result.cause}
-    return {"runId": run.id, "endedAt": result.ended_at} | (
-        {"status": "ok"} if result.status == "ok" else failed
-    )
+    answer = {"runId": run.id, "endedAt": result.ended_at, "status": "ok"}
+    return answer if result.status == "ok" else answer | {"status": "error", "error": result.cause}

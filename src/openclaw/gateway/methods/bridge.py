@@ -20,25 +20,24 @@ from openclaw.gateway.methods.call import Call, Name, method
 def inbound(call: Call, params: InboundMessage) -> "asyncio.Future[Any]":
     message = Inbound(call.gateway.rules, params)
     writer, key = call.gateway.writer(message.routed.agent_id), message.routed.stored_key
-    if params.reply or "/" in params.text:  # a command may take a run too
+    if params.reply or "/" in params.text:  # A slash command may start a run too.
         return asyncio.ensure_future(_await_replies(call, writer, writer.write(message.store, key)))
     return writer.write(lambda batch: message.store(batch).answer(), key)
 
 
 async def _await_replies(
-    call: Call, writer: StoreWriter, stored: "asyncio.Future[StoredInbound]"
+    call: Call, writer: StoreWriter, write: "asyncio.Future[StoredInbound]"
 ) -> dict[str, Any]:
-    taken = await stored
-    run = call.gateway.runs.get(taken.key, taken.run_id)
+    stored = await write
+    key, run_id = stored.key, stored.run_id
+    run = call.gateway.runs.get(key, run_id)
     if run is None:
-        if taken.is_repeat and writer.gateway_id:
-            receipt = bytes.fromhex(taken.run_id)
-            return taken.answer(
-                await remote_runs.result_of_run(writer, taken.key, taken.run_id, receipt)
-            )
-        return taken.answer()
+        if stored.is_repeat and writer.gateway_id:
+            receipt = bytes.fromhex(run_id)
+            return stored.answer(await remote_runs.result_of_run(writer, key, run_id, receipt))
+        return stored.answer()
     run.waiters.append(lambda: not call.is_gone)
-    return taken.answer(await asyncio.shield(run.ended))
+    return stored.answer(await asyncio.shield(run.ended))
 
 
 class AckParams(Params):
@@ -57,10 +56,8 @@ async def acknowledge(call: Call, params: AckParams) -> dict[str, Any]:
     if not by_agent:
         raise InvalidInputError("give id or ids")
     writers = [(call.gateway.writer(agent), numbers) for agent, numbers in by_agent.items()]
-    counts = await asyncio.gather(
-        *(writer.write(partial(_acknowledge, each)) for writer, each in writers)
-    )
-    return {"ok": True, "acked": sum(counts)}
+    writes = [writer.write(partial(_acknowledge, numbers)) for writer, numbers in writers]
+    return {"ok": True, "acked": sum(await asyncio.gather(*writes))}
 
 
 def _acknowledge(numbers: list[int], batch: WriteBatch) -> int:

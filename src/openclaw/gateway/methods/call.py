@@ -25,7 +25,7 @@ class Call(Struct, frozen=True):
     gateway: Gateway
     scopes: frozenset[str]
     client: Client | None  # None over HTTP
-    transport: asyncio.BaseTransport | None = None  # of an HTTP request
+    transport: asyncio.BaseTransport | None = None  # only over HTTP
 
     @property
     def viewer(self) -> Operator:
@@ -37,11 +37,9 @@ class Call(Struct, frozen=True):
 
     @property
     def is_gone(self) -> bool:
-        return (
-            self.client.is_gone
-            if self.client
-            else not self.transport or self.transport.is_closing()
-        )
+        if self.client:
+            return self.client.is_gone
+        return not self.transport or self.transport.is_closing()
 
     def locate(self, typed: str, agent_id: str | None) -> tuple[StoreWriter, str, str]:
         found = self.gateway.locate(typed, agent_id)
@@ -49,9 +47,9 @@ class Call(Struct, frozen=True):
             raise missing_scope(ADMIN)
         return found
 
-    def in_order(self, batch: Coroutine[Any, Any, Any]) -> "asyncio.Future[Any]":
-        """For a write by the helper process, which the connection's later ones would overtake."""
-        future = asyncio.ensure_future(batch)
+    def in_order(self, job: Coroutine[Any, Any, Any]) -> "asyncio.Future[Any]":
+        """Hold this connection's later requests, or they would overtake the job process's write."""
+        future = asyncio.ensure_future(job)
         if self.client:
             self.client.barrier = future
         return future
@@ -73,7 +71,7 @@ class KeyParams(Params):
 
 
 class LenientParams(Struct, rename="camel", kw_only=True):
-    """For a method to which clients send fields that we have no use for."""
+    """Params that ignore unknown fields, for methods to which clients send extra ones."""
 
 
 class Method(Struct, frozen=True):
@@ -87,7 +85,7 @@ METHODS: dict[str, Method] = {}
 
 
 def method(name: str, scope: str | None) -> Callable[[Function], Function]:
-    """The function takes a call and its `params`, and gives a payload or a future of one."""
+    """Register a function of `(call, params)` that returns a payload or a future of one."""
 
     def register(run: Function) -> Function:
         decoder = msgspec.json.Decoder(get_type_hints(run)["params"])

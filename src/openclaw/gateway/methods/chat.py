@@ -38,14 +38,14 @@ def inject(call: Call, params: InjectParams) -> "asyncio.Future[Any]":
 
 
 class Submission:
-    """Queued as it is made, so that the writes of one connection keep their order."""
+    """A message for a run. The constructor queues it, so a connection's writes keep their order."""
 
     def __init__(
         self, call: Call, typed: str, agent_id: str | None, request: RunRequest, *, deliver: bool
     ) -> None:
         self._call, self._request, self.is_repeat = call, request, False
         self._writer, key, request.agent_id = call.locate(typed, agent_id)
-        self.key = key
+        self.key, self._run_id = key, request.run_id
 
         def take(batch: WriteBatch) -> str | None:
             return clients.take_message(batch, key, request, call.require_admin, deliver=deliver)
@@ -53,9 +53,9 @@ class Submission:
         self._is_new = self._writer.write(lambda b: clients.take_once(b, key, request, take), key)
 
     async def run(self) -> Run | None:
-        """None for a command that is answered, and for a repeat of long ago."""
+        """Return None for a command that needed no run, and for a repeat of a run that is gone."""
         self.is_repeat = not await self._is_new
-        run = self._call.gateway.runs.get(self.key, self._request.run_id)
+        run = self._call.gateway.runs.get(self.key, self._run_id)
         if run and not self.is_repeat:
             run.starter = self._call.client
         return run
@@ -63,17 +63,13 @@ class Submission:
     def is_in_flight(self, run: Run | None) -> bool:
         if run:
             return not run.ended.done()
-        return self.is_repeat and remote_runs.is_unfinished(
-            self._writer, self.key, self._request.run_id
-        )
+        return self.is_repeat and remote_runs.is_unfinished(self._writer, self.key, self._run_id)
 
     async def result(self, run: Run | None) -> RunResult:
         if run:
             return await asyncio.shield(run.ended)
-        request = self._request
-        return await remote_runs.result_of_run(
-            self._writer, self.key, request.run_id, request.receipt
-        )
+        receipt = self._request.receipt
+        return await remote_runs.result_of_run(self._writer, self.key, self._run_id, receipt)
 
 
 class SendParams(Params):
@@ -91,7 +87,7 @@ def send(call: Call, params: SendParams) -> "asyncio.Future[Any]":
     command = call.gateway.rules.commands.parse(params.message)
     if isinstance(command, NamedCommand) and command.name == "stop" and not command.is_bare:
         return abort(call, AbortParams(session_key=params.session_key, agent_id=params.agent_id))
-    run_id = params.idempotency_key
+    key, run_id = params.session_key, params.idempotency_key
     request = RunRequest(
         run_id=run_id,
         agent_id="",
@@ -99,9 +95,7 @@ def send(call: Call, params: SendParams) -> "asyncio.Future[Any]":
         thinking=params.thinking or "",
         timeout_ms=params.timeout_ms,
     )
-    submission = Submission(
-        call, params.session_key, params.agent_id, request, deliver=params.deliver
-    )
+    submission = Submission(call, key, params.agent_id, request, deliver=params.deliver)
 
     async def answer() -> dict[str, Any]:
         run = await submission.run()
@@ -122,12 +116,11 @@ def abort(call: Call, params: AbortParams) -> "asyncio.Future[Any]":
     writer, key, _ = call.locate(params.session_key, params.agent_id)
     runs = call.gateway.runs
     named = runs.get(key, params.run_id or "")
-    is_another_s = (
-        named.starter not in (None, call.client)
-        if named
-        else params.run_id and remote_runs.is_unfinished(writer, key, params.run_id)
-    )
-    if is_another_s and ADMIN not in call.scopes:
+    if named:
+        is_foreign = named.starter not in (None, call.client)
+    else:
+        is_foreign = bool(params.run_id and remote_runs.is_unfinished(writer, key, params.run_id))
+    if is_foreign and ADMIN not in call.scopes:
         raise NotAllowedError(f"another client began this run, so stopping it needs {ADMIN}")
 
     def job(batch: WriteBatch) -> dict[str, Any]:

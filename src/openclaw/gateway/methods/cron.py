@@ -39,10 +39,8 @@ class CronListParams(LenientParams):
 
 @method("cron.list", READ)
 def list_jobs(call: Call, params: CronListParams) -> dict[str, Any]:
-    wanted = params.query.lower()
-    jobs = [
-        job for job in call.gateway.cron.jobs.values() if wanted in f"{job.id} {job.name}".lower()
-    ]
+    query, all_jobs = params.query.lower(), call.gateway.cron.jobs.values()
+    jobs = [job for job in all_jobs if query in f"{job.id} {job.name}".lower()]
     return {"jobs": jobs, "total": len(jobs)}
 
 

@@ -1,4 +1,4 @@
-"""What a page needs before it shows a session: a way in, and the agents and models to offer."""
+"""What the dashboard needs before it shows a session: a sign-in link, the agents and the models."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ from openclaw.gateway.methods.call import Call, method
 
 @method("dashboard.link", READ)
 def link(call: Call, params: Params) -> dict[str, Any]:
-    """For one sign-in with the rights of the caller's credential."""
+    """Issue a code for one sign-in with the scopes of the caller's credential."""
     assert call.client
     gateway, now = call.gateway, clock.now_ms()
     if not gateway.authenticator.serves_page:
         raise InvalidInputError("the dashboard is off: remove gateway.controlUi.enabled: false")
-    signed_pass = gateway.credentials.pass_for(call.client.proof, now)
+    signed_pass = gateway.credentials.pass_for(call.client.secret, now)
     if signed_pass is None:
         raise NotAllowedError("a pass cannot sign in another browser: use the token or password")
     return {"code": gateway.hub.links.issue(signed_pass, now), "expiresAt": now + LINK_MS}
@@ -26,17 +26,11 @@ def link(call: Call, params: Params) -> dict[str, Any]:
 def list_agents(call: Call, params: Params) -> dict[str, Any]:
     settings, models = call.gateway.rules.settings, call.gateway.rules.models
     names = dict.fromkeys([*settings.roster, *(writer.agent_id for writer in call.gateway.stores)])
-    return {
-        "defaultId": settings.default_agent,
-        "agents": [
-            {
-                "id": name,
-                "configured": name in settings.roster,
-                "model": "/".join(models.default(name)),
-            }
-            for name in names
-        ],
-    }
+    agents = [
+        {"id": name, "configured": name in settings.roster, "model": "/".join(models.default(name))}
+        for name in names
+    ]
+    return {"defaultId": settings.default_agent, "agents": agents}
 
 
 @method("models.list", READ)
@@ -48,9 +42,6 @@ def list_models(call: Call, params: Params) -> dict[str, Any]:
         *(f"{name}/{model.id}" for name, provider in providers for model in provider.models),
         *("/".join(models.default(agent)) for agent in settings.roster),
     )
-    return {
-        "models": [
-            {"provider": model[0], "id": model[1], "contextWindow": models.window(model)}
-            for model in dict.fromkeys(filter(None, map(models.find, named)))
-        ]
-    }
+    found = dict.fromkeys(filter(None, map(models.find, named)))
+    rows = [{"provider": m[0], "id": m[1], "contextWindow": models.window(m)} for m in found]
+    return {"models": rows}

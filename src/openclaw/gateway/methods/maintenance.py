@@ -1,4 +1,4 @@
-"""The methods that the helper process carries out."""
+"""The methods that the job process carries out."""
 
 import asyncio
 from functools import partial
@@ -33,24 +33,22 @@ async def clean_up(call: Call, params: CleanupParams) -> Any:
     if params.agent and params.all_agents:
         raise InvalidInputError("agent and allAgents cannot be used together")
     gateway.reload()
-    writers = (
-        gateway.configured
-        if params.all_agents
-        else [gateway.writer(gateway.config.agent(params.agent))]
-    )
+    if params.all_agents:
+        writers = gateway.configured
+    else:
+        writers = [gateway.writer(gateway.config.agent(params.agent))]
     options = cleanup.Options(
         clock.now_ms(), params.enforce, params.fix_missing, params.fix_dm_scope, params.active_key
     )
-    summaries = [
-        await gateway.job_process.perform(jobs.CleanupJob(d.location, options)) for d in writers
-    ]
+    cleanups = [jobs.CleanupJob(writer.location, options) for writer in writers]
+    summaries = [await gateway.job_process.perform(job) for job in cleanups]
     if any(summary["wouldMutate"] for summary in summaries):
         gateway.announce_change(None, "cleanup", {})
     return cleanup.as_document(summaries, summaries[0]["mode"], dry_run=False, stores=len(writers))
 
 
 class DeleteParams(KeyParams):
-    delete_transcript: bool = True  # it goes into a pack either way
+    delete_transcript: bool = True  # The transcript goes into a pack either way.
     archived_only: bool = False
     expected_session_id: Name | None = None
     emit_lifecycle_hooks: bool = True
@@ -84,18 +82,17 @@ def compact(call: Call, params: CompactParams) -> "asyncio.Future[Any]":
     writer, key, agent = call.locate(params.key, params.agent_id)
     if writer.is_incognito and params.max_lines:
         raise InvalidInputError("maxLines keeps an archive, which an incognito session has not")
-    order = RunRequest(run_id=new_id(), agent_id=agent, text="", kind="compact")
-    summary = None if params.max_lines else order
+    request = RunRequest(run_id=new_id(), agent_id=agent, text="", kind="compact")
+    summary = None if params.max_lines else request
     claimed = writer.write(lambda batch: commands.request_compaction(batch, key, summary))
 
     async def shorten() -> Any:
         await claimed
         if params.max_lines:
-            result = await gateway.job_process.perform(
-                jobs.TruncateJob(writer.location, key, params.max_lines)
-            )
+            job = jobs.TruncateJob(writer.location, key, params.max_lines)
+            result = await gateway.job_process.perform(job)
         else:
-            result = {"key": key} | await _summarised(gateway.runs.get(key, order.run_id))
+            result = {"key": key} | await _summarised(gateway.runs.get(key, request.run_id))
         store = writer.reader()
         if result["compacted"] and store and (row := store.get(key)):
             gateway.announce_change(key, "compact", gateway.rows.fields(row, agent), writer)
@@ -116,7 +113,7 @@ async def _summarised(run: Run | None) -> dict[str, Any]:
 
 @method("sessions.maintain", ADMIN)
 async def maintain(call: Call, params: jobs.PublicJob) -> Any:
-    """How the CLI on this machine hands over a job."""
+    """Run a job that the CLI on this machine has handed over."""
     gateway = call.gateway
     for location in params.locations():
         served = gateway.writer_at(location).location

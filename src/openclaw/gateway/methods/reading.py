@@ -25,13 +25,13 @@ from openclaw.store.types import Head, Query
 
 _PREVIEW_CHARS = 240
 
-_StoreRows = tuple[StoreWriter, int, list[Row]]  # with how many rows it has in all
+_StoreRows = tuple[StoreWriter, int, list[Row]]  # The int is the store's total of matching rows.
 
 
 def stores_of(
     call: Call, agent_id: str | None, *, configured_only: bool = False
 ) -> list[tuple[StoreWriter, Store]]:
-    """Among several, one that cannot be read is left out; `status` says what is wrong with it."""
+    """Leave out an unreadable store, unless it is the only one. `status` reports its error."""
     gateway = call.gateway
     writers = gateway.configured if configured_only else gateway.stores
     writers = [gateway.writer(agent_id)] if agent_id else writers
@@ -57,15 +57,15 @@ def stores_of(
 def list_sessions(call: Call, params: ListParams) -> Any:
     gateway, query = call.gateway, listing.query_of(params, clock.now_ms())
     stores = stores_of(call, params.agent_id, configured_only=params.configured_agents_only)
-    after = listing.place_of(params)
-    # After a cursor, only one row more shows that the list goes on.
-    count = params.offset + min(params.limit, limits.LIST_ROWS_MAX) + bool(after)
+    after = listing.decode_cursor(params)
+    # After a cursor the total says nothing, so one extra row shows whether the list goes on.
+    count = params.offset + min(params.limit, limits.LIST_ROWS_MAX) + (1 if after else 0)
 
     def find(writer: StoreWriter, store: Store) -> _StoreRows:
         with store.snapshot():
             own, models = listing.narrowed(store, query, params), gateway.rules.models
             if params.search.strip():
-                return writer, *listing.first_found(
+                return writer, *listing.first_matches(
                     store, own, count, after, params.search, writer.agent_id, models
                 )
             return writer, *listing.first_rows(store, own, count, after)
@@ -84,12 +84,11 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[_StoreRows]) -> 
     limit, total = min(params.limit, limits.LIST_ROWS_MAX), sum(each[1] for each in found)
     rows = [(row, writer) for writer, _, own in found for row in own]
     if len(found) > 1:
-        rows.sort(key=lambda each: listing.order(each[0]))
+        rows.sort(key=lambda each: listing.sort_key(each[0]))
     has_more = len(rows) > limit if params.cursor else params.offset + limit < total
     rows = rows[params.offset : params.offset + limit]
-    sessions: list[Any]
     if params.include_last_message or params.include_derived_titles:
-        sessions = [_with_words(gateway, params, row, writer) for row, writer in rows]
+        sessions = [_row_with_text(gateway, params, row, writer) for row, writer in rows]
     else:
         encoded = gateway.rows.encoded
         sessions = [encoded(row, writer.agent_id) for row, writer in rows]
@@ -106,8 +105,8 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[_StoreRows]) -> 
     }
 
 
-def _with_words(gateway: Gateway, params: ListParams, row: Row, writer: StoreWriter) -> Raw:
-    def words() -> dict[str, Any]:
+def _row_with_text(gateway: Gateway, params: ListParams, row: Row, writer: StoreWriter) -> Raw:
+    def read_extra() -> dict[str, Any]:
         fields: dict[str, Any] = {}
         with writer.reading(row.key) as head:
             if head and params.include_derived_titles:
@@ -117,8 +116,8 @@ def _with_words(gateway: Gateway, params: ListParams, row: Row, writer: StoreWri
                     fields["lastMessagePreview"] = item["text"]
         return fields
 
-    wanted = params.include_derived_titles, params.include_last_message
-    return gateway.rows.with_words(row, writer.agent_id, wanted, words)
+    variant = params.include_derived_titles, params.include_last_message
+    return gateway.rows.encoded_with(row, writer.agent_id, variant, read_extra)
 
 
 def _preview_items(head: Head, limit: int, chars: int) -> list[dict[str, str]]:
@@ -141,18 +140,14 @@ class PreviewParams(Params):
 
 @method("sessions.preview", READ)
 async def preview(call: Call, params: PreviewParams) -> dict[str, Any]:
-    previews = []
+    previews, limit, chars = [], min(params.limit, 50), min(params.max_chars, 2000)
     for typed in params.keys:
-        await asyncio.sleep(0)  # a message may be large
+        await asyncio.sleep(0)  # Yield between sessions, as a message may be large.
         items: list[dict[str, str]] = []
         try:
             writer, key, _ = call.locate(typed, params.agent_id)
             with writer.reading(key) as head:
-                items = (
-                    _preview_items(head, min(params.limit, 50), min(params.max_chars, 2000))
-                    if head
-                    else []
-                )
+                items = _preview_items(head, limit, chars) if head else []
             status = "missing" if head is None else "ok" if items else "empty"
         except (InvalidInputError, StoreError) as error:
             status = "error" if isinstance(error, StoreError) else "missing"
@@ -173,20 +168,15 @@ def chat_history(call: Call, params: HistoryParams) -> dict[str, Any]:
     with writer.reading(key) as head:
         if head is None:
             info = {"key": key, "hasActiveRun": False}
-            return {
-                "sessionKey": key,
-                "messages": [],
-                "totalMessages": 0,
-                "hasMore": False,
-                "sessionInfo": info,
-            }
+            empty = {"messages": [], "totalMessages": 0, "hasMore": False}
+            return {"sessionKey": key, **empty, "sessionInfo": info}
         page = history.page(head.events, params.limit, params.offset)
     reached = params.offset + len(page.messages)
     return {
         "sessionKey": key,
         "sessionId": parse_entry(head.entry).session_id,
         "messages": page.messages,
-        # The stored count takes in abandoned branches; only the end of the walk is exact.
+        # The stored count includes abandoned branches, so only the last page gives an exact total.
         "totalMessages": head.messages if page.has_more or not page.messages else reached,
         "hasMore": page.has_more,
         **({"nextOffset": reached} if page.has_more else {}),
@@ -229,10 +219,8 @@ def _candidates(call: Call, params: ResolveParams) -> Iterable[str]:
             if params.session_id:
                 keys += store.keys_using(params.session_id)
             else:
-                keys += [
-                    row.key
-                    for row in store.rows(Query(label=params.label, without_flags=flags.HIDDEN))
-                ]
+                labelled = Query(label=params.label, without_flags=flags.HIDDEN)
+                keys += [row.key for row in store.rows(labelled)]
     return keys
 
 

@@ -32,10 +32,8 @@ class SearchParams(Params):
 
 @method("sessions.search", READ)
 def search(call: Call, params: SearchParams) -> Any:
-    gateway, terms = (
-        call.gateway,
-        SearchTerms(phrases_of(params.query), params.since, params.until),
-    )
+    gateway = call.gateway
+    terms = SearchTerms(phrases_of(params.query), params.since, params.until)
     located = [gateway.locate(key, params.agent_id) for key in params.session_keys or ()]
     agents = {agent for _, _, agent in located}
     if len(agents) > 1:
@@ -56,5 +54,4 @@ def search(call: Call, params: SearchParams) -> Any:
             and (owner is None or gateway.is_reached_through(owner, agent))
         )
 
-    asked = SearchRequest(terms, params.limit, admits, list(keys) or None)
-    return start_search(writer, asked)
+    return start_search(writer, SearchRequest(terms, params.limit, admits, list(keys) or None))

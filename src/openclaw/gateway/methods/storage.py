@@ -34,24 +34,23 @@ def _writer(call: Call, params: StoreParams) -> StoreWriter:
 def storage(call: Call, params: StoreParams) -> Any:
     writer = _writer(call, params)
     retention = call.gateway.rules.settings.session.maintenance.retention
-    known = {
-        "retention": {
-            "mode": retention.mode,
-            "pruneAfterMs": retention.prune_after_ms,
-            "maxEntries": retention.max_entries,
-            "destroys": retention.budget_is_set or bool(retention.archive_retention_ms),
-        }
+    policy = {
+        "mode": retention.mode,
+        "pruneAfterMs": retention.prune_after_ms,
+        "maxEntries": retention.max_entries,
+        "destroys": retention.budget_is_set or bool(retention.archive_retention_ms),
     }
 
     def measure(store: Store) -> dict[str, Any]:
-        return known | {
+        return {
+            "retention": policy,
             "usage": usage.measure(store),
             "byAge": usage.by_age(store, clock.now_ms()),
             "lastCleanupAt": store.pack_index.latest(reasons.BY_CLEANUP),
         }
 
     if writer.reader() is None:
-        return known | {"usage": None, "byAge": [], "lastCleanupAt": None}
+        return {"retention": policy, "usage": None, "byAge": [], "lastCleanupAt": None}
     return writer.read_in_thread(measure, _MEASURE_SECONDS_MAX)
 
 
@@ -62,20 +61,18 @@ class CleanupPreviewParams(StoreParams):
 
 @method("sessions.cleanup.preview", ADMIN)
 async def preview(call: Call, params: CleanupPreviewParams) -> Any:
-    """Of a cleanup with `enforce`."""
+    """Show what a cleanup would do with `enforce`."""
     call.gateway.reload()
     options = cleanup.Options(clock.now_ms(), True, params.fix_missing, params.fix_dm_scope)
-    return await call.gateway.job_process.perform(
-        PreviewCleanup(_writer(call, params).location, options)
-    )
+    job = PreviewCleanup(_writer(call, params).location, options)
+    return await call.gateway.job_process.perform(job)
 
 
 @method("sessions.cleanup.progress", READ)
 def progress(call: Call, params: Params) -> dict[str, Any]:
-    steps = call.gateway.job_process.steps
-    return (
-        {"running": True, "done": steps.done, "total": steps.total} if steps else {"running": False}
-    )
+    if steps := call.gateway.job_process.steps:
+        return {"running": True, "done": steps.done, "total": steps.total}
+    return {"running": False}
 
 
 class RemovedParams(StoreParams):
@@ -95,12 +92,8 @@ async def list_removed(call: Call, params: RemovedParams) -> dict[str, Any]:
 
     parts = await result_of(read_each([writer for writer, _ in stores], newest))
     found = list(islice(merge(*parts, key=lambda each: -each["removedAt"]), stop + 1))
-    has_more = len(found) > stop
-    return {
-        "sessions": found[params.offset : stop],
-        "hasMore": has_more,
-        "nextOffset": stop if has_more else None,
-    }
+    sessions, has_more = found[params.offset : stop], len(found) > stop
+    return {"sessions": sessions, "hasMore": has_more, "nextOffset": stop if has_more else None}
 
 
 class RestoreParams(StoreParams):
@@ -113,9 +106,8 @@ async def restore(call: Call, params: RestoreParams) -> Any:
     if bool(params.key) == params.last:
         raise InvalidInputError("give a key, or last: true to undo the latest cleanup")
     if params.key is None:
-        return await maintain(
-            call, jobs.RestoreJob([], [_writer(call, params).location], "*", True)
-        )
+        location = _writer(call, params).location
+        return await maintain(call, jobs.RestoreJob([], [location], "*", True))
     writer, key, _ = call.locate(params.key, params.agent_id)
     if writer.is_incognito:
         raise InvalidInputError("nothing is kept of an incognito session")

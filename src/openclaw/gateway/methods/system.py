@@ -21,34 +21,28 @@ from openclaw.gateway.state import Gateway
 
 def _agent_status(gateway: Gateway, agent_id: str) -> dict[str, Any]:
     writer, models = gateway.writer(agent_id), gateway.rules.models
+    path = writer.location.shown
     try:
-        return status.of_agent(
-            agent_id, writer.location.shown, writer.reader(), models, clock.now_ms()
-        )
+        return status.of_agent(agent_id, path, writer.reader(), models, clock.now_ms())
     except StoreError as error:
-        return status.of_agent(agent_id, writer.location.shown, None, models, 0) | {
-            "error": str(error)
-        }
+        return status.of_agent(agent_id, path, None, models, 0) | {"error": str(error)}
 
 
 @method("health", None)
 def health(call: Call, params: LenientParams) -> dict[str, Any]:
     settings = call.gateway.rules.settings
-    found = _agent_status(call.gateway, settings.default_agent)
+    default = settings.default_agent
+    found = _agent_status(call.gateway, default)
     recent = [{name: row[name] for name in ("key", "updatedAt", "age")} for row in found["recent"]]
-    may_read = READ in call.scopes  # keys name people
+    sessions = {"path": found["path"], "count": found["count"], "recent": recent}
+    if READ not in call.scopes:  # Session keys identify people.
+        sessions |= {"path": "", "recent": []}
     return {
         "ok": "error" not in found,
         "ts": clock.now_ms(),
-        "defaultAgentId": settings.default_agent,
-        "agents": [
-            {"agentId": a, "isDefault": a == settings.default_agent} for a in settings.roster
-        ],
-        "sessions": {
-            "path": found["path"] * may_read,
-            "count": found["count"],
-            "recent": recent * may_read,
-        },
+        "defaultAgentId": default,
+        "agents": [{"agentId": name, "isDefault": name == default} for name in settings.roster],
+        "sessions": sessions,
     }
 
 
@@ -59,10 +53,8 @@ async def gateway_status(call: Call, params: LenientParams) -> dict[str, Any]:
     for writers in batched(list(gateway.configured), READS_IN_A_ROW_MAX):
         agents += [_agent_status(gateway, writer.agent_id) for writer in writers]
         await sleep(0)
-    return {
-        "runtimeVersion": __version__,
-        "sessions": status.of_all(agents, rules.settings, rules.models),
-    }
+    sessions = status.of_all(agents, rules.settings, rules.models)
+    return {"runtimeVersion": __version__, "sessions": sessions}
 
 
 class NoticeParams(LenientParams):

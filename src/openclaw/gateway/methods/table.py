@@ -1,6 +1,6 @@
 """All methods. Importing a module registers those that it holds."""
 
-from openclaw.gateway.methods import (
+from openclaw.gateway.methods import (  # noqa: F401
     agent,
     bridge,
     chat,
@@ -14,21 +14,6 @@ from openclaw.gateway.methods import (
     transcripts,
     writing,
 )
-from openclaw.gateway.methods.call import METHODS, Call
+from openclaw.gateway.methods.call import METHODS
 
-__all__ = [
-    "METHODS",
-    "Call",
-    "agent",
-    "bridge",
-    "chat",
-    "cron",
-    "dashboard",
-    "maintenance",
-    "reading",
-    "search",
-    "storage",
-    "system",
-    "transcripts",
-    "writing",
-]
+__all__ = ["METHODS"]

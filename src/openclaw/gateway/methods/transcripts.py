@@ -18,6 +18,7 @@ from openclaw.store.contract import Store
 from openclaw.store.types import Session, Transcript
 
 Position = Annotated[int, Meta(ge=0, le=2**31)]
+_Job = Callable[[Session, Transcript, str], Any]  # The str is the agent's id.
 _ITEMS_MAX = 100
 
 
@@ -25,14 +26,7 @@ class GenerationParams(KeyParams):
     generation: Position = 0
 
 
-def _read(
-    call: Call,
-    params: GenerationParams,
-    job: Callable[[Session, Transcript, str], Any],
-    *,
-    is_long: bool = False,
-) -> Any:
-    """The job is also given the agent."""
+def _read(call: Call, params: GenerationParams, job: _Job, *, is_long: bool = False) -> Any:
     writer, key, agent = call.locate(params.key, params.agent_id)
     missing = InvalidInputError(f"there is no session {key}", code="NO_SESSION")
 
@@ -48,7 +42,7 @@ def _read(
     store = writer.reader()
     if store is None:
         raise missing
-    # A dormant session is read from its pack, which cannot be sought in.
+    # An evicted session is slow to read, because its pack does not allow seeking.
     is_quick = not is_long and store.get(key)
     return (writer.read if is_quick else writer.read_in_thread)(read)
 
@@ -110,24 +104,24 @@ def export(call: Call, params: ExportParams) -> Any:
             if params.format == "markdown"
             else (line + b"\n" for line in events.lines_from(start))
         )
-        taken, has_more = _one_frame_of(pieces)
+        fitting, has_more = _one_frame_of(pieces)
         return {
             "sessionId": transcript.session_id,
-            "text": b"".join(taken).decode(),
-            "nextPosition": start + len(taken) if has_more else None,
+            "text": b"".join(fitting).decode(),
+            "nextPosition": start + len(fitting) if has_more else None,
         }
 
     return _read(call, params, part, is_long=True)
 
 
 def _one_frame_of(pieces: Iterator[bytes]) -> tuple[list[bytes], bool]:
-    taken: list[bytes] = []
+    fitting: list[bytes] = []
     room = limits.HISTORY_BYTES_MAX
     for piece in pieces:
         room -= len(piece)
-        if room < 0 and taken:
-            return taken, True
+        if room < 0 and fitting:
+            return fitting, True
         if len(piece) > limits.FRAME_BYTES_MAX - limits.MIB:
             raise InvalidInputError("an event is too large to send: use `openclaw sessions export`")
-        taken.append(piece)
-    return taken, False
+        fitting.append(piece)
+    return fitting, False

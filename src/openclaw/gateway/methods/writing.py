@@ -44,14 +44,13 @@ def create(call: Call, params: CreateParams) -> "Future[Any]":
     gateway = call.gateway
     parent = call.locate(params.parent_session_key, None) if params.parent_session_key else None
     named_agent = params.agent_id or (parent[2] if parent and not params.key else None)
-    # A child of an incognito session would otherwise write its parent's key, or words, to disk.
+    # A child of an incognito session would otherwise write its parent's key, or text, to disk.
     is_incognito = params.incognito or bool(parent and parent[0].is_incognito)
-    made_up = f"dashboard:{'incognito-' * is_incognito}{new_id()}"
-    writer, key, agent = call.locate(params.key or made_up, named_agent)
+    new_key = f"dashboard:incognito-{new_id()}" if is_incognito else f"dashboard:{new_id()}"
+    writer, key, agent = call.locate(params.key or new_key, named_agent)
     if writer.is_incognito != is_incognito:
-        raise InvalidInputError(
-            "incognito goes with a key dashboard:incognito-<name>, or with none"
-        )
+        problem = "incognito goes with a key dashboard:incognito-<name>, or with none"
+        raise InvalidInputError(problem)
     if params.fork and not (parent and parent[0] is writer):
         raise InvalidInputError("fork needs a parentSessionKey of the same agent and kind")
     model = gateway.rules.models.choose(params.model) if params.model else None

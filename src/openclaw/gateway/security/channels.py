@@ -8,7 +8,7 @@ from openclaw.config.settings import AccountSettings, ChannelSettings, Settings
 from openclaw.gateway.security.findings import Finding, Path, name_of, setting
 from openclaw.gateway.security.senders import ANY_CHANNEL, Senders
 
-_NO_ACCOUNT = ""  # no account has this id, so it gets the channel's own rules
+_NO_ACCOUNT = ""  # No account has this id, so it gets the channel's own rules.
 
 
 def check(settings: Settings, senders: Senders) -> Iterator[Finding]:

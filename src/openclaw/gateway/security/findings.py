@@ -1,4 +1,4 @@
-"""What the audit reports, and how it writes a cure."""
+"""What the audit reports, and how it words a remediation."""
 
 import re
 from typing import Literal
@@ -9,7 +9,7 @@ from msgspec import Struct
 Severity = Literal["critical", "warn", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warn", "info")
 
-Path = tuple[str | int, ...]  # of a setting
+Path = tuple[str | int, ...]  # the keys and indexes that lead to a setting
 
 
 class Finding(Struct, rename="camel"):
@@ -17,7 +17,7 @@ class Finding(Struct, rename="camel"):
     severity: Severity
     title: str
     detail: str
-    remediation: str  # what is to be typed stands in backquotes
+    remediation: str  # Text for the user to type is in backquotes.
 
 
 def name_of(path: Path) -> str:

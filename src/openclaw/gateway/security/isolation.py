@@ -25,13 +25,11 @@ def check(config: Config, senders: Senders) -> Iterator[Finding]:
     tools = config.read(ToolSettings)[0]
     yield from _recall(config.settings, tools, senders)
     yield from _visibility(tools, senders)
-    yield from _unnamed_channels(config.settings, tools, senders)
+    yield from _unlisted(config.settings, tools, senders)
 
 
-def _unnamed_channels(
-    settings: Settings, tools: ToolSettings, senders: Senders
-) -> Iterator[Finding]:
-    """The other checks take only the channels that the config names to be in use."""
+def _unlisted(settings: Settings, tools: ToolSettings, senders: Senders) -> Iterator[Finding]:
+    """Check the channels that the config does not name, which the other checks take as unused."""
     ways = {
         "dmScope main": settings.session.dm_scope == "main",
         "recall": any(map(tools.recalls, settings.roster)) and not senders.people.knows_owner,
@@ -52,15 +50,15 @@ def _unnamed_channels(
 
 def _main_sessions(settings: Settings, senders: Senders) -> Iterator[Finding]:
     by_agent: dict[str, list[AdmittedSender]] = {}
-    for visitor in senders.visitors:
-        if visitor.routed.dm_scope == "main":
-            by_agent.setdefault(visitor.routed.agent_id, []).append(visitor)
-    sharing = [visitor for each in by_agent.values() if are_several(each) for visitor in each]
+    for sender in senders.admitted:
+        if sender.routed.dm_scope == "main":
+            by_agent.setdefault(sender.routed.agent_id, []).append(sender)
+    sharing = [sender for each in by_agent.values() if are_several(each) for sender in each]
     for channel in senders.channels:
-        agents = {v.routed.agent_id for v in sharing if v.channel == channel and v.person != OWNER}
+        agents = {s.routed.agent_id for s in sharing if s.channel == channel and s.person != OWNER}
         if not agents:
             continue
-        who = described([visitor for visitor in sharing if visitor.routed.agent_id in agents])
+        who = described([sender for sender in sharing if sender.routed.agent_id in agents])
         scopes = _main_scopes(settings, channel, agents)
         yield Finding(
             f"channels.{channel}.dm.scope_main_multiuser",
@@ -87,7 +85,7 @@ def _main_scopes(settings: Settings, channel: str, agents: set[str]) -> Iterator
 
 def _recall(settings: Settings, tools: ToolSettings, senders: Senders) -> Iterator[Finding]:
     agents = list(filter(tools.recalls, settings.roster))
-    if not agents or not are_several(senders.visitors):
+    if not agents or not are_several(senders.admitted):
         return
     if senders.people.knows_owner:
         effect = (
@@ -105,13 +103,13 @@ def _recall(settings: Settings, tools: ToolSettings, senders: Senders) -> Iterat
         "warn",
         "Recall is on while several people may write",
         f"Agent {', '.join(agents)} recalls other conversations, and "
-        f"{described(senders.visitors)} may send DMs. {effect}",
+        f"{described(senders.admitted)} may send DMs. {effect}",
         setting(*((path, False) for path in _recall_switches(tools))) + ".",
     )
 
 
 def _recall_switches(tools: ToolSettings) -> Iterator[Path]:
-    """Those that are on."""
+    """Yield the paths of the settings that turn recall on."""
     agents = tools.agents
     levels = [
         ((), tools.memory),
@@ -127,8 +125,8 @@ def _visibility(tools: ToolSettings, senders: Senders) -> Iterator[Finding]:
     reach = tools.tools.sessions.visibility
     if reach not in ("agent", "all"):
         return
-    if are_several(senders.visitors):
-        who = f"{described(senders.visitors)} may send DMs"
+    if are_several(senders.admitted):
+        who = f"{described(senders.admitted)} may send DMs"
     elif channels := senders.group_channels():
         who = f"other people may write in groups on {listing(channels)} (see groupPolicy)"
     else:

@@ -66,8 +66,8 @@ def _short_secrets(config: Config, settings: GatewaySettings) -> Iterator[Findin
     elif not is_password:
         path = token_path(config)
         with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
-            cure = f"Run `rm {shlex.quote(path)}` and restart the gateway, which makes a new one."
-            yield from _if_short(kind, file.read().strip(), path, cure)
+            fix = f"Run `rm {shlex.quote(path)}` and restart the gateway, which makes a new one."
+            yield from _if_short(kind, file.read().strip(), path, fix)
     for number, scoped in enumerate(settings.auth.tokens):
         where = "gateway", "auth", "tokens", number, "token"
         yield from _if_short_setting("token", reveal(scoped.token, config), where)
@@ -77,7 +77,7 @@ def _if_short_setting(kind: str, secret: str, path: Path) -> Iterator[Finding]:
     return _if_short(kind, secret, name_of(path), setting((path, _NEW_SECRET)) + _HOW)
 
 
-def _if_short(kind: str, secret: str, where: str, cure: str) -> Iterator[Finding]:
+def _if_short(kind: str, secret: str, where: str, remediation: str) -> Iterator[Finding]:
     if 0 < len(secret) < _SECRET_CHARS_MIN:
         yield Finding(
             f"gateway.{kind}_too_short",
@@ -85,5 +85,5 @@ def _if_short(kind: str, secret: str, where: str, cure: str) -> Iterator[Finding
             f"A gateway {kind} is short",
             f"The {kind} in {where} has under {_SECRET_CHARS_MIN} characters, so it is easier "
             "to guess.",
-            cure,
+            remediation,
         )

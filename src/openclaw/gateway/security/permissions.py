@@ -1,4 +1,4 @@
-"""Files that other users of the machine can read or change, and closing them."""
+"""Files that other users of the machine can read or change, and the fix for their modes."""
 
 import os
 import shlex
@@ -14,13 +14,13 @@ from openclaw.gateway.auth.credentials import token_path
 from openclaw.gateway.security.findings import Finding, Severity
 from openclaw.store.packs.storage import pack_names
 
-_OF_OTHERS = 0o077
+_GROUP_AND_OTHERS = 0o077
 
 
 class Kind(Struct, frozen=True):
     name: str
     at_stake: str
-    checks: tuple[tuple[int, str, Severity], ...]  # mode bits; the first that fits is reported
+    checks: tuple[tuple[int, str, Severity], ...]  # mode bits, check id, severity; first match wins
 
 
 _STATE = Kind(
@@ -85,7 +85,7 @@ def check(config: Config) -> Iterator[Finding]:
 
 
 def tighten(config: Config) -> Fixed:
-    """The state directory comes first, so that nobody swaps what is in it meanwhile."""
+    """Fix the state directory first, so that nobody can swap its files during the rest."""
     fixed, state = Fixed(), os.path.realpath(config.paths.state)
     for exposed in _exposed(config):
         path, real = exposed.path, os.path.realpath(exposed.path)
@@ -105,7 +105,7 @@ def _close_to_others(path: str) -> tuple[str, str]:
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         mode = stat.S_IMODE(os.fstat(descriptor).st_mode)
-        os.fchmod(descriptor, mode & ~_OF_OTHERS)
+        os.fchmod(descriptor, mode & ~_GROUP_AND_OTHERS)
         return f"{mode:03o}", f"{stat.S_IMODE(os.fstat(descriptor).st_mode):03o}"
     finally:
         os.close(descriptor)
@@ -126,7 +126,7 @@ def _exposed(config: Config) -> Iterator[Exposed]:
                 *fitting[1:],
                 f"{kind.name} can be {verb} by {who}",
                 f"{path} has mode {mode:03o}. {kind.at_stake}",
-                f"Run `chmod {mode & ~_OF_OTHERS:03o} {shlex.quote(path)}`.",
+                f"Run `chmod {mode & ~_GROUP_AND_OTHERS:03o} {shlex.quote(path)}`.",
             )
             yield Exposed(path, mode, finding)
 
@@ -142,8 +142,8 @@ def _watched(config: Config) -> Iterator[tuple[str, Kind]]:
 
 
 def _store_files(location: Location) -> Iterator[tuple[str, Kind]]:
-    # The directory of a custom store may have other uses.
-    directories = [location.directory] * location.standard
+    # The directory of a custom store may have other uses, so it is left alone.
+    directories = [location.directory] if location.standard else []
     packs = (f"{location.directory}/{name}" for name in pack_names(location))
     for path in (*directories, location.index, location.import_archive, *packs):
         yield path, _SESSIONS

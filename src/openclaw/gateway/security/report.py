@@ -12,7 +12,7 @@ from openclaw.gateway.security.senders import Senders
 class AuditReport(Struct, omit_defaults=True):
     ts: int
     summary: dict[Severity, int]
-    findings: list[Finding]  # the gravest first
+    findings: list[Finding]  # the most severe first
     fix: permissions.Fixed | None = None
 
 

@@ -12,7 +12,7 @@ from openclaw.sessions.admission import Admission, Sender
 from openclaw.sessions.people import is_qualified, plain_id
 from openclaw.sessions.routing import Chat, MessageSource, Routed, Router, is_direct
 
-# The settings under this name hold for a channel that has none, so it stands for all of those.
+# The settings under this name apply to every channel that has none of its own.
 ANY_CHANNEL = "defaults"
 OWNER = "the owner"
 _STRANGERS = ("a stranger", "another stranger")
@@ -24,7 +24,7 @@ class AdmittedSender(Struct, frozen=True):
 
     channel: str
     person: str  # the same for all ids of the owner, and of an identity link
-    is_stranger: bool  # no setting names them
+    is_stranger: bool  # No setting names this sender.
     routed: Routed
 
 
@@ -35,16 +35,14 @@ class Senders:
         self.admission = Admission(settings)
         self.people = self._router.people
         self.channels = _named_channels(settings) or [ANY_CHANNEL]
-        self.visitors = [
-            visitor
-            for channel in self.channels
-            for account in self._accounts(channel)
-            for visitor in self._lease_waiters(channel, account)
-        ]
+        self.admitted: list[AdmittedSender] = []
+        for channel in self.channels:
+            for account in self._accounts(channel):
+                self.admitted += self._dm_senders(channel, account)
 
     def group_channels(self) -> list[str]:
-        """Where someone may write in a group who is not the one person who may send DMs."""
-        known = {visitor.person for visitor in self.visitors} or {OWNER}
+        """Return the channels whose groups admit someone other than the one DM sender."""
+        known = {sender.person for sender in self.admitted} or {OWNER}
         return [
             channel
             for channel in self.channels
@@ -65,11 +63,11 @@ class Senders:
         bound = (match.account_id for match in self._matches(channel))
         return {ids.DEFAULT_ACCOUNT, _OTHER_ACCOUNT, *map(ids.account_id, chain(listed, bound))}
 
-    def _lease_waiters(self, channel: str, account: str) -> Iterator[AdmittedSender]:
+    def _dm_senders(self, channel: str, account: str) -> Iterator[AdmittedSender]:
         rules, matches = self.admission.rules_of(channel, account), self._matches(channel)
         if not rules.enabled or rules.dm_policy == "disabled":
             return
-        # A binding tells upper from lower case, and a list does not.
+        # Bindings are case-sensitive, but allow lists are not.
         peers = (trim(str(each.peer.id)) for each in matches if each.peer and is_direct(each.peer))
         bound = {fold(peer): peer for peer in peers if peer not in ("", "*")}
         senders = _listed(channel, rules.allow_from)
@@ -105,15 +103,15 @@ class Senders:
         return f"link {name}" if name else f"{channel}:{sender}"
 
 
-def are_several(visitors: Iterable[AdmittedSender]) -> bool:
-    return len({visitor.person for visitor in visitors}) > 1
+def are_several(admitted: Iterable[AdmittedSender]) -> bool:
+    return len({sender.person for sender in admitted}) > 1
 
 
-def described(visitors: list[AdmittedSender]) -> str:
-    if open_to_all := {visitor.channel for visitor in visitors if visitor.is_stranger}:
+def described(admitted: list[AdmittedSender]) -> str:
+    if open_to_all := {sender.channel for sender in admitted if sender.is_stranger}:
         return f"anyone on {listing(open_to_all)}"
-    count = len({visitor.person for visitor in visitors})
-    return f"{count} people on {listing(visitor.channel for visitor in visitors)}"
+    count = len({sender.person for sender in admitted})
+    return f"{count} people on {listing(sender.channel for sender in admitted)}"
 
 
 def listing(channels: Iterable[str]) -> str:
@@ -126,7 +124,7 @@ def _listed(channel: str, senders: Iterable[SenderId] | None) -> set[str]:
 
 
 def _named_channels(settings: Settings) -> list[str]:
-    """Those that the config speaks of anywhere, and that are therefore taken to be in use."""
+    """Return the channels that the config names anywhere. The audit takes them to be in use."""
     people = chain(settings.commands.owner_allow_from, *settings.session.identity_links.values())
     names = chain(
         settings.channels,

@@ -1,4 +1,4 @@
-"""`/v1/chat/completions`: an agent in the guise of an OpenAI model."""
+"""`/v1/chat/completions`: an agent behind OpenAI's chat API."""
 
 import asyncio
 import re
@@ -22,6 +22,7 @@ from openclaw.gateway.transport import bodies
 from openclaw.sessions.lifecycle import new_id
 
 _INTERNAL = flags.SUBAGENT | flags.CRON | flags.ACP
+_CHAT_ROLES, _SYSTEM_ROLES = ("user", "assistant"), ("system", "developer")
 
 
 class _Part(Struct):
@@ -57,57 +58,45 @@ class _Request(Struct):
 async def complete(call: Call, request: web.BaseRequest) -> web.StreamResponse:
     body = await bodies.read_as(request, _Request, limits.COMPLETION_BYTES_MAX)
     run = await _begin(call, body, request.headers.get("x-openclaw-session-key"))
-    about = {"id": f"chatcmpl-{run.id}", "created": clock.now_ms() // 1000, "model": body.model}
+    envelope = {"id": f"chatcmpl-{run.id}", "created": clock.now_ms() // 1000, "model": body.model}
     if body.stream:
         has_usage = bool(body.stream_options and body.stream_options.include_usage)
-        return await _stream(
-            request, run, about | {"object": "chat.completion.chunk"}, has_usage=has_usage
-        )
+        chunk = envelope | {"object": "chat.completion.chunk"}
+        return await _stream(request, run, chunk, has_usage=has_usage)
     result = await asyncio.shield(run.ended)
     if result.status != "ok":
-        # The message is stored, and the provider has been tried again already.
+        # A retry would not help: the message is stored, and the provider was already retried.
         return bodies.json_response(_error(result), 502, **{"x-should-retry": "false"})
-    choice = {
-        "index": 0,
-        "message": {"role": "assistant", "content": result.text},
-        "finish_reason": _finish_reason(result),
-    }
-    return bodies.json_response(
-        about | {"object": "chat.completion", "choices": [choice], "usage": _usage(result)}
-    )
+    message = {"role": "assistant", "content": result.text}
+    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(result)}
+    completion = {"object": "chat.completion", "choices": [choice], "usage": _usage(result)}
+    return bodies.json_response(envelope | completion)
 
 
 async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
     name, _, agent = body.model.partition("/")
     if name != "openclaw":
         raise InvalidInputError("model must be openclaw, or openclaw/<agent>")
-    own_key = f"openai-user:{_unfoldable(body.user)}" if body.user else f"openai:{new_id()}"
-    writer, key, agent = call.locate(
-        named_key or own_key, None if agent in ("", "default") else agent
-    )
+    own_key = f"openai-user:{_escape_user(body.user)}" if body.user else f"openai:{new_id()}"
+    named_agent = None if agent in ("", "default") else agent
+    writer, key, agent = call.locate(named_key or own_key, named_agent)
     call.gateway.config.agent(agent)
     if classify(key) & _INTERNAL:
         raise InvalidInputError("a subagent:, cron: or acp: session takes no request from outside")
-    said = [
-        each for each in body.messages if each.role in ("user", "assistant") and trim(each.text)
-    ]
-    if not said or said[-1].role != "user":
+    turns = [each for each in body.messages if each.role in _CHAT_ROLES and trim(each.text)]
+    if not turns or turns[-1].role != "user":
         raise InvalidInputError("messages must end with one of the user's")
-    instructions = "\n\n".join(
-        each.text for each in body.messages if each.role in ("system", "developer")
-    )
-    request = RunRequest(
-        run_id=new_id(), agent_id=agent, text=said[-1].text, instructions=instructions
-    )
-    earlier = [_stored(each, clock.now_ms()) for each in said[:-1]]
+    system = "\n\n".join(each.text for each in body.messages if each.role in _SYSTEM_ROLES)
+    request = RunRequest(run_id=new_id(), agent_id=agent, text=turns[-1].text, instructions=system)
+    earlier = [_stored(each, clock.now_ms()) for each in turns[:-1]]
     await writer.write(lambda batch: clients.take_completion(batch, key, request, earlier))
     run = call.gateway.runs.get(key, request.run_id)
     assert run
     return run
 
 
-def _unfoldable(user: str) -> str:
-    """Keys ignore case, and a client's ids need not."""
+def _escape_user(user: str) -> str:
+    """Percent-encode a user id, because keys ignore case but a client's ids may not."""
     return re.sub(r"[^a-z0-9_.@+-]", lambda found: "%" + found[0].encode().hex("%"), user)
 
 
@@ -118,23 +107,22 @@ def _stored(message: _Message, now: int) -> dict[str, Any]:
 
 
 async def _stream(
-    request: web.BaseRequest, run: Run, about: dict[str, Any], *, has_usage: bool
+    request: web.BaseRequest, run: Run, envelope: dict[str, Any], *, has_usage: bool
 ) -> web.StreamResponse:
     pieces: asyncio.Queue[str | None] = asyncio.Queue()
     streamed = "".join(run.texts)
     run.on_text = pieces.put_nowait
     run.ended.add_done_callback(lambda _: pieces.put_nowait(None))
-    response = web.StreamResponse(
-        headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
-    )
+    headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
+    response = web.StreamResponse(headers=headers)
 
     async def send(document: dict[str, Any]) -> None:
         await response.write(b"data: %b\n\n" % protocol.encode(document))
 
     async def send_delta(delta: dict[str, str], reason: str | None = None) -> None:
-        await send(about | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]})
+        await send(envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]})
 
-    with suppress(ConnectionError):  # the turn goes on, and is stored
+    with suppress(ConnectionError):  # If the client leaves, the turn still finishes and is stored.
         await response.prepare(request)
         await send_delta({"role": "assistant", "content": streamed})
         while (piece := await pieces.get()) is not None:
@@ -144,7 +132,7 @@ async def _stream(
         if result.status == "ok":
             await send_delta({} if streamed else {"content": result.text}, _finish_reason(result))
             if has_usage:
-                await send(about | {"choices": [], "usage": _usage(result)})
+                await send(envelope | {"choices": [], "usage": _usage(result)})
         else:
             await send(_error(result))
         await response.write(b"data: [DONE]\n\n")

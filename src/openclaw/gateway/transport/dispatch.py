@@ -1,6 +1,7 @@
 """From a request to its reply: scope, then params, then the method."""
 
-import asyncio
+from asyncio import Future, ensure_future
+from contextlib import suppress
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -11,8 +12,8 @@ from openclaw.client import protocol
 from openclaw.client.protocol import Request
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.hub import Client
-from openclaw.gateway.methods.call import Accepted
-from openclaw.gateway.methods.table import METHODS, Call
+from openclaw.gateway.methods.call import Accepted, Call
+from openclaw.gateway.methods.table import METHODS
 from openclaw.gateway.state import Gateway
 from openclaw.sessions import jsontext
 
@@ -20,7 +21,7 @@ _REQUEST = msgspec.json.Decoder(Request)
 
 
 def start(call: Call, name: str, params: Any) -> Any:
-    """Gives the payload, or a future of it."""
+    """Run a method, and return its payload or a future of it."""
     method = METHODS.get(name)
     if method is None:
         raise InvalidInputError(f"there is no method {name[:80]!r} after the handshake")
@@ -28,29 +29,22 @@ def start(call: Call, name: str, params: Any) -> Any:
         call.require(method.scope)
     if call.gateway.is_draining:
         raise protocol.shutting_down()
+    is_null = len(params) == 4 and bytes(params) == b"null"
     try:
-        decoded = method.params.decode(
-            b"{}" if len(params) == 4 and bytes(params) == b"null" else params
-        )
+        decoded = method.params.decode(b"{}" if is_null else params)
     except jsontext.UNREADABLE as error:
         raise InvalidInputError(f"bad params for {name}: {error}") from None
     result = method.run(call, decoded)
-    return asyncio.ensure_future(result) if method.is_async else result
+    return ensure_future(result) if method.is_async else result
 
 
 def parse(frame: bytes) -> Request:
     try:
-        request = jsontext.decode(_REQUEST, frame)
+        return jsontext.decode(_REQUEST, frame)
     except jsontext.UNREADABLE:
-        request = Request(id=_id_in(frame))
-    return request
-
-
-def _id_in(frame: bytes) -> str:
-    try:
-        return jsontext.decode_leniently(_REQUEST, frame).id
-    except jsontext.UNREADABLE:
-        return ""
+        with suppress(*jsontext.UNREADABLE):  # Keep the id, if there is one, for the refusal.
+            return Request(id=jsontext.decode_leniently(_REQUEST, frame).id)
+    return Request()
 
 
 class Dispatcher:
@@ -61,13 +55,12 @@ class Dispatcher:
         self._call = Call(gateway, client.scopes, client)
 
     def handle(self, frame: bytes) -> float:
-        """Gives the seconds for which it held the loop."""
+        """Start a request, and return how many seconds that blocked the event loop."""
         began, request = perf_counter(), parse(frame)
         try:
             if request.type != "req" or not request.id:
-                raise InvalidInputError(
-                    'a request is JSON: {"type": "req", "id", "method", "params"}'
-                )
+                problem = 'a request is JSON: {"type": "req", "id", "method", "params"}'
+                raise InvalidInputError(problem)
             result = start(self._call, request.method, request.params)
         except Exception as error:
             self._fail(request, error)
@@ -79,7 +72,7 @@ class Dispatcher:
         if isinstance(result, Accepted):
             self._client.send(protocol.success(request.id, result.payload))
             result = result.final
-        if isinstance(result, asyncio.Future):
+        if isinstance(result, Future):
             self._gateway.in_flight += 1
             self._client.in_flight += 1
             self._client.in_flight_bytes += size
@@ -88,9 +81,7 @@ class Dispatcher:
             self._client.send(protocol.success(request.id, result))
             self._gateway.metrics.observe(request.method, perf_counter() - began)
 
-    def _finished(
-        self, request: Request, began: float, size: int, done: "asyncio.Future[Any]"
-    ) -> None:
+    def _finished(self, request: Request, began: float, size: int, done: Future[Any]) -> None:
         self._gateway.in_flight -= 1
         self._client.in_flight -= 1
         self._client.in_flight_bytes -= size

@@ -1,7 +1,6 @@
 """Webhooks. They have a token of their own, which allows nothing else."""
 
 from hashlib import blake2b
-from hmac import compare_digest
 from typing import Annotated, Literal
 
 from aiohttp import web
@@ -16,6 +15,7 @@ from openclaw.engine.inbound import clients
 from openclaw.engine.run_requests import RunRequest
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.auth.authenticator import RemotePeer
+from openclaw.gateway.auth.credentials import is_same_secret
 from openclaw.gateway.methods import system
 from openclaw.gateway.methods.call import Call, Key, LenientParams, Name
 from openclaw.gateway.state import Gateway
@@ -44,11 +44,11 @@ def _authorize(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) -> 
     known = gateway.rules.turns.hooks.token.strip().encode()
 
     def scopes_of(offered: Secret) -> frozenset[str] | None:
-        is_right = compare_digest(offered.token.encode(errors="replace"), known)
-        return frozenset({WRITE}) if is_right else None
+        return frozenset({WRITE}) if is_same_secret(offered.token, known) else None
 
     token = bodies.bearer(request) or request.headers.get("X-OpenClaw-Token", "").strip()
-    return Call(gateway, gateway.authenticator.prove(Secret(token, token), peer, scopes_of), None)
+    scopes = gateway.authenticator.authenticate(Secret(token, token), peer, scopes_of)
+    return Call(gateway, scopes, None)
 
 
 async def wake(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
@@ -68,18 +68,18 @@ async def agent(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) ->
         raise InvalidInputError(f"hooks.allowedAgentIds does not have {agent_id}")
     if body.session_key:
         _check_key(gateway, key)
-    repeat = trim(request.headers.get("Idempotency-Key", "")).encode(errors="replace")
-    digest = repeat and blake2b(repeat, digest_size=16, person=b"hook").digest()
-    is_named = body.deliver and body.to and body.channel != "last"
+    retry_key = trim(request.headers.get("Idempotency-Key", "")).encode(errors="replace")
+    digest = retry_key and blake2b(retry_key, digest_size=16, person=b"hook").digest()
+    has_route = body.deliver and body.to and body.channel != "last"
     run = RunRequest(
         run_id=digest.hex() or new_id(),
         agent_id=agent_id,
         text=body.message,
         is_isolated=True,
         is_background=True,
-        route=Route(body.channel, body.to) if is_named else None,
+        route=Route(body.channel, body.to) if has_route else None,
     )
-    to_last = body.deliver and not is_named
+    to_last = body.deliver and not has_route
     await writer.write(
         lambda batch: clients.take_hook(batch, key, run, digest, to_last_chat=to_last)
     )

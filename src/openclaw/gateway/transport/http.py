@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from time import perf_counter
 
@@ -14,7 +15,7 @@ from openclaw.client.protocol import Failure
 from openclaw.errors import OpenClawError
 from openclaw.gateway import page
 from openclaw.gateway.auth.authenticator import RemotePeer
-from openclaw.gateway.methods.table import Call
+from openclaw.gateway.methods.call import Call
 from openclaw.gateway.metrics import Readings
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport import bodies, completions, dispatch, hooks
@@ -30,31 +31,23 @@ _STATUS_BY_DETAIL = {
 }
 _COMPLETIONS = "/v1/chat/completions"
 Route = Callable[[web.BaseRequest, RemotePeer], Awaitable[web.StreamResponse]]
+_Endpoint = tuple[tuple[str, ...], Route]  # the verbs that a path allows, and its route
 
 
 def _refusal(failure: Failure, path: str = "") -> web.Response:
     detail = str((failure.details or {}).get("code"))
-    status = _STATUS_BY_DETAIL.get(detail) or (
-        401 if detail.startswith("AUTH_") else _STATUS[failure.code]
-    )
+    usual_status = 401 if detail.startswith("AUTH_") else _STATUS[failure.code]
+    status = _STATUS_BY_DETAIL.get(detail, usual_status)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     if failure.retry_after_ms:
         headers["Retry-After"] = str(-(-failure.retry_after_ms // 1000))
     if path == _COMPLETIONS:
         kind = {401: "unauthorized", 503: "api_error"}.get(status, "invalid_request_error")
-        return json_response(
-            {"error": {"message": failure.message, "type": kind}}, status, **headers
-        )
+        error = {"message": failure.message, "type": kind}
+        return json_response({"error": error}, status, **headers)
     is_hook = path.endswith(("/wake", "/agent"))
-    return json_response(
-        {"ok": False, "error": failure.message if is_hook else failure}, status, **headers
-    )
-
-
-async def _send(
-    file: page.StaticFile, _request: web.BaseRequest, _caller: RemotePeer
-) -> web.Response:
-    return file.response()
+    document = {"ok": False, "error": failure.message if is_hook else failure}
+    return json_response(document, status, **headers)
 
 
 class Routes:
@@ -62,7 +55,7 @@ class Routes:
         self._gateway = gateway
         self.sockets = Sockets(gateway)
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
-        self._routes: dict[str, tuple[tuple[str, ...], Route]] = {
+        self._routes: dict[str, _Endpoint] = {
             "/healthz": (("GET", "HEAD"), self._healthz),
             "/readyz": (("GET", "HEAD"), self._readyz),
             "/metrics": (("GET",), self._metrics),
@@ -70,15 +63,14 @@ class Routes:
         }
 
     def watch(self, connection: web.RequestHandler) -> web.RequestHandler:
-        """aiohttp would wait for ever for a first request."""
+        """Close a connection that sends no first request in time, as aiohttp would not."""
 
         def give_up() -> None:
             del self._silent[connection]
             connection.force_close()
 
-        self._silent[connection] = asyncio.get_running_loop().call_later(
-            limits.HANDSHAKE_SECONDS_MAX, give_up
-        )
+        loop = asyncio.get_running_loop()
+        self._silent[connection] = loop.call_later(limits.HANDSHAKE_SECONDS_MAX, give_up)
         return connection
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -89,17 +81,10 @@ class Routes:
             if gateway.is_draining or self.sockets.is_full:
                 return _refusal(protocol.unavailable("the gateway takes no connection now").failure)
             return await self.sockets.serve(request, peer)
-        found = self._routes.get(request.path) or self._optional_routes().get(request.path)
-        if (
-            found is None
-            and gateway.authenticator.serves_page
-            and (file := page.find(request.path))
-        ):
-            found = ("GET", "HEAD"), partial(_send, file)
+        found = self._routes.get(request.path) or self._optional_endpoint(request.path)
         if found is None:
-            return json_response(
-                {"ok": False, "error": Failure("INVALID_REQUEST", "no such path")}, 404
-            )
+            failure = Failure("INVALID_REQUEST", "no such path")
+            return json_response({"ok": False, "error": failure}, 404)
         verbs, route = found
         if request.method not in verbs:
             failure = Failure("INVALID_REQUEST", f"use {verbs[0]}")
@@ -117,48 +102,42 @@ class Routes:
         finally:
             gateway.in_flight -= is_write
 
-    def _optional_routes(self) -> dict[str, tuple[tuple[str, ...], Route]]:
+    def _optional_endpoint(self, path: str) -> _Endpoint | None:
         gateway, settings = self._gateway, self._gateway.rules.turns.hooks
-        routes: dict[str, Route] = (
-            {_COMPLETIONS: self._complete} if gateway.serves_completions else {}
-        )
-        if settings.enabled:
-            routes[f"/{settings.path.strip('/')}/wake"] = partial(hooks.wake, gateway)
-            routes[f"/{settings.path.strip('/')}/agent"] = partial(hooks.agent, gateway)
-        return {path: (("POST",), route) for path, route in routes.items()}
+        if path == _COMPLETIONS and gateway.serves_completions:
+            return ("POST",), self._complete
+        for name, hook in (("wake", hooks.wake), ("agent", hooks.agent)):
+            if settings.enabled and path == f"/{settings.path.strip('/')}/{name}":
+                return ("POST",), partial(hook, gateway)
+        file = page.find(path) if gateway.authenticator.serves_page else None
+        return (("GET", "HEAD"), file.serve) if file else None
 
     def _authorize(self, request: web.BaseRequest, peer: RemotePeer, scope: str) -> Call:
         authenticator, secret = self._gateway.authenticator, bodies.bearer(request)
         authenticator.check_origin(peer)
-        call = Call(
-            self._gateway,
-            authenticator.prove(Secret(secret, secret), peer),
-            None,
-            request.transport,
-        )
+        scopes = authenticator.authenticate(Secret(secret, secret), peer)
+        call = Call(self._gateway, scopes, None, request.transport)
         call.require(scope)
         return call
 
     async def _complete(self, request: web.BaseRequest, peer: RemotePeer) -> web.StreamResponse:
         return await completions.complete(self._authorize(request, peer, protocol.WRITE), request)
 
-    async def _healthz(self, _request: web.BaseRequest, _caller: RemotePeer) -> web.Response:
+    async def _healthz(self, _request: web.BaseRequest, _peer: RemotePeer) -> web.Response:
         return json_response({"ok": True, "status": "live"})
 
-    async def _readyz(self, _request: web.BaseRequest, _caller: RemotePeer) -> web.Response:
+    async def _readyz(self, _request: web.BaseRequest, _peer: RemotePeer) -> web.Response:
         gateway = self._gateway
         failing = [writer for writer in gateway.configured if writer.failure]
         for writer in failing:
-            await writer.probe()  # a balancer sends no request that could show the recovery
+            await writer.probe()  # A balancer sends no other request that could show a recovery.
         is_ready = not gateway.is_draining and not any(writer.failure for writer in failing)
         return json_response({"ready": is_ready}, 200 if is_ready else 503)
 
     async def _metrics(self, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
         gateway = self._authorize(request, peer, protocol.READ).gateway
-        text = gateway.metrics.text(_readings(gateway))
-        return web.Response(
-            body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        )
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=gateway.metrics.text(_readings(gateway)), headers=headers)
 
     async def _inbound(self, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
         began, call = perf_counter(), self._authorize(request, peer, protocol.WRITE)
@@ -171,17 +150,15 @@ class Routes:
 def _readings(gateway: Gateway) -> Readings:
     sessions, sizes = {}, {}
     for writer in gateway.stores:
-        try:
+        with suppress(OpenClawError):
             if store := writer.reader():
                 space = store.space()
                 sessions[writer.agent_id] = store.count(Query())
                 sizes[writer.agent_id] = space.database_bytes + space.wal_bytes
-        except OpenClawError:
-            continue
     return {
         "sessions": ("Live sessions", sessions),
         "database_bytes": ("With the WAL", sizes),
-        "commits_total": ("Each is one sync", {d.agent_id: d.commits for d in gateway.stores}),
+        "commits_total": ("Each is one sync", {w.agent_id: w.commits for w in gateway.stores}),
         "connections": ("Past the handshake", {"": len(gateway.hub.clients)}),
         "requests_in_flight": ("Waiting for a commit or a job", {"": gateway.in_flight}),
         "slow_clients_dropped_total": ("For not reading", {"": gateway.hub.dropped}),

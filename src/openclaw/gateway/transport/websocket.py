@@ -23,7 +23,7 @@ from openclaw.sessions.keys import stored_key
 
 TICK_SECONDS = 30
 _EVENTS = ("connect.challenge", "chat", "agent", "sessions.changed", "outbound", "tick", "shutdown")
-_NO_BRIDGES = ("cli", "ui")
+_NON_BRIDGE_MODES = ("cli", "ui")
 _REQUESTS_IN_A_ROW_MAX = 64
 _SLOW_REQUEST_SECONDS = 0.005
 _CONNECT = msgspec.json.Decoder(ConnectParams)
@@ -31,7 +31,7 @@ _log = logging.getLogger("openclaw.gateway")
 
 
 class _HandshakeLimiter(asyncio.Protocol):
-    """Stands before aiohttp until the handshake, which would buffer a whole frame for anyone."""
+    """Limits the bytes before the handshake, as aiohttp would buffer a whole frame for anyone."""
 
     def __init__(self, inner: asyncio.Protocol, overflowed: "asyncio.Future[None]") -> None:
         self._inner, self._overflowed = inner, overflowed
@@ -82,7 +82,7 @@ class Sockets:
     async def _handshake(
         self, socket: Any, client: Client, transport: asyncio.Transport, peer: RemotePeer
     ) -> int | None:
-        """Gives the code to close with, if it fails."""
+        """Return the close code if the handshake fails, else None."""
         nonce, inner = os.urandom(16).hex(), transport.get_protocol()
         assert isinstance(inner, asyncio.Protocol)
         overflowed = asyncio.get_running_loop().create_future()
@@ -94,9 +94,8 @@ class Sockets:
         )
         if overflowed.done() or not first.done():
             first.cancel()
-            return (
-                WSCloseCode.MESSAGE_TOO_BIG if overflowed.done() else WSCloseCode.POLICY_VIOLATION
-            )
+            is_too_big = overflowed.done()
+            return WSCloseCode.MESSAGE_TOO_BIG if is_too_big else WSCloseCode.POLICY_VIOLATION
         if first.result().type not in (WSMsgType.TEXT, WSMsgType.BINARY):
             return WSCloseCode.POLICY_VIOLATION
         transport.set_protocol(inner)
@@ -109,8 +108,8 @@ class Sockets:
             _log.warning("refused a connection from %s: %s", peer.address, fault)
             self._gateway.metrics.count_failure("connect", failure.code)
             client.send(protocol.refusal(request.id or "invalid", failure))
-            is_old = fault == "PROTOCOL_MISMATCH"
-            return WSCloseCode.PROTOCOL_ERROR if is_old else WSCloseCode.POLICY_VIOLATION
+            is_mismatch = fault == "PROTOCOL_MISMATCH"
+            return WSCloseCode.PROTOCOL_ERROR if is_mismatch else WSCloseCode.POLICY_VIOLATION
         return None
 
     def _hello(
@@ -125,18 +124,16 @@ class Sockets:
         gateway, settings = self._gateway, self._gateway.rules.settings
         now = clock.now_ms()
         if connect.auth.link:
-            gateway.authenticator.check_origin(peer)  # before the link is used up
+            gateway.authenticator.check_origin(peer)  # A refused origin must not use up the link.
             connect.auth = OfferedAuth(token=gateway.hub.links.redeem(connect.auth.link, now))
         scopes = gateway.authenticator.admit(connect, nonce, peer)
         client.scopes = protocol.with_included(scopes)
-        client.proof = Secret(connect.auth.token, connect.auth.password)
-        client.is_bridge = (
-            protocol.WRITE in client.scopes and connect.client.mode not in _NO_BRIDGES
-        )
+        client.secret = Secret(connect.auth.token, connect.auth.password)
+        may_write = protocol.WRITE in client.scopes
+        client.is_bridge = may_write and connect.client.mode not in _NON_BRIDGE_MODES
         auth = {"role": connect.role, "scopes": scopes}
         if connect.client.mode == "ui":
-            issued = gateway.credentials.pass_for(client.proof, now)
-            auth["pass"] = issued or client.proof.token
+            auth["pass"] = gateway.credentials.pass_for(client.secret, now) or client.secret.token
         return {
             "type": "hello-ok",
             "protocol": protocol.VERSION,
@@ -174,9 +171,9 @@ class Sockets:
                     client.barrier = None
                 if is_slow or client.ready_bytes + client.in_flight_bytes > limits.MIB:
                     break
-            # Others get their turn, and a client that asks faster than it is served has to wait.
+            # Yield to other clients, and pause a client that sends faster than it is served.
             await asyncio.sleep(0)
-            while _is_ahead(client) and not client.is_gone:
+            while _has_backlog(client) and not client.is_gone:
                 await asyncio.sleep(0.002)
 
     async def close_all(self, reason: str) -> None:
@@ -188,9 +185,6 @@ class Sockets:
             await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), 2)
 
 
-def _is_ahead(client: Client) -> bool:
-    waiting_bytes = client.in_flight_bytes + client.unsent_bytes
-    return (
-        client.in_flight >= limits.REQUESTS_IN_FLIGHT_MAX
-        or waiting_bytes > limits.HISTORY_BYTES_MAX
-    )
+def _has_backlog(client: Client) -> bool:
+    has_too_many = client.in_flight >= limits.REQUESTS_IN_FLIGHT_MAX
+    return has_too_many or client.in_flight_bytes + client.unsent_bytes > limits.HISTORY_BYTES_MAX
