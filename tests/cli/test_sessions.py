@@ -197,3 +197,10 @@ def test_a_list_loads_only_what_it_needs(site):
         "dotenv",
         "openclaw.migrate.legacy.source",
     }
+
+
+def test_the_list_of_removed_sessions_has_its_headings(site):
+    site.add("hook:a", days_old=60)
+    site.imported().cleanup()
+    heading = site.ok("sessions", "restore", "--list").out.splitlines()[0]
+    assert heading.split() == ["Reason", "Removed", "Events", "Id", "Key"]

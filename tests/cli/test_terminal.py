@@ -85,7 +85,7 @@ def test_a_watched_bar_follows_the_reports_and_never_goes_back():
     screen.isatty = lambda: True
     with redirect_stderr(screen), pytest.raises(KeyError), ProgressBar() as bar:
         for done, total in [(0, 0), (51, 100), (1, 100), (76, 100)]:
-            bar.reach("Job", done, total)
+            bar.set_progress("Job", done, total)
         raise KeyError
     assert sorted(set(percents(screen.getvalue(), "Job"))) == [0, 50, 75]
 

@@ -124,7 +124,9 @@ def fresh(given):
         given["key"], is_group=given.get("isGroup"), is_thread=given.get("isThread")
     )
     policy = freshness.policy_for(session, kind, given.get("channel", ""))
-    verdict = freshness.judge(policy, entry, entry.updated_at, given["now"], ZoneInfo(given["tz"]))
+    verdict = freshness.check_freshness(
+        policy, entry, entry.updated_at, given["now"], ZoneInfo(given["tz"])
+    )
     names = [
         "type",
         "mode",

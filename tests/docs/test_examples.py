@@ -12,7 +12,7 @@ import pyjson5
 import pytest
 
 from openclaw.config import loading
-from openclaw.config.gateway import _Root, gateway_settings, refuse_what_cannot_be_honoured
+from openclaw.config.gateway import _Root, gateway_settings, refuse_unsupported_access
 from openclaw.config.paths import Paths
 from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import TurnSettings
@@ -112,7 +112,7 @@ def test_configs_load_and_each_of_their_keys_is_read(page, site):
         (site.state / "openclaw.json").write_text(text)
         env = dict.fromkeys(re.findall(r"\$\{(\w+)\}", text), "x" * 32) | site.env
         config = loading.load(Paths.find(env, None), env)
-        refuse_what_cannot_be_honoured(config, gateway_settings(config))
+        refuse_unsupported_access(config, gateway_settings(config))
         others = (config.read(root)[1] for root in (_Root, TurnSettings, ToolSettings))
         readers = [config.ignored, *others]
         unread = [

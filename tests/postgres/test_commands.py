@@ -68,7 +68,7 @@ def test_a_copy_there_and_back_changes_nothing(site, url, tmp_path):
     fill(site)
     location = standard_location(str(site.state), "main")
     with open_at(location) as store:
-        store.queues.post([OutboxItem(MAIN, 1, b"{}")] * 2)
+        store.queues.add_to_outbox([OutboxItem(MAIN, 1, b"{}")] * 2)
         store.queues.add_receipts({b"digest": OutboxItem(MAIN, 1, b"{}")})
         store.queues.change_inbox(MAIN, [], [b"{}"])
         store.cron.save("job", b"{}")

@@ -165,7 +165,7 @@ def use_the_rest(store):
     store.trajectories.expire(limits.TIME_MS_MAX)
     store.drop_generations(list(store.generations()))
     store.queues.change_inbox(MAIN, [1], [b"{}"])
-    store.queues.acknowledge(store.queues.post([item]))
+    store.queues.acknowledge(store.queues.add_to_outbox([item]))
     store.queues.add_receipts({b"digest": item})
     store.cron.save("job", b"{}")
     store.cron.add_run("job", MAIN, b"{}")

@@ -102,7 +102,7 @@ class Runs:
             if self._latest.get(old.id) is old:
                 del self._latest[old.id]
 
-    def end_those_of_no_session(self) -> None:
+    def end_orphaned(self) -> None:
         """End the runs of purged sessions, since a purge also removes a session's inbox."""
         for run in [*self._waiting, *self.active.values()]:
             store = run.writer.reader()

@@ -13,7 +13,7 @@ from openclaw.store.search.searching import SearchRequest, SearchResults, search
 _STEPS_MAX = 4
 
 
-async def index_a_little(writer: StoreWriter) -> bool:
+async def index_small_backlog(writer: StoreWriter) -> bool:
     """Index a few small steps, and return whether the index has caught up."""
     store = writer.reader()
     for _ in range(_STEPS_MAX):
@@ -38,7 +38,7 @@ def start_search(
 
     async def after_indexing() -> SearchResults:
         with suppress(StoreError):  # A search still works when a full disk stops the indexing.
-            await index_a_little(writer)
+            await index_small_backlog(writer)
         return await result_of(read())
 
     return asyncio.ensure_future(after_indexing())

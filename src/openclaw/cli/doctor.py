@@ -79,7 +79,7 @@ def doctor(
 
             outcome = checks.import_all(config, pairs, start, bar.advance, lists_files=as_json)
     else:
-        outcome = checks.examine(mode, config, pairs)
+        outcome = checks.run_mode(mode, config, pairs)
     has_sources = mode in ("import", "dry-run") and outcome.reports
     left = node_state.not_imported(origin or config.paths.state) if has_sources else []
     if as_json:

@@ -30,7 +30,7 @@ def perform(
     result: type[T],
     label: str,
     steps: Callable[["Connection"], tuple[int, int]] = _job_steps,
-    here: Callable[[cleanup.ProgressCallbacks], T] | None = None,
+    run_locally: Callable[[cleanup.ProgressCallbacks], T] | None = None,
 ) -> T:
     """Call `run_job` with a progress bar. `steps` gives a gateway's finished and total steps."""
     with ProgressBar() as bar:
@@ -38,8 +38,14 @@ def perform(
         def poll(gateway: "Connection") -> None:
             with suppress(ProtocolError):  # A gateway that is stopping refuses the call.
                 if bar.is_visible:
-                    bar.reach(label, *steps(gateway))
+                    bar.set_progress(label, *steps(gateway))
 
         progress = cleanup.ProgressCallbacks(partial(bar.start, label), bar.advance)
         context = JobContext(config, terminal.warn, progress)
-        return run_job(job, context, result, poll=poll, here=here and partial(here, progress))
+        return run_job(
+            job,
+            context,
+            result,
+            poll=poll,
+            run_locally=run_locally and partial(run_locally, progress),
+        )

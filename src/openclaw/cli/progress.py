@@ -32,7 +32,7 @@ class ProgressBar(ExitStack):
         if self._bar:
             self._bar.update(steps)
 
-    def reach(self, label: str, done: int, total: int) -> None:
+    def set_progress(self, label: str, done: int, total: int) -> None:
         """Show the progress of a job in another process, whose total may be unknown or change."""
         if not self._bar:
             self.start(label, _STEPS - 1)  # With so few steps, each one is drawn.

@@ -32,7 +32,7 @@ def status(as_json: bool) -> None:
     """
     config = load_config()
     models = Models(config.settings)
-    sessions = summary.of_all(_agents(config, models), config.settings, models)
+    sessions = summary.overall_summary(_agents(config, models), config.settings, models)
     gateway = _probe(config)
     document = {"gateway": gateway, "sessions": sessions}
     terminal.print_result(as_json, document, _lines(gateway, sessions))
@@ -43,7 +43,7 @@ def _agents(config: Config, models: Models) -> Iterator[dict[str, Any]]:
         agent, now = location.agent_id, clock.now_ms()
         with skipping_store(location, StoreError):
             with opening.for_reading(location, terminal.warn) as opened:
-                found = summary.of_agent(agent, location.shown, opened.store, models, now)
+                found = summary.agent_summary(agent, location.shown, opened.store, models, now)
             yield found
 
 

@@ -22,16 +22,16 @@ def run_job(
     result: type[T],
     *,
     poll: Callable[["Connection"], None] = lambda _: None,
-    here: Callable[[], T] | None = None,
+    run_locally: Callable[[], T] | None = None,
 ) -> T:
     """Run the job, and raise the same errors whether a gateway or this process runs it.
 
-    While a gateway works, `poll` is called several times a second. With no gateway, `here` runs in
-    place of the job, for a caller that has the store open already.
+    While a gateway works, `poll` is called several times a second. With no gateway,
+    `run_locally` replaces the job, for a caller that has the store open already.
     """
     address = discovery.local_gateway_serving(context.config, job.locations())
     if address is None:
-        return msgspec.convert(here() if here else job.perform(context), result)
+        return msgspec.convert(run_locally() if run_locally else job.perform(context), result)
     from openclaw.client.connection import connected  # It is slow to import.
 
     try:

@@ -130,7 +130,7 @@ def port_of(config: Config, settings: GatewaySettings) -> int:
     return int(named)
 
 
-def refuse_what_cannot_be_honoured(config: Config, settings: GatewaySettings) -> None:
+def refuse_unsupported_access(config: Config, settings: GatewaySettings) -> None:
     """Refuse unsupported access settings: ignoring one would admit someone meant to be kept out."""
     problems = []
     if settings.auth.mode not in ("", "token", "password"):

@@ -14,7 +14,7 @@ from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import Notification, OutboxChanged
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest, decode_request
-from openclaw.engine.unpacking import made_fit_to_return, unpack
+from openclaw.engine.unpacking import prepare_for_unpack, unpack
 from openclaw.errors import ContendedError
 from openclaw.sessions.entry import Route
 from openclaw.sessions.lifecycle import CLEARED_BY_RESET
@@ -96,7 +96,7 @@ class WriteBatch:
     def _draft_from_pack(self, record: PackRecord) -> SessionDraft:
         self.claim("packs")  # Unpacking changes the pack's count of live records.
         packed = self.store.packs.read(record).session
-        session = made_fit_to_return(packed, partial(self.is_label_taken, besides=record.key))
+        session = prepare_for_unpack(packed, partial(self.is_label_taken, besides=record.key))
         current = shared_transcript(self.store, session.current, restoring=True)
         draft = SessionDraft.of(Head.of(replace(session, current=current)), self.now)
         draft.packed = record, session
@@ -119,6 +119,7 @@ class WriteBatch:
         with self.store.transaction():
             self.store.remove([draft.head.id] if draft.head else [], None)
             self.store.queues.erase([draft.key])
+        self._receipts = {d: each for d, each in self._receipts.items() if each.key != draft.key}
         self._drafts.pop(draft.key, None)
         del self._own[draft.key]
 
@@ -152,7 +153,7 @@ class WriteBatch:
             if draft and draft.waiting is not None:
                 self._store_inbox(key, draft.waiting)
         if self._outbox:
-            self.store.queues.post(self._outbox)
+            self.store.queues.add_to_outbox(self._outbox)
         if self._receipts:
             self.store.queues.add_receipts(self._receipts)
 

@@ -139,7 +139,7 @@ def _reset_if_expired(batch: WriteBatch, draft: SessionDraft, kind: str, channel
     if draft.flags & (flags.LOCKED | flags.RUNNING | flags.INCOGNITO):
         return False
     policy = batch.rules.reset_policy(kind, channel)
-    if freshness.judge(policy, draft.entry, draft.updated_at, batch.now).fresh:
+    if freshness.check_freshness(policy, draft.entry, draft.updated_at, batch.now).fresh:
         return False
     reset(batch, draft.key)
     return True
@@ -182,7 +182,7 @@ def fork(batch: WriteBatch, parent_key: str, draft: SessionDraft) -> None:
     if parent is None:
         raise NotFoundError(f"there is no session {parent_key} to fork")
     page = history.page(parent.events(), limits.HISTORY_MESSAGES_MAX * 100)
-    if page.has_more or page.has_stand_in:
+    if page.has_more or page.has_placeholder:
         raise InvalidInputError(
             f"{parent_key} is over {limits.HISTORY_BYTES_MAX >> 20} MiB: compact it first"
         )
@@ -301,7 +301,7 @@ def patch(
         _refuse_if_locked(draft, "changed")
         changes |= lifecycle.with_model(model)
     if label is not UNSET:
-        changes["label"] = label and _checked_label(batch, draft, label)
+        changes["label"] = None if label is None else _checked_label(batch, draft, label)
     is_archived = draft.is_archived if archived is UNSET else archived
     if pinned is True and is_archived:
         raise InvalidInputError("an archived session cannot be pinned: unarchive it first")
@@ -335,7 +335,7 @@ def set_model(batch: WriteBatch, key: str, model: Model | None) -> None:
 def give_label(batch: WriteBatch, draft: SessionDraft, label: str) -> None:
     """If the label is taken, the session gets a variant of it."""
     is_taken = partial(batch.is_label_taken, besides=draft.key)
-    draft.change(label=lifecycle.free_label(label, draft.entry.session_id, is_taken))
+    draft.change(label=lifecycle.unused_label(label, draft.entry.session_id, is_taken))
 
 
 def queue_notice(batch: WriteBatch, key: str, text: str, agent_id: str | None = None) -> None:

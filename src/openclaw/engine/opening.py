@@ -103,7 +103,7 @@ def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
         return
     from openclaw.migrate import in_place
 
-    with in_place.whole_view(location, databases, findings) as view:
+    with in_place.full_view(location, databases, findings) as view:
         _warn_of(findings, warn)
         yield view
 
@@ -129,7 +129,7 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
 def for_writing(location: Location, warn: Warn, lease: WriteLease | None = None) -> Iterator[Store]:
     """Our store, under the lock that keeps other maintenance out. A gateway's job has a `lease`."""
     refuse_unless_imported(location, locate(location))
-    with locked(location, warn, is_patient=lease is None):
+    with locked(location, warn, waits_forever=lease is None):
         ensure_store(location)
         with open_at(location) as store:
             if lease:

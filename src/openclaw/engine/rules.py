@@ -63,7 +63,7 @@ class Rules:
         return Workspace(path, defaults.bootstrap_max_chars)
 
     @cached_property
-    def heartbeating(self) -> list[str]:
+    def heartbeat_agents(self) -> list[str]:
         """The agents with a heartbeat of their own, else the default one."""
         own = [name for name, agent in self._agents.items() if agent.heartbeat]
         return (own or [self.settings.default_agent]) if self.turns.models.providers else []

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from openclaw import clock, files
-from openclaw.engine.unpacking import RestoredLabels, made_fit_to_return, unpack
+from openclaw.engine.unpacking import RestoredLabels, prepare_for_unpack, unpack
 from openclaw.migrate.legacy import file_names
 from openclaw.sessions import jsontext
 from openclaw.sessions.events import parse_event
@@ -44,7 +44,7 @@ def truncate(store: Store, key: str, max_lines: int, now: int) -> Truncated:
         if not store.get(key) and (record := store.packs.evicted(key)):
             is_taken = partial(RestoredLabels(store).is_taken, record)
             packed = store.packs.read(record).session
-            unpack(store, [(record, made_fit_to_return(packed, is_taken))])
+            unpack(store, [(record, prepare_for_unpack(packed, is_taken))])
         latest = store.session(key)
         if latest is None or latest.current.session_id != session.current.session_id:
             return Truncated(True, key, False, reason="it was reset meanwhile")
@@ -61,7 +61,7 @@ def truncate(store: Store, key: str, max_lines: int, now: int) -> Truncated:
 
 
 def _archive(store: Store, transcript: Transcript, now: int) -> str:
-    stem = file_names.safe(transcript.session_id)
+    stem = file_names.sanitize(transcript.session_id)
     path = store.packs.path(f"{stem}.jsonl.bak.{clock.file_stamp(now)}.zst")
     with files.publish(path) as file:
         file.writelines(chunk.frame for chunk in transcript.events.chunks())

@@ -14,12 +14,12 @@ from openclaw.store.types import PackRecord, Query, Session
 Unpacked = tuple[PackRecord, Session]
 
 
-def made_fit_to_return(session: Session, is_label_taken: Callable[[str], bool]) -> Session:
+def prepare_for_unpack(session: Session, is_label_taken: Callable[[str], bool]) -> Session:
     """Mark a running turn as killed, and rename a label that another session has taken."""
     changes = dict(lifecycle.KILLED) if session.flags & flags.RUNNING else {}
     if session.flags & flags.LABELLED:
         label = parse_entry(session.entry.narrow).label or ""
-        free = lifecycle.free_label(label, session.current.session_id, is_label_taken)
+        free = lifecycle.unused_label(label, session.current.session_id, is_label_taken)
         changes |= {"label": free} if free != label else {}
     if not changes:
         return session

@@ -71,7 +71,7 @@ class StoreWriter:
         self._expected_jobs = 0
         self._locked_since: float | None = None
 
-    def is_open_to(self, viewer: Operator) -> bool:
+    def is_visible_to(self, viewer: Operator) -> bool:
         """A client sees all of a store's sessions, or none."""
         return may_see(viewer, self._any_row)
 

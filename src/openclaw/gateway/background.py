@@ -38,9 +38,9 @@ async def run_schedules(gateway: Gateway) -> None:
     last_heartbeat: dict[str, int] = {}
     while True:
         if gateway.peers.is_leader:
-            gateway.cron.start_what_is_due()
+            gateway.cron.start_due_jobs()
         now = clock.now_ms()
-        for agent in gateway.rules.heartbeating if gateway.peers.is_leader else ():
+        for agent in gateway.rules.heartbeat_agents if gateway.peers.is_leader else ():
             every = parse_duration(gateway.rules.heartbeat(agent).every, "m")
             if every and now - last_heartbeat.setdefault(agent, now) >= every:
                 last_heartbeat[agent] = now

@@ -39,7 +39,7 @@ class OutboxSender:
         try:
             store = writer.reader()
             after = client.outbox_seen.get(writer.agent_id, 0)
-            items = store.queues.waiting(after, _ITEMS_AT_ONCE) if store else []
+            items = store.queues.outbox(after, _ITEMS_AT_ONCE) if store else []
         except OpenClawError:
             return False  # Requests to that agent report the error.
         for number, body in items:

@@ -15,7 +15,7 @@ from openclaw.agent.runs import Runs
 from openclaw.client.credentials import Secret
 from openclaw.client.protocol import viewer_with
 from openclaw.config import ids, loading
-from openclaw.config.gateway import gateway_settings, refuse_what_cannot_be_honoured
+from openclaw.config.gateway import gateway_settings, refuse_unsupported_access
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.engine import commands
@@ -74,7 +74,7 @@ class Gateway:
     def configure(self, config: Config) -> None:
         """Apply the whole config, or raise and apply none of it."""
         settings = gateway_settings(config)
-        refuse_what_cannot_be_honoured(config, settings)
+        refuse_unsupported_access(config, settings)
         credentials = Credentials(config, settings, self._cli_secret, self.run_secret)
         rules = Rules(config).checked()
         hooks_token = rules.turns.hooks.token.strip()
@@ -226,6 +226,6 @@ class Gateway:
 
 
 def _audience(clients: set[Client], writer: StoreWriter | None) -> set[Client]:
-    if writer is None or writer.is_open_to(viewer_with(frozenset())):
+    if writer is None or writer.is_visible_to(viewer_with(frozenset())):
         return clients
-    return {each for each in clients if writer.is_open_to(viewer_with(each.scopes))}
+    return {each for each in clients if writer.is_visible_to(viewer_with(each.scopes))}

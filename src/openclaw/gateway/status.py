@@ -15,7 +15,7 @@ _RECENT = 10
 _COUNTED = Query(without_flags=flags.GLOBAL | flags.UNKNOWN | flags.HIDDEN)
 
 
-def of_agent(
+def agent_summary(
     agent_id: str, path: str, store: Store | None, models: Models, now: int
 ) -> dict[str, Any]:
     if store is None:
@@ -26,7 +26,9 @@ def of_agent(
     return {"agentId": agent_id, "path": store.path, "count": count, "recent": recent}
 
 
-def of_all(agents: Iterable[dict[str, Any]], settings: Settings, models: Models) -> dict[str, Any]:
+def overall_summary(
+    agents: Iterable[dict[str, Any]], settings: Settings, models: Models
+) -> dict[str, Any]:
     by_agent, default = list(agents), models.default(settings.default_agent)
     recent = [row for agent in by_agent for row in agent["recent"]]
     return {

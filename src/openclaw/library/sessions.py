@@ -277,6 +277,10 @@ class Sessions:
         location = self._store(agent).location
         return self._run(jobs.RestoreJob([], [location], "*", True), Restored)
 
-    def _run(self, job: jobs.PublicJob, result: type[T], here: Callable[[], T] | None = None) -> T:
+    def _run(
+        self, job: jobs.PublicJob, result: type[T], run_locally: Callable[[], T] | None = None
+    ) -> T:
         with as_store_error():
-            return run_job(job, jobs.JobContext(self._config, warn), result, here=here)
+            return run_job(
+                job, jobs.JobContext(self._config, warn), result, run_locally=run_locally
+            )

@@ -23,7 +23,7 @@ from openclaw.errors import CorruptStoreError, InvalidInputError, StoreError
 from openclaw.maintenance.backup_contents import CONFIG_NAME, Contents
 from openclaw.store.chunks import zstd
 from openclaw.store.sqlite.connection import copy_database
-from openclaw.store.sqlite.recovery import is_sound
+from openclaw.store.sqlite.recovery import passes_quick_check
 
 _VERSION = 1
 _MANIFEST = "manifest.json"
@@ -109,7 +109,7 @@ def create(
 
 def _is_sound_copy(copy: str, source: str) -> bool:
     """If SQLite could not copy the database, `copy` is the path of the source itself."""
-    return not files.size_of(source) or (copy != source and is_sound(copy))
+    return not files.size_of(source) or (copy != source and passes_quick_check(copy))
 
 
 def _manifest_name(name: str) -> str:

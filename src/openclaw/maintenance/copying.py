@@ -31,7 +31,7 @@ class Copied(Struct, rename="camel"):
     only_in_target: int = 0
 
 
-def steps(store: Store) -> int:
+def session_count(store: Store) -> int:
     return store.count(Query()) + packed_count(store)
 
 
@@ -184,7 +184,7 @@ def _begin(source: Store, target: Store) -> int:
         is_unused = is_unfinished or target.has_mark(_mark(source, run - 1, _state(target)))
     else:
         has_queued = any(next(target.side_table(name), None) for name in ("outbox", "cron_jobs"))
-        is_unused = not (steps(target) or has_queued)
+        is_unused = not (session_count(target) or has_queued)
     if not is_unused:
         raise InvalidInputError(
             f"{target.path} has been in use: copy to an empty store, or move that one aside with "

@@ -79,7 +79,7 @@ def origins(config: Config, old: str, env: Mapping[str, str]) -> list[Pair]:
     return pairs
 
 
-def examine(mode: str, config: Config, pairs: Sequence[Pair]) -> DoctorResult:
+def run_mode(mode: str, config: Config, pairs: Sequence[Pair]) -> DoctorResult:
     """Run any mode other than import."""
     if mode in _READERS:
         reports = [old_state.refusal(*pair) or _READERS[mode](*pair) for pair in pairs]

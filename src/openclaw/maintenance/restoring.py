@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from _fastcore import jsonl
 from openclaw import limits
-from openclaw.engine.unpacking import RestoredLabels, Unpacked, made_fit_to_return, unpack
+from openclaw.engine.unpacking import RestoredLabels, Unpacked, prepare_for_unpack, unpack
 from openclaw.errors import CorruptStoreError
 from openclaw.maintenance import directory
 from openclaw.maintenance.removals import packed_count
@@ -83,12 +83,12 @@ def _restore_some(
         for record, packed in records:
             if record.reason != reasons.FILE:
                 count += 1
-                yield record, made_fit_to_return(packed.session, partial(labels.is_taken, record))
+                yield record, prepare_for_unpack(packed.session, partial(labels.is_taken, record))
             elif directory.put_back(store.location, packed.session):
                 restored_files.append(record)
             else:
                 result.blocked_files.append(record.key)
-            if has_more := count + len(restored_files) >= rows_max or store.packs.many_open:
+            if has_more := count + len(restored_files) >= rows_max or store.packs.has_many_open:
                 return
 
     with store.transaction():

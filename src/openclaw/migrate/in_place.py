@@ -44,7 +44,7 @@ def _up_to_a_message(events: Stream) -> Stream:
 
 
 @contextmanager
-def whole_view(location: Location, databases: Databases, findings: Findings) -> Iterator[Store]:
+def full_view(location: Location, databases: Databases, findings: Findings) -> Iterator[Store]:
     """Yield a scratch store with Node's whole sessions, as an import would leave them."""
     with open_sources(location, databases, findings, lambda _: None) as sources:
         with scratch_store(databases.ours, location) as store:
@@ -67,7 +67,7 @@ def find(
         for source in sources:
             for incoming in source.entries():
                 key = incoming.session.key
-                if key in keys and (key not in found or incoming.takes_over(found[key])):
+                if key in keys and (key not in found or incoming.replaces(found[key])):
                     found[key] = incoming.session
                     source.attach(incoming.session)
         yield next((found[key] for key in keys if key in found), None)

@@ -59,7 +59,7 @@ def daily_boundary(now: int, at_hour: int, zone: tzinfo | None = None) -> int:
     return next(boundary for boundary in boundaries if boundary <= now)
 
 
-def judge(
+def check_freshness(
     policy: ResetPolicy, entry: Entry, updated_at: int, now: int, zone: tzinfo | None = None
 ) -> Freshness:
     if updated_at == 0 or policy.mode == "none":

@@ -66,7 +66,7 @@ def restarted(entry: Entry, now: int) -> dict[str, Any]:
     }
 
 
-def free_label(label: str, session_id: str, is_taken: Callable[[str], bool]) -> str:
+def unused_label(label: str, session_id: str, is_taken: Callable[[str], bool]) -> str:
     """The label itself, or else a variant with the start of the session's id."""
     suffixes = (f" ({session_id[:8]}{f' {n}' if n > 1 else ''})" for n in count(1))
     variants = (label[: limits.LABEL_CHARS_MAX - len(suffix)] + suffix for suffix in suffixes)

@@ -9,7 +9,7 @@ from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.keys import split_thread
 from openclaw.sessions.people import People
 
-OWNER, STRANGER = "owner", "peer "
+OWNER, PEER_PREFIX = "owner", "peer "
 _CHAT_FLAGS = flags.GROUP_KIND | flags.CHAT_DIRECT | flags.CHAT_GROUP | flags.CHAT_AMBIGUOUS
 _NOT_PRIVATE = (
     flags.GROUP_KIND
@@ -104,4 +104,4 @@ def person_of(row: Row, people: People, main_key: str) -> str | None:
         return OWNER
     if people.is_link_name(peer):
         return f"link {peer}"
-    return f"{STRANGER}{channel}:{parts[1:kind]}:{peer}"
+    return f"{PEER_PREFIX}{channel}:{parts[1:kind]}:{peer}"

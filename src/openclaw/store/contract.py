@@ -45,10 +45,10 @@ class MessageQueues(Protocol):
     def change_inbox(self, key: str, removed: Sequence[int], added: Sequence[bytes]) -> None:
         """Delete the items whose ids are in `removed`, and append the bodies in `added`."""
 
-    def post(self, items: Sequence[OutboxItem]) -> list[int]:
+    def add_to_outbox(self, items: Sequence[OutboxItem]) -> list[int]:
         """Add items to the outbox, and return their ids. Ids rise and are never reused."""
 
-    def waiting(self, after: int, limit: int) -> list[tuple[int, bytes]]:
+    def outbox(self, after: int, limit: int) -> list[tuple[int, bytes]]:
         """The ids and bodies of up to `limit` outbox items with ids above `after`, oldest first."""
 
     def acknowledge(self, ids: Sequence[int]) -> int:

@@ -16,7 +16,7 @@ _TOO_LARGE = [{"type": "text", "text": "[This message is too large to send: expo
 class HistoryPage(Struct):
     messages: list[Raw]  # oldest first
     has_more: bool
-    has_stand_in: bool  # A message was too large to send, and a placeholder replaces it.
+    has_placeholder: bool  # A message was too large to send, and a placeholder replaces it.
 
 
 def conversation(events: Stream) -> Iterator[Event]:
@@ -30,14 +30,14 @@ def conversation(events: Stream) -> Iterator[Event]:
 
 def page(events: Stream, limit: int, offset: int = 0) -> HistoryPage:
     messages: list[Raw] = []
-    room, has_stand_in = limits.HISTORY_BYTES_MAX, False
+    room, has_placeholder = limits.HISTORY_BYTES_MAX, False
     for event in islice(conversation(events), offset, None):
         message = event.message or Raw(msgspec.json.encode(event.parsed_message()))
         if len(message) > limits.FRAME_BYTES_MAX - limits.MIB:
             placeholder = {"role": event.parsed_message().get("role"), "content": _TOO_LARGE}
-            message, has_stand_in = Raw(msgspec.json.encode(placeholder)), True
+            message, has_placeholder = Raw(msgspec.json.encode(placeholder)), True
         room -= len(message)
         if len(messages) == limit or (room < 0 and messages):
-            return HistoryPage(messages[::-1], True, has_stand_in)
+            return HistoryPage(messages[::-1], True, has_placeholder)
         messages.append(message)
-    return HistoryPage(messages[::-1], False, has_stand_in)
+    return HistoryPage(messages[::-1], False, has_placeholder)

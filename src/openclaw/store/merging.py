@@ -16,7 +16,7 @@ class IncomingSession(Struct, gc=False):
     session: Session
     supersedes: Callable[[Session], bool] | None = None  # true for a newer session that it replaces
 
-    def takes_over(self, stored: Session) -> bool:
+    def replaces(self, stored: Session) -> bool:
         is_newer = self.session.updated_at > stored.updated_at
         return is_newer or bool(self.supersedes and self.supersedes(stored))
 
@@ -41,7 +41,7 @@ class _KeyMerge:
         kept, incoming, before = self._kept, arrival.session, len(self._kept)
         *_, index = [self._merge(each, incoming.updated_at) for each in incoming.transcripts]
         self._register(before)
-        if not self._restoring and arrival.takes_over(self._session):
+        if not self._restoring and arrival.replaces(self._session):
             kept[self._current] = replace(kept[self._current], ended_at=self._session.updated_at)
             self._session, self._current, self.is_changed = incoming, index, True
 

@@ -30,11 +30,11 @@ def ensure_store(location: Location) -> None:
 
 
 def locked(
-    location: Location, warn: Callable[[str], None] = lambda _: None, *, is_patient: bool = True
+    location: Location, warn: Callable[[str], None] = lambda _: None, *, waits_forever: bool = True
 ) -> AbstractContextManager[None]:
     """Keep out other maintenance jobs, on any machine. `warn` is called if this has to wait."""
     place = location.shown if location.url else location.directory
     on_wait = partial(warn, f"waiting for another openclaw process to finish with {place}")
     if location.url:
-        return postgres().locked(location, on_wait, 0 if is_patient else limits.BUSY_WAIT_MS_MAX)
+        return postgres().locked(location, on_wait, 0 if waits_forever else limits.BUSY_WAIT_MS_MAX)
     return files.locked(location.directory, on_wait)

@@ -17,7 +17,7 @@ from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.errors import OpenClawError
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.keys import split_thread
-from openclaw.sessions.visibility import OWNER, STRANGER, RecallViewer, may_see, person_of
+from openclaw.sessions.visibility import OWNER, PEER_PREFIX, RecallViewer, may_see, person_of
 from openclaw.store.search.searching import Hit, SearchRequest
 from openclaw.store.types import SearchTerms
 
@@ -75,7 +75,7 @@ def _viewer(rules: Rules, row: Row, request: RunRequest) -> RecallViewer | None:
 def _keys_of(viewer: RecallViewer, writer: StoreWriter) -> list[str] | None:
     """Someone whom the config does not name has only one DM and its threads to search."""
     store, parent = writer.reader(), split_thread(viewer.key)[0]
-    if store is None or not viewer.person.startswith(STRANGER):
+    if store is None or not viewer.person.startswith(PEER_PREFIX):
         return None
     threads = [key for _, keys in store.key_batches(f"{parent}:thread:") for key in keys]
     return [key for key in (parent, *threads) if key != viewer.key]

@@ -19,7 +19,6 @@ from openclaw.engine.draft import SessionDraft
 from openclaw.engine.run_requests import RunRequest, RunResult
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import (
-    ContendedError,
     InvalidInputError,
     NotFoundError,
     OpenClawError,
@@ -32,7 +31,6 @@ from openclaw.sessions.lifecycle import new_id
 _log = logging.getLogger("openclaw.gateway")
 _SUMMARY_CHARS_MAX = 2000
 _PAUSE_AFTER_FAILURE_SECONDS = 3
-_TRANSIENT_ERRORS = (ContendedError, StoreError)
 _JOB = msgspec.json.Decoder(CronJob)
 T = TypeVar("T")
 
@@ -90,7 +88,7 @@ class CronScheduler:
         due_at = job.state.next_run_at_ms
         return job.enabled and due_at is not None and due_at <= clock.now_ms()
 
-    def start_what_is_due(self) -> None:
+    def start_due_jobs(self) -> None:
         """Several missed times cause one run, and two runs of a job never overlap."""
         rules = self._host.rules
         if rules.turns.cron.enabled and rules.config.variables.get("OPENCLAW_SKIP_CRON") != "1":
@@ -106,7 +104,7 @@ class CronScheduler:
     async def _run(self, job: CronJob, run_id: str, due_at: int | None) -> None:
         began = clock.now_ms()
         try:
-            begun = await self._change(job, partial(self._begin, job, run_id, due_at))
+            begun = await self._begin(job, run_id, due_at)
             if begun is None:
                 return
             key, result = begun
@@ -120,22 +118,32 @@ class CronScheduler:
         finally:
             del self.running[job.id]
 
-    def _begin(
-        self, job: CronJob, run_id: str, due_at: int | None, batch: WriteBatch
+    async def _begin(
+        self, job: CronJob, run_id: str, due_at: int | None
     ) -> tuple[str, RunResult] | None:
         """Return None if the job was removed, or another gateway has started this run."""
-        stored = _stored(batch, job)
-        if stored is None or due_at not in (None, stored.state.next_run_at_ms):
-            return None
-        key, error = batch.attempt(lambda _: self._submit(batch, job, run_id))
-        is_refusal = isinstance(error, OpenClawError) and not isinstance(error, _TRANSIENT_ERRORS)
-        if error and not is_refusal:
-            raise error
-        result = RunResult(status="error", error=str(error)) if error else RunResult(status="ok")
-        if due_at is not None:  # Saving this in the same commit means no crash repeats the run.
-            stored.state.next_run_at_ms = job.schedule.first_after(batch.now)
-            _save(batch, stored)
-        return key or "", result
+
+        def begin(batch: WriteBatch, *, submits: bool) -> str | None:
+            stored = _stored(batch, job)
+            if stored is None or due_at not in (None, stored.state.next_run_at_ms):
+                return None
+            key = self._submit(batch, job, run_id) if submits else ""
+            if due_at is not None:  # Saving this in the same commit means no crash repeats the run.
+                stored.state.next_run_at_ms = job.schedule.first_after(batch.now)
+                _save(batch, stored)
+            return key
+
+        try:
+            key, result = (
+                await self._change(job, partial(begin, submits=True)),
+                RunResult(status="ok"),
+            )
+        except StoreError:
+            raise
+        except OpenClawError as error:  # A refused run is recorded, and the schedule moves on.
+            key = await self._change(job, partial(begin, submits=False))
+            result = RunResult(status="error", error=str(error))
+        return None if key is None else (key, result)
 
     def _submit(self, batch: WriteBatch, job: CronJob, run_id: str) -> str:
         rules, agent, payload = batch.rules, job.agent_id or "", job.payload

@@ -40,7 +40,7 @@ def copy(selection: Selection, to: str, as_json: bool) -> None:
                 opening.for_writing(origin, terminal.warn) as source,
                 opening.for_writing(target, terminal.warn) as store,
             ):
-                bar.start(f"Copying {origin.agent_id}", copying.steps(source))
+                bar.start(f"Copying {origin.agent_id}", copying.session_count(source))
                 results.append(copying.copy(source, store, bar.advance))
     terminal.print_result(as_json, {"stores": results}, _lines(results))
 

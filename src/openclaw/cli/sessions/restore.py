@@ -91,7 +91,7 @@ def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None
         terminal.print_json_with_list({}, "sessions", (describe(*each) for each in records))
         return
     now, layout = clock.now_ms(), "{:17} {:9} {:>7} {:36} {}".format
-    heading = layout("Reason", "PackRecord", "Events", "Id", "Key")
+    heading = layout("Reason", "Removed", "Events", "Id", "Key")
     terminal.print_lines([heading if first else "Nothing."])
     terminal.print_lines(
         layout(row.reason, cells.age(now - row.removed_at), row.events, row.session_id, row.key)

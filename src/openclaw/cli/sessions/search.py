@@ -92,12 +92,12 @@ def _catch_up(config: Config, location: Location, store: Store) -> None:
     def steps(_: object) -> tuple[int, int]:
         return due - store.search.count_due(), due
 
-    def here(progress: ProgressCallbacks) -> None:
+    def run_locally(progress: ProgressCallbacks) -> None:
         progress.start(due)
         indexing.catch_up(store, progress.advance)
 
     label, due = f"Indexing {location.agent_id}", store.search.count_due()
-    perform(config, IndexJob(location), type(None), label, steps, here)
+    perform(config, IndexJob(location), type(None), label, steps, run_locally)
 
 
 def _lines(found: SearchResults, terms: SearchTerms, match: str | None) -> Iterator[str]:

@@ -18,7 +18,7 @@ from openclaw.sessions.keys import stored_key
 from openclaw.sessions.slash_commands import DockCommand, ResetCommand, SendCommand
 
 
-def take_message(
+def accept_message(
     batch: WriteBatch,
     key: str,
     request: RunRequest,
@@ -52,7 +52,7 @@ def take_message(
     return reply
 
 
-def take_once(
+def accept_once(
     batch: WriteBatch, key: str, request: RunRequest, take: Callable[[WriteBatch], str | None]
 ) -> bool:
     """Call `take`, or return False if the session has already accepted this run id."""
@@ -66,7 +66,7 @@ def take_once(
     return True
 
 
-def take_completion(
+def accept_completion(
     batch: WriteBatch, key: str, request: RunRequest, earlier: list[dict[str, Any]]
 ) -> None:
     """An OpenAI client sends its whole history. Only a new session takes that `earlier` part."""
@@ -78,7 +78,7 @@ def take_completion(
     draft.touch(lastInteractionAt=batch.now)
 
 
-def take_hook(
+def accept_hook(
     batch: WriteBatch, key: str, request: RunRequest, digest: bytes, *, to_last_chat: bool
 ) -> None:
     """Queue a webhook's message, unless one with the same non-empty `digest` came before."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterable
 
-from openclaw.agent.search import index_a_little
+from openclaw.agent.search import index_small_backlog
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
 from openclaw.gateway.jobs.process import JobProcess
@@ -42,7 +42,7 @@ class Indexer:
 
     async def catch_up(self, writer: StoreWriter) -> None:
         store = writer.reader()
-        if store is None or (await index_a_little(writer) and not store.search.has_stale()):
+        if store is None or (await index_small_backlog(writer) and not store.search.has_stale()):
             return
         writer.is_being_indexed = True
         try:

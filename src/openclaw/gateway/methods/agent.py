@@ -101,7 +101,7 @@ async def wait(call: Call, params: WaitParams) -> dict[str, Any]:
     deadline = loop.time() + params.timeout_ms / 1000
     while True:
         run = gateway.runs.by_id(params.run_id)
-        if run and not run.writer.is_open_to(call.viewer):
+        if run and not run.writer.is_visible_to(call.viewer):
             run = None
         if run and run.ended.done():
             break

@@ -43,7 +43,7 @@ class Call(Struct, frozen=True):
 
     def locate(self, typed: str, agent_id: str | None) -> tuple[StoreWriter, str, str]:
         found = self.gateway.locate(typed, agent_id)
-        if not found[0].is_open_to(self.viewer):
+        if not found[0].is_visible_to(self.viewer):
             raise missing_scope(ADMIN)
         return found
 

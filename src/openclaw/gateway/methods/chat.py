@@ -48,9 +48,9 @@ class Submission:
         self.key, self._run_id = key, request.run_id
 
         def take(batch: WriteBatch) -> str | None:
-            return clients.take_message(batch, key, request, call.require_admin, deliver=deliver)
+            return clients.accept_message(batch, key, request, call.require_admin, deliver=deliver)
 
-        self._is_new = self._writer.write(lambda b: clients.take_once(b, key, request, take), key)
+        self._is_new = self._writer.write(lambda b: clients.accept_once(b, key, request, take), key)
 
     async def run(self) -> Run | None:
         """Return None for a command that needed no run, and for a repeat of a run that is gone."""

@@ -126,6 +126,6 @@ async def maintain(call: Call, params: jobs.PublicJob) -> Any:
     try:
         result = await gateway.job_process.perform(params)
     finally:
-        gateway.runs.end_those_of_no_session()
+        gateway.runs.end_orphaned()
     gateway.announce_change(None, str(params.__struct_config__.tag).lower(), {})
     return result

@@ -40,7 +40,7 @@ def stores_of(
         writers = writers + [
             writer
             for name, writer in gateway.incognito.items()
-            if wanted in (None, "", name) and writer.is_open_to(call.viewer)
+            if wanted in (None, "", name) and writer.is_visible_to(call.viewer)
         ]
     found = []
     for writer in writers:

@@ -23,9 +23,9 @@ def _agent_status(gateway: Gateway, agent_id: str) -> dict[str, Any]:
     writer, models = gateway.writer(agent_id), gateway.rules.models
     path = writer.location.shown
     try:
-        return status.of_agent(agent_id, path, writer.reader(), models, clock.now_ms())
+        return status.agent_summary(agent_id, path, writer.reader(), models, clock.now_ms())
     except StoreError as error:
-        return status.of_agent(agent_id, path, None, models, 0) | {"error": str(error)}
+        return status.agent_summary(agent_id, path, None, models, 0) | {"error": str(error)}
 
 
 @method("health", None)
@@ -53,7 +53,7 @@ async def gateway_status(call: Call, params: LenientParams) -> dict[str, Any]:
     for writers in batched(list(gateway.configured), READS_IN_A_ROW_MAX):
         agents += [_agent_status(gateway, writer.agent_id) for writer in writers]
         await sleep(0)
-    sessions = status.of_all(agents, rules.settings, rules.models)
+    sessions = status.overall_summary(agents, rules.settings, rules.models)
     return {"runtimeVersion": __version__, "sessions": sessions}
 
 

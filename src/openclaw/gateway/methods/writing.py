@@ -71,7 +71,7 @@ def create(call: Call, params: CreateParams) -> "Future[Any]":
         if trim(params.message):
             run = {"runStarted": True, "runId": new_id()}
             request = RunRequest(run_id=run["runId"], agent_id=agent, text=params.message)
-            clients.take_message(batch, key, request, call.require_admin)
+            clients.accept_message(batch, key, request, call.require_admin)
         session = commands.describe(batch, key)
         return _described(call, session, agent) | {"sessionId": session.entry.session_id, **run}
 

@@ -10,7 +10,7 @@ from openclaw.client.credentials import configured_secret
 from openclaw.config.gateway import (
     GatewaySettings,
     gateway_settings,
-    refuse_what_cannot_be_honoured,
+    refuse_unsupported_access,
     reveal,
 )
 from openclaw.config.loading import Config
@@ -30,7 +30,7 @@ def check(config: Config) -> Iterator[Finding]:
             yield _no_auth(settings)
             settings = replace(settings, auth=replace(settings.auth, mode="token"))
         yield from _short_secrets(config, settings)
-        refuse_what_cannot_be_honoured(config, settings)
+        refuse_unsupported_access(config, settings)
     except ConfigError as error:
         yield Finding(
             "gateway.settings_refused",

@@ -89,7 +89,7 @@ async def _begin(call: Call, body: _Request, named_key: str | None) -> Run:
     system = "\n\n".join(each.text for each in body.messages if each.role in _SYSTEM_ROLES)
     request = RunRequest(run_id=new_id(), agent_id=agent, text=turns[-1].text, instructions=system)
     earlier = [_stored(each, clock.now_ms()) for each in turns[:-1]]
-    await writer.write(lambda batch: clients.take_completion(batch, key, request, earlier))
+    await writer.write(lambda batch: clients.accept_completion(batch, key, request, earlier))
     run = call.gateway.runs.get(key, request.run_id)
     assert run
     return run

@@ -81,7 +81,7 @@ async def agent(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) ->
     )
     to_last = body.deliver and not has_route
     await writer.write(
-        lambda batch: clients.take_hook(batch, key, run, digest, to_last_chat=to_last)
+        lambda batch: clients.accept_hook(batch, key, run, digest, to_last_chat=to_last)
     )
     return bodies.json_response({"ok": True, "runId": run.run_id})
 

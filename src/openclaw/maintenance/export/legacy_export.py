@@ -120,7 +120,7 @@ class _LegacyWriter:
             if current.ref and len(store.keys_using(current.session_id)) > 1:
                 self._shared[current.ref] = name
         for old in session.earlier:
-            plain = file_names.safe(old.session_id + file_names.TRANSCRIPT)
+            plain = file_names.sanitize(old.session_id + file_names.TRANSCRIPT)
             if old.is_archive or os.path.exists(f"{self._directory}/{plain}"):
                 self._archive(old, "reset", old.ended_at)
             else:
@@ -131,7 +131,7 @@ class _LegacyWriter:
         return entry
 
     def _transcript(self, transcript: Transcript, wanted: str) -> str:
-        stem = file_names.safe(wanted).removesuffix(file_names.TRANSCRIPT)
+        stem = file_names.sanitize(wanted).removesuffix(file_names.TRANSCRIPT)
         while os.path.exists(f"{self._directory}/{stem}{file_names.TRANSCRIPT}"):
             stem += "-1"
         self._write(stem + file_names.TRANSCRIPT, transcript.events)
@@ -139,7 +139,7 @@ class _LegacyWriter:
         return stem + file_names.TRANSCRIPT
 
     def _archive(self, transcript: Transcript, kind: str, at: int) -> None:
-        stem = file_names.safe(transcript.session_id)
+        stem = file_names.sanitize(transcript.session_id)
         while os.path.exists(f"{self._directory}/{stem}.jsonl.{kind}.{clock.file_stamp(at)}"):
             at += 1
         if self._write(f"{stem}.jsonl.{kind}.{clock.file_stamp(at)}", transcript.events):

@@ -68,6 +68,6 @@ def is_migrated(name: str) -> bool:
     return ".migrated" in name and bool(re.search(r"\.migrated(\.\d+)?$", name))
 
 
-def safe(name: str) -> str:
+def sanitize(name: str) -> str:
     """Make a file name from stored data, which must not be able to name another directory."""
     return re.sub(r"[^\w.@+=%-]|^\.", "_", name, flags=re.ASCII)[-160:]

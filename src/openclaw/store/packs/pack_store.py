@@ -59,7 +59,7 @@ class PackStore:
             self._readers.clear()
 
     @property
-    def many_open(self) -> bool:
+    def has_many_open(self) -> bool:
         return len(self._readers) >= _OPEN_PACKS_MAX
 
     def path(self, name: str) -> str:
@@ -104,7 +104,7 @@ class PackStore:
 
     def holds(self, session: Session) -> bool:
         """Whether a pack has all of a session, or a later state of it."""
-        if self.many_open:
+        if self.has_many_open:
             self.close_files()
         records = self._index.of_key(session.key)
         later = (record for record in records if record.updated_at >= session.updated_at)

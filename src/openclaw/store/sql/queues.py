@@ -20,12 +20,12 @@ class SqlMessageQueues(SqlTables):
             rows = [(key, body) for body in added]
             self._db.executemany("INSERT INTO inbox (key, body) VALUES (?, ?)", rows)
 
-    def post(self, items: Sequence[OutboxItem]) -> list[int]:
+    def add_to_outbox(self, items: Sequence[OutboxItem]) -> list[int]:
         query = "INSERT INTO outbox (key, at, body) VALUES (?, ?, ?) RETURNING id"
         with self._store.transaction():
             return [item_id for (item_id,) in self._db.executemany(query, map(astuple, items))]
 
-    def waiting(self, after: int, limit: int) -> list[tuple[int, bytes]]:
+    def outbox(self, after: int, limit: int) -> list[tuple[int, bytes]]:
         query = "SELECT id, body FROM outbox WHERE id > ? ORDER BY id LIMIT ?"
         return self._db.execute(query, (after, limit)).fetchall()
 

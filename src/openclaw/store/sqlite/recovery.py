@@ -34,7 +34,7 @@ class Losses(Struct):
     keys: list[str] = []  # the lost keys that can still be read
 
 
-def is_sound(path: str) -> bool:
+def passes_quick_check(path: str) -> bool:
     """Whether a database passes SQLite's quick check. Nothing may be writing to it."""
     with suppress(apsw.Error), closing(connect_untouched(path)) as db:
         return bool(db.execute("PRAGMA quick_check(1)").get == "ok")
