@@ -9,6 +9,9 @@ from msgspec import Struct
 from openclaw.config import ids
 from openclaw.errors import InvalidInputError
 
+# Node still reads the names that the project had before, where today's are not there.
+_CONFIG_NAMES = ("openclaw.json", "clawdbot.json")
+_STATE_DIRECTORIES = ("~/.openclaw", "~/.clawdbot")
 INDEX_NAME = "sessions.json"
 DATABASE_NAME = "openclaw-agent.sqlite"
 SIDE_DATABASE_NAME = "openclaw-sessions.sqlite"
@@ -29,13 +32,24 @@ class Paths(Struct, frozen=True):
     def find(cls, env: Mapping[str, str], profile: str | None = None) -> "Paths":
         user_home = env.get("HOME") or os.path.expanduser("~")
         home = _expand(env.get("OPENCLAW_HOME", "").strip() or "~", user_home)
-        default_state = "~/.openclaw" + _profile_suffix(profile or env.get("OPENCLAW_PROFILE"))
-        state = _expand(env.get("OPENCLAW_STATE_DIR", "").strip() or default_state, home)
-        config = env.get("OPENCLAW_CONFIG_PATH", "").strip() or f"{state}/openclaw.json"
+        suffix = _profile_suffix(profile or env.get("OPENCLAW_PROFILE"))
+        named = env.get("OPENCLAW_STATE_DIR", "").strip() or (suffix and f"~/.openclaw{suffix}")
+        states = [_expand(each, home) for each in ([named] if named else _STATE_DIRECTORIES)]
+        state = _first_existing(states)
+        config = env.get("OPENCLAW_CONFIG_PATH", "").strip() or config_in(state, *states)
         return cls(home, state, _expand(config, home), profile)
 
     def expand(self, path: str) -> str:
         return _expand(path, self.home)
+
+
+def config_in(*directories: str) -> str:
+    """The config of the first directory that has one, or else where the first would have it."""
+    return _first_existing([f"{each}/{name}" for each in directories for name in _CONFIG_NAMES])
+
+
+def _first_existing(paths: list[str]) -> str:
+    return next(filter(os.path.lexists, paths), paths[0])
 
 
 def _expand(path: str, home: str) -> str:

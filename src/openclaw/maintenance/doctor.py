@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from openclaw import clock, files
 from openclaw.config import loading
 from openclaw.config.loading import Config
-from openclaw.config.paths import Location, Paths
+from openclaw.config.paths import Location, Paths, config_in
 from openclaw.config.rewriting import rewrite
 from openclaw.config.upgrades import upgrade, upgrade_part
 from openclaw.errors import InvalidInputError
@@ -69,7 +69,7 @@ def origins(config: Config, old: str, env: Mapping[str, str]) -> list[Pair]:
     state = config.paths.state
     if os.path.realpath(old) == os.path.realpath(state):
         raise InvalidInputError("--from names this very state directory: leave it out")
-    old_paths = Paths(config.paths.home, old, f"{old}/openclaw.json")
+    old_paths = Paths(config.paths.home, old, config_in(old))
     found = old_state.stores(old, load_upgraded(old_paths, env, save=False)[0].all_locations())
     found = [replace(each, url="") for each in found]  # Node keeps nothing in PostgreSQL
     pairs = [(each, config.location(each.agent_id)) for each in found]

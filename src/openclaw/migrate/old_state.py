@@ -10,7 +10,7 @@ from openclaw.config.paths import Location
 from openclaw.migrate.report import StoreReport, reporting
 from openclaw.store.locating import is_blank
 
-_IN_A_STATE_DIRECTORY = r".*/\.openclaw(?:-[^/]+)?(/.+)"
+_IN_A_STATE_DIRECTORY = r".*/\.(?:openclaw|clawdbot)(?:-[^/]+)?(/.+)"
 
 
 class _Outside(Location, frozen=True):
@@ -46,6 +46,6 @@ def refusal(origin: Location, target: Location) -> StoreReport | None:
         findings.add(
             "store_skipped",
             f"session.store names {origin.index}, which is outside the --from directory: copy "
-            "the store into that directory, and point session.store in its openclaw.json there",
+            "the store into that directory, and point session.store in its config there",
         )
     return report
