@@ -43,9 +43,10 @@ def test_events_that_the_file_lacks_keep_their_place(site):
     assert import_twice(site, [ONE, OURS, TWO], [ONE, TWO, THREE]) == [ONE, OURS, TWO, THREE]
 
 
-def test_an_older_file_replaces_nothing_and_leaves_our_end_last(site):
+def test_an_older_file_replaces_nothing_and_becomes_an_earlier_generation(site):
     merged = import_twice(site, [ONE, LINKED, OURS], [ONE, TWO, THREE], days_old=2)
-    assert merged == [ONE, LINKED, THREE, OURS]
+    assert merged == [ONE, LINKED, OURS]
+    assert site.export(MAIN, "--generation", 1) == [ONE, TWO, THREE]
 
 
 def test_many_archives_of_one_key_are_restored_in_one_write(site, monkeypatch):

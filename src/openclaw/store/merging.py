@@ -32,6 +32,7 @@ class _KeyMerge:
         self._register(0)
         self.is_changed = False
         self.added = 0  # the number of new events
+        self._aside: list[int] = []  # into `_kept`: the side that is not the conversation
 
     def _register(self, start: int) -> None:
         for index in range(start, len(self._kept)):
@@ -39,11 +40,17 @@ class _KeyMerge:
 
     def add(self, arrival: IncomingSession) -> None:
         kept, incoming, before = self._kept, arrival.session, len(self._kept)
-        *_, index = [self._merge(each, incoming.updated_at) for each in incoming.transcripts]
+        indexes = [self._merge(each, incoming.updated_at) for each in incoming.earlier]
+        added = self.added
+        index = self._merge(incoming.current, incoming.updated_at)
         self._register(before)
         if not self._restoring and arrival.replaces(self._session):
+            if self._current not in (*indexes, index):
+                self._aside.append(self._current)
             kept[self._current] = replace(kept[self._current], ended_at=self._session.updated_at)
             self._session, self._current, self.is_changed = incoming, index, True
+        elif self.added > added and index != self._current:
+            self._aside.append(index)
 
     def _merge(self, transcript: Transcript, updated_at: int) -> int:
         """Merge one transcript, and return the index of the generation that has its events."""
@@ -51,10 +58,14 @@ class _KeyMerge:
         if same := self._indexes.get(transcript.session_id):
             leads = not self._restoring and updated_at >= self._session.updated_at
             events, trajectory = merges_of(transcript, [kept[each] for each in same], leads=leads)
-            index = same[0]
             if not (events.adds_events or trajectory.adds_events):
-                return index
-            if not self._restoring:
+                return same[0]
+            index = same[events.continued() if events.added else 0]
+            if index != same[0]:
+                known = [kept[index], *(kept[each] for each in same if each != index)]
+                events, trajectory = merges_of(transcript, known, leads=leads)
+            # Two continuations of one conversation stay apart, as two generations.
+            if not (self._restoring or events.hides_messages()):
                 kept[index] = replace(
                     kept[index], events=events.joined(), trajectory=trajectory.joined(), ref=None
                 )
@@ -66,17 +77,25 @@ class _KeyMerge:
         self.is_changed = True
         return len(kept) - 1
 
+    def _earlier(self) -> list[int]:
+        others = (index for index in range(len(self._kept)) if index != self._current)
+        return sorted(others, key=lambda index: self._kept[index].ended_at)
+
     def result(self) -> Session:
-        earlier = list(self._kept)
-        current = earlier.pop(self._current)
-        earlier.sort(key=lambda each: each.ended_at)
-        return replace(self._session, current=current, earlier=earlier)
+        earlier = [self._kept[index] for index in self._earlier()]
+        return replace(self._session, current=self._kept[self._current], earlier=earlier)
+
+    def generations_set_aside(self) -> list[int]:
+        """The generations, 1 being the latest, with messages that the other side has displaced."""
+        numbered = enumerate(reversed(self._earlier()), 1)
+        return [n for n, at in numbered if at in self._aside and self._kept[at].events.messages()]
 
 
 class SessionMerger:
     """Merges sessions into a store, in batches.
 
     An import lets the newer entry win and adds new events to a transcript of the same id.
+    If both sides have continued a transcript, the older side becomes an earlier generation.
     A restore never changes a live session: the restored one becomes an earlier generation.
     """
 
@@ -95,6 +114,7 @@ class SessionMerger:
         self._waiting: list[IncomingSession] = []
         self._waiting_bytes = 0
         self.entries = self.events = 0  # newly stored
+        self.set_aside: list[tuple[str, int]] = []  # the key and generation of each older side
 
     def add(self, arrival: IncomingSession) -> None:
         session = arrival.session
@@ -143,6 +163,8 @@ class SessionMerger:
                 shared_transcript(self._store, each, restoring=self._restoring)
                 for each in session.transcripts
             )
+            if stored and not self._restoring:
+                self.set_aside += ((key, each) for each in merger.generations_set_aside())
             self._put([replace(session, current=current, earlier=earlier)])
             self.events += merger.added
 

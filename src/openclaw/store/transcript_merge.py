@@ -1,14 +1,16 @@
 """Aligns two versions of one transcript, and merges them."""
 
 from array import array
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import msgspec
 
 from openclaw.sessions import jsontext
+from openclaw.sessions.events import Event, parse_event
 from openclaw.store.chunks import Generated, Stream, reblock
+from openclaw.store.history import conversation
 from openclaw.store.types import Session, Transcript
 
 _FIELDS = msgspec.json.Decoder(dict[str, Any])
@@ -31,6 +33,10 @@ def _hashes(line: bytes) -> tuple[int | None, int | None, int | None]:
         return hash(content), None, None
     identity = ascii((event_id, fields.get("type"), fields.get("timestamp")))
     return hash((identity, content)), hash(content), hash(identity)
+
+
+def _identities(events: Iterable[Event]) -> set[int]:
+    return {hash((each.id, bytes(each.message), repr(each.content))) for each in events}
 
 
 class TranscriptMerge:
@@ -83,6 +89,26 @@ class TranscriptMerge:
     @property
     def adds_events(self) -> bool:
         return bool(self.added or self.replaced)
+
+    def continued(self) -> int:
+        """The index of the known stream that has the incoming version's latest known event."""
+        place = next((each for each in reversed(self._places) if each != _NEW), self._common - 1)
+        ends = accumulate(each.count() for each in self._known[:-1])
+        return sum(end <= place for end in ends)
+
+    def hides_messages(self) -> bool:
+        """Whether joining would drop from the conversation a message that only one side has."""
+        first = self._known[0]
+        count = first.count()
+        if not self.added or self._common + sum(each < count for each in self._paired) >= count:
+            return False
+        later = enumerate(first.lines_from(self._common), self._common)
+        own = (line for place, line in later if place not in self._paired)
+        placed = zip(self._incoming.lines_from(self._common), self._places, strict=True)
+        new = (line for line, place in placed if place == _NEW)
+        one_sided = _identities(map(parse_event, chain(own, new)))
+        before = _identities(chain(conversation(first), conversation(self._incoming)))
+        return not (one_sided & before) <= _identities(conversation(self.joined()))
 
     def joined(self) -> Stream:
         """The first known stream with the new events merged in, in the incoming order."""
