@@ -1,46 +1,20 @@
-"""Node's SQLite file, made here from the columns that we read."""
+"""Reading Node's SQLite file."""
 
 import shutil
+from contextlib import closing
 
 import apsw
 import pytest
 
 from openclaw.store.chunks import compress
-from tests.support import IMPORT, MAIN, contents, encode, entry, joined, message, transcript
-
-SCHEMA = """
-PRAGMA journal_mode = WAL; PRAGMA user_version = 23;
-CREATE TABLE schema_meta (meta_key, role);
-CREATE TABLE session_nodes (session_key, current_session_id, entry_json, updated_at);
-CREATE TABLE session_windows (session_key, session_id, created_at, updated_at);
-CREATE TABLE transcript_events (session_id, seq, event_json, event_zstd);
-CREATE TABLE session_transcript_cold_archives (session_id, archive_name, event_count, archive_blob);
-CREATE TABLE session_pending_inputs
-    (seq, input_id, session_id, accepted_at, state, message_json, consumed_event_id);
-"""
+from tests.migrate.node_store import add, connect
+from tests.support import IMPORT, MAIN, contents, encode, joined, message
 
 
 @pytest.fixture
 def node(site):
-    site.database.parent.mkdir(parents=True)
-    db = apsw.Connection(str(site.database))
-    db.execute(SCHEMA).fetchall()
-    yield db
-    db.close()
-
-
-def add(node, key, session_id, texts, at=1_800_000_000_000):
-    node.execute("DELETE FROM session_nodes WHERE session_key = ?", (key,))
-    node.execute(
-        "INSERT INTO session_nodes VALUES (?, ?, ?, ?)",
-        (key, session_id, entry(session_id, at).decode(), at),
-    )
-    node.execute("INSERT INTO session_windows VALUES (?, ?, ?, ?)", (key, session_id, at, at))
-    lines = transcript(session_id, texts)
-    for seq, line in enumerate(lines):
-        forms = (None, compress(line)) if seq % 2 else (line.decode(), None)
-        node.execute("INSERT INTO transcript_events VALUES (?, ?, ?, ?)", (session_id, seq, *forms))
-    return lines
+    with closing(connect(site)) as db:
+        yield db
 
 
 @pytest.mark.parametrize("files", [("", "-wal", "-shm"), ("", "-wal")])
@@ -127,3 +101,24 @@ def test_a_bad_page_of_trajectories_costs_only_those(site, node, tmp_path):
     site.database.write_bytes(good)
     site.imported().ok("sessions", "export", "--format", "legacy", "--output", tmp_path / "out")
     assert contents(tmp_path / "out/agents/main/sessions")["s.trajectory.jsonl"] == b"{}\n"
+
+
+def test_a_store_from_before_a_column_was_added_is_healthy(site, node):
+    lines = add(node, MAIN, "s", ["hello"])
+    node.execute(
+        """ALTER TABLE session_pending_inputs DROP COLUMN consumed_event_id;
+        INSERT INTO session_pending_inputs
+            VALUES (0, 'p', 's', 1, 'queued', '{"role":"user","content":"waiting"}');
+        PRAGMA user_version = 19"""
+    )
+    node.close()
+    in_place = site.export(MAIN)
+    assert in_place[:-1] == lines
+    assert b"waiting" in in_place[-1]
+    assert site.imported().export(MAIN) == in_place
+
+
+def test_an_unknown_layout_is_not_called_damage(site, node):
+    node.execute("ALTER TABLE session_nodes DROP COLUMN entry_json")
+    node.close()
+    assert "backup" not in site.fails(*IMPORT, saying="upgrade openclaw").out

@@ -17,7 +17,8 @@ from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance import doctor as checks
-from openclaw.migrate import node_state
+from openclaw.migrate import old_state
+from openclaw.migrate.left_behind import not_imported
 from openclaw.migrate.report import StoreReport
 
 _EXIT_MISUSED = 2
@@ -80,12 +81,17 @@ def doctor(
             outcome = checks.import_all(config, pairs, start, bar.advance, lists_files=as_json)
     else:
         outcome = checks.run_mode(mode, config, pairs)
-    has_sources = mode in ("import", "dry-run") and outcome.reports
-    left = node_state.not_imported(origin or config.paths.state) if has_sources else []
+    left = []
+    if mode in ("import", "dry-run") and outcome.reports:
+        sources = [source for source, target in pairs if not old_state.refusal(source, target)]
+        left = not_imported(origin or config.paths.state, sources, is_copy=bool(origin))
     if as_json:
         document = _document(mode, outcome) | {"notImported": left}
         if repair:
-            document["config"] = msgspec.to_builtins(repair) | {"ignored": ignored_settings(config)}
+            document["config"] = msgspec.to_builtins(repair) | {
+                "path": config.paths.config,
+                "ignored": ignored_settings(config),
+            }
         terminal.print_json(document)
     else:
         terminal.print_lines(_config_lines(config, repair, fix) if repair else ())

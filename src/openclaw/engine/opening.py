@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
@@ -10,6 +11,7 @@ from msgspec import Struct
 from openclaw import files
 from openclaw.config.paths import Location
 from openclaw.errors import StoreError
+from openclaw.migrate import staleness
 from openclaw.migrate.findings import Findings
 from openclaw.store.contract import Store
 from openclaw.store.locating import Databases, locate
@@ -19,6 +21,7 @@ from openclaw.store.types import Session, WriteLease
 # The readers of Node's formats are imported on use, since most commands need none.
 
 Warn = Callable[[str], None]
+_REPEAT_SECONDS = 60
 
 
 class OpenedStore(Struct):
@@ -41,6 +44,46 @@ def warn_if_not_imported(location: Location, warn: Warn) -> bool:
     return found
 
 
+def _warn_if_node_wrote(store: Store, warn: Warn) -> None:
+    if path := staleness.changed_database(store):
+        warn(
+            f"Node's database {path} has changed since it was imported, so our copy may be out of "
+            f"date. Stop Node's gateway, and run `{import_command(store.location)}`"
+        )
+
+
+def warn_if_stale(store: Store, warn: Warn) -> None:
+    """Warn if Node's files, of either format, may hold what our store lacks."""
+    warn_if_not_imported(store.location, warn)
+    _warn_if_node_wrote(store, warn)
+
+
+class NodeWatch:
+    """For a program that keeps a store open: warns when Node writes, at most once a minute."""
+
+    def __init__(self, warn: Warn) -> None:
+        self._warn = warn
+        self._states: staleness.FileStates = ()
+        self._quiet_until: dict[str, float] = {}
+
+    def check(self, store: Store) -> bool:
+        """Return whether Node has any files here."""
+        location = store.location
+        states = staleness.file_states(location.index)
+        if staleness.is_beside_node(store):
+            states += staleness.database_states(location.database)
+        if states != self._states:
+            self._states = states
+            warn_if_stale(store, self._warn_unless_repeated)
+        return bool(states)
+
+    def _warn_unless_repeated(self, warning: str) -> None:
+        now = time.monotonic()
+        if now >= self._quiet_until.get(warning, now):
+            self._quiet_until[warning] = now + _REPEAT_SECONDS
+            self._warn(warning)
+
+
 def lost_store_problem(location: Location) -> str | None:
     """Describe the problem if a location that has no database of ours once had one."""
     if superseded := locate(location).superseded:
@@ -60,7 +103,7 @@ def lost_store_problem(location: Location) -> str | None:
     return problem and f"{problem}: {advice}"
 
 
-def _warn_of(findings: Findings, warn: Warn) -> None:
+def warn_of(findings: Findings, warn: Warn) -> None:
     for issue in findings.issues:
         warn(issue.line())
 
@@ -72,6 +115,7 @@ def for_reading(
     databases = locate(location)
     if databases.exists:
         with open_at(location) as store:
+            _warn_if_node_wrote(store, warn)
             yield OpenedStore(store, True, warn_if_not_imported(location, warn))
         return
     from openclaw.migrate import in_place
@@ -80,7 +124,7 @@ def for_reading(
         warn(problem)
     findings = Findings()
     with in_place.view(location, databases, findings, probe_messages=probe_messages) as seen:
-        _warn_of(findings, warn)
+        warn_of(findings, warn)
         yield OpenedStore(seen[0], False, seen[1])
 
 
@@ -97,14 +141,14 @@ def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
     """Open the store with its whole transcripts, whichever release wrote it."""
     databases, findings = locate(location), Findings()
     if databases.exists:
-        warn_if_not_imported(location, warn)
         with open_at(location) as store:
+            warn_if_stale(store, warn)
             yield store
         return
     from openclaw.migrate import in_place
 
     with in_place.full_view(location, databases, findings) as view:
-        _warn_of(findings, warn)
+        warn_of(findings, warn)
         yield view
 
 
@@ -113,8 +157,8 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
     """The session of the first of the keys that has one, be it live or evicted."""
     databases = locate(location)
     if databases.exists:
-        warn_if_not_imported(location, warn)
         with open_at(location) as store, store.snapshot(), store.packs:
+            warn_if_stale(store, warn)
             yield next(filter(None, map(store.find, keys)), None)
         return
     from openclaw.migrate import in_place
@@ -122,7 +166,7 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
     findings = Findings()
     with in_place.find(location, databases, findings, keys) as session:
         yield session
-    _warn_of(findings, warn)
+    warn_of(findings, warn)
 
 
 @contextmanager
@@ -132,6 +176,7 @@ def for_writing(location: Location, warn: Warn, lease: WriteLease | None = None)
     with locked(location, warn, waits_forever=lease is None):
         ensure_store(location)
         with open_at(location) as store:
+            _warn_if_node_wrote(store, warn)
             if lease:
                 store.yield_to_gateway(lease)
             store.barrier()  # A plan may remove only rows that were written before it.

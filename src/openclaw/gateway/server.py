@@ -27,7 +27,7 @@ from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport.http import Routes
 from openclaw.gateway.transport.websocket import TICK_SECONDS
 from openclaw.maintenance import doctor
-from openclaw.migrate import node_state
+from openclaw.migrate.left_behind import not_imported
 from openclaw.store.locating import locate
 from openclaw.store.types import Query
 
@@ -36,6 +36,7 @@ _HOSTS = {"loopback": "127.0.0.1", "auto": "127.0.0.1", "lan": "0.0.0.0"}
 _DRAIN_SECONDS = 10
 _KEEPALIVE_SECONDS = 120
 _CONFIG_POLL_SECONDS = 1
+_NODE_POLL_SECONDS = 2
 
 
 def run(config: Config, port: int, bind: str | None, cli_secret: Secret) -> None:
@@ -100,7 +101,7 @@ async def _serve(
         gc.freeze()
         upkeep = [gateway.maintenance.run(), gateway.indexer.run()]
         timers = [_tick(gateway), _watch_config(gateway), background.run_schedules(gateway)]
-        tasks = [asyncio.create_task(each) for each in upkeep + timers]
+        tasks = [asyncio.create_task(each) for each in (*upkeep, *timers, _watch_node(gateway))]
         await stop.wait()
         _log.info("shutting down")
         listener.close()
@@ -141,7 +142,8 @@ def _import_stores(gateway: Gateway) -> None:
             ):
                 _log.error("agent %s: %s", writer.agent_id, problem)
                 writer.problem = f"{problem}; then restart the gateway"
-    for what in node_state.not_imported(config.paths.state) if outcome.reports else ():
+    origins = [origin for origin, _ in pairs]
+    for what in not_imported(config.paths.state, origins) if outcome.reports else ():
         _log.warning("not imported: %s", what)
 
 
@@ -176,6 +178,17 @@ async def _watch_config(gateway: Gateway) -> None:
             if (current := versions()) != seen:
                 seen = current
                 gateway.reload()
+
+
+async def _watch_node(gateway: Gateway) -> None:
+    """Log it if Node writes beside us, since only the next start imports that."""
+    watches = [(writer, opening.NodeWatch(_log.warning)) for writer in gateway.stores]
+    while True:
+        await asyncio.sleep(_NODE_POLL_SECONDS)
+        for writer, watch in watches:
+            with suppress(OpenClawError, OSError):
+                if store := writer.reader():
+                    watch.check(store)
 
 
 async def _drain(gateway: Gateway, tasks: list["asyncio.Task[None]"]) -> None:

@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 warn = logging.getLogger("openclaw").warning
 _RETRY_SECONDS = 0.001
+_WATCH_SECONDS = 1
 
 
 class as_store_error:  # noqa: N801 - used like a function, and cheaper than a generator
@@ -73,6 +74,7 @@ class Connections:
         self._reader, self._writer = _KeptConnection(), _KeptConnection()
         self._worker: Worker | None = None
         self._is_closed = False
+        self._node_watch, self._next_watch = opening.NodeWatch(warn), 0.0
 
     def close(self) -> None:
         self._is_closed, self._worker = True, None
@@ -85,6 +87,7 @@ class Connections:
         reader = self._reader
         with reader.lock, as_store_error(), reader:
             if store := reader.store or (reader.open(self.location) if self._exists() else None):
+                self._watch_node(store)
                 with store.snapshot():
                     if head := store.head(key):
                         return job(head)
@@ -102,7 +105,8 @@ class Connections:
         try:
             if reader.store is None:
                 return None
-            with reader, reader.store.snapshot():
+            with as_store_error(), reader, reader.store.snapshot():
+                self._watch_node(reader.store)
                 head = reader.store.head(key)
                 return job(head) if head else None
         finally:
@@ -118,6 +122,7 @@ class Connections:
         writer = self._writer
         with writer.lock, as_store_error(), writer:
             store = writer.store or self._open_writer()
+            self._watch_node(store)
             deadline = time.monotonic() + limits.BUSY_WAIT_MS_MAX / 1000
             while time.monotonic() < deadline:
                 with suppress(ContendedError):
@@ -133,6 +138,13 @@ class Connections:
         worker.submit(partial(self.write, job), partial(settle, future))
         return future
 
+    def _watch_node(self, store: Store) -> None:
+        """Look at Node's files on every call only if it has any, since that takes system calls."""
+        now = time.monotonic()
+        if now >= self._next_watch:
+            has_files = self._node_watch.check(store)
+            self._next_watch = now if has_files else now + _WATCH_SECONDS
+
     def _open_writer(self) -> Store:
         if not self._exists():
             with opening.for_writing(self.location, warn):
@@ -144,7 +156,6 @@ class Connections:
     def _exists(self) -> bool:
         refuse_if_closed(self._is_closed)
         if locate(self.location).exists:
-            opening.warn_if_not_imported(self.location, warn)
             return True
         if problem := opening.lost_store_problem(self.location):
             warn(problem)

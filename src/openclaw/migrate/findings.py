@@ -9,6 +9,7 @@ NOTICES = frozenset(
     {
         "transcript_torn",
         "transcript_repeated",
+        "transcript_diverged",
         "time_guessed",
         "key_renamed",
         "file_stays",

@@ -1,11 +1,11 @@
 """Imports Node's stores: read, store, read back, and only then move the sources."""
 
 import os
+import shlex
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from hashlib import sha256
 from itertools import chain
 
 from msgspec import Struct
@@ -19,9 +19,12 @@ from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import file_names, import_archive
 from openclaw.migrate.legacy.leftovers import copy_prompts
 from openclaw.migrate.legacy.source import LegacySource
+from openclaw.migrate.marks import MARK_BYTES, complete_mark, forgotten_mark, mark_of
+from openclaw.migrate.node_database import NodeDatabase
 from openclaw.migrate.report import StoreReport, reporting
 from openclaw.migrate.source import Advance, ImportSource
 from openclaw.migrate.sources import open_sources
+from openclaw.migrate.staleness import database_states, seen_mark
 from openclaw.migrate.verification import Verifier
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
@@ -79,6 +82,8 @@ class _Import:
         self._report, self._findings = report, findings
         self._is_copy = origin != target
         self._began_ns = time.time_ns()
+        # This is taken before anything is read, so that a later write counts as not imported.
+        self._states = database_states(origin.database) if locate(origin).foreign else ()
         self._verifier = Verifier()
         self._marks = bytearray()
 
@@ -91,17 +96,18 @@ class _Import:
         databases = locate(self._target)
         if databases.exists:
             with open_at(self._target) as store:
-                sources = [each for each in sources if not store.has_mark(_state_mark(each))]
+                sources = [each for each in sources if not self._is_imported(each, store)]
         if not sources:
             return
         self._report.is_target, self._report.sqlite_path = True, databases.ours
         size = sum(source.size_bytes() for source in sources)
         self._check_space(size)
         self._run.announce(self._target, size)
-        # A transcript file can change while its index does not, so only a database is marked.
-        states = [_state_mark(each) for each in sources if not isinstance(each, LegacySource)]
+        nodes = [each for each in sources if isinstance(each, NodeDatabase)]
         with (open_at if databases.exists else create_at)(self._target) as store:
             store.size_cache_for(size // _LEAN_SESSION_BYTES)
+            for node in nodes:
+                store.add_marks(map(forgotten_mark, node.forgotten_ids()))
             self._store_sessions(sources, store)
         with open_at(self._target) as store:
             self._verifier.verify(store, self._findings)
@@ -110,18 +116,23 @@ class _Import:
             store.packs.add(self._new_leftovers(sources, store))
             store.packs.compact()
             self._report.sqlite_entries = store.count(Query())
-            if not self._findings.issues:
-                self._marks += b"".join(states)
+            if nodes and not self._findings.issues:
+                self._marks += complete_mark(self._states)
             for issue in self._findings.issues:
                 if issue.code == _INCOMPLETE:
-                    self._marks += _mark(_INCOMPLETE, issue.session_key)
+                    self._marks += mark_of(_INCOMPLETE, issue.session_key)
             if not self._findings.blocked:
                 marks = bytes(self._marks)
-                each_mark = (marks[start : start + 16] for start in range(0, len(marks), 16))
-                store.add_marks(chain(each_mark, [self._run.run_id.encode()]))
+                hashed = (marks[at : at + MARK_BYTES] for at in range(0, len(marks), MARK_BYTES))
+                store.add_marks(chain(hashed, [seen_mark(self._states), self._run.run_id.encode()]))
         for source in sources:
             if isinstance(source, LegacySource) and not self._findings.blocked:
                 self._archive_files(source)
+
+    def _is_imported(self, source: ImportSource, store: Store) -> bool:
+        """A transcript file can change while its index does not, so only a database is marked."""
+        marks = (complete_mark(self._states), seen_mark(self._states))
+        return isinstance(source, NodeDatabase) and all(map(store.has_mark, marks))
 
     def _check_space(self, source_bytes: int) -> None:
         free, needed = shutil.disk_usage(self._target.directory).free, source_bytes // _SHRINKS_BY
@@ -137,11 +148,11 @@ class _Import:
             return True
         sizes = [(each.session_id, each.events.count()) for each in session.transcripts]
         updated_at = None if session.updated_at == source.now else session.updated_at
-        mark = _mark(session.key, updated_at, sizes)
+        mark = mark_of(session.key, updated_at, sizes)
         self._marks += mark
         if not store.has_mark(mark):
             return True
-        return store.has_mark(_mark(_INCOMPLETE, session.key)) and bool(store.get(session.key))
+        return store.has_mark(mark_of(_INCOMPLETE, session.key)) and bool(store.get(session.key))
 
     def _store_sessions(self, sources: Sequence[ImportSource], store: Store) -> None:
         merger = SessionMerger(store, is_packed=store.packs.holds, on_stored=self._verifier.expect)
@@ -161,6 +172,13 @@ class _Import:
         for incoming in reserved:
             merger.add(incoming)
         merger.flush()
+        for key, generation in merger.set_aside:
+            note = (
+                "was continued both here and in Node. The more recent side is the conversation; "
+                f"read the other with `openclaw sessions show {shlex.quote(key)} "
+                f"--generation {generation}`"
+            )
+            self._findings.add("transcript_diverged", note, key)
         self._report.imported_entries = merger.entries
         self._report.imported_transcript_events = merger.events
 
@@ -206,12 +224,3 @@ class _Import:
                 f"files in {self._target.directory} changed during the import, and stay there: "
                 "stop the Node gateway and import again",
             )
-
-
-def _state_mark(source: ImportSource) -> bytes:
-    paths = filter(files.size_of, (source.path, source.path + "-wal"))
-    return _mark(*((each.st_size, each.st_mtime_ns) for each in map(os.stat, paths)))
-
-
-def _mark(*facts: object) -> bytes:
-    return sha256(ascii(facts).encode()).digest()[:16]

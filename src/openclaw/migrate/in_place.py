@@ -21,7 +21,8 @@ def view(
 ) -> Iterator[tuple[Store, bool]]:
     """Yield a scratch store with Node's entries, and whether any source exists.
 
-    With `probe_messages`, each session has enough of its transcript to tell if it has a message.
+    With `probe_messages`, each session has enough of its transcript to tell if it has a message,
+    and an empty stand-in for each earlier generation.
     """
     with open_sources(location, databases, findings) as sources:
         with scratch_store(sources[-1].path if sources else databases.ours, location) as store:
@@ -33,7 +34,11 @@ def view(
                         source.attach(session)
                         opening = _up_to_a_message(session.current.events)
                         session.current = Transcript(session.current.session_id, opening)
-                    session.entry, session.earlier = StoredEntry(session.entry.narrow), ()
+                        session.earlier = [
+                            Transcript(each.session_id, ended_at=each.ended_at)
+                            for each in session.earlier
+                        ]
+                    session.entry = StoredEntry(session.entry.narrow)
                     merger.add(incoming)
             merger.flush()
             yield store, bool(sources)

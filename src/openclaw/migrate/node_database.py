@@ -22,6 +22,7 @@ from openclaw.migrate.legacy.leftovers import ARCHIVE_REASONS, has_directory_alo
 from openclaw.migrate.legacy.named_files import is_readable_file
 from openclaw.migrate.line_streams import SalvagedStream, compressed_blocks, file_blocks
 from openclaw.migrate.source import Advance
+from openclaw.migrate.staleness import predates_sessions
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import Entry, parse_entry
 from openclaw.store.chunks import Stream, reblock, zstd
@@ -33,7 +34,6 @@ from openclaw.store.sqlite.connection import connect_untouched
 from openclaw.store.types import Session, Transcript
 
 _VERSIONS = range(16, 24)  # 2026.7.2-beta.5 to 2026.9.6
-_VERSION_WITHOUT_SESSIONS = 1
 
 
 class _ColdRow(Struct):
@@ -60,7 +60,7 @@ def open_node_database(
         if "schema_meta" not in tables:
             problem = f"{path} is not a session store of any release: move it out of the way"
             raise SourceError("sqlite_read_failed", problem)
-        if version <= _VERSION_WITHOUT_SESSIONS and "session_nodes" not in tables:
+        if predates_sessions(db):
             yield None
         elif version in _VERSIONS:
             yield NodeDatabase(db, path, location, tables, findings, advance)
@@ -80,7 +80,10 @@ def _as_source_error(path: str) -> Iterator[None]:
     try:
         yield
     except apsw.Error as error:
-        problem = f"Node's database {path} cannot be read ({error}): restore it from a backup"
+        way_out = "restore it from a backup"
+        if isinstance(error, apsw.SQLError):  # A missing column or table is no sign of damage.
+            way_out = "its layout is not one that we know, so upgrade openclaw"
+        problem = f"Node's database {path} cannot be read ({error}): {way_out}"
         raise SourceError("sqlite_read_failed", problem) from None
 
 
@@ -164,10 +167,19 @@ class NodeDatabase:
             self._advance(len(block))
             yield block
 
+    def _column_or_null(self, table: str, column: str) -> str:
+        """Node adds columns without a new schema version, so the file itself must be asked."""
+        columns = self._rows(table, "SELECT name FROM pragma_table_info('{}')")
+        return column if (column,) in list(columns) else "NULL"
+
     @cached_property
     def _compressed_column(self) -> str:
-        columns = self._rows("transcript_events", "SELECT name FROM pragma_table_info('{}')")
-        return "event_zstd" if ("event_zstd",) in list(columns) else "NULL"
+        return self._column_or_null("transcript_events", "event_zstd")
+
+    @cached_property
+    def _consumed_column(self) -> str:
+        """Node 2026.8.1 has none, because it deletes an input once that is in the transcript."""
+        return self._column_or_null("session_pending_inputs", "consumed_event_id")
 
     def _events(self, key: str, session_id: str) -> Iterator[bytes]:
         yield from self._cold_events(key, session_id)
@@ -200,8 +212,8 @@ class NodeDatabase:
                 self.findings.add("transcript_malformed", problem, key)
 
     def _pending_events(self, key: str, session_id: str) -> Iterator[bytes]:
-        query = """SELECT input_id, accepted_at, state, CAST(message_json AS BLOB) FROM {}
-            WHERE session_id = ? AND consumed_event_id IS NULL ORDER BY seq"""
+        query = f"""SELECT input_id, accepted_at, state, CAST(message_json AS BLOB) FROM {{}}
+            WHERE session_id = ? AND {self._consumed_column} IS NULL ORDER BY seq"""
         for input_id, at, state, message in self._rows("session_pending_inputs", query, session_id):
             timestamp = clock.to_iso(read_time(at) or 0)
             event = {"type": "message", "id": input_id, "timestamp": timestamp}
@@ -220,6 +232,28 @@ class NodeDatabase:
         except SourceError as error:
             problem = f"the trajectory of {session_id} is not whole, since {error}"
             self.findings.add("trajectory_unreadable", problem, key)
+
+    def stored_bytes(self, transcript: Transcript) -> tuple[int, int]:
+        def total(table: str, size: str) -> int:
+            query = f"SELECT total({size}) FROM {{}} WHERE session_id = ?"
+            return sum(int(each) for (each,) in self._rows(table, query, transcript.session_id))
+
+        plain = "length(CAST(event_json AS BLOB))"
+        hot = total("transcript_events", f"coalesce({plain}, length({self._compressed_column}))")
+        cold = total("session_transcript_cold_archives", "length(archive_blob)")
+        return hot + cold, total("trajectory_runtime_events", plain)
+
+    def entry_bytes(self) -> int:
+        query = "SELECT total(length(CAST(entry_json AS BLOB))) FROM {}"
+        return sum(int(each) for (each,) in self._rows("session_nodes", query))
+
+    def free_bytes(self) -> int:
+        return int(self._db.pragma("freelist_count") * self._db.pragma("page_size"))
+
+    def forgotten_ids(self) -> list[str]:
+        """The transcripts that `memory forget` has barred from recall. Node still keeps them."""
+        rows = self._rows("memory_session_tombstones", "SELECT session_id FROM {}")
+        return [session_id for (session_id,) in rows]
 
     def leftovers(self) -> Iterator[Packed]:
         unlisted = """SELECT session_key, session_id, updated_at FROM {} WHERE session_id NOT IN

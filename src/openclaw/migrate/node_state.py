@@ -1,8 +1,8 @@
-"""Finds a running Node gateway, and the parts of Node's state that an import leaves behind."""
+"""Finds a running Node gateway."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
-from glob import escape, glob
 from hashlib import sha256
 
 import msgspec
@@ -10,16 +10,6 @@ from msgspec import Struct
 
 from openclaw.config.paths import Paths
 from openclaw.errors import StoreError
-
-_NOT_IMPORTED = {
-    "cron jobs": ("cron/jobs.json",),
-    "paired senders (list them in channels.<name>.allowFrom)": (
-        "credentials/*-allowFrom.json",
-        "credentials/*-pairing.json",
-    ),
-    "paired devices": ("devices/paired.json",),
-    "cron jobs, paired senders and devices in Node's own database": ("state/openclaw.sqlite",),
-}
 
 
 class NodeGateway(Struct, rename="camel"):
@@ -33,10 +23,7 @@ class NodeGateway(Struct, rename="camel"):
 
 
 def running_gateway(paths: Paths) -> NodeGateway | None:
-    folder = f"openclaw-{os.getuid()}"
-    name = f"gateway.{sha256(os.fsencode(paths.config)).hexdigest()[:8]}.lock"
-    temporary = os.environ.get("TMPDIR") or "/tmp"
-    for path in (f"{temporary}/{folder}/{name}", f"{paths.state}/tmp/{folder}/gateway.state.lock"):
+    for path in _lock_paths(paths):
         with suppress(OSError, ValueError), open(path, "rb") as file:
             lock = msgspec.json.decode(file.read(), type=NodeGateway)
             # A copied state directory has a copy of the lock, which must not count.
@@ -55,18 +42,28 @@ def refuse_while_gateway_runs(paths: Paths) -> None:
         )
 
 
+def _lock_paths(paths: Paths) -> Iterator[str]:
+    """Node's gateway may run as the user who owns the state directory, while we are another."""
+    users = [os.getuid()]
+    with suppress(OSError):
+        users.append(os.stat(paths.state).st_uid)
+    name = f"gateway.{sha256(os.fsencode(paths.config)).hexdigest()[:8]}.lock"
+    temporary = os.environ.get("TMPDIR") or "/tmp"
+    for user in dict.fromkeys(users):
+        yield f"{temporary}/openclaw-{user}/{name}"
+        yield f"{paths.state}/tmp/openclaw-{user}/gateway.state.lock"
+
+
 def _is_alive(lock: NodeGateway) -> bool:
-    if lock.start_time is None or not os.path.isdir("/proc/self"):
+    if lock.pid <= 0:
+        return False
+    try:
         os.kill(lock.pid, 0)
-        return lock.pid > 0
+    except PermissionError:
+        pass  # The process exists, and is another user's.
+    except (ProcessLookupError, OverflowError):
+        return False
     # Process ids are reused, in containers immediately, so the start time must match too.
-    with open(f"/proc/{lock.pid}/stat") as status:
-        return int(status.read().rpartition(")")[2].split()[19]) == lock.start_time
-
-
-def not_imported(state: str) -> list[str]:
-    return [
-        f"{what}: {', '.join(found)}"
-        for what, patterns in _NOT_IMPORTED.items()
-        if (found := [path for each in patterns for path in glob(f"{escape(state)}/{each}")])
-    ]
+    with suppress(OSError), open(f"/proc/{lock.pid}/stat", "rb") as status:
+        return lock.start_time in (None, int(status.read().rpartition(b")")[2].split()[19]))
+    return True  # There is no /proc, or it hides other users' processes.

@@ -6,7 +6,7 @@ from typing import Protocol
 from openclaw.migrate.findings import Findings
 from openclaw.store.merging import IncomingSession
 from openclaw.store.packs.format import Packed
-from openclaw.store.types import Session
+from openclaw.store.types import Session, Transcript
 
 Advance = Callable[[int], None]
 
@@ -24,6 +24,12 @@ class ImportSource(Protocol):
 
     def attach(self, session: Session) -> None:
         """Add its transcripts to a session from `entries`, and fill in times from them."""
+
+    def entry_bytes(self) -> int:
+        """The disk space that all entries take."""
+
+    def stored_bytes(self, transcript: Transcript) -> tuple[int, int]:
+        """The disk space that an attached transcript's events and its trajectory take."""
 
     def leftovers(self) -> Iterator[Packed]:
         """Transcripts that no entry names. Call this after attaching every entry."""

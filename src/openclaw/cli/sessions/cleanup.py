@@ -6,8 +6,10 @@ from openclaw import clock
 from openclaw.cli import options, terminal
 from openclaw.cli.options import Selection, flag, skipping_store
 from openclaw.cli.sessions.cleanup_preview import preview
-from openclaw.errors import OpenClawError
+from openclaw.config.paths import Location
+from openclaw.errors import OpenClawError, StoreError
 from openclaw.maintenance import cleanup
+from openclaw.store.locating import locate
 
 
 @click.command("cleanup")
@@ -29,7 +31,8 @@ def clean_up(
 ) -> None:
     """Move old and surplus sessions into a pack, and give their space back.
 
-    `sessions restore --last` undoes it.
+    `sessions restore --last` brings back what went into the pack. A running Node gateway does the
+    cleanup itself, by its own rules: then there is no preview here, and no way back.
 
     \b
     Example:
@@ -37,14 +40,18 @@ def clean_up(
     """
     request = cleanup.Options(clock.now_ms(), enforce, fix_missing, fix_dm_scope, active_key)
     locations, summaries = selection.locations(), []
+    if not _is_imported(locations[0]):
+        from openclaw.cli.sessions import cleanup_elsewhere  # It loads the gateway client.
+
+        if address := cleanup_elsewhere.other_gateway(selection):
+            if dry_run:
+                cleanup_elsewhere.refuse_preview(address, as_json)
+            cleanup_elsewhere.apply(address, selection, request, as_json)
+            return
     run, report = preview, terminal.warn
     if not dry_run:
         from openclaw.cli.sessions import cleanup_run  # A preview needs no gateway client.
 
-        address = cleanup_run.gateway_for(selection)
-        if address and not address.is_ours_and_local:
-            cleanup_run.through_other_gateway(address, selection, request, as_json)
-            return
         run, report = cleanup_run.apply, terminal.fail
     for location in locations:
         with skipping_store(location, OpenClawError, may_skip=len(locations) > 1, report=report):
@@ -55,3 +62,11 @@ def clean_up(
         terminal.print_json(document)
     if len(summaries) < (1 if dry_run else len(locations)):
         raise click.exceptions.Exit(1)
+
+
+def _is_imported(location: Location) -> bool:
+    """Whether we have a database here, which no other gateway would serve."""
+    try:
+        return locate(location).exists
+    except StoreError:
+        return True  # The cleanup reports this, and goes on with the other stores.

@@ -8,8 +8,10 @@ from openclaw.cli import remote, terminal
 from openclaw.cli.options import Count, Selection, json_option, load_config
 from openclaw.client import discovery
 from openclaw.client.discovery import ConnectionOptions
-from openclaw.errors import OpenClawError
+from openclaw.errors import NotFoundError, OpenClawError
 from openclaw.store.locating import is_blank
+
+_MAY_BE_MISSING = {"allowMissing": True}
 
 
 @click.command()
@@ -50,9 +52,15 @@ def _call(key: str, max_lines: int | None, agent: str | None, connection: Connec
             f"no gateway serves {location.directory}: start one with `openclaw gateway`"
         )
     address = address or discovery.configured_gateway(config, connection)
-    params = {"key": key, "agentId": agent, "maxLines": max_lines}
+    named = {"key": key} | ({"agentId": agent} if agent else {})
     with remote.connect(address, connection.timeout_ms) as gateway:
-        return gateway.call("sessions.compact", {k: v for k, v in params.items() if v})
+        limit = {"maxLines": max_lines} if max_lines else {}
+        result = gateway.call("sessions.compact", named | limit)
+        # The protocol answers "ok" for an unknown key too, which a script would take for success.
+        may_be_unknown = result.get("ok") and not (result.get("compacted") or result.get("kept"))
+        if may_be_unknown and not gateway.call("sessions.resolve", named | _MAY_BE_MISSING)["ok"]:
+            raise NotFoundError(f"there is no session {key}: `openclaw sessions` lists them")
+        return result
 
 
 def _lines(key: str, result: dict[str, Any]) -> list[str]:

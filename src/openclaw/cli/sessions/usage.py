@@ -7,8 +7,10 @@ from msgspec.structs import asdict
 
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import Selection, json_option, selection_options
+from openclaw.config.paths import Location
 from openclaw.engine import opening
-from openclaw.maintenance.usage import Share, StoreUsage, measure
+from openclaw.maintenance.usage import Share, StoreUsage, measure, measure_in_place
+from openclaw.migrate.findings import Findings
 from openclaw.store.locating import locate
 
 
@@ -22,14 +24,19 @@ def usage(selection: Selection, as_json: bool) -> None:
     Example:
       openclaw sessions usage --all-agents
     """
-    stores = []
-    for location in selection.locations():
-        opening.refuse_unless_imported(location, locate(location))
-        with opening.for_reading(location, terminal.warn) as opened:
-            stores.append(measure(opened.store))
+    stores = [_measure(location) for location in selection.locations()]
     document = stores[0] if len(stores) == 1 else {"allAgents": True, "stores": stores}
     lines = [line for store in stores for line in ("", *_lines(store))]
     terminal.print_result(as_json, document, lines[1:])
+
+
+def _measure(location: Location) -> StoreUsage:
+    findings = Findings()
+    if not locate(location).exists and (found := measure_in_place(location, findings)):
+        opening.warn_of(findings, terminal.warn)
+        return found
+    with opening.for_reading(location, terminal.warn) as opened:
+        return measure(opened.store)
 
 
 def _lines(store: StoreUsage) -> Iterator[str]:

@@ -86,6 +86,13 @@ class LegacySource:
     def size_bytes(self) -> int:
         return files.size_of(self.path) + self.listing.size_bytes
 
+    def entry_bytes(self) -> int:
+        return files.size_of(self.path)
+
+    def stored_bytes(self, transcript: Transcript) -> tuple[int, int]:
+        events, trajectory = transcript.events.blocks(), transcript.trajectory.blocks()
+        return sum(map(len, events)), sum(map(len, trajectory))
+
     def entries(self) -> Iterator[IncomingSession]:
         spellings = jsonl.Seen()
         respelled: set[str] = set()
