@@ -69,7 +69,8 @@ def test_the_library_notices_while_it_is_open(site, caplog):
         sessions.history(MAIN)
         assert STALE not in caplog.text
         node_writes(site, MAIN, "s", [*SHARED, "theirs"], at=site.now)
-        sessions.history(MAIN)
+        eventually(lambda: sessions.history(MAIN) and STALE in caplog.text)
+        node_writes(site, MAIN, "s", [*SHARED, "theirs", "more"], at=site.now)
         sessions.history(MAIN)
     assert caplog.text.count(STALE) == 1
 
@@ -121,6 +122,19 @@ def test_a_reset_in_node_does_not_hide_what_we_added(site):
     node_writes(site, MAIN, "fresh", ["theirs"], at=site.now + DAY)
     site.imported()
     assert (said(site), said(site, 1)) == (["theirs"], ["start", "ours"])
+
+
+def test_our_side_is_not_hidden_while_it_is_in_a_pack(site):
+    key = "agent:main:other"
+    node_writes(site, key, "o", SHARED, at=site.now - DAY)
+    with openclaw.open(site.imported().state) as sessions:
+        sessions.append(key, {"role": "user", "content": "ours"})
+    site.ok("sessions", "delete", key, "--yes")
+    node_writes(site, key, "o", [*SHARED, "theirs"], at=site.now + DAY)
+    assert f"sessions restore {key}" in site.ok(*IMPORT).out
+    site.ok("sessions", "restore", key)
+    assert b"theirs" in site.export(key)[-1]
+    assert b"ours" in site.export(key, "--generation", 1)[-1]
 
 
 def test_writes_on_one_side_need_no_second_generation(site):

@@ -66,8 +66,7 @@ class NodeWatch:
         self._states: staleness.FileStates = ()
         self._quiet_until: dict[str, float] = {}
 
-    def check(self, store: Store) -> bool:
-        """Return whether Node has any files here."""
+    def check(self, store: Store) -> None:
         location = store.location
         states = staleness.file_states(location.index)
         if staleness.is_beside_node(store):
@@ -75,7 +74,6 @@ class NodeWatch:
         if states != self._states:
             self._states = states
             warn_if_stale(store, self._warn_unless_repeated)
-        return bool(states)
 
     def _warn_unless_repeated(self, warning: str) -> None:
         now = time.monotonic()

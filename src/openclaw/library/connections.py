@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 warn = logging.getLogger("openclaw").warning
 _RETRY_SECONDS = 0.001
-_WATCH_SECONDS = 1
+_WATCH_SECONDS = 0.001
 
 
 class as_store_error:  # noqa: N801 - used like a function, and cheaper than a generator
@@ -139,11 +139,11 @@ class Connections:
         return future
 
     def _watch_node(self, store: Store) -> None:
-        """Look at Node's files on every call only if it has any, since that takes system calls."""
+        """The check takes system calls, so a tight loop of reads skips most of them."""
         now = time.monotonic()
         if now >= self._next_watch:
-            has_files = self._node_watch.check(store)
-            self._next_watch = now if has_files else now + _WATCH_SECONDS
+            self._next_watch = now + _WATCH_SECONDS
+            self._node_watch.check(store)
 
     def _open_writer(self) -> Store:
         if not self._exists():

@@ -172,6 +172,11 @@ class _Import:
         for incoming in reserved:
             merger.add(incoming)
         merger.flush()
+        self._note_other_sides(merger, store)
+        self._report.imported_entries = merger.entries
+        self._report.imported_transcript_events = merger.events
+
+    def _note_other_sides(self, merger: SessionMerger, store: Store) -> None:
         for key, generation in merger.set_aside:
             note = (
                 "was continued both here and in Node. The more recent side is the conversation; "
@@ -179,8 +184,12 @@ class _Import:
                 f"--generation {generation}`"
             )
             self._findings.add("transcript_diverged", note, key)
-        self._report.imported_entries = merger.entries
-        self._report.imported_transcript_events = merger.events
+        for key in filter(store.pack_index.of_key, merger.beside_packed):
+            note = (
+                "is live as Node has it, and what was removed here is in a pack: "
+                f"`openclaw sessions restore {shlex.quote(key)}` adds that as an earlier generation"
+            )
+            self._findings.add("transcript_diverged", note, key)
 
     def _new_leftovers(self, sources: Sequence[ImportSource], store: Store) -> Iterator[Packed]:
         for source in sources:

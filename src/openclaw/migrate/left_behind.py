@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from glob import escape, glob
 
-import apsw
-
 from openclaw.config.paths import Location
-from openclaw.store.sqlite.connection import connect_untouched
+from openclaw.errors import StoreError
+from openclaw.store.sqlite.connection import connect_untouched, explained
 
 _SHARED_DATABASE = "state/openclaw.sqlite"
 _SENDERS = "paired senders (list them in channels.<name>.allowFrom)"
@@ -93,7 +92,7 @@ def _in_files(state: str, kinds: Mapping[str, Sequence[str]]) -> Iterator[tuple[
 
 def _in_tables(path: str) -> list[str]:
     try:
-        with closing(connect_untouched(path)) as db:
+        with explained(path), closing(connect_untouched(path)) as db:
             tables = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
             if "schema_meta" not in tables:
                 return []  # It is our own database, which has a table of cron jobs too.
@@ -102,5 +101,5 @@ def _in_tables(path: str) -> list[str]:
                 for kind, names in _TABLES.items()
                 if any(db.execute(f"SELECT 1 FROM {n} LIMIT 1").get for n in names if n in tables)
             ]
-    except apsw.Error as error:
-        return [f"whatever else is in a database that cannot be read ({error})"]
+    except StoreError:
+        return ["whatever is in a database that cannot be read"]

@@ -3,10 +3,9 @@
 import os
 from contextlib import closing, suppress
 
-import apsw
-
+from openclaw.errors import StoreError
 from openclaw.store.contract import Store
-from openclaw.store.sqlite.connection import connect_untouched, is_ours
+from openclaw.store.sqlite.connection import SqliteDb, connect_untouched, explained, is_ours
 
 FileStates = tuple[tuple[int, int], ...]
 _VERSION_WITHOUT_SESSIONS = 1
@@ -53,14 +52,14 @@ def changed_database(store: Store) -> str | None:
     return None if store.has_mark(complete_mark(states)) else location.database
 
 
-def predates_sessions(db: apsw.Connection) -> bool:
+def predates_sessions(db: SqliteDb) -> bool:
     """Whether the database is from before Node kept sessions in it."""
     has_sessions = db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'session_nodes'").get
     return db.pragma("user_version") <= _VERSION_WITHOUT_SESSIONS and not has_sessions
 
 
 def _may_hold_sessions(path: str) -> bool:
-    with suppress(apsw.Error), closing(connect_untouched(path)) as db:
+    with suppress(StoreError), explained(path), closing(connect_untouched(path)) as db:
         # After a move to PostgreSQL, our own old file has that name.
         return not (predates_sessions(db) or is_ours(path))
     return True

@@ -115,6 +115,7 @@ class SessionMerger:
         self._waiting_bytes = 0
         self.entries = self.events = 0  # newly stored
         self.set_aside: list[tuple[str, int]] = []  # the key and generation of each older side
+        self.beside_packed: list[str] = []  # keys made live that may have a record in a pack too
 
     def add(self, arrival: IncomingSession) -> None:
         session = arrival.session
@@ -156,6 +157,8 @@ class SessionMerger:
                 merger.add(arrival)
             elif not (self._is_packed and self._is_packed(session)):
                 merger = _KeyMerge(session, restoring=self._restoring)
+                if self._is_packed:
+                    self.beside_packed.append(key)
                 self.events += session.count_events()
         if merger and (merger.is_changed or not stored):
             session = merger.result()
