@@ -1,9 +1,10 @@
 import re
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
-from openclaw.agent.cron.jobs import Every, Expression
+from openclaw.agent.cron.jobs import At, CronJob, CronState, Every, Expression, SystemEvent
 from tests.gateway.test_turns import OWNER, said, write_workspace
 from tests.serving import eventually
 
@@ -24,6 +25,68 @@ def ms(text):
 )
 def test_when_a_job_is_due(schedule, now, due):
     assert schedule.first_after(ms(now)) == ms(due)
+
+
+NINE = Expression("0 9 * * *", "UTC")
+AHEAD = ms("2031-01-01T08:30Z")
+
+
+@pytest.mark.parametrize(
+    ("schedule", "state", "due"),
+    [
+        (NINE, CronState(ms("2031-01-01T09:00Z")), "2030-01-01T09:00Z"),
+        (NINE, CronState(ms("2030-01-02T09:00Z")), "2030-01-02T09:00Z"),
+        (NINE, CronState(ms("2029-01-02T09:00Z")), "2029-01-02T09:00Z"),
+        (Every(3_600_000, AHEAD), CronState(AHEAD + 3_600_000), "2030-01-01T09:30Z"),
+        (Every(1000, ms("2032-01-01")), CronState(ms("2032-01-01")), None),
+        (At("2030-02-01T00:00Z"), CronState(None, AHEAD), "2030-02-01T00:00Z"),
+        (At("2030-01-01T09:00Z"), CronState(None, ms("2030-01-01T09:00Z")), None),
+    ],
+)
+def test_a_time_that_a_wrong_clock_stored_is_corrected(schedule, state, due):
+    job = CronJob(name="j", schedule=schedule, session_target="main", payload=SystemEvent("x"))
+    job.state, job.created_at_ms = state, AHEAD
+    assert job.due_at(ms("2030-01-01T08:59Z")) == (ms(due) if due else state.next_run_at_ms)
+
+
+@pytest.mark.parametrize("jump", ["+365d", "-365d"])
+def test_schedules_go_on_through_a_jump_of_the_clock(
+    start, site, model, monkeypatch, tmp_path, jump
+):
+    if not (library := next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)):
+        pytest.skip("libfaketime is not installed")
+
+    def set_clock(offset):
+        (tmp_path / "next").write_text(offset)
+        (tmp_path / "next").rename(tmp_path / "clock")
+
+    set_clock("+0")
+    monkeypatch.setenv("LD_PRELOAD", str(library))
+    monkeypatch.setenv("FAKETIME_TIMESTAMP_FILE", str(tmp_path / "clock"))
+    monkeypatch.setenv("FAKETIME_NO_CACHE", "1")
+    monkeypatch.setenv("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+    write_workspace(site, HEARTBEAT="- check the oven")
+    client = start(**model.config(heartbeat={"every": "1s"}), **OWNER).connect()
+    client.inbound("boss")
+    job = {
+        "name": "j",
+        "sessionTarget": "isolated",
+        "payload": {"kind": "agentTurn", "message": "x"},
+    }
+    often, daily = (
+        client.call("cron.add", schedule={"kind": "every", "everyMs": every}, **job)["id"]
+        for every in (1000, 86_400_000)
+    )
+
+    def counts():
+        beats = sum("check the oven" in str(request) for request in model.requests)
+        return client.call("cron.runs", id=often)["total"], beats
+
+    for offset in (jump, "+0"):
+        set_clock(offset)
+        before = counts()
+        eventually(lambda before=before: all(map(int.__lt__, before, counts())))
+    assert client.call("cron.runs", id=daily)["total"] == 0
 
 
 def test_a_job_outlasts_a_restart_runs_afresh_and_replies_through_the_outbox(start, site, model):

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
+import time
 from functools import partial
 
 from _fastcore import flags
-from openclaw import clock
 from openclaw.agent import heartbeat
 from openclaw.config.quantities import parse_duration
 from openclaw.engine import commands
@@ -35,11 +35,11 @@ async def end_lost_runs(gateway: Gateway) -> None:
 
 
 async def run_schedules(gateway: Gateway) -> None:
-    last_heartbeat: dict[str, int] = {}
+    last_heartbeat: dict[str, float] = {}
     while True:
         if gateway.peers.is_leader:
             gateway.cron.start_due_jobs()
-        now = clock.now_ms()
+        now = time.monotonic() * 1000  # A jump of the wall clock does not change this.
         for agent in gateway.rules.heartbeat_agents if gateway.peers.is_leader else ():
             every = parse_duration(gateway.rules.heartbeat(agent).every, "m")
             if every and now - last_heartbeat.setdefault(agent, now) >= every:

@@ -99,3 +99,20 @@ class CronJob(Struct, rename="camel", kw_only=True):
             raise ValueError("sessionTarget main takes a systemEvent, and the others an agentTurn")
         if (self.delivery.channel != "last") != bool(self.delivery.to):
             raise ValueError("delivery.channel and delivery.to go together")
+
+    def first_after(self, now: int) -> int | None:
+        schedule = self.schedule
+        if isinstance(schedule, Every) and schedule.anchor_ms == self.created_at_ms:
+            # This anchor is no start time, even if the clock was ahead when the job was made.
+            schedule = Every(schedule.every_ms, schedule.anchor_ms % schedule.every_ms)
+        return schedule.first_after(now)
+
+    def due_at(self, now: int) -> int | None:
+        """The stored time of the next run, unless a clock that was ahead has stored it."""
+        stored, last = self.state.next_run_at_ms, self.state.last_run_at_ms
+        if (stored is not None and stored <= now) or (first := self.first_after(now)) is None:
+            return stored
+        if stored is None:  # A job whose only time is still to come has run too early.
+            return first if last and last > first + clock.MINUTE_MS else None
+        # One skipped time is left alone, or a small step back would repeat the latest run.
+        return first if stored > (self.first_after(first) or stored) else stored

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from openclaw import clock
 from openclaw.agent import heartbeat
 from openclaw.agent.cron.jobs import AgentTurn, CronJob
+from openclaw.agent.cron.steady_clock import SteadyClock
 from openclaw.agent.host import Host
 from openclaw.engine import commands, delivery, queue
 from openclaw.engine.batch import WriteBatch
@@ -40,21 +40,32 @@ class CronScheduler:
         self._host, self._on_change = host, on_change
         self.jobs: dict[str, CronJob] = {}
         self.running: dict[str, asyncio.Task[None]] = {}
+        self._clock, self._jumps = SteadyClock(), 0
+        self._stored_due: dict[str, int | None] = {}
 
     def load(self) -> None:
         for writer in self._host.stores:
             with suppress(OpenClawError):  # Requests to that agent report the problem.
                 store = writer.reader()
-                stored = list(map(_JOB.decode, store.cron.jobs() if store else ()))
+                stored = list(map(self._decode, store.cron.jobs() if store else ()))
                 others = (job for job in self.jobs.values() if self._writer(job) is not writer)
                 self.jobs = {job.id: job for job in (*others, *stored)}
 
     def reload(self, writer: StoreWriter, job_id: str) -> None:
         store = writer.reader()
         if body := store and store.cron.job(job_id):
-            self.jobs[job_id] = _JOB.decode(body)
+            self.jobs[job_id] = self._decode(body)
         else:
             self.jobs.pop(job_id, None)
+            self._stored_due.pop(job_id, None)
+
+    def _decode(self, body: bytes) -> CronJob:
+        """A time is corrected only in memory, since it may be the clock that is wrong now."""
+        job = _JOB.decode(body)
+        self._stored_due[job.id] = job.state.next_run_at_ms
+        with suppress(InvalidInputError):  # The job's runs report a zone that is gone.
+            job.state.next_run_at_ms = job.due_at(self._clock.now_ms())
+        return job
 
     def _writer(self, job: CronJob) -> StoreWriter | None:
         with suppress(InvalidInputError):  # The job's agent may be gone from the config.
@@ -86,10 +97,14 @@ class CronScheduler:
 
     def is_due(self, job: CronJob) -> bool:
         due_at = job.state.next_run_at_ms
-        return job.enabled and due_at is not None and due_at <= clock.now_ms()
+        return job.enabled and due_at is not None and due_at <= self._clock.now_ms()
 
     def start_due_jobs(self) -> None:
         """Several missed times cause one run, and two runs of a job never overlap."""
+        self._clock.now_ms()
+        if self._jumps != self._clock.jumps:
+            self._jumps = self._clock.jumps
+            self.load()
         rules = self._host.rules
         if rules.turns.cron.enabled and rules.config.variables.get("OPENCLAW_SKIP_CRON") != "1":
             for job in filter(self.is_due, self.jobs.values()):
@@ -97,12 +112,12 @@ class CronScheduler:
                     self.start(job)
 
     def start(self, job: CronJob) -> str:
-        run_id, due_at = new_id(), job.state.next_run_at_ms if self.is_due(job) else None
+        run_id, due_at = new_id(), (self._stored_due[job.id] or 0) if self.is_due(job) else None
         self.running[job.id] = asyncio.create_task(self._run(job, run_id, due_at))
         return run_id
 
     async def _run(self, job: CronJob, run_id: str, due_at: int | None) -> None:
-        began = clock.now_ms()
+        began = self._clock.now_ms()
         try:
             begun = await self._begin(job, run_id, due_at)
             if begun is None:
@@ -125,11 +140,11 @@ class CronScheduler:
 
         def begin(batch: WriteBatch, *, submits: bool) -> str | None:
             stored = _stored(batch, job)
-            if stored is None or due_at not in (None, stored.state.next_run_at_ms):
+            if stored is None or due_at not in (None, stored.state.next_run_at_ms or 0):
                 return None
             key = self._submit(batch, job, run_id) if submits else ""
             if due_at is not None:  # Saving this in the same commit means no crash repeats the run.
-                stored.state.next_run_at_ms = job.schedule.first_after(batch.now)
+                stored.state.next_run_at_ms = job.first_after(self._clock.now_ms())
                 _save(batch, stored)
             return key
 
@@ -154,7 +169,8 @@ class CronScheduler:
                 heartbeat.submit_heartbeat(batch, main, agent)
             return main
         draft = self._session(batch, job)
-        route = _route(job, draft if job.session_target != "isolated" else batch.peek(main))
+        session = draft if job.session_target != "isolated" else batch.peek(main)
+        route = _route(batch, job, session)
         request = RunRequest(
             run_id=run_id,
             agent_id=agent,
@@ -204,10 +220,10 @@ def _save(batch: WriteBatch, job: CronJob) -> None:
     batch.store.cron.save(job.id, msgspec.json.encode(job))
 
 
-def _route(job: CronJob, session: SessionDraft | None) -> Route | None:
+def _route(batch: WriteBatch, job: CronJob, session: SessionDraft | None) -> Route | None:
     target = job.delivery
     if target.mode == "none":
         return None
     if target.to:
         return Route(target.channel, target.to, target.account_id)
-    return delivery.last_route(session)
+    return delivery.last_route(batch.rules, session)
