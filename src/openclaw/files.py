@@ -1,5 +1,6 @@
 """Private, durable files. Once `publish` has returned, its file survives a power cut."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Callable, Iterator
@@ -9,6 +10,8 @@ from typing import BinaryIO
 from openclaw.errors import InvalidInputError
 
 PARTIAL_SUFFIX = ".partial"
+# These mean that a listed file, or a directory above it, has since been deleted or replaced.
+VANISHED = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
 
 def sync(path: str) -> None:
@@ -46,7 +49,7 @@ def remove(path: str) -> None:
 def size_of(path: str) -> int:
     try:
         return os.stat(path).st_size
-    except FileNotFoundError:
+    except VANISHED:
         return 0
 
 
@@ -54,7 +57,7 @@ def scan(directory: str) -> Iterator[os.DirEntry[str]]:
     """The entries of a directory, one at a time; none if it does not exist."""
     try:
         entries = os.scandir(directory)
-    except (FileNotFoundError, NotADirectoryError):
+    except VANISHED:
         return
     with entries:
         yield from entries
@@ -70,7 +73,11 @@ def walk(directory: str) -> Iterator[os.DirEntry[str]]:
 
 
 def tree_size(directory: str) -> int:
-    return sum(entry.stat(follow_symlinks=False).st_size for entry in walk(directory))
+    size = 0
+    for entry in walk(directory):
+        with suppress(*VANISHED):
+            size += entry.stat(follow_symlinks=False).st_size
+    return size
 
 
 def is_within(path: str, directory: str) -> bool:
@@ -123,7 +130,14 @@ def publish(path: str) -> Iterator[BinaryIO]:
 @contextmanager
 def locked(directory: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Hold a directory's lock, which the kernel frees however the process ends."""
-    make_directory(directory)
+    try:
+        make_directory(directory)
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES):
+            raise
+    if not os.path.isdir(directory):  # Nothing can be written there, so a reader needs no lock.
+        yield
+        return
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         if not try_lock(descriptor, fcntl.LOCK_EX):

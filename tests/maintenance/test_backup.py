@@ -1,13 +1,24 @@
 import io
 import json
+import shutil
 import tarfile
 import threading
+from hashlib import sha256
 
 import pytest
 
+from openclaw import files
 from openclaw.store.opening import open_at
 from tests import writing
 from tests.support import MAIN, Site, contents, encode, joined, message, transcript
+
+
+def write_archive(path, members, manifest):
+    with tarfile.open(path, "w:gz") as archive:
+        for name, data in (members | {"manifest.json": json.dumps(manifest).encode()}).items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
 
 
 @pytest.fixture
@@ -96,12 +107,8 @@ def test_damage_is_found_and_nothing_is_restored(site, tmp_path):
 
 @pytest.mark.parametrize("name", ["state/../escaped", "state//etc/x", "state/unlisted"])
 def test_a_member_that_does_not_belong_is_refused(site, tmp_path, name):
-    manifest = json.dumps({"version": 1, "createdAt": "", "files": {}}).encode()
-    with tarfile.open(tmp_path / "odd.tar.gz", "w:gz") as archive:
-        for member_name, data in ((name, b"x"), ("manifest.json", manifest)):
-            member = tarfile.TarInfo(member_name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
+    manifest = {"version": 1, "createdAt": "", "files": {}}
+    write_archive(tmp_path / "odd.tar.gz", {name: b"x"}, manifest)
     site.fails(
         "backup", "restore", tmp_path / "odd.tar.gz", "--target", tmp_path / "new", saying="damaged"
     )
@@ -135,4 +142,43 @@ def test_a_corrupt_database_is_taken_and_named(site, tmp_path, page):
         file.seek(page * 4096)
         file.write(b"\xff" * 4096)
     site.fails("backup", "create", "--output", tmp_path / "b.tar.zst", saying=str(site.database))
-    site.ok("backup", "verify", tmp_path / "b.tar.zst")
+    site.fails("backup", "verify", tmp_path / "b.tar.zst", saying=site.database.name)
+    restore = site.ok("backup", "restore", tmp_path / "b.tar.zst", "--target", tmp_path / "new")
+    assert site.database.name in restore.err
+
+
+def test_a_damaged_pack_is_named_also_in_a_backup_whose_manifest_does_not(site, tmp_path):
+    site.add("old", days_old=40)
+    site.imported().cleanup()
+    (pack,) = site.packs()
+    data = pack.read_bytes()[:-1]
+    name = str(pack.relative_to(site.state))
+    manifest = {"version": 1, "createdAt": "", "files": {name: sha256(data).hexdigest()}}
+    write_archive(tmp_path / "old.tar.gz", {f"state/{name}": data}, manifest)
+    site.fails("backup", "verify", tmp_path / "old.tar.gz", saying=pack.name)
+
+
+def test_files_may_vanish_shrink_and_grow_meanwhile(site, restored):
+    site.add("main")
+    workspace, stop = site.imported().state / "workspace", threading.Event()
+    site.write("../../../workspace/MEMORY.md", b"remember")
+
+    def churn():
+        while not stop.is_set():
+            (workspace / "drafts").mkdir()
+            for name in ("drafts/a.txt", "drafts/b.sqlite", "log.txt"):
+                (workspace / name).write_bytes(b"x" * 300_000)
+            (workspace / "log.txt").write_bytes(b"x")
+            shutil.rmtree(workspace / "drafts")
+
+    writer = threading.Thread(target=churn)
+    writer.start()
+    try:
+        for number in range(15):
+            files.tree_size(str(workspace))
+            copy = contents(restored(f"{number}.tar.zst").state / "workspace")
+            assert copy.pop("MEMORY.md") == b"remember"
+            assert not any(data.strip(b"x") for data in copy.values())
+    finally:
+        stop.set()
+        writer.join()

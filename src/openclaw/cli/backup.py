@@ -88,6 +88,8 @@ def restore(context: click.Context, archive: str, target: str | None, as_json: b
     with ProgressBar() as bar:
         bar.start("Restoring", os.path.getsize(path))
         manifest = backups.restore(path, directory, bar.advance)
+    if problem := manifest.damage():
+        terminal.warn(f"{problem}: run `openclaw doctor` on the restored directory")
     done = f"Restored to OPENCLAW_STATE_DIR={directory}"
     _report(done, manifest, as_json, archivePath=path, targetPath=directory)
 

@@ -14,7 +14,7 @@ from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import Notification, OutboxChanged
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest, decode_request
-from openclaw.engine.unpacking import prepare_for_unpack, unpack
+from openclaw.engine.unpacking import log_damage, prepare_for_unpack, read_for_write, unpack
 from openclaw.errors import ContendedError
 from openclaw.sessions.entry import Route
 from openclaw.sessions.lifecycle import CLEARED_BY_RESET
@@ -95,7 +95,7 @@ class WriteBatch:
 
     def _draft_from_pack(self, record: PackRecord) -> SessionDraft:
         self.claim("packs")  # Unpacking changes the pack's count of live records.
-        packed = self.store.packs.read(record).session
+        packed = read_for_write(self.store, record)
         session = prepare_for_unpack(packed, partial(self.is_label_taken, besides=record.key))
         current = shared_transcript(self.store, session.current, restoring=True)
         draft = SessionDraft.of(Head.of(replace(session, current=current)), self.now)
@@ -175,6 +175,7 @@ class WriteBatch:
             self._store(ended)
         if packed := [draft.packed for draft in drafts if draft.packed]:
             unpack(store, packed)
+            log_damage(store, packed)
         if new := [draft for draft in drafts if draft.head is None and not draft.ended]:
             store.put_sessions(list(map(_as_session, new)))
             self.last_written_key = new[-1].key

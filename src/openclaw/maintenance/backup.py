@@ -5,10 +5,8 @@ import io
 import os
 import shutil
 import tarfile
-import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
 from hashlib import sha256
 from typing import IO, Any
 
@@ -21,9 +19,10 @@ from openclaw.config.loading import Config
 from openclaw.config.rewriting import rewrite, with_store
 from openclaw.errors import CorruptStoreError, InvalidInputError, StoreError
 from openclaw.maintenance.backup_contents import CONFIG_NAME, Contents
+from openclaw.maintenance.stable_copy import stable_copy
 from openclaw.store.chunks import zstd
-from openclaw.store.sqlite.connection import copy_database
-from openclaw.store.sqlite.recovery import passes_quick_check
+from openclaw.store.packs.checking import PackChecker
+from openclaw.store.packs.storage import looks_like_pack
 
 _VERSION = 1
 _MANIFEST = "manifest.json"
@@ -40,6 +39,11 @@ class Manifest(Struct, rename="camel"):
     files: dict[str, str]  # SHA-256 by name
     store: str | None = None  # `session.store`, relative to the restored directory
     skipped: list[str] = []
+    damaged: list[str] = []  # the databases and packs that were damaged before they were copied
+
+    def damage(self) -> str | None:
+        names = ", ".join(self.damaged)
+        return f"{names} was already damaged when it was backed up" if names else None
 
 
 def _no_progress(_: int) -> None:
@@ -47,15 +51,22 @@ def _no_progress(_: int) -> None:
 
 
 class _HashingReader:
-    def __init__(self, file: IO[bytes], advance: Advance) -> None:
+    def __init__(self, file: IO[bytes], name: str, advance: Advance) -> None:
         self._file, self._advance = file, advance
+        self._checker = PackChecker() if looks_like_pack(name) else None
         self.digest = sha256()
 
     def read(self, size: int = -1) -> bytes:
         data = self._file.read(size)
         self.digest.update(data)
+        if self._checker:
+            self._checker.feed(data)
         self._advance(len(data))
         return data
+
+    def is_damaged(self) -> bool:
+        """Whether what was read is a damaged pack."""
+        return bool(self._checker and not self._checker.is_sound())
 
 
 def default_name(now: int) -> str:
@@ -81,35 +92,32 @@ def create(
         )
     contents = Contents(config, document)
     manifest = Manifest(_VERSION, clock.to_iso(clock.now_ms()), {}, contents.store)
-    corrupt: list[str] = []
+    damaged: list[str] = []
     with files.publish(path) as file, _compressing(file, path) as stream:
         with tarfile.open(fileobj=stream, mode="w", copybufsize=limits.MIB) as archive:  # type: ignore[call-overload]
             if data := contents.flat_config:
                 manifest.files[CONFIG_NAME] = _add_bytes(archive, _PREFIX + CONFIG_NAME, data)
             for name, source in contents.files():
-                with _stable_copy(source, os.path.dirname(path)) as copy:
-                    if source in contents.databases and not _is_sound_copy(copy.name, source):
-                        corrupt.append(source)
-                    status = os.fstat(copy.fileno())
-                    member = _member(_PREFIX + name, status.st_size, status.st_mtime)
-                    member.mode |= status.st_mode & 0o100
-                    reader = _HashingReader(copy, advance)
+                with stable_copy(source, os.path.dirname(path)) as copy:
+                    if copy is None:
+                        continue
+                    member = _member(_PREFIX + name, copy.size, copy.status.st_mtime)
+                    member.mode |= copy.status.st_mode & 0o100
+                    reader = _HashingReader(copy.file, name, advance)
                     archive.addfile(member, reader)
                     manifest.files[_manifest_name(name)] = reader.digest.hexdigest()
+                    if reader.is_damaged() or (source in contents.databases and copy.is_corrupt()):
+                        manifest.damaged.append(_manifest_name(name))
+                        damaged.append(source)
                 archive.members.clear()
             manifest.skipped = list(map(_manifest_name, contents.skipped))
             _add_bytes(archive, _MANIFEST, msgspec.json.encode(manifest))
-    if corrupt:
+    if damaged:
         raise CorruptStoreError(
-            f"wrote {path}, but {', '.join(corrupt)} is corrupt, and so is its copy: "
-            "keep your older backups, and run `openclaw doctor --session-sqlite recover`"
+            f"wrote {path}, but {', '.join(damaged)} is corrupt, and so is its copy: "
+            "keep your older backups, and run `openclaw doctor`"
         )
     return manifest
-
-
-def _is_sound_copy(copy: str, source: str) -> bool:
-    """If SQLite could not copy the database, `copy` is the path of the source itself."""
-    return not files.size_of(source) or (copy != source and passes_quick_check(copy))
 
 
 def _manifest_name(name: str) -> str:
@@ -136,22 +144,16 @@ def _add_bytes(archive: tarfile.TarFile, name: str, data: bytes) -> str:
     return sha256(data).hexdigest()
 
 
-@contextmanager
-def _stable_copy(source: str, scratch_parent: str) -> Iterator[IO[bytes]]:
-    with ExitStack() as stack:
-        if source.endswith(".sqlite") and files.size_of(source):
-            scratch = tempfile.TemporaryDirectory(prefix=".openclaw-backup-", dir=scratch_parent)
-            copy = f"{stack.enter_context(scratch)}/copy"
-            # If SQLite cannot read the file or encode its name, the backup takes the raw bytes.
-            with suppress(CorruptStoreError, UnicodeEncodeError):
-                copy_database(source, copy)
-                source = copy
-        with open(source, "rb") as file:
-            yield file
+def verify(path: str, advance: Advance = _no_progress) -> Manifest:
+    """Read every byte, and raise unless the backup and the stores in it are sound."""
+    manifest = _compare(path, None, advance)
+    if problem := manifest.damage():
+        raise CorruptStoreError(f"{path} can be restored, but {problem}")
+    return manifest
 
 
-def verify(path: str, extract_to: str | None = None, advance: Advance = _no_progress) -> Manifest:
-    """Read every byte, and compare each file with the manifest."""
+def _compare(path: str, extract_to: str | None, advance: Advance) -> Manifest:
+    """Compare each file with the manifest."""
     try:
         manifest, digests = _read(path, extract_to, advance)
     except _DAMAGE as error:
@@ -165,6 +167,7 @@ def verify(path: str, extract_to: str | None = None, advance: Advance = _no_prog
 
 def _read(path: str, extract_to: str | None, advance: Advance) -> tuple[Manifest, dict[str, str]]:
     manifest, digests, position = None, {}, 0
+    damaged: list[str] = []
 
     def report(_: int) -> None:
         """Report progress in compressed bytes, the only total that is known beforehand."""
@@ -182,8 +185,9 @@ def _read(path: str, extract_to: str | None, advance: Advance) -> tuple[Manifest
                     manifest = msgspec.json.decode(content.read(), type=Manifest)
                 elif content and name != member.name and _is_plain(name):
                     target = f"{extract_to}/{name}" if extract_to else None
-                    reader = _HashingReader(content, report)
+                    reader = _HashingReader(content, name, report)
                     digests[_manifest_name(name)] = _consume(reader, member, target)
+                    damaged += [_manifest_name(name)] if reader.is_damaged() else []
                 else:
                     raise ValueError(f"it holds {member.name!r}")
                 archive.members.clear()  # type: ignore[attr-defined]
@@ -191,6 +195,7 @@ def _read(path: str, extract_to: str | None, advance: Advance) -> tuple[Manifest
                 pass
     if manifest is None or not _is_plain(manifest.store or "x"):
         raise ValueError("it has no sound manifest")
+    manifest.damaged = sorted({*manifest.damaged, *damaged})
     return manifest, digests
 
 
@@ -212,7 +217,7 @@ def _consume(reader: _HashingReader, member: tarfile.TarInfo, target: str | None
 def restore(path: str, target: str, advance: Advance = _no_progress) -> Manifest:
     """Make a new state directory, which appears only once all of it has been verified."""
     with files.staged_directory(target) as partial:
-        manifest = verify(path, partial, advance)
+        manifest = _compare(path, partial, advance)
         if manifest.store:
             # The restored config must not point to the stores of the original.
             document = Document(f"{partial}/{CONFIG_NAME}")

@@ -106,7 +106,7 @@ def _transcripts_below(location: Location) -> Iterator[str]:
     """Transcripts in subdirectories. Only Node's index tells them from other programs' files."""
     if not os.path.isfile(location.index):
         return
-    with suppress(SourceError), open_index(location.index) as text:
+    with suppress(SourceError, *files.VANISHED), open_index(location.index) as text:
         for found in IndexReader(text, location.index).entries():
             checkpoints = parse_lineage(found.stored.whole()).checkpoints()
             for file in (found.entry.session_file, *(ref.session_file for ref in checkpoints)):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 from msgspec import Struct
@@ -21,6 +22,7 @@ from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed
+from openclaw.store.packs.pack_store import VanishedError
 from openclaw.store.packs.storage import is_pack_name
 from openclaw.store.types import Session, Transcript
 
@@ -54,7 +56,7 @@ def scan(store: Store) -> list[StoreFile]:
         if is_alone or is_pack_name(location, name):
             try:
                 status = entry.stat()
-            except FileNotFoundError:
+            except files.VANISHED:
                 continue
             found.append(StoreFile(name, status.st_size, status.st_mtime_ns // 1_000_000))
     return found
@@ -104,9 +106,12 @@ class _FileBytes(Stream):
         self._path = path
 
     def chunks(self) -> Iterator[Chunk]:
-        with open(self._path, "rb") as file:
-            while data := file.read(limits.CHUNK_BYTES_MAX):
-                yield Chunk(compress(data), 0, 0, len(data))
+        try:
+            with open(self._path, "rb") as file:
+                while data := file.read(limits.CHUNK_BYTES_MAX):
+                    yield Chunk(compress(data), 0, 0, len(data))
+        except files.VANISHED:
+            raise VanishedError from None
 
 
 def as_packed(location: Location, file: StoreFile, now: int) -> Packed:
@@ -118,11 +123,12 @@ def as_packed(location: Location, file: StoreFile, now: int) -> Packed:
 
 def remove_if_unchanged(location: Location, file: StoreFile) -> bool:
     path = f"{location.directory}/{file.name}"
-    status = os.stat(path)
-    if (status.st_size, status.st_mtime_ns // 1_000_000) != (file.size, file.modified_at):
-        return False
-    os.unlink(path)
-    return True
+    with suppress(*files.VANISHED):
+        status = os.stat(path)
+        if (status.st_size, status.st_mtime_ns // 1_000_000) == (file.size, file.modified_at):
+            os.unlink(path)
+            return True
+    return False
 
 
 def put_back(location: Location, packed: Session) -> bool:

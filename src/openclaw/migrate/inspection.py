@@ -14,6 +14,7 @@ from openclaw.migrate.report import DbStats, LargeSession, StoreReport, reportin
 from openclaw.migrate.source import ImportSource
 from openclaw.migrate.sources import open_sources
 from openclaw.store.contract import Store
+from openclaw.store.intact import damaged_keys
 from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
 from openclaw.store.packs.damage import pack_problems
@@ -26,10 +27,10 @@ _RECOVER = "run `openclaw doctor --session-sqlite recover`"
 
 @contextmanager
 def _open_both(
-    origin: Location, target: Location, report: StoreReport, findings: Findings, *, thoroughly: bool
+    origin: Location, target: Location, report: StoreReport, findings: Findings
 ) -> Iterator[tuple[list[ImportSource], Store | None]]:
     with ExitStack() as stack:
-        _check_for_losses(target, findings, thoroughly=thoroughly)
+        _check_for_losses(target, findings)
         databases, store = locate(target), None
         report.store_path, report.sqlite_path = origin.index, databases.ours
         if databases.exists:
@@ -41,31 +42,40 @@ def _open_both(
         yield sources, store
 
 
-def _check_for_losses(location: Location, findings: Findings, *, thoroughly: bool) -> None:
+def _check_for_losses(location: Location, findings: Findings) -> None:
     # A missing directory is not locked, because locking would create it.
     with files.locked(location.directory) if os.path.isdir(location.directory) else nullcontext():
         if problem := lost_database(location):
             findings.add("sqlite_lost", f"{problem}: restore a backup, or {_RECOVER}")
         if locate(location).exists:
             with open_at(location) as store:
-                for problem in pack_problems(store, thoroughly=thoroughly):
+                for problem in pack_problems(store):
                     findings.add("pack_unreadable", f"{problem}: put a copy there, or {_RECOVER}")
 
 
 def inspect(origin: Location, target: Location) -> StoreReport:
     with reporting(target) as (report, findings):
-        with _open_both(origin, target, report, findings, thoroughly=True) as (sources, store):
+        with _open_both(origin, target, report, findings) as (sources, store):
             report.legacy_entries = sum(1 for source in sources for _ in source.entries())
             if store:
                 report.is_target = True
-                report.db_stats = _stats(store, findings)
+                report.db_stats = _stats(store, _check(store, findings))
     return report
 
 
-def _stats(store: Store, findings: Findings) -> DbStats:
-    space, verdict = store.space(), store.check()
-    if verdict != "ok":
+def _check(store: Store, findings: Findings) -> str:
+    """Read the whole database, and return the verdict of its own integrity check."""
+    if (verdict := store.check()) != "ok":
         findings.add("sqlite_corrupt", f"{store.path} is corrupt ({verdict}): {_RECOVER}")
+        return verdict
+    advice = "restore a backup" + (f", or {_RECOVER}" if store.location.is_in_files else "")
+    for key in damaged_keys(store):
+        findings.add("sqlite_corrupt", f"is damaged in {store.path}: {advice}", key)
+    return verdict
+
+
+def _stats(store: Store, verdict: str) -> DbStats:
+    space = store.space()
     heaviest = store.usage(_LARGEST).largest if verdict == "ok" else []
     largest = [LargeSession(each.key, each.events, each.stored_bytes) for each in heaviest]
     return DbStats(space.database_bytes, space.wal_bytes, verdict, largest)
@@ -81,7 +91,9 @@ def validate(origin: Location, target: Location) -> StoreReport:
 
 def _read_all(origin: Location, target: Location, *, compare: bool) -> StoreReport:
     with reporting(target) as (report, findings):
-        with _open_both(origin, target, report, findings, thoroughly=compare) as (sources, store):
+        with _open_both(origin, target, report, findings) as (sources, store):
+            if store:
+                _check(store, findings)
             for source in sources:
                 for incoming in source.entries():
                     session = incoming.session

@@ -2,24 +2,25 @@
 
 import os
 from functools import partial
+from typing import get_args
 
 from openclaw import clock, files
-from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.legacy import import_archive
 from openclaw.migrate.losses import lost_database
+from openclaw.migrate.marks import forgotten_mark
 from openclaw.migrate.report import StoreReport, reporting
-from openclaw.migrate.verification import count_lines
 from openclaw.store.contract import Store
+from openclaw.store.intact import damaged_keys
 from openclaw.store.locating import locate
 from openclaw.store.merging import IncomingSession, SessionMerger
 from openclaw.store.opening import locked, open_at
 from openclaw.store.packs import damage
-from openclaw.store.sqlite.recovery import Losses, readable_sessions
+from openclaw.store.sqlite.recovery import Losses, Salvaged, salvaged
 from openclaw.store.sqlite.store import create_store, move_database, open_store
-from openclaw.store.types import Query
+from openclaw.store.types import Query, SideTable
 
 
 def compact(location: Location) -> StoreReport:
@@ -70,7 +71,7 @@ def recover(location: Location) -> StoreReport:
                 with open_store(databases.ours, location) as store:
                     _mend_packs(store, findings)
                     report.sqlite_entries = store.count(Query())
-            needs_originals = corrupt or findings.issues
+            needs_originals = findings.issues or lost_database(location)
             list_runs = import_archive.runs if needs_originals else import_archive.unfinished_runs
             runs = list_runs(location)
             report.is_target = bool(runs or findings.notices)
@@ -88,15 +89,9 @@ def _corrupt_database(location: Location) -> str | None:
         if not locate(location).exists:
             return None
         with open_store(path, location) as store:
-            if store.check() != "ok":
+            if store.check() != "ok" or any(damaged_keys(store)):
                 return path
-            for ids in batched(store.columns().ids):
-                for session in store.sessions(ids):
-                    session.entry.whole()  # raises if a field is corrupt
-                    streams = (transcript.events for transcript in session.transcripts)
-                    if any(count_lines(events) != events.count() for events in streams):
-                        return path
-    except CorruptStoreError:
+    except (CorruptStoreError, UnicodeDecodeError):
         return path
     return None
 
@@ -108,24 +103,49 @@ def _set_aside(path: str) -> str:
 
 
 def _rebuild(location: Location, path: str, findings: Findings) -> None:
-    aside, losses = _set_aside(path), Losses()
-    with create_store(path, location) as store:
-        merger = SessionMerger(store)
-        for session, is_whole in readable_sessions(aside, losses):
-            merger.add(IncomingSession(session))
-            if not is_whole:
-                findings.add("transcript_malformed", "part of it could not be read", session.key)
-        merger.flush()
-    if losses.count != 0:
-        count = losses.count or "an unknown number of"
-        findings.add("sqlite_lost", f"{count} sessions could not be read from {aside}")
-    for key in losses.keys:
-        findings.add("sqlite_lost", "could not be read", key)
+    with salvaged(path) as found:
+        aside, losses = _set_aside(path), found.losses
+        with create_store(path, location) as store:
+            merger = SessionMerger(store)
+            for session, is_whole in found.sessions():
+                merger.add(IncomingSession(session))
+                if not is_whole:
+                    problem = "part of it could not be read"
+                    findings.add("transcript_malformed", problem, session.key)
+            merger.flush()
+            _carry_over(found, store, lacks_sessions=bool(findings.issues) or losses.count != 0)
+    _report_losses(losses, aside, findings)
     findings.add(
         "sqlite_recovered",
         f"the corrupt database is now {aside}. A new one has the {merger.entries} sessions that "
         "could be read from it, and all packs",
     )
+
+
+def _carry_over(found: Salvaged, store: Store, *, lacks_sessions: bool) -> None:
+    for name in get_args(SideTable):
+        if name != "marks":
+            store.set_side_table(name, found.side_table(name))
+    if lacks_sessions:  # The other marks would keep an import from bringing those sessions back.
+        store.add_marks(filter(found.has_mark, map(forgotten_mark, found.session_ids())))
+    else:
+        store.set_side_table("marks", found.side_table("marks"))
+    for key, at in found.restored():
+        store.note_restored(store.live_ids([key]), at)
+
+
+def _report_losses(losses: Losses, aside: str, findings: Findings) -> None:
+    if losses.count != 0:
+        count = losses.count or "an unknown number of"
+        findings.add("sqlite_lost", f"{count} sessions could not be read from {aside}")
+    for key in losses.keys:
+        findings.add("sqlite_lost", "could not be read", key)
+    for table, rows in losses.rows.items():
+        if rows:
+            findings.add("sqlite_lost", f"{rows} rows of the table {table} could not be read")
+        else:
+            problem = f"a page of the table {table} could not be read: any rows on it are lost"
+            findings.add("sqlite_recovered", problem)
 
 
 def _start_anew(location: Location, problem: str, findings: Findings) -> None:
@@ -142,7 +162,7 @@ def _mend_packs(store: Store, findings: Findings) -> None:
     lost = partial(findings.add, "pack_unreadable")
     for name in damage.gone_packs(store):
         damage.forget_lost(store, name, lost)
-    for name in damage.damaged_packs(store, thoroughly=True):
+    for name in damage.damaged_packs(store):
         aside = damage.salvage(store, name, lost)
         findings.add("sqlite_recovered", f"what is intact in {aside} is in a new pack")
     for problem in store.packs.reconcile():

@@ -1,14 +1,14 @@
 """Opens our store at a location, whatever holds it."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate, postgres
-from openclaw.store.sqlite.store import create_store, open_store
+from openclaw.store.sqlite.store import SqliteStore, create_store, open_store
 
 
 def open_at(location: Location) -> AbstractContextManager[Store]:
@@ -16,6 +16,19 @@ def open_at(location: Location) -> AbstractContextManager[Store]:
     if location.url:
         return postgres().open_store(location)
     return open_store(locate(location).ours, location)
+
+
+@contextmanager
+def searchable(store: Store) -> Iterator[Store]:
+    """The store or, if its index is behind and cannot be written to, an indexed copy of it."""
+    if not (isinstance(store, SqliteStore) and store.is_read_only and store.search.is_behind()):
+        yield store
+        return
+    from openclaw.store.search.indexing import catch_up
+
+    with store.temporary_copy() as copy:
+        catch_up(copy)
+        yield copy
 
 
 def create_at(location: Location) -> AbstractContextManager[Store]:

@@ -17,6 +17,7 @@ from openclaw.errors import CorruptStoreError, OpenClawError, StoreError
 from openclaw.sessions.queries import phrases_of
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
+from openclaw.store.opening import searchable
 from openclaw.store.search import indexing
 from openclaw.store.search.searching import SearchRequest, SearchResults, merge_results, search
 from openclaw.store.types import SearchTerms
@@ -73,7 +74,7 @@ def search_sessions(
 
 
 def _search(config: Config, location: Location, request: SearchRequest) -> SearchResults:
-    with opening.with_transcripts(location, terminal.warn) as store:
+    with opening.with_transcripts(location, terminal.warn) as found, searchable(found) as store:
         try:
             if store.search.is_behind():
                 _catch_up(config, location, store)

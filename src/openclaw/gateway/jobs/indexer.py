@@ -3,10 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 
 from openclaw.agent.search import index_small_backlog
 from openclaw.engine.writer import StoreWriter
-from openclaw.errors import OpenClawError
+from openclaw.errors import CorruptStoreError, OpenClawError
 from openclaw.gateway.jobs.process import JobProcess
 from openclaw.maintenance.jobs import IndexJob
 
@@ -42,8 +43,12 @@ class Indexer:
 
     async def catch_up(self, writer: StoreWriter) -> None:
         store = writer.reader()
-        if store is None or (await index_small_backlog(writer) and not store.search.has_stale()):
+        if store is None:
             return
+        # A write transaction that has read a bad page cannot go on, but the job process can.
+        with suppress(CorruptStoreError):
+            if await index_small_backlog(writer) and not store.search.has_stale():
+                return
         writer.is_being_indexed = True
         try:
             await self.job_process.perform(IndexJob(writer.location))

@@ -6,20 +6,22 @@ The caller holds the lock of the sessions directory.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
 
 from msgspec.structs import replace
 
-from openclaw import files
+from openclaw import files, limits
 from openclaw.errors import CorruptStoreError
 from openclaw.store.contract import Store
-from openclaw.store.intact import intact_part
+from openclaw.store.intact import PartialSession, intact_part
+from openclaw.store.packs import reasons
+from openclaw.store.packs.checking import PackChecker
 from openclaw.store.packs.format import Packed, PackReader
 from openclaw.store.packs.pack_store import GONE_SUFFIX
 from openclaw.store.packs.storage import open_file, pack_names
 from openclaw.store.types import PackInfo
 
 DAMAGED_SUFFIX = ".damaged"
+_NAMED_KEYS_MAX = 5
 
 OnLoss = Callable[[str, str | None], None]  # takes a description of a loss, and its key if known
 
@@ -30,32 +32,42 @@ def gone_packs(store: Store) -> list[str]:
     return sorted(names.difference(store.packs.storage.names()))
 
 
-def damaged_packs(store: Store, *, thoroughly: bool) -> list[str]:
-    """The packs that are cut short and, with `thoroughly`, those that have a damaged frame."""
-    known = {pack.name: pack for pack in store.pack_index.packs()}
-    return [
-        name
-        for name in store.packs.storage.names()
-        if not _is_sound(store, name, known.get(name), thoroughly=thoroughly)
-    ]
+def damaged_packs(store: Store) -> list[str]:
+    """The packs that are cut short, or have a damaged frame."""
+    return [name for name in store.packs.storage.names() if not _is_sound(store, name)]
 
 
-def pack_problems(store: Store, *, thoroughly: bool) -> list[str]:
-    path, damaged = store.packs.storage.path, damaged_packs(store, thoroughly=thoroughly)
+def pack_problems(store: Store, *, thoroughly: bool = True) -> list[str]:
+    path = store.packs.storage.path
     gone = [f"the pack {path(name)} is gone" for name in gone_packs(store)]
-    return gone + [f"the pack {path(name)} is cut short or damaged" for name in damaged]
+    damaged = (
+        f"the pack {path(name)} is cut short or damaged{_affected(store, name)}"
+        for name in damaged_packs(store)
+    )
+    return [*gone, *damaged]
 
 
-def _is_sound(store: Store, name: str, pack: PackInfo | None, *, thoroughly: bool) -> bool:
+def _is_sound(store: Store, name: str) -> bool:
+    checker = PackChecker()
     with store.packs.storage.open(name) as file, suppress(CorruptStoreError):
         reader = PackReader(file)
-        for position, _ in _wanted(store, reader, pack) if thoroughly else ():
-            session = reader.get(position).session
-            session.entry.whole()
-            for each in session.transcripts:
-                sum(map(len, chain(each.events.blocks(), each.trajectory.blocks())))
-        return not reader.is_cut
+        for offset in range(0, file.size, limits.MIB):
+            checker.feed(reader.read(offset, min(limits.MIB, file.size - offset)))
+        return checker.is_sound()
     return False
+
+
+def _affected(store: Store, name: str) -> str:
+    """Name the first few keys whose records are damaged."""
+    keys, pack = [], _known(store, name)
+    with store.packs:
+        for record in store.packs.records(pack.id) if pack else ():
+            try:
+                store.packs.read_whole(record)
+            except CorruptStoreError:
+                keys.append(record.key)
+    more = f" and {len(keys) - _NAMED_KEYS_MAX} more" if len(keys) > _NAMED_KEYS_MAX else ""
+    return f", which affects {', '.join(keys[:_NAMED_KEYS_MAX])}{more}" if keys else ""
 
 
 def _wanted(
@@ -76,12 +88,14 @@ def salvage(store: Store, name: str, lost: OnLoss) -> str:
         for position, key in _wanted(store, reader, pack):
             try:
                 packed = reader.get(position)
-                session, is_whole = intact_part(packed.session)
             except CorruptStoreError:
                 lost(f"record {position} of {aside} could not be read", key)
                 continue
-            if not is_whole:
+            session = intact_part(packed.session)
+            if isinstance(session, PartialSession):
                 lost(f"part of it could not be read from {aside}", session.key)
+                if packed.reason == reasons.FILE:
+                    continue
             yield replace(packed, session=session)
         if reader.is_cut and not pack:
             lost(f"{aside} is cut short, and may have held more than {reader.records}", None)

@@ -5,6 +5,7 @@ with two lines a record: where its frames are, then its entry. A skippable frame
 says where the manifests are. docs/storage.md has the details.
 """
 
+import errno
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ VERSION = 1
 _SKIPPABLE_MAGIC = 0x184D2A50
 _SHARED_FIELDS_MAX = 4096
 _MANIFEST_START = b'{"type":"pack.record",'
+_CHECKSUM_FIELD = b',"checksum":'
 
 _Frame = tuple[int, int, int, int, int]  # offset, length, events, messages, size
 
@@ -55,6 +57,27 @@ class _Trailer(Struct):
     records: int = 0
     newest: int = 0
     manifests: list[tuple[int, int, int]] = []  # first record, offset, length
+    checksum: int | None = None  # of the bytes before this field; the first packs had none
+
+
+def _trailer_frame(trailer: bytes) -> bytes:
+    length = len(trailer)
+    return struct.pack("<II", _SKIPPABLE_MAGIC, length + 4) + trailer + struct.pack("<I", length)
+
+
+def _parse_trailer(data: bytes) -> _Trailer:
+    trailer = msgspec.json.decode(data, type=_Trailer)
+    if trailer.checksum not in (None, crc32(data.rpartition(_CHECKSUM_FIELD)[0])):
+        raise ValueError("the trailer does not match its checksum")
+    return trailer
+
+
+def is_trailer_frame(frame: bytes) -> bool:
+    try:
+        _parse_trailer(frame[8:-4])
+    except ValueError:
+        return False
+    return frame == _trailer_frame(frame[8:-4])
 
 
 class Packed(Struct, gc=False):
@@ -106,9 +129,8 @@ class PackWriter:
     def finish(self) -> int:
         """Write the trailer, and return the CRC-32 of the whole pack."""
         self._write_manifest()
-        trailer = _ENCODER.encode(self._trailer)
-        self._write(struct.pack("<II", _SKIPPABLE_MAGIC, len(trailer) + 4))
-        self._write(trailer + struct.pack("<I", len(trailer)))
+        fields = _ENCODER.encode(self._trailer).rpartition(_CHECKSUM_FIELD)[0]
+        self._write(_trailer_frame(b"%b%b%d}" % (fields, _CHECKSUM_FIELD, crc32(fields))))
         return self._checksum
 
     def _write(self, data: bytes) -> int:
@@ -154,7 +176,7 @@ class PackReader:
         self.is_cut = False  # If true, only the records listed before the damage can be read.
         try:
             (length,) = struct.unpack("<I", self.read(self.size - 4, 4))
-            trailer = msgspec.json.decode(self.read(self.size - 4 - length, length), type=_Trailer)
+            trailer = _parse_trailer(self.read(self.size - 4 - length, length))
         except (ValueError, CorruptStoreError):
             self.is_cut, trailer = True, self._scan()
         if trailer.version > VERSION:
@@ -206,13 +228,21 @@ class PackReader:
     def read(self, offset: int, length: int) -> bytes:
         if offset < 0 or offset + length > self.size:
             raise self.damaged()
-        return self._file.read(offset, length)
-
-    def _lines(self, offset: int, length: int) -> list[bytes]:
         try:
-            return jsonl.split(decompress(self.read(offset, length)))
+            return self._file.read(offset, length)
+        except OSError as error:
+            if error.errno == errno.EIO:  # A bad sector costs only the frames on it.
+                raise self.damaged() from None
+            raise
+
+    def block(self, offset: int, length: int) -> bytes:
+        try:
+            return decompress(self.read(offset, length))
         except CorruptStoreError:
             raise self.damaged() from None
+
+    def _lines(self, offset: int, length: int) -> list[bytes]:
+        return jsonl.split(self.block(offset, length))
 
     def index(self, pack: int) -> Iterator[PackRecord]:
         """The records that the store's pack index should have for this pack."""
@@ -241,6 +271,8 @@ class PackReader:
         if self._manifest[0] != index:
             self._manifest = index, self._lines(offset, length)
         line = 2 * (position - first)
+        if not 0 <= line < len(self._manifest[1]):
+            raise self.damaged()
         record, narrow = _RECORD.decode(self._manifest[1][line]), self._manifest[1][line + 1]
         bulky = [Bulky(name, digest, self.read(*place)) for name, digest, *place in record.bulky]
         entry = StoredEntry(narrow, bulky)
@@ -275,6 +307,8 @@ class _PackedStream(Stream):
         for offset, length, events, messages, size in self._frames:
             yield Chunk(self._pack.read(offset, length), events, messages, size)
 
+    def blocks(self) -> Iterator[bytes]:
+        return (self._pack.block(frame[0], frame[1]) for frame in self._frames)
+
     def blocks_backwards(self) -> Iterator[bytes]:
-        for frame in reversed(self._frames):
-            yield decompress(self._pack.read(frame[0], frame[1]))
+        return (self._pack.block(frame[0], frame[1]) for frame in reversed(self._frames))

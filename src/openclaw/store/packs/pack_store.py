@@ -6,7 +6,7 @@ A caller that changes the packs must hold the lock of the sessions directory.
 import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import chain
 from typing import Self
 
@@ -15,6 +15,7 @@ from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.store.contract import PackIndex
+from openclaw.store.intact import PartialSession, intact_part, is_whole
 from openclaw.store.packs import reasons
 from openclaw.store.packs.format import Packed, PackReader, PackWriter, checksum
 from openclaw.store.packs.storage import PackBytes, PackStorage, open_file
@@ -27,9 +28,25 @@ _OPEN_PACKS_MAX = 64
 # An empty file with this suffix marks a lost pack, until it is put back or `recover` has run.
 GONE_SUFFIX = ".gone"
 
+_Read = Callable[[PackRecord], Packed]
+
+
+class VanishedError(Exception):
+    """A file was deleted before it could be packed, so the pack leaves it out."""
+
 
 def _place(record: PackRecord) -> int:
     return record.pack << 32 | record.position
+
+
+def _supersedes(record: PackRecord, evicted: PackRecord) -> bool:
+    """Whether a record is of a later session. A clock can jump, so no one time decides that."""
+    if record.updated_at < evicted.updated_at or record.removed_at < evicted.removed_at:
+        return False
+    if record.session_id == evicted.session_id:
+        return True
+    is_from_the_future = evicted.removed_at <= clock.now_ms() + clock.MINUTE_MS < record.removed_at
+    return record.pack >= evicted.pack and not is_from_the_future
 
 
 class PackStore:
@@ -84,23 +101,51 @@ class PackStore:
         return self._readers[pack]
 
     def read(self, record: PackRecord) -> Packed:
-        return self._reader(record.pack).get(record.position)
+        """Read a record. Damage in its frames shows only when they are decompressed."""
+        reader = self._reader(record.pack)
+        packed = reader.get(record.position)
+        if packed.session.key != record.key:  # A damaged trailer can lead to someone else's.
+            raise reader.damaged()
+        return packed
+
+    def read_whole(self, record: PackRecord) -> Packed:
+        """Read a record, and raise if any of its frames is damaged."""
+        packed = self.read(record)
+        if not is_whole(packed.session):
+            raise self.damage_of(record)
+        return packed
+
+    def damage_of(self, record: PackRecord) -> CorruptStoreError:
+        return self._reader(record.pack).damaged()
 
     def readable(
         self, records: Iterable[PackRecord], warn: Callable[[str], None] = lambda _: None
     ) -> Iterator[tuple[PackRecord, Packed]]:
-        """Read the records, and skip with a warning those that are damaged."""
+        """Read what is intact of the records, and warn of the rest.
+
+        A damaged session comes as a `PartialSession`. A file comes whole or not at all.
+        """
         for record in records:
             try:
-                yield record, self.read(record)
+                if record.reason == reasons.FILE:
+                    packed = self.read_whole(record)
+                else:
+                    packed = self.read(record)
+                    packed.session = intact_part(packed.session)
             except CorruptStoreError as error:
                 warn(f"{record.key} is left out, since {error}")
+                continue
+            if isinstance(packed.session, PartialSession):
+                warn(f"part of {record.key} is left out, since {self.damage_of(record)}")
+            yield record, packed
 
     def evicted(self, key: str) -> PackRecord | None:
         """The record of a key that is not live, if only its age or the size cap removed it."""
-        records = self._index.of_key(key)
-        latest = next((each for each in records if each.reason not in reasons.LEFTOVERS), None)
-        return latest if latest and latest.reason in reasons.EVICTED else None
+        records = [each for each in self._index.of_key(key) if each.reason not in reasons.LEFTOVERS]
+        evicted = (each for each in records if each.reason in reasons.EVICTED)
+        latest = max(evicted, key=lambda each: (each.updated_at, each.removed_at), default=None)
+        others = (each for each in records if each.reason not in reasons.EVICTED)
+        return None if latest and any(_supersedes(each, latest) for each in others) else latest
 
     def holds(self, session: Session) -> bool:
         """Whether a pack has all of a session, or a later state of it."""
@@ -133,7 +178,8 @@ class PackStore:
             with files.create(partial) as file:
                 writer = PackWriter(file)
                 for item in chain([first], source):
-                    writer.add(item)
+                    with suppress(VanishedError):
+                        writer.add(item)
                 written = writer.finish()
             files.sync(partial)
             with open_file(partial) as staged:
@@ -196,27 +242,36 @@ class PackStore:
             elif self.storage.size(pack.name) < _SMALL_PACK_BYTES:
                 small.append(pack)
         for pack in wasteful:
-            self._rewrite_readable([pack])
+            # An erasure must also reach a pack in which someone else's frames are damaged.
+            self._rewrite_readable([pack], self.read if thoroughly else self.read_whole)
         if len(small) > _SMALL_PACKS_MAX:
             for group in batched(small, _OPEN_PACKS_MAX):
-                self._rewrite_readable(group)
+                self._rewrite_readable(group, self.read_whole)
 
-    def _rewrite_readable(self, packs: Sequence[PackInfo]) -> None:
-        """Rewrite the packs, except those with a damaged record, which are left for `recover`."""
+    def _rewrite_readable(self, packs: Sequence[PackInfo], read: _Read) -> None:
+        """Rewrite the packs, except damaged ones, which wait for a good copy or for `recover`."""
         try:
-            self.rewrite(packs)
+            self._rewrite(packs, read)
         except CorruptStoreError:
-            whole = [pack for pack in packs if self._count_readable(pack) == pack.live]
+            whole = [pack for pack in packs if self._is_readable(pack, read)]
             if len(whole) == len(packs):
                 raise
             if whole:
                 self.rewrite(whole)
 
-    def _count_readable(self, pack: PackInfo) -> int:
-        return sum(1 for _ in self.readable(self.records(pack.id)))
+    def _is_readable(self, pack: PackInfo, read: _Read) -> bool:
+        try:
+            for record in self.records(pack.id):
+                read(record)
+        except CorruptStoreError:
+            return False
+        return True
 
     def rewrite(self, packs: Sequence[PackInfo]) -> int:
         """Replace packs by one that has only their live records, and return its size."""
+        return self._rewrite(packs, self.read)
+
+    def _rewrite(self, packs: Sequence[PackInfo], read: _Read) -> int:
         self.close_files()
         places = array("q")
 
@@ -225,7 +280,7 @@ class PackStore:
 
         def copy(record: PackRecord) -> Packed:
             places.append(_place(record))
-            return self.read(record)
+            return read(record)
 
         written = self.write(map(copy, live()))
         with self._transaction():

@@ -37,6 +37,11 @@ def is_pack_name(location: Location, name: str) -> bool:
     return bool(re.fullmatch(rf"{re.escape(location.stem)}\.pack-.+\.jsonl\.zst", name))
 
 
+def looks_like_pack(path: str) -> bool:
+    """Whether a path is named as `PackStore.write` names the packs of any store."""
+    return bool(re.search(r"\.pack-[\dT.-]+Z-[\da-f]+\.jsonl\.zst$", path))
+
+
 def pack_names(location: Location, suffix: str = "") -> list[str]:
     """The names of the packs in the directory. With `suffix`, those of files `<pack><suffix>`."""
     names = (entry.name for entry in files.scan(location.directory) if ".pack-" in entry.name)

@@ -1,6 +1,7 @@
 """Brings the search index up to date with the transcripts, in steps of bounded size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from _fastcore.words import words_of
 from openclaw import limits
 from openclaw.errors import CorruptStoreError
 from openclaw.sessions.events import TREE_TYPES, Event, active_path, parse_event
+from openclaw.sessions.jsontext import UNREADABLE
 from openclaw.sessions.message_text import message_text
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
@@ -68,7 +70,7 @@ def _step(store: Store, step: StepLimits) -> int:
     batch, room = [], step.bytes
     with store.snapshot():
         for due in store.search.due():
-            indexed, room = _read(due, room, step)
+            indexed, room = _read(store, due, room, step)
             batch.append(indexed)
             if room <= 0:
                 break
@@ -76,33 +78,56 @@ def _step(store: Store, step: StepLimits) -> int:
     return sum(each.is_complete for each in batch)
 
 
-def _read(due: Unindexed, room: int, step: StepLimits) -> tuple[Indexed, int]:
+def _read(store: Store, due: Unindexed, room: int, step: StepLimits) -> tuple[Indexed, int]:
     position, leaf, is_branched = due.done, due.leaf, due.is_branched
     count = due.events.count()
     messages: list[tuple[int, int, bytes]] = []
-    for line in due.events.lines_from(position):
+    for position, line in _readable_lines(store, due.events, due.done):
         if room <= 0 or (step.is_bounded and len(line) > step.bytes):
             break
         room -= len(line)
-        event = parse_event(line)
+        try:
+            event = parse_event(line)
+        except UNREADABLE:
+            continue
         if event.type in TREE_TYPES or event.type == "leaf" or event.is_message:
             is_branched = is_branched or _branches(event, leaf)
             leaf = event.id
             if (message := message_text(event)) and (words := words_of(message.text)):
                 messages.append((position, message.at, words))
-        position += 1
     else:
-        if position != count:  # Without an error, the transcript would stay due for ever.
-            raise CorruptStoreError(
-                "a transcript lacks some of its events: run `openclaw doctor --session-sqlite "
-                "recover`"
-            )
+        position = count  # Otherwise a transcript that lacks events would stay due for ever.
     indexed = Indexed(due.ref, due.done, position, leaf, is_branched, messages)
     may_walk = not step.is_bounded or count <= _WALKED_EVENTS_MAX
     if position == count and is_branched and may_walk:
-        indexed.abandoned, indexed.is_branched = _abandoned(due.events), False
+        indexed.is_branched = False
+        with suppress(CorruptStoreError, *UNREADABLE), store.snapshot():
+            indexed.abandoned = _abandoned(due.events)
     indexed.is_complete = position == count and not indexed.is_branched
     return indexed, room
+
+
+def _readable_lines(store: Store, events: Stream, position: int) -> Iterator[tuple[int, bytes]]:
+    """The lines from a position on, with their positions. Damaged chunks are left to `doctor`."""
+    while position < events.count():
+        try:
+            with store.snapshot():
+                for line in events.lines_from(position):
+                    yield position, line
+                    position += 1
+            return
+        except CorruptStoreError:
+            position = _end_of_chunk(store, events, position)
+
+
+def _end_of_chunk(store: Store, events: Stream, position: int) -> int:
+    end = 0
+    with suppress(CorruptStoreError, *UNREADABLE), store.snapshot():
+        for chunk in events.chunks():
+            end += chunk.events
+            if end > position:
+                return end
+    return events.count()
 
 
 def _branches(event: Event, leaf: str | None) -> bool:

@@ -7,8 +7,10 @@ from msgspec import Struct
 
 from _fastcore import flags
 from openclaw import limits
+from openclaw.errors import CorruptStoreError
 from openclaw.sessions.entry import Row
 from openclaw.sessions.events import parse_event
+from openclaw.sessions.jsontext import UNREADABLE
 from openclaw.sessions.message_text import message_text
 from openclaw.sessions.queries import Span, relevant_part, snippet
 from openclaw.store.contract import Store
@@ -65,17 +67,23 @@ def _hits(store: Store, request: SearchRequest, matches: Iterable[Match]) -> tup
             continue
         if len(hits) == request.limit:
             return list(hits.values()), True
-        hit = _hit(request, owner, match)
+        if (hit := _hit(store, request, owner, match)) is None:
+            continue
         # A shortened transcript repeats the end of the generation before it, so drop duplicates.
         identity = hit.session_key, hit.session_id, hit.message_id, hit.timestamp, hit.snippet
         hits.setdefault(identity, hit)
     return list(hits.values()), False
 
 
-def _hit(request: SearchRequest, owner: TranscriptOwner, match: Match) -> Hit:
-    event = parse_event(owner.events.line(match.position))
-    message = message_text(event)
-    assert message
+def _hit(store: Store, request: SearchRequest, owner: TranscriptOwner, match: Match) -> Hit | None:
+    """Return None if the message was damaged after it was indexed."""
+    try:
+        with store.snapshot():
+            event = parse_event(owner.events.line(match.position))
+    except (CorruptStoreError, *UNREADABLE):
+        return None
+    if not (message := message_text(event)):
+        return None
     phrases = request.terms.phrases
     part = request.clean(relevant_part(message.text, phrases))
     text, spans = snippet(part, phrases, request.snippet_chars)

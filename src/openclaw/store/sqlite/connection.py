@@ -11,7 +11,7 @@ import msgspec
 
 from openclaw import files, limits
 from openclaw.errors import CorruptStoreError, StoreError
-from openclaw.store.sqlite import schema
+from openclaw.store.sqlite import schema, wal
 
 SIDE_FILE_SUFFIXES = ("-wal", "-shm")
 _URI_ESCAPES = {ord(character): f"%{ord(character):02x}" for character in "%?#"}
@@ -19,6 +19,7 @@ _URI_ESCAPES = {ord(character): f"%{ord(character):02x}" for character in "%?#"}
 
 class SqliteDb(apsw.Connection):
     scan = peek = apsw.Connection.execute
+    is_read_only = False  # It is one of our databases, in a place that cannot be written to.
 
     def numbers(self, values: Sequence[int]) -> Any:
         return apsw.carray(array("q", values)) if values else None
@@ -51,6 +52,11 @@ def _explain(error: apsw.Error, path: str) -> StoreError:
         )
     if isinstance(error, apsw.FullError):
         return StoreError(f"{path}: the disk is full; free some space and try again")
+    if isinstance(error, apsw.ReadOnlyError):
+        return StoreError(
+            f"{path} is read-only, so nothing was changed: make it and its directory writable, "
+            "or work on a copy"
+        )
     if isinstance(error, apsw.BusyError):
         return StoreError(f"{path} is locked by another program; try again later")
     return StoreError(
@@ -60,6 +66,8 @@ def _explain(error: apsw.Error, path: str) -> StoreError:
 
 def connect(path: str) -> SqliteDb:
     """Open one of our databases, and migrate it to the current schema."""
+    if not _is_writable(path):
+        return _connect_unwritable(path)
     db = SqliteDb(path, flags=apsw.SQLITE_OPEN_READWRITE)
     try:
         db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
@@ -67,12 +75,47 @@ def connect(path: str) -> SqliteDb:
         db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         db.transaction_mode = "IMMEDIATE"
         db.pragma("synchronous", "FULL")
-        db.pragma("journal_size_limit", 16 * limits.MIB)
+        db.pragma("journal_size_limit", wal.KEPT_BYTES_MAX)
         schema.migrate(db, path)
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _is_writable(path: str) -> bool:
+    """SQLite needs the directory too, for the files of the WAL."""
+    return os.access(path, os.W_OK) and os.access(os.path.dirname(path) or ".", os.W_OK)
+
+
+def _connect_unwritable(path: str) -> SqliteDb:
+    db = connect_untouched(path)
+    try:
+        if db.pragma("user_version") < len(schema.MIGRATIONS):
+            with closing(db):
+                db = temporary_copy(db)
+        db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
+        schema.migrate(db, path)
+        db.pragma("query_only", True)
+    except BaseException:
+        db.close()
+        raise
+    db.is_read_only = True
+    return db
+
+
+def temporary_copy(db: SqliteDb) -> SqliteDb:
+    """A private copy, which SQLite deletes. It is in memory if no directory can take it."""
+    # SQLite tries these directories: https://sqlite.org/tempfiles.html
+    places = (*map(os.getenv, ("SQLITE_TMPDIR", "TMPDIR")), "/var/tmp", "/usr/tmp", "/tmp", ".")
+    copy = SqliteDb("" if any(each and os.access(each, os.W_OK) for each in places) else ":memory:")
+    _copy_pages(db, copy)
+    return copy
+
+
+def _copy_pages(source: SqliteDb, target: SqliteDb) -> None:
+    with target.backup("main", source, "main") as backup:
+        backup.step()
 
 
 def connect_new(path: str) -> SqliteDb:
@@ -98,7 +141,7 @@ def connect_in_memory() -> SqliteDb:
 
 
 def connect_untouched(path: str) -> SqliteDb:
-    """Read another program's database, its WAL included, without changing or adding any file."""
+    """Read a database, its WAL included, without changing or adding any file."""
     if not os.path.exists(path + "-wal"):
         return _connect_read_only(path, "immutable=1")
     if os.path.exists(path + "-shm"):
@@ -130,9 +173,8 @@ def copy_database(source: str, target: str) -> None:
     """Make a consistent copy of any database, even while other processes write to it."""
     files.create(target).close()
     with explained(source):
-        ours = is_ours(source)
+        ours = is_ours(source) and _is_writable(source)
         reader = connect(source) if ours else connect_untouched(source)
         with closing(reader), closing(SqliteDb(target)) as copy:
             copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
-            with copy.backup("main", reader, "main") as backup:
-                backup.step()
+            _copy_pages(reader, copy)

@@ -6,32 +6,63 @@ import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any
+from typing import Any, get_args
 
 import apsw
 from msgspec import Struct
+from msgspec.structs import replace
 
+from _fastcore import flags, jsonl
 from openclaw import files
-from openclaw.errors import StoreError
-from openclaw.store.intact import intact_part
-from openclaw.store.sqlite.connection import connect_untouched
+from openclaw.batching import batched
+from openclaw.sessions.entry import parse_entry
+from openclaw.store.intact import PartialSession, intact_part, is_json, is_sound_frame
+from openclaw.store.sql.db import LOW
+from openclaw.store.sqlite.connection import SqliteDb, connect_new, connect_untouched, explained
+from openclaw.store.sqlite.pages import PAGE_BYTES, Pages
+from openclaw.store.sqlite.salvage import DAMAGE, TableCopier
 from openclaw.store.sqlite.sessions import SqliteSessions
-from openclaw.store.types import Session
+from openclaw.store.types import Session, SideTable
 
-_DAMAGE = (apsw.Error, StoreError, ValueError, TypeError, KeyError)
-_PAGE_BYTES = 4096
 # By offset, what the header of each of our databases says: https://sqlite.org/fileformat.html
 _HEADER = {
-    0: b"SQLite format 3\0" + struct.pack(">H6B", _PAGE_BYTES, 2, 2, 0, 64, 32, 32),
+    0: b"SQLite format 3\0" + struct.pack(">H6B", PAGE_BYTES, 2, 2, 0, 64, 32, 32),
     44: struct.pack(">I", 4),
     56: struct.pack(">I", 1),
 }
 _PAGE_COUNT_OFFSET = 28
+# The other tables are derived from these, or from the packs.
+_SESSION_TABLES = (
+    *("keys", "sessions", "entries", "bulky", "entry_bulky", "transcripts", "generations"),
+    *("chunks", "tails", "trajectories", "restored", "removed"),
+)
+_OF_TRANSCRIPT = f"WHERE id BETWEEN u.transcript << 32 AND (u.transcript << 32) + {LOW}"
+# A transcript's row only sums up its chunks and its tail, so it can be made again from them.
+_REMAKE_TRANSCRIPTS = f"""INSERT OR IGNORE INTO transcripts SELECT transcript,
+    coalesce(session_id, 'recovered-' || transcript), 0,
+    (SELECT total(events) FROM chunks {_OF_TRANSCRIPT})
+        + (SELECT total(count_lines(lines)) FROM tails {_OF_TRANSCRIPT}),
+    0, 0, 1, 1, NULL, 0
+    FROM (
+        SELECT transcript, CAST(json AS TEXT) ->> 'sessionId' AS session_id
+        FROM sessions LEFT JOIN entries USING (id)
+        UNION ALL SELECT transcript, NULL FROM generations
+    ) u WHERE transcript NOT IN (SELECT id FROM transcripts)"""
+# The made-up entry is a millisecond older, so that an import of the original replaces it.
+_REMAKE_ENTRIES = """UPDATE sessions SET updated_at = updated_at - 1
+        WHERE id NOT IN (SELECT id FROM entries);
+    INSERT INTO entries SELECT s.id,
+        CAST(json_object('sessionId', session_id, 'updatedAt', updated_at) AS BLOB)
+    FROM sessions s JOIN transcripts t ON t.id = s.transcript
+    WHERE s.id NOT IN (SELECT id FROM entries) RETURNING id"""
+_DROP_LOST_FIELDS = """DELETE FROM entry_bulky WHERE bulky NOT IN (SELECT id FROM bulky)
+    RETURNING session"""
 
 
 class Losses(Struct):
     count: int | None = None  # None if the database no longer tells how many sessions it had
     keys: list[str] = []  # the lost keys that can still be read
+    rows: dict[SideTable, int | None] = {}  # None for a table that may have lost some
 
 
 def passes_quick_check(path: str) -> bool:
@@ -41,79 +72,122 @@ def passes_quick_check(path: str) -> bool:
     return False
 
 
-def readable_sessions(path: str, losses: Losses) -> Iterator[tuple[Session, bool]]:
-    """Yield the intact part of each session whose row can be read, and whether no event was lost.
+def is_sound(path: str) -> bool:
+    """Like `passes_quick_check` for a database of ours, whose frames and JSON are checked too."""
+    if not passes_quick_check(path):
+        return False
+    with suppress(apsw.Error), closing(connect_untouched(path)) as db:
+        tables = ("chunks", "trajectories", "bulky")
+        frames = (frame for each in tables for (frame,) in db.execute(f"SELECT frame FROM {each}"))
+        texts = db.execute("SELECT json FROM entries UNION ALL SELECT lines FROM tails")
+        return all(map(is_sound_frame, frames)) and all(is_json(text) for (text,) in texts)
+    return False
 
-    Nothing may have the database open. `losses` is filled in at the end.
-    """
-    with _repaired(path) as source, suppress(apsw.Error), closing(connect_untouched(source)) as db:
-        db.pragma("writable_schema", True)  # Read on even if the file is truncated.
-        reader = SqliteSessions(db, path)
-        missing, saved = _live_ids(db), 0
-        for row_id in range(1, _highest_id(db) + 1):
-            found = None
-            with suppress(*_DAMAGE):
-                if session := next(reader.sessions([row_id]), None):
-                    found = intact_part(session, _DAMAGE)
-            if found:
-                missing.discard(row_id)
-                saved += 1
-                yield found
-        tallies = [total for (total,) in _rows(db, "SELECT total(sessions) FROM tallies")]
-        if tallies or missing:
-            losses.count = max(len(missing), int(sum(tallies)) - saved)
-        losses.keys = _keys(db, missing)
+
+class Salvaged:
+    """The readable rows of a damaged database, in a sound one."""
+
+    def __init__(self, db: SqliteDb, path: str) -> None:
+        self._db, self._store = db, SqliteSessions(db, path)
+        self._incomplete: set[int] = set()
+        self.losses = Losses()
+
+    def fill(self, copier: TableCopier) -> None:
+        lost = {table: copier.copy(table) for table in (*_SESSION_TABLES, *get_args(SideTable))}
+        self.losses.rows = {name: lost[name] for name in get_args(SideTable) if lost[name] != 0}
+        self._mend()
+        saved = "SELECT id FROM sessions JOIN keys USING (id)"
+        count = self._db.execute(f"SELECT count(*) FROM ({saved})").get
+        known = "SELECT id FROM entries UNION SELECT id FROM sessions"
+        missing = f"{known} EXCEPT {saved}"
+        totals = [total for (total,) in copier.read("SELECT total(sessions) FROM tallies")]
+        if totals or count:
+            found = self._db.execute(f"SELECT count(*) FROM ({known})").get
+            self.losses.count = max(found, int(sum(totals))) - count
+        keys = self._db.execute(f"SELECT key FROM keys WHERE id IN ({missing}) ORDER BY key")
+        self.losses.keys = [key for (key,) in keys]
+
+    def _mend(self) -> None:
+        db = self._db
+        functions: tuple[Any, ...] = (is_json, _sound_lines, _count_lines)
+        for function in functions:
+            db.create_scalar_function(function.__name__.lstrip("_"), function)
+        db.execute("DELETE FROM entries WHERE NOT is_json(json)")
+        db.execute("UPDATE tails SET lines = sound_lines(lines) WHERE NOT is_json(lines)")
+        db.execute(_REMAKE_TRANSCRIPTS)
+        for query in (_REMAKE_ENTRIES, _DROP_LOST_FIELDS):
+            self._incomplete.update(row_id for (row_id,) in db.execute(query))
+
+    def sessions(self) -> Iterator[tuple[Session, bool]]:
+        """Yield the intact part of each session, and whether that is all of it."""
+        for ids in batched(self._store.columns().ids):
+            for stored in self._store.sessions(ids):
+                part = intact_part(stored)
+                *earlier, current = (replace(each, ref=None) for each in part.transcripts)
+                # A database of an older version lacks the flags that were added since.
+                bits = part.entry.flags(part.key, parse_entry(part.entry.narrow))
+                bits |= part.flags & flags.HAS_LINEAGE
+                is_whole = not (isinstance(part, PartialSession) or part.id in self._incomplete)
+                yield replace(part, flags=bits, current=current, earlier=earlier), is_whole
+
+    def side_table(self, name: SideTable) -> Iterator[tuple[Any, ...]]:
+        return self._store.side_table(name)
+
+    def session_ids(self) -> Iterator[str]:
+        query = "SELECT session_id FROM transcripts UNION SELECT session_id FROM removed"
+        return (session_id for (session_id,) in self._db.execute(query))
+
+    def has_mark(self, mark: bytes) -> bool:
+        return self._store.has_mark(mark)
+
+    def restored(self) -> list[tuple[str, int]]:
+        """The keys that a restore brought back, and when."""
+        rows = self._db.execute("SELECT key, at FROM restored JOIN keys ON id = session")
+        return [(key, at) for key, at in rows]
+
+
+def _sound_lines(block: bytes) -> bytes:
+    return b"".join(line + b"\n" for line in jsonl.split(block) if is_json(line))
+
+
+def _count_lines(block: bytes) -> int:
+    return block.count(b"\n")
 
 
 @contextmanager
-def _repaired(path: str) -> Iterator[str]:
-    """Yield the database's path or, if its header is damaged, that of a copy with a valid one."""
+def salvaged(path: str) -> Iterator[Salvaged]:
+    """Nothing may have the database open. It is left as it is."""
+    with (
+        explained(path),
+        tempfile.TemporaryDirectory(files.PARTIAL_SUFFIX, dir=os.path.dirname(path)) as scratch,
+        closing(connect_new(f"{scratch}/sound")) as db,
+    ):
+        db.execute("BEGIN")
+        found, source = Salvaged(db, path), _repaired(path, scratch)
+        with open(source, "rb") as file, closing(connect_untouched(source)) as damaged:
+            with suppress(*DAMAGE):
+                damaged.pragma("writable_schema", True)  # Read on even if the file is truncated.
+                damaged.pragma("cell_size_check", True)
+            found.fill(TableCopier(damaged, Pages(file.fileno()), db))
+        yield found
+
+
+def _repaired(path: str, scratch: str) -> str:
+    """The database's path or, if need be, that of a copy with a valid header and no WAL."""
     with open(path, "rb") as file:
         header = file.read(100)
-    pages = struct.pack(">I", files.size_of(path) // _PAGE_BYTES)
+    pages = struct.pack(">I", files.size_of(path) // PAGE_BYTES)
     fields = _HEADER | {_PAGE_COUNT_OFFSET: pages}
-    if all(header.startswith(value, offset) for offset, value in fields.items()):
-        yield path
-        return
-    with tempfile.TemporaryDirectory(files.PARTIAL_SUFFIX, dir=os.path.dirname(path)) as scratch:
-        copy = shutil.copyfile(path, f"{scratch}/copy")
-        with suppress(FileNotFoundError):
-            shutil.copyfile(f"{path}-wal", f"{copy}-wal")
-        with open(copy, "r+b") as target:
-            for offset, value in fields.items():
-                os.pwrite(target.fileno(), value, offset)
-        yield copy
-
-
-def _rows(db: apsw.Connection, query: str, *arguments: int) -> Iterator[Any]:
-    """The rows of a query, up to the first damaged page."""
-    with suppress(*_DAMAGE):
-        yield from db.execute(query, arguments)
-
-
-def _live_ids(db: apsw.Connection) -> set[int]:
-    """Read the ids from the table and from each index, since one of them is likely to be intact."""
-    ways = ("NOT INDEXED", "INDEXED BY sessions_by_time", "INDEXED BY sessions_by_transcript")
-    return {row_id for way in ways for (row_id,) in _rows(db, f"SELECT id FROM sessions {way}")}
-
-
-def _keys(db: apsw.Connection, ids: set[int]) -> list[str]:
-    by_id = "SELECT id, key FROM keys WHERE id = ?"
-    found = dict(row for row_id in ids for row in _rows(db, by_id, row_id))
-    if len(found) < len(ids):
-        by_index = _rows(db, "SELECT id, key FROM keys ORDER BY key")
-        found |= {row_id: key for row_id, key in by_index if row_id in ids}
-    return sorted(key for key in found.values() if isinstance(key, str))
-
-
-def _highest_id(db: apsw.Connection) -> int:
-    highest = 0
-    for query in (
-        "SELECT transcript FROM counters",
-        "SELECT max(id) FROM keys",
-        "SELECT max(id) FROM sessions",
-    ):
-        with suppress(*_DAMAGE):
-            highest = max(highest, db.execute(query).get)
-    # A corrupt, huge id must not make the recovery run for ever.
-    return min(highest, 100 * int(db.pragma("page_count")) + 10_000_000)
+    is_valid = all(header.startswith(value, offset) for offset, value in fields.items())
+    if is_valid and not files.size_of(f"{path}-wal"):
+        return path
+    copy = shutil.copyfile(path, f"{scratch}/copy")
+    with open(copy, "r+b") as target:
+        for offset, value in fields.items():
+            os.pwrite(target.fileno(), value, offset)
+    with suppress(FileNotFoundError, *DAMAGE):
+        shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+        with closing(SqliteDb(copy)) as db:
+            db.pragma("writable_schema", True)
+            db.pragma("wal_checkpoint", "TRUNCATE")
+    return copy

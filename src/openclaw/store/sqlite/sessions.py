@@ -15,6 +15,7 @@ from openclaw.store.packs.storage import FilePackStorage, PackStorage
 from openclaw.store.sql.store import SqlStore
 from openclaw.store.sqlite.connection import SqliteDb, explained
 from openclaw.store.sqlite.schema import SET_APART, SET_APART_FLAGS
+from openclaw.store.sqlite.wal import WalLimit
 from openclaw.store.types import KeyBatch, Pace, WriteLease
 
 _SERVING_WAL_PAGES = 3000
@@ -28,18 +29,31 @@ class SqliteSessions(SqlStore):
     _has_short_deadline, _deadline = False, inf
     _HAS_TEXT = "instr(lower(k.key || ' ' || CAST(e.json AS TEXT)), ?)"
 
+    def __init__(self, db: SqliteDb, path: str) -> None:
+        super().__init__(db, path)
+        self._wal = WalLimit(db)
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return explained(self.path) if self._db.in_transaction else self._new_snapshot()
+
     @contextmanager
-    def snapshot(self) -> Iterator[None]:
-        if self._db.in_transaction:
-            yield
-            return
+    def _new_snapshot(self) -> Iterator[None]:
         with explained(self.path):
             self._without_deadline("BEGIN")
             try:
                 yield
             finally:
                 if self._db.in_transaction:
-                    self._without_deadline("COMMIT")
+                    self._end_snapshot()
+
+    def _end_snapshot(self) -> None:
+        has_written = self._db.txn_state() == apsw.SQLITE_TXN_WRITE
+        try:
+            self._without_deadline("COMMIT")
+        except apsw.CorruptError:
+            # SQLite fails the commit of any transaction that met a bad page, even if it only read.
+            if has_written:
+                raise
 
     def _without_deadline(self, statement: str) -> None:
         """An interrupted COMMIT would leave the connection in its snapshot for good."""
@@ -74,8 +88,25 @@ class SqliteSessions(SqlStore):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.exclusive(), explained(self.path), self._db:
-            yield
+        with self.exclusive(), self._writing():
+            if not self._db.in_transaction:
+                self._wal.fit()
+            with self._db:
+                yield
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with explained(self.path):
+            try:
+                yield
+            except apsw.Error as error:
+                self._free_wal_after(error)
+                raise
+
+    def _free_wal_after(self, error: apsw.Error) -> None:
+        """What a failed write put into the WAL would keep the disk full."""
+        if isinstance(error, apsw.FullError | apsw.IOError) and not self._db.in_transaction:
+            self._wal.truncate()
 
     def exclusive(self) -> AbstractContextManager[None]:
         if self.pace and not self._db.in_transaction:
@@ -97,12 +128,13 @@ class SqliteSessions(SqlStore):
     def tune_for_small_commits(self) -> None:
         self._db.set_busy_timeout(0)
         # The same few pages change all the time, and a checkpoint writes each only once.
-        self._db.wal_autocheckpoint(_SERVING_WAL_PAGES)
+        self._wal.pages_max = _SERVING_WAL_PAGES
         self._db.pragma("cache_size", -8 * limits.KIB)
 
     def begin(self) -> bool:
         with explained(self.path):
             try:
+                self._wal.fit()
                 self._db.execute("BEGIN IMMEDIATE")
             except apsw.BusyError:
                 return False
@@ -112,7 +144,11 @@ class SqliteSessions(SqlStore):
     def commit(self) -> None:
         self._is_grouped = False
         with explained(self.path):
-            self._db.execute("COMMIT")
+            try:
+                self._db.execute("COMMIT")
+            except apsw.Error as error:
+                self._free_wal_after(error)
+                raise
 
     def roll_back(self) -> None:
         self._is_grouped = False

@@ -31,6 +31,16 @@ class SqliteStore(SqliteSessions):
         self.search = SqliteSearchIndex(db, self)
         self._is_served_here = False
 
+    @property
+    def is_read_only(self) -> bool:
+        return self._db.is_read_only
+
+    @contextmanager
+    def temporary_copy(self) -> Iterator["SqliteStore"]:
+        with closing(connection.temporary_copy(self._db)) as db:
+            with closing(SqliteStore(db, self.path, self.location)) as copy:
+                yield copy
+
     def register_gateway(self, gateway_id: int) -> None:
         self._is_served_here = True
         if self._db.filename:
@@ -48,7 +58,7 @@ class SqliteStore(SqliteSessions):
 
     def space(self) -> Space:
         free = self._db.pragma("freelist_count") * self._db.pragma("page_size")
-        file = self._db.filename
+        file = self.path if self._db.is_read_only else self._db.filename
         return Space(files.size_of(file), files.size_of(f"{file}-wal"), free)
 
     def used_bytes(self) -> int:
@@ -61,7 +71,7 @@ class SqliteStore(SqliteSessions):
         self._db.pragma("cache_size", -cache_bytes // limits.KIB)
 
     def release_space(self, *, only_if_much: bool = False) -> None:
-        with connection.explained(self.path):
+        with self._writing():
             free = self._db.pragma("freelist_count")
             step = self.pace.pages if self.pace else _VACUUM_STEP_PAGES
             if only_if_much and free < min(_FREE_PAGES_MAX, 16 * step):
@@ -73,7 +83,7 @@ class SqliteStore(SqliteSessions):
                     self._db.execute(f"PRAGMA incremental_vacuum({step})").fetchall()
             if not only_if_much:
                 with self.exclusive():
-                    self._checkpoint_unless_busy()
+                    self._wal.checkpoint_unless_busy()
 
     def _rewrite_if_nearly_empty(self, free: int) -> bool:
         """VACUUM costs time for each page that stays; an incremental vacuum, for each that goes."""
@@ -85,15 +95,8 @@ class SqliteStore(SqliteSessions):
             return True
         return False
 
-    def _checkpoint_unless_busy(self) -> None:
-        self._db.set_busy_timeout(0)
-        try:
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        finally:
-            self._db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
-
     def compact(self) -> list[str]:
-        with self.exclusive(), connection.explained(self.path):
+        with self.exclusive(), self._writing():
             self.search.scrub()
             self._db.execute("VACUUM")
             is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
@@ -105,7 +108,7 @@ class SqliteStore(SqliteSessions):
 
     def check(self) -> str:
         with connection.explained(self.path):
-            return "; ".join(line for (line,) in self._db.execute("PRAGMA quick_check(5)"))
+            return "; ".join(line for (line,) in self._db.execute("PRAGMA integrity_check(5)"))
 
 
 @contextmanager
