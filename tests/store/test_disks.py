@@ -17,6 +17,10 @@ READ = """
 import openclaw, sys
 with openclaw.open(sys.argv[1]) as sessions:
     assert sessions.history(sys.argv[2])
+    try:
+        sessions.append(sys.argv[2], {"role": "user", "content": "more"})
+    except openclaw.StoreError as error:
+        print(error)
 """
 FILL = """
 import openclaw, os, sys
@@ -89,10 +93,12 @@ def test_a_read_only_store_is_read_and_refuses_writes(frozen, tmp_path):
     ):
         result = read_only(frozen, *COMMAND, *arguments)
         assert (result.returncode, shown in result.stdout) == (0, True), result
-    assert read_only(frozen, sys.executable, "-c", READ, frozen.state, MAIN).stderr == ""
-    for arguments in (["cleanup"], ["purge", MAIN, "--yes"]):
+    result = read_only(frozen, sys.executable, "-c", READ, frozen.state, MAIN)
+    assert (result.stderr, "is read-only" in result.stdout) == ("", True)
+    for arguments in (["cleanup"], ["delete", "other", "--yes"], ["purge", MAIN, "--yes"]):
         result = read_only(frozen, *COMMAND, "sessions", *arguments)
         assert (result.returncode, "read-only" in result.stderr.lower()) == (1, True), result
+        assert "Traceback" not in result.stderr
     assert contents(frozen.state) == before
     frozen.ok("backup", "restore", backup, "--target", tmp_path / "new")
     assert Site(tmp_path / "new").export(MAIN) == frozen.export(MAIN)

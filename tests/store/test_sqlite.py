@@ -74,7 +74,8 @@ def test_children_are_found_after_an_upgrade(site, location):
     site.imported()
     database = apsw.Connection(str(site.database))
     tables = "SELECT name FROM pragma_table_list WHERE name GLOB 'search_*' AND type != 'shadow'"
-    for (name,) in [*database.execute(tables), ("parents",)]:
+    later = ("parents", "state", "restored", "tombstones")
+    for (name,) in [*database.execute(tables), *zip(later)]:
         database.execute(f"DROP TABLE {name}")
     database.execute("ALTER TABLE counters DROP COLUMN searched; PRAGMA user_version = 1")
     database.close()

@@ -11,6 +11,7 @@ from _fastcore import jsonl
 from openclaw import limits
 from openclaw.errors import CorruptStoreError
 from openclaw.sessions.events import count_events
+from openclaw.sessions.jsontext import UNREADABLE
 
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd
@@ -48,7 +49,12 @@ class Chunk(Struct, gc=False):
 
 
 def seal(block: bytes) -> Chunk:
-    return Chunk(compress(block), *count_events(block), len(block))
+    try:
+        return Chunk(compress(block), *count_events(block), len(block))
+    except UNREADABLE:  # Events are validated as they come in, so this one has changed on disk.
+        raise CorruptStoreError(
+            "a stored event is damaged: `openclaw doctor` names its session"
+        ) from None
 
 
 def reblock(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -122,7 +122,7 @@ def _readable_lines(store: Store, events: Stream, position: int) -> Iterator[tup
 
 def _end_of_chunk(store: Store, events: Stream, position: int) -> int:
     end = 0
-    with suppress(CorruptStoreError, *UNREADABLE), store.snapshot():
+    with suppress(CorruptStoreError), store.snapshot():
         for chunk in events.chunks():
             end += chunk.events
             if end > position:

@@ -97,6 +97,7 @@ def _connect_unwritable(path: str) -> SqliteDb:
         db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         schema.migrate(db, path)
         db.pragma("query_only", True)
+        db.transaction_mode = "IMMEDIATE"  # A job then fails before it has written any file.
     except BaseException:
         db.close()
         raise

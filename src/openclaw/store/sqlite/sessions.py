@@ -1,7 +1,7 @@
 """What the shared SQL leaves to SQLite: transactions, and a few queries."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from math import inf
 from time import monotonic
 from typing import ClassVar
@@ -43,8 +43,10 @@ class SqliteSessions(SqlStore):
             try:
                 yield
             finally:
-                if self._db.in_transaction:
-                    self._end_snapshot()
+                # The generator of a failed job may end only after the store has been closed.
+                with suppress(apsw.ConnectionClosedError):
+                    if self._db.in_transaction:
+                        self._end_snapshot()
 
     def _end_snapshot(self) -> None:
         has_written = self._db.txn_state() == apsw.SQLITE_TXN_WRITE
