@@ -194,6 +194,7 @@ def generate(shape, state, seed):
     for agent in agents:
         writer.store(state / "agents" / agent / "sessions", agent, totals)
     config = {"session": {"maintenance": {"pruneAfter": "30d", "maxEntries": 2 * shape.sessions}}}
+    config["cron"] = {"sessionRetention": False}  # Node's cleanup command leaves cron runs too.
     if shape.agents > 1:
         config["agents"] = {"list": [{"id": agent} for agent in agents]}
     (state / "openclaw.json").write_text(json.dumps(config, indent=2))

@@ -123,3 +123,21 @@ def test_backup_restore(site, lasting, tmp_path):
         if succeeded or target.exists():
             assert contents(target) == contents(tmp_path / "whole")
             shutil.rmtree(target)
+
+
+@pytest.mark.parametrize(
+    "choice", [("hook:old",), ("--match", "*:old"), ("--older-than", "0"), ("--person", "irc:a")]
+)
+def test_a_purge_of_any_form_is_finished_by_running_it_again(site, lasting, choice):
+    site.configure(agents={"list": [{"id": "main"}, {"id": "work"}]})
+    parent = site.add("irc:direct:a", ["hers"])
+    site.add("subagent:a", ["hers too"], agent="work", spawnedBy=parent)
+    site.ok("doctor", "--fix")
+    site.ok("sessions", "purge", "--import-archive", "--all-agents")
+    site.ok("sessions", "purge", MAIN, "--yes")
+    site.cleanup()
+    purge = command(site, "sessions", "purge", *choice, "--yes")
+    for succeeded in sweep(site, lasting, purge):
+        if not succeeded:
+            purge()
+        assert files_holding(site.state, "hers" if "--person" in choice else "secret") == []

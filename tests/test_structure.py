@@ -10,7 +10,6 @@ import msgspec
 import openclaw
 from openclaw.engine.run_requests import RunRequest
 from openclaw.gateway.peers import PeerMessage
-from openclaw.maintenance.jobs import PublicJob
 from openclaw.sessions.entry import ActiveRun
 
 ROOT = Path(openclaw.__file__).parent
@@ -38,7 +37,7 @@ def test_only_the_store_reads_the_url_of_a_location():
 def test_names_that_are_stored_or_sent_to_other_releases_stay():
     sent = {
         each.__struct_config__.tag: " ".join(each.__struct_encode_fields__)
-        for each in (*get_args(PeerMessage), *get_args(PublicJob))
+        for each in get_args(PeerMessage)
     }
     assert sent == {
         "Changed": "row reason run_id",
@@ -51,14 +50,9 @@ def test_names_that_are_stored_or_sent_to_other_releases_stay():
         "Ended": "key run_id ending",
         "Announced": "key reason fields",
         "Rescheduled": "job_id",
-        "Cleanup": "location options",
-        "Restore": "named stores match last",
-        "Purge": "named stores older_than_ms import_archive dry_run",
-        "Index": "location",
-        "Delete": "location key expected_session_id archived_only",
     }
     assert msgspec.json.encode(ActiveRun(7, "r")) == b'{"home":7,"id":"r"}'
     assert " ".join(RunRequest.__struct_encode_fields__) == (
-        "run_id agent_id text kind fields is_private is_isolated is_background instructions model "
-        "thinking timeout_ms route is_awaited receipt is_new watched home origin cause"
+        "run_id agent_id text kind sender fields is_private is_isolated is_background instructions "
+        "model thinking timeout_ms route is_awaited receipt is_new watched home origin cause"
     )

@@ -30,8 +30,8 @@ cpdef enum:
     INITIALIZING = 1 << 24
     HAS_LINEAGE = 1 << 25
     SPAWNED = 1 << 26
+    FINISHED_RUN = 1 << 27  # A cron, hook or sub-agent session whose last run has ended.
     # Set while planning; never stored.
-    IN_USE = 1 << 27
-    NO_MESSAGES = 1 << 28
-    UNREACHABLE = 1 << 29
-    KEPT_BY_RULE = 1 << 30
+    IN_USE = 1 << 28
+    NO_MESSAGES = 1 << 29
+    UNREACHABLE = 1 << 30

@@ -25,7 +25,7 @@ RUNNING: int
 INITIALIZING: int
 HAS_LINEAGE: int  # the entry names earlier transcripts
 SPAWNED: int
+FINISHED_RUN: int
 IN_USE: int
 NO_MESSAGES: int
 UNREACHABLE: int  # the current routing sends no message here
-KEPT_BY_RULE: int

@@ -15,9 +15,11 @@ cpdef enum:
     MODEL_RUN = 3
     STALE = 4
     CAPPED = 5
+    FINISHED = 6
+    ERASED = 7
 
 cdef enum:
-    TIED = 6  # at the edge of the cap, until the keys decide
+    TIED = 8  # at the edge of the cap, until the keys decide
     HELD = flags.ARCHIVED | flags.PINNED | flags.RUNNING | flags.IN_USE
 
 
@@ -47,7 +49,7 @@ def integers(const unsigned char[::1] data not None):
 
 
 cpdef bint is_protected(int64_t bits) noexcept nogil:
-    if bits & (HELD | flags.LOCKED | flags.KEPT_BY_RULE):
+    if bits & (HELD | flags.LOCKED):
         return True
     return not bits & flags.SYNTHETIC and bits & (flags.GLOBAL | flags.MAIN | flags.DURABLE)
 
@@ -102,13 +104,24 @@ cdef class Selection:
         return found
 
     def removed(self):
-        cdef array.array found = new_column(self.size - self.count(KEEP))
+        cdef array.array found = new_column(self.size - self.count(KEEP) - self.count(ERASED))
         cdef Py_ssize_t row, count = 0
         for row in range(self.size):
-            if self.actions[row] != KEEP:
+            if self.actions[row] != KEEP and self.actions[row] != ERASED:
                 found.data.as_longlongs[count] = self.ids[row]
                 count += 1
         return found
+
+    def erase(self, int64_t before, spared):
+        cdef Py_ssize_t row
+        spared = set(spared)
+        erased = array.array("q")
+        for row in range(self.size):
+            if self.updated_at[row] < before and self.actions[row] == KEEP:
+                if not self.bits[row] & HELD and self.ids[row] not in spared:
+                    self.actions[row] = ERASED
+                    erased.append(self.ids[row])
+        return erased
 
     def repair(self):
         cdef Py_ssize_t row
@@ -123,8 +136,10 @@ cdef class Selection:
                 elif bits & flags.UNREACHABLE:
                     self.actions[row] = DM_SCOPE
 
-    cdef inline bint removable(self, Py_ssize_t row) noexcept nogil:
-        return self.actions[row] == KEEP and not is_protected(self.bits[row])
+    cdef inline bint removable(self, Py_ssize_t row, int64_t wanted) noexcept nogil:
+        if self.actions[row] != KEEP or self.bits[row] & wanted != wanted:
+            return False
+        return not is_protected(self.bits[row])
 
     cpdef Py_ssize_t places_used(self) noexcept:
         cdef Py_ssize_t row, used = 0
@@ -137,38 +152,59 @@ cdef class Selection:
         with nogil:
             for row in range(self.size):
                 if self.bits[row] & flags.PROBE and self.updated_at[row] < before:
-                    if self.removable(row):
+                    if self.removable(row, 0):
                         self.actions[row] = MODEL_RUN
 
     def drop_stale(self, const long long[::1] cutoffs not None, const long long[::1] rules=None):
         cdef Py_ssize_t row, rule, last = cutoffs.shape[0] - 1
+        cdef int64_t bits
         cdef bint by_rule = rules is not None
         if last < 0 or by_rule and rules.shape[0] != self.size:
             raise ValueError("a cutoff is needed, and one rule a row")
         with nogil:
             for row in range(self.size):
                 rule = rules[row] if by_rule and 0 <= rules[row] < last else last
-                if self.updated_at[row] < cutoffs[rule] and self.removable(row):
+                if self.updated_at[row] >= cutoffs[rule] or self.actions[row] != KEEP:
+                    continue
+                # A rule that names a group or a thread applies to it.
+                bits = self.bits[row] if rule == last else self.bits[row] & ~flags.DURABLE
+                if not is_protected(bits):
                     self.actions[row] = STALE
 
+    def drop_cron_runs(self, int64_t before, const long long[::1] rules=None):
+        cdef Py_ssize_t row
+        cdef bint by_rule = rules is not None
+        if by_rule and rules.shape[0] != self.size:
+            raise ValueError("one rule a row is needed")
+        with nogil:
+            for row in range(self.size):
+                if self.updated_at[row] < before and not (by_rule and rules[row] >= 0):
+                    if self.removable(row, flags.CRON_RUN | flags.FINISHED_RUN):
+                        self.actions[row] = FINISHED
+
     def cap(self, Py_ssize_t places, ids_in_key_order):
+        self.cut(places, ids_in_key_order, flags.FINISHED_RUN, FINISHED)
+        self.cut(places, ids_in_key_order, 0, CAPPED)
+
+    cdef cut(self, Py_ssize_t places, ids_in_key_order, int64_t wanted, unsigned char action):
+        """Remove the oldest rows that have the `wanted` flags, until all rows fit the places."""
         cdef Py_ssize_t row, candidates = 0, room, tied = 0
         cdef int64_t edge = INT64_MAX
         for row in range(self.size):
-            candidates += self.removable(row)
+            candidates += self.removable(row, wanted)
         room = max(0, places - (self.places_used() - candidates))
         if room >= candidates:
             return
         if room:
-            edge = self.newest(room)
+            edge = self.newest(room, wanted)
         with nogil:
             for row in range(self.size):
-                if not self.removable(row):
+                if not self.removable(row, wanted):
                     continue
                 if self.updated_at[row] > edge:
                     room -= 1
                 elif self.updated_at[row] < edge:
-                    self.actions[row] = CAPPED
+                    self.actions[row] = action
                 else:
                     self.actions[row] = TIED
                     tied += 1
@@ -180,9 +216,9 @@ cdef class Selection:
                     room -= 1
         for row in range(self.size):
             if self.actions[row] == TIED:
-                self.actions[row] = KEEP if room else CAPPED
+                self.actions[row] = KEEP if room else action
 
-    cdef int64_t newest(self, Py_ssize_t rank) except? -1:
+    cdef int64_t newest(self, Py_ssize_t rank, int64_t wanted) except? -1:
         """The time of the `rank`th newest removable row, by a heap of that size."""
         cdef array.array column = new_column(rank)
         cdef long long* heap = column.data.as_longlongs
@@ -191,6 +227,6 @@ cdef class Selection:
             for row in range(rank):
                 heap[row] = INT64_MIN
             for row in range(self.size):
-                if self.updated_at[row] > heap[0] and self.removable(row):
+                if self.updated_at[row] > heap[0] and self.removable(row, wanted):
                     replace_oldest(heap, rank, self.updated_at[row])
         return heap[0]

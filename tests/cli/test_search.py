@@ -123,6 +123,6 @@ def test_a_transcript_that_has_lost_events_is_an_error_until_it_is_recovered(sit
     database = apsw.Connection(str(site.database))
     database.execute("UPDATE transcripts SET events = events + 1")
     database.close()
-    site.fails("sessions", "search", "plum", saying="recover")
+    site.fails("doctor", saying="recover")
     site.run("doctor", "--session-sqlite", "recover")
     assert keys(site, "plum") == [MAIN]

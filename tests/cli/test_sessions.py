@@ -203,4 +203,4 @@ def test_the_list_of_removed_sessions_has_its_headings(site):
     site.add("hook:a", days_old=60)
     site.imported().cleanup()
     heading = site.ok("sessions", "restore", "--list").out.splitlines()[0]
-    assert heading.split() == ["Reason", "Removed", "Events", "Id", "Key"]
+    assert heading.split() == ["Reason", "Removed", "Cleanup", "Events", "Id", "Key"]

@@ -1,4 +1,7 @@
 import json
+from contextlib import closing
+
+from tests.migrate import node_store
 
 ON = {"memory": {"search": {"rememberAcrossConversations": True}}}
 
@@ -36,3 +39,12 @@ def test_an_agent_s_own_setting_wins(start, model):
     client.inbound("ann", "passport in the drawer", reply=False)
     client.inbound("ann", "passport?", channel="slack")
     assert "drawer" not in model.last_prompt()
+
+
+def test_what_node_was_told_to_forget_is_not_recalled(start, site, model):
+    with closing(node_store.connect(site)) as node:
+        node_store.add(node, "agent:main:dashboard:a", "a", ["passport in the drawer"])
+        node_store.add(node, "agent:main:dashboard:b", "b", ["passport in the safe"])
+        node.execute("INSERT INTO memory_session_tombstones VALUES ('b', 'main', 'forgotten', 1)")
+    start(**model.config(), **ON).connect().inbound("ann", "passport?")
+    assert ("the drawer" in model.last_prompt(), "the safe" in model.last_prompt()) == (True, False)

@@ -218,7 +218,7 @@ def test_a_budget_that_was_set_destroys_all_but_the_live_and_the_archived(histor
     assert history.cleanup("--dry-run")["wouldMutate"]
     assert len(surviving(history)) == 7
     budget = history.cleanup()["diskBudget"]
-    assert (budget["overBudget"], budget["removedFiles"], budget["removedEntries"]) == (True, 2, 1)
+    assert (budget["overBudget"], budget["removedFiles"], budget["removedEntries"]) == (True, 1, 2)
     assert surviving(history) == ["current", "shelved", "packed archive", "bak"]
 
 

@@ -43,6 +43,7 @@ def test_every_command_says_that_our_copy_is_behind(site, tmp_path):
         ["sessions", "search", "start"],
         ["sessions", "export", "--session-key", MAIN],
         ["sessions", "tail"],
+        ["sessions", "tail", "--session-key", MAIN],
         ["sessions", "usage"],
         ["sessions", "restore", "--list"],
         ["sessions", "cleanup", "--dry-run"],

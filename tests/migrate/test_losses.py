@@ -121,7 +121,7 @@ def test_a_rollback_is_no_loss(site):
 
 
 @pytest.mark.parametrize("table", ["entries", "sessions", "keys", "transcripts"])
-def test_recover_names_the_rows_of_a_zeroed_page(site, table):
+def test_recover_keeps_every_session_past_a_zeroed_page(site, table):
     site.ok("sessions", "restore", "--last")
     with closing(apsw.Connection(str(site.database))) as db:
         page = db.execute("SELECT max(pageno) FROM dbstat WHERE name = ?", (table,)).get
@@ -129,7 +129,8 @@ def test_recover_names_the_rows_of_a_zeroed_page(site, table):
         file.seek((page - 1) * 4096)
         file.write(bytes(4096))
     lost = recovered(site)
-    assert lost == site.lines.keys() - set(site.keys()) != set()
+    assert set(site.keys()) == site.lines.keys()
+    assert bool(lost) == (table == "entries")
 
 
 @pytest.mark.parametrize("start", [b"R", bytes(100)])

@@ -21,7 +21,7 @@ def checklist(rules: Rules, agent_id: str) -> str:
 def submit_heartbeat(batch: WriteBatch, key: str, agent_id: str) -> None:
     rules = batch.rules
     settings, watched = rules.heartbeat(agent_id), batch.peek(key)
-    route, tasks = _route(settings, watched), checklist(rules, agent_id)
+    route, tasks = _route(batch.rules, settings, watched), checklist(rules, agent_id)
     # Without a route for the reply, notices wait for the watched session's next turn.
     has_notices = bool(route and watched and watched.entry.pending_notices)
     if not (rules.turns.models.providers and (has_notices or tasks or settings.prompt)):
@@ -46,10 +46,10 @@ def submit_heartbeat(batch: WriteBatch, key: str, agent_id: str) -> None:
     queue.submit(batch, own, request)
 
 
-def _route(settings: Heartbeat, watched: SessionDraft | None) -> Route | None:
+def _route(rules: Rules, settings: Heartbeat, watched: SessionDraft | None) -> Route | None:
     if settings.target == "none":
         return None
     if settings.to and settings.target != "last":
         return Route(settings.target, settings.to, settings.account_id or None)
-    last = delivery.last_route(watched)
+    last = delivery.last_route(rules, watched)
     return last if last and settings.target in ("last", last.channel) else None

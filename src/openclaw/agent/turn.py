@@ -228,7 +228,7 @@ class Turn:
             request = prompt.request_messages(self._system, context, self.model)
             notes = (await self._provider.complete(self._endpoint(flush.model), request)).text
             if notes := messages.to_deliver(notes):
-                await asyncio.to_thread(self.workspace.add_notes, notes)
+                await asyncio.to_thread(self.workspace.add_notes, notes, self._entry.session_id)
 
         def mark(batch: WriteBatch) -> None:
             if draft := self.own_draft(batch):

@@ -15,6 +15,7 @@ from openclaw.config import ids
 from openclaw.config.gateway import ignored_settings
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
+from openclaw.engine import owner
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance import doctor as checks
 from openclaw.migrate import old_state
@@ -91,6 +92,7 @@ def doctor(
             document["config"] = msgspec.to_builtins(repair) | {
                 "path": config.paths.config,
                 "ignored": ignored_settings(config),
+                "ownerAdvice": owner.advice(config),
             }
         terminal.print_json(document)
     else:
@@ -154,6 +156,8 @@ def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> I
         yield f"  updated: {change}" if fixed else f"  needs `openclaw doctor --fix`: {change}"
     for backup in repair.backups:
         yield f"  the file as it was, with its comments: {backup}"
+    if advice := owner.advice(config):
+        yield f"  {advice}"
     if ignored := ignored_settings(config):
         more = len(ignored) - _IGNORED_NAMED_MAX
         rest = f" and {more} more (see --json)" if more > 0 else ""
@@ -168,7 +172,7 @@ def _lines(mode: str, reports: list[StoreReport], config: Config) -> Iterator[st
         yield f"  {cells.counted(report.sqlite_entries, 'session')} in {report.sqlite_path}"
         yield from (f"  {note}" for note in _notes(report, config))
         yield from (f"  {issue.line()}" for issue in (*report.issues, *report.notices))
-    if mode == "dry-run" and reports:
+    if mode == "dry-run" and any(report.legacy_entries for report in reports):
         yield "Nothing was changed. To import: openclaw doctor --fix"
 
 

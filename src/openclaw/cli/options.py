@@ -27,6 +27,9 @@ json_option = flag("--json", "as_json", help="Print one JSON document.")
 match_option = click.option(
     "--match", metavar="GLOB", help="Only keys that fit: * is any text, ? is one character."
 )
+person_option = click.option(
+    "--person", metavar="WHO", help="One person: CHANNEL:ID, or a name from session.identityLinks."
+)
 dry_run_option = flag("--dry-run", help="Say what would happen; do nothing.")
 yes_option = flag("-y", "--yes", help="Do not ask.")
 
@@ -65,6 +68,11 @@ class Selection(Struct):
         if self.store is not None:
             return [config.location_at(self.store, config.settings.default_agent)]
         return [config.location(config.agent(self.agent))]
+
+    def locations_or_all(self) -> list[Location]:
+        """Without a choice, the stores of all agents, including those that are only on disk."""
+        is_chosen = self.agent is not None or self.store is not None
+        return self.locations() if is_chosen else self.config.all_locations()
 
     def locate(self, typed: str) -> tuple[Location, list[str]]:
         """The store of a typed key, and the stored keys that it may mean, the likeliest first."""

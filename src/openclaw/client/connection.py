@@ -34,6 +34,7 @@ _SOCKET_OPTIONS: dict[str, Any] = {
 class Connection:
     def __init__(self, socket: ClientConnection, timeout_ms: int | None) -> None:
         self._socket, self._timeout_ms = socket, timeout_ms
+        self.version = ""  # the gateway's
         self.accepted: dict[str, Any] = {}  # the payload of the latest "accepted" answer
         self._ids = map(str, count(1))
         self._answers: dict[str, dict[str, Any]] = {}  # by id, until their call takes them
@@ -94,7 +95,8 @@ def connected(address: GatewayAddress, timeout_ms: int | None = None) -> Iterato
                 "scopes": [protocol.ADMIN],
                 "auth": {name: value for name, value in secret.items() if value},
             }
-            connection.call("connect", hello)
+            server = connection.call("connect", hello).get("server", {})
+            connection.version = server.get("version", "")
             yield connection
     except TimeoutError:
         problem = f"the gateway at {address.shown} did not answer in time: see --timeout"

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
+from openclaw import __version__
 from openclaw.client import discovery
 from openclaw.client.protocol import ProtocolError
+from openclaw.errors import OpenClawError
 from openclaw.maintenance.jobs import JobContext, PublicJob
 
 if TYPE_CHECKING:
@@ -36,6 +38,11 @@ def run_job(
 
     try:
         with connected(address) as gateway:
+            if gateway.version != __version__:  # It would ignore the fields that it does not know.
+                raise OpenClawError(
+                    f"the gateway runs openclaw {gateway.version}, and this is {__version__}: "
+                    "restart it, so that both are the same"
+                )
             poll(gateway)
             answer = gateway.call_watching("sessions.maintain", job, partial(poll, gateway))
     except ProtocolError as error:

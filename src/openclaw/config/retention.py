@@ -1,14 +1,14 @@
 """`session.maintenance`: as written, and as numbers."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from _fastcore.keys import fold
 from openclaw.config.quantities import parse_duration, parse_size
-from openclaw.config.section import Ignored, StrictSection
+from openclaw.config.section import Ignored, Section, StrictSection
 
 Quantity = str | int | float
 Mode = Literal["enforce", "warn"]
@@ -27,10 +27,15 @@ class Retention(Struct, frozen=True):
     max_entries: int
     rules: tuple[Rule, ...]
     archive_retention_ms: int | None
+    erase_after_ms: int | None
     max_disk_bytes: int | None
     high_water_bytes: int | None
     # Only a disk budget that the operator configured may destroy data; the default one may not.
     budget_is_set: bool
+
+    @property
+    def destroys(self) -> bool:
+        return bool(self.budget_is_set or self.archive_retention_ms or self.erase_after_ms)
 
     @property
     def cap_trigger(self) -> int:
@@ -50,6 +55,7 @@ class MaintenanceSettings(StrictSection, frozen=True):
     max_entries: Annotated[int, Meta(ge=1, le=2**53)] = 500
     rules: tuple[RuleSettings, ...] = ()
     reset_archive_retention: Quantity | bool = False
+    erase_after: Quantity | bool = False
     max_disk_bytes: Quantity | bool | None = None
     high_water_bytes: Quantity = 0
     archive_dashboard_after: Ignored | None = None
@@ -67,19 +73,38 @@ class MaintenanceSettings(StrictSection, frozen=True):
         elif self.max_disk_bytes is not None:
             budget = _read("maxDiskBytes", parse_size, self.max_disk_bytes)
         high_water = _read("highWaterBytes", parse_size, self.high_water_bytes)
-        archives = self.reset_archive_retention
         return Retention(
             mode=self.mode,
             prune_after_ms=_read("pruneAfter", _period, self.prune_after),
             max_entries=self.max_entries,
             rules=tuple(_rule(index, rule) for index, rule in enumerate(self.rules)),
-            archive_retention_ms=(
-                None if archives is False else _read("resetArchiveRetention", _period, archives)
-            ),
+            archive_retention_ms=_optional("resetArchiveRetention", self.reset_archive_retention),
+            erase_after_ms=_optional("eraseAfter", self.erase_after),
             max_disk_bytes=budget or None,
             high_water_bytes=min(budget, high_water or max(1, budget * 4 // 5)) or None,
             budget_is_set=self.max_disk_bytes is not None,
         )
+
+
+class CronRetention(Section, frozen=True):
+    """The part of the `cron` section that a cleanup reads."""
+
+    session_retention: Quantity | bool = "24h"
+
+    def __post_init__(self) -> None:
+        _ = self.period_ms
+
+    @cached_property
+    def period_ms(self) -> int | None:
+        """As in Node, a bare number is hours, and false or zero keeps the runs."""
+        if self.session_retention is False:
+            return None
+        hours = partial(parse_duration, default_unit="h")
+        return _read("sessionRetention", hours, self.session_retention) or None
+
+
+def _optional(name: str, value: Quantity | bool) -> int | None:
+    return None if value is False else _read(name, _period, value)
 
 
 def _rule(index: int, rule: RuleSettings) -> Rule:

@@ -7,6 +7,7 @@ from msgspec import field
 
 from _fastcore.keys import fold
 from openclaw.config import ids
+from openclaw.config.retention import CronRetention
 from openclaw.config.section import Section
 from openclaw.config.session import DmScope, SessionSettings
 
@@ -108,6 +109,7 @@ class Settings(Section, frozen=True):
     bindings: tuple[Binding, ...] = ()
     channels: dict[str, ChannelSettings] = field(default_factory=dict)
     commands: CommandsSettings = field(default_factory=CommandsSettings)
+    cron: CronRetention = field(default_factory=CronRetention)
 
     @cached_property
     def roster(self) -> dict[str, AgentSettings]:

@@ -186,7 +186,7 @@ def fork(batch: WriteBatch, parent_key: str, draft: SessionDraft) -> None:
         raise InvalidInputError(
             f"{parent_key} is over {limits.HISTORY_BYTES_MAX >> 20} MiB: compact it first"
         )
-    draft.add_messages(page.messages)
+    draft.add_messages(page.messages, page.senders)
     draft.change(forkedFromParent=True)
 
 
@@ -203,6 +203,8 @@ def append(
     encoded: Sequence[Raw],
     *,
     is_interaction: bool,
+    senders: Sequence[str] | None = None,
+    is_from_owner: bool = False,
     reset_policy: tuple[str, str] | None = None,
 ) -> str:
     """Return the session's id. `reset_policy` is the chat kind and channel that select the policy.
@@ -213,7 +215,9 @@ def append(
     _make_idle(batch, draft)
     if reset_policy and not is_new:
         _reset_if_expired(batch, draft, *reset_policy)
-    draft.add_messages(encoded)
+    draft.add_messages(encoded, senders)
+    if is_from_owner:
+        batch.rules.record_owner(batch.store)
     draft.touch(**{"lastInteractionAt": batch.now} if is_interaction else {})
     return draft.entry.session_id
 

@@ -4,7 +4,9 @@ from _fastcore import flags
 from _fastcore.keys import fold, split
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.rules import Rules
+from openclaw.sessions.authorship import direct_chat
 from openclaw.sessions.entry import Entry, Route
+from openclaw.sessions.keys import is_main
 from openclaw.sessions.send_policy import may_send
 
 _SHARED_FLAGS = flags.PEER_DM | flags.DURABLE | flags.GROUP_KIND | flags.GLOBAL | flags.UNKNOWN
@@ -24,10 +26,13 @@ def may_reply(rules: Rules, draft: SessionDraft, channel: str | None) -> bool:
     return may_send(policy, draft.key, entry.send_policy, channel, entry.chat_type)
 
 
-def last_route(draft: SessionDraft | None) -> Route | None:
+def last_route(rules: Rules, draft: SessionDraft | None) -> Route | None:
     """Where a reply goes that answers no message."""
     route = next(iter(own_routes(draft.entry)), None) if draft else None
-    return route if route and route.channel and route.to else None
+    if not (draft and route and route.channel and route.to):
+        return None
+    is_dm = is_main(rules.settings, draft.key) or direct_chat(draft.key)
+    return None if is_dm and rules.admission.has_dropped(route) else route
 
 
 def own_routes(entry: Entry) -> list[Route]:

@@ -23,11 +23,12 @@ _CLOCKS = frozenset({"updatedAt", "lastInteractionAt", "sessionStartedAt"})
 _ENCODER = msgspec.json.Encoder()
 
 
-class _MessageEvent(Struct, tag="message", rename="camel", gc=False):
+class _MessageEvent(Struct, tag="message", rename="camel", omit_defaults=True, gc=False):
     id: str
     parent_id: str | None
     timestamp: str
     message: dict[str, Any] | msgspec.Raw
+    sender: str = ""
 
 
 class SessionDraft(Struct, gc=False):
@@ -102,11 +103,15 @@ class SessionDraft(Struct, gc=False):
         self.touch(**lifecycle.restarted(self.entry, self.now))
         self.flags |= flags.HAS_LINEAGE
 
-    def add_message(self, message: dict[str, Any] | msgspec.Raw) -> str:
+    def add_message(self, message: dict[str, Any] | msgspec.Raw, sender: str = "") -> str:
         self.messages += 1
+        if sender:
+            return self.add_event("message", message=message, sender=sender)
         return self.add_event("message", message=message)
 
-    def add_messages(self, messages: Iterable[dict[str, Any] | msgspec.Raw]) -> None:
+    def add_messages(
+        self, messages: Iterable[dict[str, Any] | msgspec.Raw], senders: Iterable[str] | None = None
+    ) -> None:
         """The event ids differ only in their last digits, which is cheap to make and compress."""
         if not (listed := list(messages)):
             return
@@ -114,7 +119,8 @@ class SessionDraft(Struct, gc=False):
         if not self.lines:
             self._begin_lines(timestamp)
         ids = [stem + str(10**7 + number) for number in range(len(listed))]
-        events = map(_MessageEvent, ids, [self.leaf, *ids], repeat(timestamp), listed)
+        parents = [self.leaf, *ids]
+        events = map(_MessageEvent, ids, parents, repeat(timestamp), listed, senders or repeat(""))
         self.lines += tuple(map(_ENCODER.encode, events))
         self.messages, self.leaf = self.messages + len(ids), ids[-1]
 

@@ -170,6 +170,8 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
 @contextmanager
 def for_writing(location: Location, warn: Warn, lease: WriteLease | None = None) -> Iterator[Store]:
     """Our store, under the lock that keeps other maintenance out. A gateway's job has a `lease`."""
+    from openclaw.store.tombstones import reconcile_packs  # Readers start faster without it.
+
     refuse_unless_imported(location, locate(location))
     with locked(location, warn, waits_forever=lease is None):
         ensure_store(location)
@@ -178,7 +180,7 @@ def for_writing(location: Location, warn: Warn, lease: WriteLease | None = None)
             if lease:
                 store.yield_to_gateway(lease)
             store.barrier()  # A plan may remove only rows that were written before it.
-            for problem in store.packs.reconcile():
+            for problem in reconcile_packs(store):
                 warn(problem)
             yield store
 

@@ -52,7 +52,7 @@ def submit(batch: WriteBatch, draft: SessionDraft, request: RunRequest) -> None:
 def _record(draft: SessionDraft, request: RunRequest) -> None:
     if request.kind in ("turn", "note"):
         message = {"role": "user", "content": request.text, "timestamp": draft.now}
-        draft.add_message(message | request.fields)
+        draft.add_message(message | request.fields, request.sender)
 
 
 def _begin(batch: WriteBatch, draft: SessionDraft, requests: list[RunRequest]) -> None:
@@ -151,5 +151,8 @@ def _tell_parent(batch: WriteBatch, child: SessionDraft) -> None:
     """Keep the parent from waiting for ever. A parent in another agent's store cannot be told."""
     key = child.entry.spawned_by
     parent = batch.find(key) if key and split(key)[0] == split(child.key)[0] else None
-    if parent and not parent.is_archived:
+    if not parent or parent.is_archived:
+        return
+    # A parent that was reset since is not waiting.
+    if (parent.entry.session_started_at or 0) <= (child.entry.session_started_at or batch.now):
         parent.add_notice(f"Sub-agent {child.key} was cut short, and will not report back.")

@@ -7,6 +7,7 @@ from openclaw.config import ids
 from openclaw.config.loading import Config
 from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import AgentTurnSettings, Heartbeat, TurnSettings
+from openclaw.engine import owner
 from openclaw.engine.workspace import Workspace
 from openclaw.sessions.admission import Admission
 from openclaw.sessions.freshness import policy_for
@@ -14,6 +15,7 @@ from openclaw.sessions.models import Models
 from openclaw.sessions.permissions import Permissions
 from openclaw.sessions.routing import Router
 from openclaw.sessions.slash_commands import CommandParser
+from openclaw.store.contract import Store
 
 
 class Rules:
@@ -21,7 +23,7 @@ class Rules:
         self.config = config
         self.settings = settings = config.settings
         self.models = Models(settings)
-        self.router = Router(settings)
+        self._knows_owner_in: set[str] = set()
         self.admission = Admission(settings)
         self.commands = CommandParser(settings, self.models)
         self.reset_policy = lru_cache(256)(partial(policy_for, settings.session))
@@ -31,6 +33,16 @@ class Rules:
         """Raise now for a bad setting of turns or tools, which are otherwise read on use."""
         _ = self._agents, self.permissions
         return self
+
+    @cached_property
+    def router(self) -> Router:
+        return Router(self.settings, owner.recorded_ids(self.config))
+
+    def record_owner(self, store: Store) -> None:
+        """Call it in the transaction of each DM from the owner."""
+        if store.path not in self._knows_owner_in:
+            owner.record(store, self.router.people)
+            self._knows_owner_in.add(store.path)
 
     @cached_property
     def turns(self) -> TurnSettings:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from openclaw.sessions.entry import Route
+from openclaw.sessions.events import LOCAL_SENDER
 
 CUT_SHORT = "the gateway stopped before it had answered: send that again"
 CLIENT_CHANNEL = "webchat"  # The channel of a message that came through no bridge.
@@ -32,6 +33,7 @@ class RunRequest(Struct, omit_defaults=True, kw_only=True):
     agent_id: str
     text: str
     kind: Literal["turn", "note", "compact", "export"] = "turn"  # A note starts no run.
+    sender: str = LOCAL_SENDER  # The author of the text as `channel:id`, or "" if it is not known.
     fields: dict[str, Any] = {}  # Extra fields of the stored message.
     is_private: bool = False  # The owner sent it, and nobody else reads the session or the reply.
     is_isolated: bool = False  # The model sees no earlier messages.

@@ -43,7 +43,7 @@ def truncate(store: Store, key: str, max_lines: int, now: int) -> Truncated:
     with store.transaction():
         if not store.get(key) and (record := store.packs.evicted(key)):
             is_taken = partial(RestoredLabels(store).is_taken, record)
-            packed = store.packs.read(record).session
+            packed = store.packs.read_whole(record).session
             unpack(store, [(record, prepare_for_unpack(packed, is_taken))])
         latest = store.session(key)
         if latest is None or latest.current.session_id != session.current.session_id:

@@ -10,7 +10,7 @@ from openclaw.sessions.entry import parse_entry
 from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
 from openclaw.store.intact import PartialSession
-from openclaw.store.merging import IncomingSession, SessionMerger
+from openclaw.store.merging import IncomingSession, SessionMerger, relabelled
 from openclaw.store.types import PackRecord, Query, Session, Transcript
 
 Unpacked = tuple[PackRecord, Session]
@@ -37,14 +37,10 @@ def log_damage(store: Store, sessions: Iterable[Unpacked]) -> None:
 
 def prepare_for_unpack(session: Session, is_label_taken: Callable[[str], bool]) -> Session:
     """Mark a running turn as killed, and rename a label that another session has taken."""
-    changes = dict(lifecycle.KILLED) if session.flags & flags.RUNNING else {}
-    if session.flags & flags.LABELLED:
-        label = parse_entry(session.entry.narrow).label or ""
-        free = lifecycle.unused_label(label, session.current.session_id, is_label_taken)
-        changes |= {"label": free} if free != label else {}
-    if not changes:
+    session = relabelled(session, is_label_taken)
+    if not session.flags & flags.RUNNING:
         return session
-    entry = replace(session.entry, narrow=jsontext.patch(session.entry.narrow, changes))
+    entry = replace(session.entry, narrow=jsontext.patch(session.entry.narrow, lifecycle.KILLED))
     return replace(session, entry=entry, flags=session.flags & ~flags.RUNNING)
 
 

@@ -1,12 +1,18 @@
 """An agent's files, and the system prompt that is made of them."""
 
 import os
+import re
+from collections.abc import Collection, Iterator
 from datetime import date, timedelta
 
 from openclaw import files
+from openclaw.migrate.legacy.file_names import sanitize
 
 _SHARED_FILES = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md")
 _PRIVATE_FILES = ("USER.md", "MEMORY.md")
+# Notes are marked with their session's id, so that a purge can find them.
+_END = "<!-- end of notes -->"
+_NOTES = re.compile(rb"<!-- notes of (\S+) -->\s*(.*?)<!-- end of notes -->\s*", re.DOTALL)
 _PREAMBLE = """\
 You are a personal assistant, reached through the OpenClaw gateway from chat networks and other \
 clients. Answer in the language of the person who writes, and keep to what a chat message can \
@@ -31,7 +37,7 @@ class Workspace:
             with open(path, encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(self._chars_max + 1)
             cut = "\n[The rest is left out.]" if len(text) > self._chars_max else ""
-            self._cache[name] = version, text[: self._chars_max].strip() + cut
+            self._cache[name] = version, _unmarked(text[: self._chars_max]).strip() + cut
         return self._cache[name][1]
 
     def texts(self, *, is_private: bool) -> dict[str, str]:
@@ -45,12 +51,48 @@ class Workspace:
         parts = (f"## {name}\n\n{text}" for name, text in self.texts(is_private=is_private).items())
         return "\n\n".join([_PREAMBLE, *parts])
 
-    def add_notes(self, text: str) -> None:
+    def add_notes(self, text: str, session_id: str) -> None:
         path = f"{self.path}/{_notes_name(0)}"
         files.make_directory(os.path.dirname(path))
         with open(path, "a", encoding="utf-8", opener=files.private) as file:
-            file.write(f"{text.strip()}\n\n")
+            file.write(
+                f"<!-- notes of {sanitize(session_id)} -->\n{_unmarked(text).strip()}\n{_END}\n\n"
+            )
         files.sync(path)
+
+    def _note_files(self) -> Iterator[tuple[str, bytes]]:
+        for entry in files.scan(f"{self.path}/memory"):
+            if entry.name.endswith(".md") and entry.is_file():
+                with open(entry.path, "rb") as file:
+                    yield os.path.realpath(entry.path), file.read()
+
+    def notes_of(self, session_ids: Collection[str]) -> Iterator[bytes]:
+        wanted = _as_marked(session_ids)
+        for _, data in self._note_files():
+            yield from (found[2] for found in _NOTES.finditer(data) if found[1] in wanted)
+
+    def erase_notes(self, session_ids: Collection[str]) -> None:
+        wanted = _as_marked(session_ids)
+        for path, data in list(self._note_files()):
+            rest = _NOTES.sub(lambda found: b"" if found[1] in wanted else found[0], data)
+            if rest != data and rest.strip():
+                with files.publish(path) as file:
+                    file.write(rest)
+            elif rest != data:
+                files.remove(path)
+
+    def has_unmarked_notes(self) -> bool:
+        """Whether there are notes that do not say which session they came from."""
+        unmarked = (_NOTES.sub(b"", data).strip() for _, data in self._note_files())
+        return any(unmarked) or bool(files.size_of(f"{self.path}/MEMORY.md"))
+
+
+def _as_marked(session_ids: Collection[str]) -> set[bytes]:
+    return {sanitize(each).encode() for each in session_ids}
+
+
+def _unmarked(text: str) -> str:
+    return re.sub(r"<!-- (notes of \S+|end of notes) -->\n?", "", text)
 
 
 def _notes_name(days_ago: int) -> str:

@@ -18,7 +18,7 @@ from openclaw.config import ids, loading
 from openclaw.config.gateway import gateway_settings, refuse_unsupported_access
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.engine import commands
+from openclaw.engine import commands, owner
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.incognito import IncognitoWriter
 from openclaw.engine.notifications import Broadcast, Notification, OutboxChanged, SessionChanged
@@ -66,7 +66,8 @@ class Gateway:
         )
         self.outbox_sender = OutboxSender(self.hub, lambda: self.stores)
         self.maintenance = BackgroundMaintenance(
-            lambda: self.rules.settings.session.maintenance.retention,
+            lambda: self.rules.settings,
+            lambda: self.configured,
             self.job_process.perform,
             lambda: self.announce_change(None, "cleanup", {}),
         )
@@ -108,6 +109,8 @@ class Gateway:
             if config.data != self.config.data:
                 self.configure(config)
                 _log.info("reloaded %s", config.paths.config)
+                if advice := owner.advice(config):
+                    _log.warning("%s", advice)
         except (OpenClawError, OSError) as error:
             _log.error("the config stays as it was: %s", error)
 

@@ -9,7 +9,7 @@ from typing import Literal, Self, TypeVar
 import msgspec
 
 from _fastcore import flags
-from _fastcore.keys import normalize, split
+from _fastcore.keys import classify, normalize, split
 from openclaw import clock, limits
 from openclaw.client.jobs import run_job
 from openclaw.config import loading
@@ -27,10 +27,12 @@ from openclaw.library.recent import newest_messages
 from openclaw.library.types import Address, Message, SessionInfo
 from openclaw.maintenance import cleanup, jobs
 from openclaw.maintenance.restoring import Restored
+from openclaw.sessions.events import LOCAL_SENDER
 from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.keys import stored_key
 from openclaw.sessions.queries import phrases_of
 from openclaw.store.matching import KeyPattern
+from openclaw.store.opening import searchable
 from openclaw.store.search import indexing, searching
 from openclaw.store.types import Query, SearchTerms, Session
 
@@ -119,7 +121,14 @@ class Sessions:
         except ValueError as error:
             raise InvalidInputError(f"cannot route this: {error}") from None
         routed = found.routed
-        return Address(routed.stored_key, routed.agent_id, found.sender.channel, found.reset_type)
+        return Address(
+            routed.stored_key,
+            routed.agent_id,
+            found.sender.channel,
+            found.reset_type,
+            found.author,
+            found.is_owner and found.kind == "direct",
+        )
 
     def address(self, session: Address | str) -> Address:
         """The full key and the agent that a key stands for."""
@@ -139,7 +148,9 @@ class Sessions:
                 f"a full session key has 1 to {limits.KEY_CHARS_MAX} characters"
             )
         agent = self._config.agent(split(key)[0] or split(normalize(typed))[0])
-        return Address(key, agent, CLIENT_CHANNEL, reset_type(key))
+        # A bare key does not say who speaks in a chat.
+        sender = "" if classify(key) & (flags.DURABLE | flags.PEER_DM) else LOCAL_SENDER
+        return Address(key, agent, CLIENT_CHANNEL, reset_type(key), sender)
 
     def _store(self, agent: str | None) -> Connections:
         refuse_if_closed(self._is_closed)
@@ -156,11 +167,19 @@ class Sessions:
         address, encoded = self.address(session), encode_messages(messages)
         if not messages:
             raise InvalidInputError("append needs at least one message")
-        is_interaction = any(message["role"] == "user" for message in messages)
+        are_users = [message["role"] == "user" for message in messages]
+        is_interaction = any(are_users)
+        senders = [address.sender if is_user else "" for is_user in are_users]
         policy = (address.kind, address.channel) if is_interaction else None
         return self._store(address.agent_id).write(
             lambda batch: commands.append(
-                batch, address.key, encoded, is_interaction=is_interaction, reset_policy=policy
+                batch,
+                address.key,
+                encoded,
+                is_interaction=is_interaction,
+                senders=senders,
+                is_from_owner=address.is_owner,
+                reset_policy=policy,
             )
         )
 
@@ -228,7 +247,11 @@ class Sessions:
         terms = SearchTerms(phrases_of(query))
         search = searching.SearchRequest(terms, limit, lambda r: not keys or r.key in keys, keys)
         location = self._store(address.agent_id if address else agent).location
-        with as_store_error(), opening.with_transcripts(location, warn) as store:
+        with (
+            as_store_error(),
+            opening.with_transcripts(location, warn) as found,
+            searchable(found) as store,
+        ):
             if store.search.is_behind():
                 self._run(jobs.IndexJob(location), type(None), partial(indexing.catch_up, store))
             return searching.search(store, search).results
@@ -249,33 +272,49 @@ class Sessions:
         return bool(self._run(job, list))
 
     def cleanup(
-        self, *, dry_run: bool = False, enforce: bool = False, agent: str | None = None
+        self,
+        *,
+        dry_run: bool = False,
+        enforce: bool = False,
+        agent: str | None = None,
+        preview_id: str | None = None,
     ) -> cleanup.Summary:
         """Move old and surplus sessions into a pack, as `session.maintenance` says.
 
-        `enforce` does so although the configured mode is `warn`.
+        `enforce` does so although the configured mode is `warn`. With a dry run's `preview_id`, it
+        raises if the settings have changed or more would be destroyed.
         """
         location = self._store(agent).location
-        options = cleanup.Options(clock.now_ms(), bool(enforce))
+        if preview_id is not None:
+            check_text("preview_id", preview_id)
+        options = cleanup.Options(clock.now_ms(), bool(enforce), preview_id=preview_id)
         if not dry_run:
             return self._run(jobs.CleanupJob(location, options), cleanup.Summary)
-        settings = self._config.settings
-        with as_store_error(), cleanup.preview(location, settings, options, warn) as preview:
+        with as_store_error(), cleanup.preview(location, self._config, options, warn) as preview:
             return preview[0]
 
-    def restore(self, session: Address | str) -> Restored:
-        """Bring a session back from its pack. If its key is live, it becomes a generation there."""
+    def restore(self, session: Address | str, *, session_id: str | None = None) -> Restored:
+        """Bring a session back from its pack. If its key is live, it becomes a generation there.
+
+        `session_id` chooses one of several sessions that were removed under the key.
+        """
         address = self.address(session)
+        if session_id is not None:
+            check_text("session_id", session_id)
         named = self._store(address.agent_id).location, {address.key: [address.key]}
-        restored = self._run(jobs.RestoreJob([named], [], "*", False), Restored)
+        job = jobs.RestoreJob([named], [], "*", False, session_id=session_id)
+        restored = self._run(job, Restored)
         if restored.not_found:
             raise NotFoundError(f"no pack holds {address.key}")
         return restored
 
-    def undo_cleanup(self, *, agent: str | None = None) -> Restored:
-        """Bring back all that the latest cleanup removed."""
+    def undo_cleanup(self, cleanup_id: str | None = None, *, agent: str | None = None) -> Restored:
+        """Bring back all that one cleanup removed: by default, the latest that was asked for."""
+        if cleanup_id is not None:
+            check_text("cleanup_id", cleanup_id)
         location = self._store(agent).location
-        return self._run(jobs.RestoreJob([], [location], "*", True), Restored)
+        job = jobs.RestoreJob([], [location], "*", cleanup_id is None, cleanup_id)
+        return self._run(job, Restored)
 
     def _run(
         self, job: jobs.PublicJob, result: type[T], run_locally: Callable[[], T] | None = None

@@ -18,6 +18,8 @@ class Address(Struct, frozen=True):
     # These two choose the reset policy.
     channel: str
     kind: str  # direct, group or thread
+    sender: str = ""  # It is stored with each `user` message, as `channel:id`.
+    is_owner: bool = False  # It is a DM of the owner.
 
 
 class SessionInfo(Struct, frozen=True):

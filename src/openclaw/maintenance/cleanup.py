@@ -1,23 +1,32 @@
 """`sessions cleanup`: a preview and a real run make the same plan."""
 
+import re
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import astuple, replace
 
 from _fastcore.keys import normalize
 from openclaw import clock, limits
+from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.config.retention import Mode, Retention
 from openclaw.config.settings import Settings
-from openclaw.engine import opening
+from openclaw.engine import opening, owner
 from openclaw.engine.opening import Warn
-from openclaw.maintenance import directory, expiry
-from openclaw.maintenance.plan import KEEP, Plan, PlanRequest, make_plan
+from openclaw.errors import InvalidInputError
+from openclaw.maintenance import directory, removals
+from openclaw.maintenance.clock_jumps import Clock
+from openclaw.maintenance.destruction import Destroyed, Destruction, DiskBudget, Expired
+from openclaw.maintenance.directory import StoreFile
+from openclaw.maintenance.plan import ERASE, KEEP, Plan, PlanRequest, make_plan
 from openclaw.sessions.keys import stored_key
 from openclaw.store.contract import Store
 from openclaw.store.packing import move_to_pack
 from openclaw.store.packs import reasons
+from openclaw.store.packs.storage import is_pack_name
 from openclaw.store.types import Query
 
 
@@ -32,6 +41,7 @@ class Options(Struct, frozen=True):
     fix_missing: bool = False
     fix_dm_scope: bool = False
     active_key: str | None = None
+    preview_id: str | None = None  # For several stores, their ids with commas between.
 
 
 class Unreferenced(Struct, rename="camel"):
@@ -54,9 +64,15 @@ class Summary(Struct, rename="camel"):
     pruned: int
     capped: int
     unreferenced_artifacts: Unreferenced
-    disk_budget: expiry.DiskBudget | None
+    disk_budget: DiskBudget | None
     would_mutate: bool
-    expired_archives: expiry.Expired = field(default_factory=expiry.Expired)
+    finished_runs: int = 0
+    erased: int = 0
+    expired_archives: Expired = field(default_factory=Expired)
+    packed: int = 0  # These leave the store, and can be restored.
+    destroyed: Destroyed = field(default_factory=Destroyed)
+    preview_id: str | UnsetType = UNSET
+    cleanup_id: str | UnsetType = UNSET
     warnings: list[str] = []
     applied: bool | UnsetType = UNSET
     applied_count: int | UnsetType = UNSET
@@ -64,18 +80,17 @@ class Summary(Struct, rename="camel"):
 
 @contextmanager
 def preview(
-    location: Location, settings: Settings, options: Options, warn: Warn
+    location: Location, config: Config, options: Options, warn: Warn
 ) -> Iterator[tuple[Summary, Plan, Store]]:
     """Plan a cleanup without writing. The store stays at the snapshot that was planned on."""
     with opening.for_reading(location, warn, probe_messages=options.fix_missing) as opened:
         with (store := opened.store).snapshot():
             sweeps = not opened.awaits_import
-            run = _CleanupRun(store, settings, options, prunes=True, sweeps=sweeps)
-            run.expire(dry_run=True)
-            budget = run.budget() if opened.exists else None
-            summary = run.summary(budget, dry_run=True)
-            if budget and run.mode == "enforce":
-                summary.would_mutate |= budget.would_destroy()
+            run = _CleanupRun(store, config, options, prunes=True, sweeps=sweeps)
+            summary = run.summary(dry_run=True)
+            summary.preview_id = run.preview_id()
+            if not opened.exists:
+                summary.disk_budget = None
             yield summary, run.plan, store
 
 
@@ -86,86 +101,154 @@ def as_document(summaries: Sequence[object], mode: str, *, dry_run: bool, stores
     return {"allAgents": True, "mode": mode, "dryRun": dry_run, "stores": summaries}
 
 
-def empty_summary(location: Location, settings: Settings, options: Options) -> Summary:
+def empty_summary(location: Location, config: Config, options: Options) -> Summary:
     """The summary of a real run on a store that does not exist. No store is created."""
-    with preview(location, settings, options, lambda _: None) as (summary, _, _):
+    with preview(location, config, options, lambda _: None) as (summary, _, _):
         summary.dry_run, summary.applied, summary.applied_count = False, True, 0
+        summary.preview_id = UNSET
         return summary
 
 
 class BackgroundResult(Struct):
-    removed: int = 0
+    packed: int = 0
+    destroyed: Destroyed = field(default_factory=Destroyed)
     warnings: list[str] = []
 
 
 def apply_in_background(
-    store: Store, settings: Settings, now: int, active_keys: tuple[str, ...], is_thorough: bool
+    store: Store, config: Config, now: int, active_keys: tuple[str, ...], is_thorough: bool
 ) -> BackgroundResult:
     """A gateway's cleanup. It makes no repairs, packs no stray files, and caps only in batches."""
+    settings = config.settings
     retention = settings.session.maintenance.retention
     if retention.mode != "enforce":
         return BackgroundResult()
     request = PlanRequest(store.location.agent_id, now, active_keys, after_write=True)
-    plan = make_plan(store, settings, request)
+    found = directory.scan(store) if is_thorough else None
+    plan, destruction = _planned(store, settings, request, found)
     ids = plan.removed_ids()
     store.size_cache_for(len(ids))
-    stayed = move_to_pack(store, ids, plan.action, revision=plan.revision, now=now)
-    if is_thorough and retention.archive_retention_ms:
-        found = directory.scan(store)
-        expiry.expire_archives(store, found, now - retention.archive_retention_ms, dry_run=False)
+    stayed = move_to_pack(
+        store,
+        ids,
+        lambda row: plan.action(row) + reasons.BACKGROUND,
+        revision=plan.revision,
+        now=now,
+    )
     if ids or is_thorough:
-        store.packs.compact()
-        store.release_space()
-    budget = expiry.Budget(store, retention) if is_thorough and retention.max_disk_bytes else None
-    if budget:
-        budget.enforce()
+        _destroy_and_release(store, config, destruction)
     places = plan.places_used if plan.places_used >= retention.cap_trigger else 0
-    warnings = _warnings(retention, places, budget.result if budget else None)
-    return BackgroundResult(len(ids) - len(stayed), list(warnings))
+    packed = max(0, len(ids) - len(stayed) - destruction.moved_and_destroyed)
+    return BackgroundResult(packed, destruction.counts(), _warnings(retention, places, destruction))
 
 
 def apply(
-    store: Store, settings: Settings, options: Options, progress: ProgressCallbacks, *, sweeps: bool
+    store: Store, config: Config, options: Options, progress: ProgressCallbacks, *, sweeps: bool
 ) -> Summary:
-    enforces = options.enforce or settings.session.maintenance.mode == "enforce"
-    run = _CleanupRun(store, settings, options, prunes=enforces, sweeps=sweeps and enforces)
+    enforces = options.enforce or config.settings.session.maintenance.mode == "enforce"
+    run = _CleanupRun(store, config, options, prunes=enforces, sweeps=sweeps and enforces)
+    if options.preview_id is not None:
+        _check_against_preview(options.preview_id, run.preview_id())
     run.move_to_pack(progress)
     if enforces:
-        run.expire(dry_run=False)
         store.trajectories.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
     store.search.shrink()
+    _destroy_and_release(store, config, run.destruction)
+    summary = run.summary(dry_run=False)
+    summary.applied, summary.applied_count = True, store.count(Query())
+    if summary.packed or summary.unreferenced_artifacts.removed_files:
+        summary.cleanup_id = removals.cleanup_id(options.now)
+    return summary
+
+
+def _planned(
+    store: Store, settings: Settings, request: PlanRequest, found: list[StoreFile] | None
+) -> tuple[Plan, Destruction]:
+    """Without the `found` files, nothing is to be destroyed and the budget is not measured."""
+    retention, may_destroy = (
+        settings.session.maintenance.retention,
+        request.prunes and found is not None,
+    )
+    erase_after = retention.erase_after_ms if may_destroy else None
+    archive_retention = retention.archive_retention_ms if may_destroy else None
+    shortest = min(
+        filter(None, (retention.erase_after_ms, retention.archive_retention_ms)), default=None
+    )
+    seen = Clock.advanced(store, request.now, shortest)
+    erase_before = seen.trusted_now - erase_after if erase_after else 0
+    plan = make_plan(store, settings, replace(request, erase_before=erase_before))
+    destruction = Destruction(store, plan, found or [], seen)
+    if erase_after:
+        destruction.erase(retention, erase_before)
+    if archive_retention:
+        destruction.expire(seen.trusted_now - archive_retention)
+    if found is not None and retention.max_disk_bytes:
+        destruction.fit_budget(retention, may_destroy=may_destroy)
+    return plan, destruction
+
+
+def _destroy_and_release(store: Store, config: Config, destruction: Destruction) -> None:
+    destruction.run(config)
     store.packs.compact()
     store.release_space()
-    budget = run.budget()
-    if budget and enforces:
-        budget.enforce()
-    summary = run.summary(budget, dry_run=False)
-    summary.applied, summary.applied_count = True, store.count(Query())
-    return summary
+    destruction.measure_again()
+
+
+def _check_against_preview(given: str, planned: str) -> None:
+    settings, *counts = planned.split("-")
+    previews = [each.strip().lower() for each in given.split(",")]
+    if not all(re.fullmatch(r"[0-9a-f]{8}(-[0-9]{1,12}){3}", each) for each in previews):
+        raise InvalidInputError(f"{given[:80]!r} is no preview's id: a dry run gives one")
+    shown = next((each.split("-")[1:] for each in previews if each.startswith(settings)), None)
+    if shown is None:
+        problem = "the settings or the options differ from the preview's"
+    elif any(int(now) > int(before) for now, before in zip(counts, shown, strict=True)):
+        problem = "more would be destroyed than the preview showed"
+    else:
+        return
+    raise InvalidInputError(
+        f"nothing was done, since {problem}: preview again", reason="stale-preview"
+    )
 
 
 class _CleanupRun:
     def __init__(
-        self, store: Store, settings: Settings, options: Options, *, prunes: bool, sweeps: bool
+        self, store: Store, config: Config, options: Options, *, prunes: bool, sweeps: bool
     ) -> None:
-        self._store, self._now, self._prunes = store, options.now, prunes
+        settings = config.settings
+        self._store, self._settings, self._options, self._prunes = store, settings, options, prunes
         self._retention = settings.session.maintenance.retention
-        self.mode: Mode = "enforce" if options.enforce else self._retention.mode
-        agent_id, key = store.location.agent_id, options.active_key
+        agent_id, key, now = store.location.agent_id, options.active_key, options.now
         active = (normalize(key), stored_key(settings, key, agent_id)) if key else ()
         request = PlanRequest(
-            agent_id, options.now, active, options.fix_missing, options.fix_dm_scope, prunes
+            agent_id, now, active, options.fix_missing, options.fix_dm_scope, prunes
         )
-        self.plan = make_plan(store, settings, request)
-        self._counts = dict(self.plan.counts)
-        self._expired = expiry.Expired()
+        if options.fix_dm_scope:
+            request = replace(request, recorded_owner=owner.recorded_ids(config))
         # A store that awaits its import is not swept: Node's files would all look unreferenced.
-        self._found = directory.scan(store) if sweeps else []
+        found = directory.scan(store)
+        self._found = found if sweeps else []
+        counted = (
+            found
+            if sweeps or not prunes
+            else [f for f in found if is_pack_name(store.location, f.name)]
+        )
+        self.plan, self.destruction = _planned(store, settings, request, counted)
+        self._counts = dict(self.plan.counts)
         age = self._retention.prune_after_ms
-        self._swept = directory.unreferenced(self._found, store, self.plan.keeps, options.now, age)
+        self._swept = directory.unreferenced(self._found, store, self.plan.keeps, now, age)
+
+    def preview_id(self) -> str:
+        """A checksum of all that decides the plan, then the counts of what it destroys."""
+        settings, options = self._settings, self._options
+        routing = (settings.session, settings.bindings, settings.channels, settings.commands)
+        asked = options.fix_missing, options.fix_dm_scope and routing, options.active_key
+        decisive = self._store.location.agent_id, self._retention, settings.cron.period_ms, asked
+        counts = astuple(self.destruction.counts())
+        return "-".join([f"{zlib.crc32(repr(decisive).encode()):08x}", *map(str, counts)])
 
     def move_to_pack(self, progress: ProgressCallbacks) -> None:
-        store, ids = self._store, self.plan.removed_ids()
+        store, ids, now = self._store, self.plan.removed_ids(), self._options.now
         store.size_cache_for(self.plan.rows_before)
         progress.start(2 * len(ids))
         stayed = move_to_pack(
@@ -173,8 +256,8 @@ class _CleanupRun:
             ids,
             self.plan.action,
             revision=self.plan.revision,
-            now=self._now,
-            loose=(directory.as_packed(store.location, file, self._now) for file in self._swept),
+            now=now,
+            loose=(directory.as_packed(store.location, file, now) for file in self._swept),
             advance=progress.advance,
         )
         for row_id in stayed:
@@ -182,23 +265,18 @@ class _CleanupRun:
             self._counts[KEEP] += 1
         self._swept = [f for f in self._swept if directory.remove_if_unchanged(store.location, f)]
 
-    def expire(self, *, dry_run: bool) -> None:
-        if period := self._retention.archive_retention_ms:
-            store, before = self._store, self._now - period
-            self._expired = expiry.expire_archives(store, self._found, before, dry_run=dry_run)
-
-    def budget(self) -> expiry.Budget | None:
-        retention = self._retention
-        return expiry.Budget(self._store, retention) if retention.max_disk_bytes else None
-
-    def summary(self, budget: expiry.Budget | None, *, dry_run: bool) -> Summary:
-        counts, disk = self._counts, budget.result if budget else None
+    def summary(self, *, dry_run: bool) -> Summary:
+        counts, destruction = self._counts, self.destruction
         sizes = [file.size for file in self._swept if file.size]
         places = self.plan.places_used if self._prunes else 0
+        moved, destroyed = (
+            self.plan.rows_before - counts[KEEP] - counts[ERASE],
+            destruction.counts(),
+        )
         return Summary(
             agent_id=self._store.location.agent_id,
             store_path=self._store.path,
-            mode=self.mode,
+            mode="enforce" if self._options.enforce else self._retention.mode,
             dry_run=dry_run,
             before_count=self.plan.rows_before,
             after_count=counts[KEEP],
@@ -207,31 +285,38 @@ class _CleanupRun:
             model_run_pruned=counts[reasons.MODEL_RUN],
             pruned=counts[reasons.STALE],
             capped=counts[reasons.CAPPED],
+            finished_runs=counts[reasons.FINISHED],
+            erased=counts[ERASE],
             unreferenced_artifacts=Unreferenced(
                 len(self._found), len(sizes), sum(sizes), self._retention.prune_after_ms
             ),
-            expired_archives=self._expired,
-            disk_budget=disk,
-            would_mutate=bool(
-                counts[KEEP] < self.plan.rows_before
-                or self._swept
-                or self._expired != expiry.Expired()
-                or (disk and (disk.removed_files or disk.removed_entries))
-            ),
-            warnings=list(_warnings(self._retention, places, disk)),
+            expired_archives=destruction.expired,
+            disk_budget=destruction.budget,
+            packed=max(0, moved - destruction.moved_and_destroyed),
+            destroyed=destroyed,
+            would_mutate=bool(moved or self._swept or destroyed),
+            warnings=_warnings(self._retention, places, destruction),
         )
 
 
-def _warnings(retention: Retention, places: int, disk: expiry.DiskBudget | None) -> Iterator[str]:
-    cap = retention.max_entries
+def _warnings(retention: Retention, places: int, destruction: Destruction) -> list[str]:
+    cap, disk = retention.max_entries, destruction.budget
+    warnings = [f"a copy of what was erased may remain in {each}" for each in destruction.remains]
     if places > cap:
-        yield (
+        warnings.append(
             f"{places} protected sessions keep the store above maxEntries "
             f"({cap}) and leave no room for others: raise it, or archive or delete some"
         )
     if disk and disk.total_bytes_after > disk.max_bytes:
-        yield (
+        warnings.append(
             f"the store takes {disk.total_bytes_after} bytes, over the budget of "
             f"{disk.max_bytes}. `openclaw sessions usage` shows where they are; `openclaw "
             "sessions purge --older-than 90d` or session.maintenance.maxDiskBytes frees space"
         )
+    if destruction.clock.jumped_at:
+        last = clock.to_iso(destruction.clock.trusted_now)
+        warnings.append(
+            f"the clock may have jumped since {last}, so only what was due by then is destroyed. "
+            "If the clock is right, a cleanup a day from now destroys the rest"
+        )
+    return warnings

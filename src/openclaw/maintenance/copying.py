@@ -15,6 +15,7 @@ from openclaw.errors import InvalidInputError, StoreError
 from openclaw.maintenance.removals import packed_count
 from openclaw.store.contract import Store
 from openclaw.store.merging import IncomingSession, SessionMerger
+from openclaw.store.tombstones import LAST_PERSON
 from openclaw.store.transcript_merge import covers
 from openclaw.store.types import PackRecord, Query, Session, SideTable
 
@@ -40,13 +41,15 @@ def copy(source: Store, target: Store, advance: Advance) -> Copied:
     result = Copied(source.location.agent_id, source.path, target.path)
     run = _begin(source, target)
     target.packs.compact()  # drops a pack that an interrupted run has left
-    ids = source.columns().ids
+    ids, restored = source.columns().ids, set(source.restored_since(0))
     target.size_cache_for(len(ids))
     for batch in batched(ids):
         with source.snapshot():
             sessions = list(source.sessions(batch))
             result.copied_sessions += _copy_sessions(sessions, target)
             _verify_sessions(sessions, target)
+        for session in (each for each in sessions if each.id in restored):
+            target.note_restored(target.live_ids([session.key]), source.restored_at(session.id))
         result.sessions += len(sessions)
         advance(len(batch))
     for pack in source.pack_index.packs():
@@ -185,12 +188,19 @@ def _begin(source: Store, target: Store) -> int:
     else:
         has_queued = any(next(target.side_table(name), None) for name in ("outbox", "cron_jobs"))
         is_unused = not (session_count(target) or has_queued)
+    # A repeated copy only adds events, so it would keep the messages of a person purged since.
+    last_purge = source.state(LAST_PERSON)
+    purge_mark = _mark(source, 0, b"purged %b" % (last_purge or b""))
+    if run and last_purge and not target.has_mark(purge_mark):
+        raise InvalidInputError(
+            f"{target.path} still holds a person whom the source has purged: copy to an empty store"
+        )
     if not is_unused:
         raise InvalidInputError(
             f"{target.path} has been in use: copy to an empty store, or move that one aside with "
             "its packs"
         )
-    target.add_marks([_mark(source, run, b"begun")])
+    target.add_marks([_mark(source, run, b"begun"), purge_mark])
     return run
 
 

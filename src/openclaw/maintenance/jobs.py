@@ -6,7 +6,7 @@ then runs the same code.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
@@ -17,7 +17,9 @@ from openclaw.config.paths import Location, Paths
 from openclaw.engine import opening
 from openclaw.engine.truncation import Truncated, truncate
 from openclaw.errors import NotFoundError
-from openclaw.maintenance import cleanup, purging, restoring
+from openclaw.maintenance import cleanup, destruction, removals, restoring
+from openclaw.maintenance.purge.target import Purged, PurgeTarget
+from openclaw.sessions.authorship import Person
 from openclaw.store.contract import Store
 from openclaw.store.locating import is_blank
 from openclaw.store.matching import KeyPattern
@@ -55,12 +57,13 @@ class CleanupJob(_StoreJob, tag="Cleanup"):
     options: cleanup.Options
 
     def perform(self, context: JobContext) -> cleanup.Summary:
-        settings = context.config.settings
         if is_blank(self.location):
-            return cleanup.empty_summary(self.location, settings, self.options)
+            return cleanup.empty_summary(self.location, context.config, self.options)
         with context.open(self.location) as store:
             sweeps = not opening.warn_if_not_imported(self.location, context.warn)
-            return cleanup.apply(store, settings, self.options, context.progress, sweeps=sweeps)
+            return cleanup.apply(
+                store, context.config, self.options, context.progress, sweeps=sweeps
+            )
 
 
 class BackgroundCleanupJob(_StoreJob, tag=True):
@@ -76,7 +79,7 @@ class BackgroundCleanupJob(_StoreJob, tag=True):
                 store.queues.expire_receipts(now - limits.RECEIPT_DAYS * clock.DAY_MS)
                 store.trajectories.expire(now - limits.TRACE_DAYS * clock.DAY_MS)
             return cleanup.apply_in_background(
-                store, context.config.settings, now, self.active_keys, self.is_thorough
+                store, context.config, now, self.active_keys, self.is_thorough
             )
 
 
@@ -139,6 +142,10 @@ class _MultiStoreJob(Struct):
 class RestoreJob(_MultiStoreJob, tag="Restore"):
     match: str
     last: bool
+    cleanup_id: str | None = None
+    # These choose among the records of a named key.
+    session_id: str | None = None
+    removed_at: int | None = None
 
     def perform(self, context: JobContext) -> restoring.Restored:
         result, pattern = restoring.Restored(), KeyPattern(self.match)
@@ -147,10 +154,12 @@ class RestoreJob(_MultiStoreJob, tag="Restore"):
                 result.not_found += spellings
                 continue
             with context.open(location) as store:
-                named = _named_records(store, spellings, result)
+                named = self._named_records(store, spellings, result)
                 restoring.restore(store, _counted(named, len(named), context.progress), result)
         stores = list(filterfalse(is_blank, self.stores))
         latest = _latest_cleanup(stores, context) if self.last else None
+        if self.cleanup_id is not None:
+            latest = _known_cleanup(stores, context, self.cleanup_id)
         for location in stores:
             with context.open(location) as store:
                 records = (
@@ -161,6 +170,23 @@ class RestoreJob(_MultiStoreJob, tag="Restore"):
                 records = _counted(records, at_most, context.progress)
                 restoring.restore(store, (r for r in records if pattern.matches(r.key)), result)
         return result
+
+    def _named_records(
+        self, store: Store, spellings: dict[str, list[str]], result: restoring.Restored
+    ) -> list[PackRecord]:
+        index = store.pack_index
+        records: dict[tuple[int, int], PackRecord] = {}
+        for typed, keys in spellings.items():
+            found = next(filter(None, map(index.of_key, [*keys, typed])), None)
+            found = list(filter(self._is_chosen, found or index.of_session_ids([typed])))
+            records |= {(record.pack, record.position): record for record in found}
+            if not found:
+                result.not_found.append(typed)
+        return restoring.best_first(records.values())
+
+    def _is_chosen(self, record: PackRecord) -> bool:
+        is_same_time = self.removed_at in (None, record.removed_at)
+        return is_same_time and self.session_id in (None, record.session_id)
 
 
 def _counted(
@@ -173,61 +199,98 @@ def _counted(
             progress.advance(_RECORDS_PER_REPORT)
 
 
-def _named_records(
-    store: Store, spellings: dict[str, list[str]], result: restoring.Restored
-) -> list[PackRecord]:
-    index = store.pack_index
-    records: dict[tuple[int, int], PackRecord] = {}
-    for typed, keys in spellings.items():
-        found = next(filter(None, map(index.of_key, [*keys, typed])), None)
-        found = found or index.of_session_ids([typed])
-        records |= {(record.pack, record.position): record for record in found}
-        if not found:
-            result.not_found.append(typed)
-    return restoring.best_first(records.values())
-
-
 def _latest_cleanup(stores: list[Location], context: JobContext) -> int:
-    """The time of the last cleanup in any store. It may have removed nothing from the others."""
-    latest = 0
+    """The time of the operator's last cleanup in any store. It may not have changed them all."""
+    # A cleanup that is dated in the future ran under a wrong clock, so it is tried last.
+    for now in (clock.now_ms(), limits.TIME_MS_MAX):
+        latest = 0
+        for location in stores:
+            with context.open(location) as store:
+                latest = max(latest, removals.latest_cleanup(store, now))
+        if latest:
+            return latest
+    raise NotFoundError(
+        f"there is no cleanup of yours to undo: {removals.LIST_HINT}, with the id of each "
+        "background cleanup for `restore --cleanup ID`"
+    )
+
+
+def _known_cleanup(stores: list[Location], context: JobContext, cleanup_id: str) -> int:
+    at = removals.cleanup_time(cleanup_id)
     for location in stores:
         with context.open(location) as store:
-            latest = max(latest, store.pack_index.latest(reasons.BY_CLEANUP) or 0)
-    if not latest:
-        raise NotFoundError("there is no cleanup to undo")
-    return latest
+            if store.pack_index.latest(reasons.BY_CLEANUP, at + 1) == at:
+                return at
+    raise NotFoundError(f"nothing of the cleanup {cleanup_id} is left: {removals.LIST_HINT}")
 
 
 class PurgeJob(_MultiStoreJob, tag="Purge"):
     older_than_ms: int | None
     import_archive: bool
     dry_run: bool
+    person: str | None = None
+    match: str | None = None
 
-    def perform(self, context: JobContext) -> purging.Purged:
-        result, dry_run, progress = purging.Purged(), self.dry_run, context.progress
-        for location, spellings in self.named:
-            if is_blank(location):
-                result.not_found += spellings
-                continue
-            with context.open(location) as store:
-                options = spellings.values()
-                known = store.known([key for each in options for key in each], [], packed=True)
-                keys = [next(filter(known.__contains__, each), each[0]) for each in options]
-                progress.start(purging.KEY_STEPS)
-                distinct = list(dict.fromkeys(keys))
-                purging.purge_keys(store, distinct, result, progress.advance, dry_run=dry_run)
-        for location in filterfalse(is_blank, self.stores):
-            with context.open(location) as store:
-                progress.start(self.import_archive + (self.older_than_ms is not None))
-                if self.import_archive:
-                    purging.purge_import_archive(store, result, dry_run=dry_run)
-                    progress.advance(1)
-                if self.older_than_ms is not None:
-                    before = clock.now_ms() - self.older_than_ms
-                    purging.purge_packs(store, before, result, dry_run=dry_run)
-        if result.purged:
+    def perform(self, context: JobContext) -> Purged:
+        from openclaw.maintenance.purge.purging import Purge  # A cleanup starts faster without it.
+
+        purge = Purge(context.config, context.open, dry_run=self.dry_run)
+        result, stores = purge.result, list(filterfalse(is_blank, self.stores))
+        if self.person is not None:
+            person = Person.find(context.config.settings, self.person)
+            targets = purge.targets_of_person(stores, person)
+        elif self.match is not None:
+            targets = {each: _matching(context, each, KeyPattern(self.match)) for each in stores}
+        else:
+            targets = {location: _named(context, location, keys) for location, keys in self.named}
+        stored = {location: each for location, each in targets.items() if not is_blank(location)}
+        context.progress.start(2 * len(stored))
+        has_worked = bool(stored) and purge.run(stored, context.progress.advance)
+        if self.named:
+            keys = (key for target in targets.values() for key in target.keys)
+            result.not_found = sorted(set(keys).difference(result.purged))
+        elif (typed := self.person or self.match) is None:
+            for location in stores:
+                self._erase_in_bulk(context, location, result)
+        elif not (has_worked or result.unknown_authorship or result.not_imported):
+            result.not_found = [typed]
+        if has_worked:
             result.may_still_hold.append("backups, exports, and snapshots of the file system")
         return result
+
+    def _erase_in_bulk(self, context: JobContext, location: Location, result: Purged) -> None:
+        from openclaw.maintenance.purge import erasing
+
+        with context.open(location) as store:
+            context.progress.start(self.import_archive + (self.older_than_ms is not None))
+            if self.import_archive:
+                erasing.erase_import_archive(store, result, dry_run=self.dry_run)
+                context.progress.advance(1)
+            if self.older_than_ms is None:
+                return
+            before, size = clock.now_ms() - self.older_than_ms, store.packs.size_bytes()
+            records = destruction.packed_before(store, before)
+            result.packed_sessions += len(records)
+            if not self.dry_run:
+                erasing.forget(store, records, before)
+                result.may_still_hold += erasing.finish(store)
+            result.freed_bytes += size - store.packs.size_bytes()
+
+
+def _named(context: JobContext, location: Location, spellings: dict[str, list[str]]) -> PurgeTarget:
+    options = spellings.values()
+    if is_blank(location):
+        return PurgeTarget({each[0] for each in options})
+    with context.open(location) as store:
+        known = store.known([key for each in options for key in each], [], packed=True)
+    return PurgeTarget({next(filter(known.__contains__, each), each[0]) for each in options})
+
+
+def _matching(context: JobContext, location: Location, pattern: KeyPattern) -> PurgeTarget:
+    with context.open(location) as store:
+        live = (key for _, keys in store.key_batches() for key in keys)
+        packed = (r.key for r in store.pack_index.newest_first() if r.reason != reasons.FILE)
+        return PurgeTarget(set(filter(pattern.matches, chain(live, packed))))
 
 
 class ExportTrajectoryJob(_StoreJob, tag=True):

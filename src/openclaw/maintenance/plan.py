@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -19,18 +19,20 @@ from openclaw.sessions.people import People
 from openclaw.store.contract import Store
 from openclaw.store.matching import key_spellings
 from openclaw.store.packs import reasons
-from openclaw.store.types import Query
+from openclaw.store.types import Columns, Query
 
 _PROBE_RETENTION_MS = DAY_MS
 
-KEEP = "keep"
+KEEP, ERASE = "keep", "erase"
 _ACTIONS = {
     prune.KEEP: KEEP,
     prune.MISSING: reasons.MISSING,
     prune.DM_SCOPE: reasons.DM_SCOPE,
     prune.MODEL_RUN: reasons.MODEL_RUN,
     prune.STALE: reasons.STALE,
+    prune.FINISHED: reasons.FINISHED,
     prune.CAPPED: reasons.CAPPED,
+    prune.ERASED: ERASE,
 }
 
 
@@ -42,13 +44,21 @@ class PlanRequest(Struct, frozen=True):
     fix_dm_scope: bool = False
     prunes: bool = True  # if false, only the two `fix_` repairs remove rows
     after_write: bool = False  # a running gateway lets rows pile up, and cuts back in batches
+    recorded_owner: tuple[str, ...] = ()
+    erase_before: int = 0  # rows last written before this time are erased, and not packed
 
 
 class Plan:
-    def __init__(self, selection: prune.Selection, rows: int, revision: int) -> None:
+    def __init__(
+        self,
+        selection: prune.Selection,
+        columns: Columns,
+        erased: Sequence[int],
+        restored: Sequence[int],
+    ) -> None:
         self._selection = selection
-        self.revision = revision
-        self.rows_before = rows
+        self.revision, self.rows_before = columns.revision, len(columns.ids)
+        self.erased_ids, self.restored = erased, set(restored)
         self.counts = {action: selection.count(code) for code, action in _ACTIONS.items()}
         self.places_used = selection.places_used()
 
@@ -84,21 +94,24 @@ def by_label(store: Store, plan: Plan) -> list[LabelCount]:
     return [*tallies, LabelCount(None, kept, removed)] if kept or removed else tallies
 
 
-def is_due(store: Store, retention: Retention, now: int) -> bool:
+def is_due(store: Store, settings: Settings, now: int) -> bool:
     """Whether a plan after a write might remove a row. This is far cheaper than planning."""
+    retention = settings.session.maintenance.retention
     held = flags.ARCHIVED | flags.PINNED | flags.RUNNING | flags.LOCKED
-    lasting = flags.GLOBAL | flags.MAIN | flags.DURABLE
+    lasting = flags.GLOBAL | flags.MAIN | (0 if retention.rules else flags.DURABLE)
     periods = [retention.prune_after_ms, *(rule.prune_after_ms for rule in retention.rules)]
-    cutoff = now - min(filter(None, periods))
+    shortest = min(filter(None, periods))
+    ages = [(flags.SYNTHETIC, held, shortest), (0, held | lasting, shortest)]
+    if settings.cron.period_ms:
+        ages.append((flags.CRON_RUN | flags.FINISHED_RUN, held, settings.cron.period_ms))
     with store.snapshot():
         if store.count(Query(without_flags=flags.ARCHIVED)) >= retention.cap_trigger:
             return True
-        oldest = store.oldest(flags.SYNTHETIC, held), store.oldest(0, held | lasting)
-    return any(at is not None and at < cutoff for at in oldest)
+        oldest = ((store.oldest(wanted, unwanted), age) for wanted, unwanted, age in ages)
+        return any(at is not None and at < now - age for at, age in oldest)
 
 
 def make_plan(store: Store, settings: Settings, request: PlanRequest) -> Plan:
-    retention = settings.session.maintenance.retention
     with store.snapshot():
         columns = store.columns()
         selection = prune.Selection(columns.ids, columns.updated_at, columns.flags)
@@ -108,28 +121,43 @@ def make_plan(store: Store, settings: Settings, request: PlanRequest) -> Plan:
         if request.fix_missing:
             selection.mark(store.ids_without_messages(), flags.NO_MESSAGES)
         if request.fix_dm_scope:
-            selection.mark(_unreachable_dms(store, settings, request.agent_id), flags.UNREACHABLE)
+            selection.mark(_unreachable_dms(store, settings, request), flags.UNREACHABLE)
         selection.repair()
-        if request.prunes:
-            _prune(store, selection, retention, request)
-    return Plan(selection, len(columns.ids), columns.revision)
+        period = settings.session.maintenance.retention.prune_after_ms
+        restored = store.restored_since(request.now - period)
+        erased = _prune(store, selection, settings, request, restored) if request.prunes else ()
+    return Plan(selection, columns, erased, restored)
 
 
 def _prune(
-    store: Store, selection: prune.Selection, retention: Retention, request: PlanRequest
-) -> None:
+    store: Store,
+    selection: prune.Selection,
+    settings: Settings,
+    request: PlanRequest,
+    restored: Sequence[int],
+) -> Sequence[int]:
+    """Run the phases that a mode of `warn` skips. Return the ids of the rows to erase."""
+    retention, now = settings.session.maintenance.retention, request.now
     too_many = retention.cap_trigger if request.after_write else retention.max_entries + 1
     rules = _match_rules(store, selection, retention) if retention.rules else None
-    if selection.places_used() >= too_many:
-        selection.drop_probes(request.now - _PROBE_RETENTION_MS)
+    erased = selection.erase(request.erase_before, restored) if request.erase_before else ()
+    if request.after_write:
+        # Like an archived row, a restored one is left alone and takes no place in the cap.
+        selection.mark(restored, flags.ARCHIVED)
+    is_over_cap = selection.places_used() >= too_many
+    if is_over_cap:
+        selection.drop_probes(now - _PROBE_RETENTION_MS)
     periods = [*(rule.prune_after_ms or 0 for rule in retention.rules), retention.prune_after_ms]
-    selection.drop_stale(array("q", [request.now - period for period in periods]), rules)
-    if selection.places_used() >= too_many:
+    selection.drop_stale(array("q", [now - period for period in periods]), rules)
+    if settings.cron.period_ms:
+        selection.drop_cron_runs(now - settings.cron.period_ms, rules)
+    if is_over_cap and selection.places_used() >= too_many:
         selection.cap(retention.max_entries, store.ids_at)
+    return erased
 
 
-def _match_rules(store: Store, selection: prune.Selection, retention: Retention) -> "array[int]":
-    """The index of each row's first matching rule, or -1. Marks rows that are kept for ever."""
+def _rule_finder(retention: Retention) -> Callable[[list[str]], list[int]]:
+    """A function that gives the index of each key's first matching rule, or -1."""
     spellings = [
         (index, spelling)
         for index, rule in enumerate(retention.rules)
@@ -137,12 +165,25 @@ def _match_rules(store: Store, selection: prune.Selection, retention: Retention)
     ]
     globs = Globs(spelling for _, spelling in spellings)
     rule_of = [index for index, _ in spellings] + [-1]
-    never = {index for index, rule in enumerate(retention.rules) if rule.prune_after_ms is None}
-    found = array("q")
+    return lambda keys: [rule_of[hit] for hit in globs.first(keys)]
+
+
+def _never_rules(retention: Retention) -> set[int]:
+    return {index for index, rule in enumerate(retention.rules) if rule.prune_after_ms is None}
+
+
+def kept_for_ever(retention: Retention) -> Callable[[str], bool]:
+    rules_of, never = _rule_finder(retention), _never_rules(retention)
+    return lambda key: rules_of([key])[0] in never
+
+
+def _match_rules(store: Store, selection: prune.Selection, retention: Retention) -> "array[int]":
+    """The index of each row's first matching rule, or -1. Marks rows that are kept for ever."""
+    rules_of, never, found = _rule_finder(retention), _never_rules(retention), array("q")
     for row_ids, keys in store.key_batches():
-        rules = [rule_of[hit] for hit in globs.first(keys)]
+        rules = rules_of(keys)
         kept = (row_id for row_id, rule in zip(row_ids, rules, strict=True) if rule in never)
-        selection.mark(kept, flags.KEPT_BY_RULE)
+        selection.mark(kept, flags.IN_USE)
         found.extend(rules)
     return found
 
@@ -158,8 +199,8 @@ def _with_ancestors(store: Store, keys: Iterable[str]) -> set[int]:
     return found
 
 
-def _unreachable_dms(store: Store, settings: Settings, agent_id: str) -> Iterator[int]:
-    scope = settings.session.dm_scope
+def _unreachable_dms(store: Store, settings: Settings, request: PlanRequest) -> Iterator[int]:
+    scope, agent_id = settings.session.dm_scope, request.agent_id
     if scope not in (None, "main"):
         return
     # The scopes that a binding can still give this agent's DMs, each with its channel.
@@ -168,7 +209,7 @@ def _unreachable_dms(store: Store, settings: Settings, agent_id: str) -> Iterato
         for binding in settings.bindings
         if settings.agent_or_default(binding.agent_id) == agent_id
     }
-    people = People(settings)
+    people = People(settings, request.recorded_owner)
     for row_ids, keys in store.key_batches(with_flags=flags.PEER_DM):
         for row_id, key in zip(row_ids, keys, strict=True):
             owner, rest = split(key)

@@ -37,8 +37,9 @@ class PreviewCleanup(Struct, tag=True):
     options: cleanup.Options
 
     def perform(self, context: JobContext) -> CleanupPreview:
-        location, settings = self.location, context.config.settings
-        with cleanup.preview(location, settings, self.options, context.warn) as previewed:
+        with cleanup.preview(
+            self.location, context.config, self.options, context.warn
+        ) as previewed:
             summary, plan, store = previewed
             tallies = by_label(store, plan)
             shown = nsmallest(_LABELS_MAX, tallies, key=lambda each: (-each.removed, -each.kept))

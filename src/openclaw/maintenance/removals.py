@@ -1,13 +1,17 @@
 """Counts and lists the sessions that were removed into packs."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from openclaw.errors import InvalidInputError
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
 from openclaw.store.packs import reasons
 from openclaw.store.types import PackRecord
+
+LIST_HINT = "`openclaw sessions restore --list` shows what the packs hold"
 
 
 def packed_count(store: Store) -> int:
@@ -19,12 +23,31 @@ def session_records(store: Store, pack_id: int) -> Iterator[PackRecord]:
     return (each for each in store.packs.records(pack_id) if each.reason != reasons.FILE)
 
 
+def cleanup_id(at: int) -> str:
+    """A cleanup is known by its time, which all of its records share in every store."""
+    return f"{at:x}"
+
+
+def cleanup_time(typed_id: str) -> int:
+    if not re.fullmatch("[0-9a-f]{1,13}", typed := typed_id.strip().lower()):
+        raise InvalidInputError(f"{typed_id[:80]!r} is no cleanup's id: {LIST_HINT}")
+    return int(typed, 16)
+
+
+def latest_cleanup(store: Store, now: int) -> int:
+    """The time of the operator's latest cleanup before `now` that can be undone, or 0."""
+    return store.pack_index.latest(reasons.BY_OPERATORS_CLEANUP, now + 1) or 0
+
+
 def describe(agent_id: str, record: PackRecord) -> dict[str, Any]:
+    by_cleanup = record.reason in reasons.BY_CLEANUP
     return {
         "key": record.key,
         "agentId": agent_id,
         "sessionId": record.session_id,
-        "reason": record.reason,
+        "reason": record.reason.removesuffix(reasons.BACKGROUND),
+        "cleanupId": cleanup_id(record.removed_at) if by_cleanup else None,
+        "background": record.reason in reasons.BY_BACKGROUND_CLEANUP,
         "removedAt": record.removed_at,
         "updatedAt": record.updated_at,
         "events": record.events,

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import Struct
 
 from _fastcore import jsonl
-from openclaw import limits
+from openclaw import clock, limits
 from openclaw.engine.unpacking import RestoredLabels, Unpacked, prepare_for_unpack, unpack
 from openclaw.errors import CorruptStoreError
 from openclaw.maintenance import directory
@@ -93,7 +93,7 @@ def _restore_some(
 
     with store.transaction():
         live_before = store.count(Query())
-        unpack(store, sessions())
+        store.note_restored(store.live_ids(unpack(store, sessions())), clock.now_ms())
         store.pack_index.forget(restored_files)
         revived = store.count(Query()) - live_before
     result.sessions += revived

@@ -10,6 +10,7 @@ NOTICES = frozenset(
         "transcript_torn",
         "transcript_repeated",
         "transcript_diverged",
+        "session_purged",
         "time_guessed",
         "key_renamed",
         "file_stays",

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from itertools import chain
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from _fastcore import flags
 from openclaw import files, limits
@@ -26,11 +27,13 @@ from openclaw.migrate.source import Advance, ImportSource
 from openclaw.migrate.sources import open_sources
 from openclaw.migrate.staleness import database_states, seen_mark
 from openclaw.migrate.verification import Verifier
+from openclaw.sessions.entry import parse_entry
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
-from openclaw.store.merging import IncomingSession, SessionMerger
+from openclaw.store.merging import IncomingSession, SessionMerger, relabelled
 from openclaw.store.opening import create_at, locked, open_at
 from openclaw.store.packs.format import Packed
+from openclaw.store.tombstones import Tombstones, reconcile_packs
 from openclaw.store.transcript_merge import covers
 from openclaw.store.types import Query, Session
 
@@ -111,7 +114,7 @@ class _Import:
             self._store_sessions(sources, store)
         with open_at(self._target) as store:
             self._verifier.verify(store, self._findings)
-            for problem in store.packs.reconcile():
+            for problem in reconcile_packs(store):
                 self._findings.add("pack_unreadable", problem)
             store.packs.add(self._new_leftovers(sources, store))
             store.packs.compact()
@@ -157,12 +160,16 @@ class _Import:
     def _store_sessions(self, sources: Sequence[ImportSource], store: Store) -> None:
         merger = SessionMerger(store, is_packed=store.packs.holds, on_stored=self._verifier.expect)
         reserved: list[IncomingSession] = []
+        tombstones, holders = Tombstones(store), _label_holders(store)
         for source in sources:
             for incoming in source.entries():
                 self._report.legacy_entries += 1
                 source.attach(incoming.session)
                 if not self._is_new(source, incoming.session, store):
                     continue
+                if not (session := self._without_purged(incoming.session, tombstones)):
+                    continue
+                incoming.session = _with_free_label(session, holders) if holders else session
                 if incoming.session.flags & flags.INCOGNITO:
                     reserved.append(incoming)
                 else:
@@ -175,6 +182,13 @@ class _Import:
         self._note_other_sides(merger, store)
         self._report.imported_entries = merger.entries
         self._report.imported_transcript_events = merger.events
+
+    def _without_purged(self, session: Session, tombstones: Tombstones) -> Session | None:
+        rest = tombstones.screen(session)
+        if rest is not session:
+            note = "has what was purged here, which is left out: the original file still holds it"
+            self._findings.add("session_purged", note, session.key)
+        return rest
 
     def _note_other_sides(self, merger: SessionMerger, store: Store) -> None:
         for key, generation in merger.set_aside:
@@ -192,14 +206,16 @@ class _Import:
             self._findings.add("transcript_diverged", note, key)
 
     def _new_leftovers(self, sources: Sequence[ImportSource], store: Store) -> Iterator[Packed]:
+        tombstones = Tombstones(store)
         for source in sources:
             for packed in source.leftovers():
-                session = packed.session
+                if not (session := self._without_purged(packed.session, tombstones)):
+                    continue
                 live = store.session(session.key)
                 is_there = (live and covers(live, session)) or store.packs.holds(session)
                 if self._is_new(source, session, store) and not is_there:
                     self._report.packed_transcripts += 1
-                    yield packed
+                    yield replace(packed, session=session)
 
     def _archive_files(self, source: LegacySource) -> None:
         self._report.unreferenced_jsonl_files = source.orphan_transcripts()
@@ -233,3 +249,17 @@ class _Import:
                 f"files in {self._target.directory} changed during the import, and stay there: "
                 "stop the Node gateway and import again",
             )
+
+
+def _label_holders(store: Store) -> dict[str, set[str]]:
+    holders: dict[str, set[str]] = {}
+    for row in store.rows(Query(with_flags=flags.LABELLED)):
+        holders.setdefault(parse_entry(row.entry).label or "", set()).add(row.key)
+    return holders
+
+
+def _with_free_label(session: Session, holders: dict[str, set[str]]) -> Session:
+    """Labels that repeat within Node's store are kept, but none is taken from a session here."""
+    if session.flags & flags.CRON:  # Node gives all runs of a job one label.
+        return session
+    return relabelled(session, lambda label: session.key not in holders.get(label, {session.key}))

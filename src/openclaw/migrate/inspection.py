@@ -18,6 +18,7 @@ from openclaw.store.intact import damaged_keys
 from openclaw.store.locating import locate
 from openclaw.store.opening import open_at
 from openclaw.store.packs.damage import pack_problems
+from openclaw.store.tombstones import Tombstones
 from openclaw.store.transcript_merge import covers
 from openclaw.store.types import Query, Session
 
@@ -94,13 +95,15 @@ def _read_all(origin: Location, target: Location, *, compare: bool) -> StoreRepo
         with _open_both(origin, target, report, findings) as (sources, store):
             if store:
                 _check(store, findings)
+            tombstones = Tombstones(store) if store and compare else None
             for source in sources:
                 for incoming in source.entries():
                     session = incoming.session
                     source.attach(session)
                     report.legacy_entries += 1
                     events = sum(each.events.count() for each in session.transcripts)
-                    if not compare or _is_stored(session, store, findings):
+                    wanted = tombstones.screen(session) if tombstones else session
+                    if not (compare and wanted) or _is_stored(wanted, store, findings):
                         report.validated_entries += 1
                         report.validated_transcript_events += events
                 if isinstance(source, LegacySource):

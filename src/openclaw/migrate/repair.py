@@ -20,6 +20,7 @@ from openclaw.store.opening import locked, open_at
 from openclaw.store.packs import damage
 from openclaw.store.sqlite.recovery import Losses, Salvaged, salvaged
 from openclaw.store.sqlite.store import create_store, move_database, open_store
+from openclaw.store.tombstones import reconcile_packs
 from openclaw.store.types import Query, SideTable
 
 
@@ -165,5 +166,5 @@ def _mend_packs(store: Store, findings: Findings) -> None:
     for name in damage.damaged_packs(store):
         aside = damage.salvage(store, name, lost)
         findings.add("sqlite_recovered", f"what is intact in {aside} is in a new pack")
-    for problem in store.packs.reconcile():
+    for problem in reconcile_packs(store):
         lost(problem)

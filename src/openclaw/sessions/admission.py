@@ -9,7 +9,8 @@ from msgspec import Struct
 from _fastcore.keys import fold
 from openclaw.config import ids
 from openclaw.config.settings import AccountSettings, ChannelSettings, SenderId, Settings
-from openclaw.sessions.people import is_qualified, plain_id
+from openclaw.sessions.entry import Route
+from openclaw.sessions.people import is_qualified, plain_id, recipient_id
 
 _PREFIXES = {"telegram": ("tg:",)}
 
@@ -62,6 +63,16 @@ class Admission:
         if policy is None and listed is None:
             return True
         return policy != "disabled" and sender.is_in(listed or ())
+
+    def has_dropped(self, route: Route) -> bool:
+        """Whether a DM's route leads to a person who may not write any more."""
+        channel = fold(route.channel or "")
+        peer = recipient_id(channel, route.to or "")
+        if not peer or is_qualified(peer):
+            return (
+                False  # Node's route may name a conversation, as `channel:1`, and not its person.
+            )
+        return not self.admits(Sender(channel, ids.account_id(route.account_id), peer, None))
 
     def _admits_to_group(self, sender: Sender, group_id: str, rules: AccountSettings) -> bool:
         policy = rules.group_policy

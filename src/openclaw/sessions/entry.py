@@ -10,6 +10,8 @@ from openclaw.sessions import jsontext
 
 # The range in which JavaScript's integers are exact. Any other value counts as absent.
 Number = Annotated[int, Meta(ge=-(2**53), le=2**53)] | Annotated[float, Meta(ge=-(2**53), le=2**53)]
+RUN_FLAGS = flags.SYNTHETIC | flags.SPAWNED  # No person writes in such a session.
+FINISHED_STATUSES = ("done", "failed", "killed")
 
 
 class Origin(Struct, rename="camel", gc=False):
@@ -175,6 +177,8 @@ def row_flags(key: str, entry: Entry) -> int:
         bits |= flags.LABELLED
     if entry.spawned_by:
         bits |= flags.SPAWNED
+    if bits & RUN_FLAGS and entry.status in FINISHED_STATUSES:
+        bits |= flags.FINISHED_RUN
     if bits & flags.AGENT_KEYED and (entry.initialization_pending or entry.session_id in ("", key)):
         bits |= flags.INITIALIZING
     return bits

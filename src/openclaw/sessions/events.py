@@ -10,6 +10,9 @@ from msgspec import Raw, Struct
 from _fastcore import jsonl
 from openclaw.sessions import jsontext
 
+LOCAL_SENDER = (
+    "local"  # An operator, a program or another session wrote it, and no person in a chat.
+)
 _ROLES = ("user", "assistant", "tool", "toolResult", "system")
 TREE_TYPES = frozenset(
     {
@@ -46,6 +49,7 @@ class Event(Struct, rename="camel"):
     custom_type: str | None = None
     summary: str | None = None
     reason: str | None = None
+    sender: str | None = None  # See `authorship.py`.
 
     @property
     def is_message(self) -> bool:

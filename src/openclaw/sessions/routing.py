@@ -1,5 +1,7 @@
 """Which agent and which session a message belongs to."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from _fastcore.keys import fold, normalize, trim
@@ -65,9 +67,9 @@ def _text(value: SenderId) -> str:
 
 
 class Router:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, recorded_owner: Iterable[str] = ()) -> None:
         self._settings = settings
-        self.people = People(settings)
+        self.people = People(settings, recorded_owner)
         self._bindings: dict[str, list[Binding]] = {}
         for binding in settings.bindings:
             if binding.type != "acp" and fold(binding.match.channel):

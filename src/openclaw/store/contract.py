@@ -1,7 +1,7 @@
 """The interface of every store. Callers pass normalised keys, and never see SQL or a cursor."""
 
 from array import array
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -20,6 +20,7 @@ from openclaw.store.types import (
     PackInfo,
     PackRecord,
     Query,
+    RowBytes,
     SearchTerms,
     Session,
     SideTable,
@@ -59,6 +60,9 @@ class MessageQueues(Protocol):
 
     def add_receipts(self, receipts: Mapping[bytes, OutboxItem]) -> None: ...
     def expire_receipts(self, before: int) -> None: ...
+    def erase_replies(self, is_wanted: Callable[[bytes], bool]) -> None:
+        """Delete the outbox items and receipts whose bodies are wanted."""
+
     def erase(self, keys: Sequence[str]) -> None:
         """Delete the inbox items, outbox items, receipts and cron runs of these keys."""
 
@@ -107,8 +111,8 @@ class PackIndex(Protocol):
         """Up to `limit` records from the position `start` on, in the pack's order."""
 
     def newest_first(self, before: int | None = None) -> Iterator[PackRecord]: ...
-    def latest(self, reasons: Collection[str]) -> int | None:
-        """The time of the last removal for one of these reasons."""
+    def latest(self, reasons: Collection[str], before: int) -> int | None:
+        """The time of the last removal for one of these reasons, before a time."""
 
 
 class SearchIndex(Protocol):
@@ -263,7 +267,7 @@ class Store(Protocol):
         """The ids of the rows that have exactly this `updatedAt`, in the order of their keys."""
 
     def ids_without_messages(self) -> "array[int]":
-        """The ids of the rows whose current transcript has no messages."""
+        """The ids of the rows that have no message and no earlier generation."""
 
     # Whole sessions
 
@@ -304,6 +308,20 @@ class Store(Protocol):
         """Delete rows, except those written after the given revision. Return the deleted ids."""
 
     def drop_generations(self, generations: Iterable[Generation]) -> None: ...
+    def note_restored(self, ids: Sequence[int], at: int) -> None: ...
+    def restored_at(self, row_id: int) -> int:
+        """When a restore last brought back a live row, or 0."""
+
+    def restored_since(self, at: int) -> "array[int]":
+        """The ids of the live rows that a restore has brought back since then."""
+
+    def state(self, name: str) -> bytes | None:
+        """A small value that belongs to the store as a whole."""
+
+    def set_state(self, name: str, value: bytes | None) -> None: ...
+    def add_tombstones(self, digests: Iterable[bytes], at: int) -> None:
+        """Record that what these digests name was purged at a time."""
+
     def has_mark(self, mark: bytes) -> bool:
         """Whether a mark was added. Imports and copies use marks to record what they have done."""
 
@@ -318,8 +336,9 @@ class Store(Protocol):
 
     def space(self) -> Space: ...
     def used_bytes(self) -> int:
-        """The size of the stored data. It reflects a removal once `release_space` has run."""
+        """The size of the stored data, without free space and logs, which no removal frees."""
 
+    def row_bytes(self, ids: Sequence[int]) -> RowBytes: ...
     def usage(self, largest: int) -> Usage:
         """What takes up the space, with a list of the `largest` sessions by stored bytes."""
 

@@ -15,6 +15,7 @@ _TOO_LARGE = [{"type": "text", "text": "[This message is too large to send: expo
 
 class HistoryPage(Struct):
     messages: list[Raw]  # oldest first
+    senders: list[str]  # the stored sender of each message, or ""
     has_more: bool
     has_placeholder: bool  # A message was too large to send, and a placeholder replaces it.
 
@@ -30,6 +31,7 @@ def conversation(events: Stream) -> Iterator[Event]:
 
 def page(events: Stream, limit: int, offset: int = 0) -> HistoryPage:
     messages: list[Raw] = []
+    senders: list[str] = []
     room, has_placeholder = limits.HISTORY_BYTES_MAX, False
     for event in islice(conversation(events), offset, None):
         message = event.message or Raw(msgspec.json.encode(event.parsed_message()))
@@ -38,6 +40,7 @@ def page(events: Stream, limit: int, offset: int = 0) -> HistoryPage:
             message, has_placeholder = Raw(msgspec.json.encode(placeholder)), True
         room -= len(message)
         if len(messages) == limit or (room < 0 and messages):
-            return HistoryPage(messages[::-1], True, has_placeholder)
+            return HistoryPage(messages[::-1], senders[::-1], True, has_placeholder)
         messages.append(message)
-    return HistoryPage(messages[::-1], False, has_placeholder)
+        senders.append(event.sender or "")
+    return HistoryPage(messages[::-1], senders[::-1], False, has_placeholder)

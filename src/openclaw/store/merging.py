@@ -6,7 +6,10 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
+from _fastcore import flags
 from openclaw import limits
+from openclaw.sessions import jsontext, lifecycle
+from openclaw.sessions.entry import parse_entry
 from openclaw.store.contract import Store
 from openclaw.store.transcript_merge import adds_events, merges_of
 from openclaw.store.types import Session, Transcript
@@ -189,3 +192,15 @@ def shared_transcript(store: Store, transcript: Transcript, *, restoring: bool) 
             if (grown or twin.events.count() == count) and not adds_events(transcript, [twin]):
                 return replace(twin, ended_at=transcript.ended_at, is_archive=transcript.is_archive)
     return transcript
+
+
+def relabelled(session: Session, is_taken: Callable[[str], bool]) -> Session:
+    """The session, with a variant of its label if another session has taken that."""
+    if not session.flags & flags.LABELLED:
+        return session
+    label = parse_entry(session.entry.narrow).label or ""
+    free = lifecycle.unused_label(label, session.current.session_id, is_taken)
+    if free == label:
+        return session
+    narrow = jsontext.patch(session.entry.narrow, {"label": free})
+    return replace(session, entry=replace(session.entry, narrow=narrow))

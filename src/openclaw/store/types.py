@@ -12,7 +12,9 @@ from openclaw.sessions.entry import Row
 from openclaw.store.chunks import EMPTY, Stream
 from openclaw.store.entries import StoredEntry
 
-SideTable = Literal["inbox", "outbox", "receipts", "cron_jobs", "cron_runs", "marks"]
+SideTable = Literal[
+    "inbox", "outbox", "receipts", "cron_jobs", "cron_runs", "marks", "state", "tombstones"
+]
 WriteLease = Callable[[], AbstractContextManager[None]]
 KeyBatch = tuple[list[int], list[str]]  # row ids, and the key of each
 
@@ -224,3 +226,11 @@ class Usage(Struct):
     trajectory_bytes: int
     by_flags: list[StoredSize]
     largest: list[StoredSize]
+
+
+class RowBytes(Struct):
+    """The stored size of some sessions, with all their generations."""
+
+    rows: int
+    compressed: int
+    plain: int

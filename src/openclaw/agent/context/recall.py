@@ -15,6 +15,7 @@ from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest
 from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.errors import OpenClawError
+from openclaw.migrate.marks import is_forgotten
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.keys import split_thread
 from openclaw.sessions.visibility import OWNER, PEER_PREFIX, RecallViewer, may_see, person_of
@@ -50,7 +51,8 @@ async def recalled(rules: Rules, writer: StoreWriter, row: Row, request: RunRequ
         keys = _keys_of(viewer, writer)
         if keys == []:
             return ""
-        search = SearchRequest(terms, _PASSAGES_MAX, partial(may_see, viewer), keys, clean=redact)
+        admits = partial(may_see, viewer)
+        search = SearchRequest(terms, _PASSAGES_MAX, admits, keys, clean=redact, skips=is_forgotten)
         hits = (await result_of(start_search(writer, search, _SECONDS_MAX))).results
     except OpenClawError as error:
         _log.warning("a turn of agent %s goes without recall: %s", request.agent_id, error)

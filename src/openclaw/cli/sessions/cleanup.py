@@ -19,6 +19,12 @@ from openclaw.store.locating import locate
 @flag("--fix-missing", help="Also remove sessions that have no message.")
 @flag("--fix-dm-scope", help="Also remove DMs that routing no longer reaches.")
 @click.option("--active-key", metavar="KEY", help="Keep this session and its parents.")
+@click.option(
+    "--preview",
+    "preview_id",
+    metavar="ID",
+    help="Refuse if the settings differ from this dry run's, or if more would be destroyed.",
+)
 @options.json_option
 def clean_up(
     selection: Selection,
@@ -27,6 +33,7 @@ def clean_up(
     fix_missing: bool,
     fix_dm_scope: bool,
     active_key: str | None,
+    preview_id: str | None,
     as_json: bool,
 ) -> None:
     """Move old and surplus sessions into a pack, and give their space back.
@@ -38,7 +45,9 @@ def clean_up(
     Example:
       openclaw sessions cleanup --dry-run
     """
-    request = cleanup.Options(clock.now_ms(), enforce, fix_missing, fix_dm_scope, active_key)
+    request = cleanup.Options(
+        clock.now_ms(), enforce, fix_missing, fix_dm_scope, active_key, preview_id
+    )
     locations, summaries = selection.locations(), []
     if not _is_imported(locations[0]):
         from openclaw.cli.sessions import cleanup_elsewhere  # It loads the gateway client.

@@ -37,6 +37,7 @@ def apply(address: GatewayAddress, selection: Selection, options: Options, as_js
         "activeKey": options.active_key,
         "fixMissing": options.fix_missing,
         "fixDmScope": options.fix_dm_scope,
+        "previewId": options.preview_id,  # Node refuses it, which is right.
     }
     params = {name: value for name, value in params.items() if value}
     with remote.connect(address) as gateway:

@@ -16,7 +16,7 @@ from openclaw.store.types import Query
 
 def preview(config: Config, location: Location, options: Options, as_json: bool) -> Summary:
     settings = config.settings
-    with cleanup.preview(location, settings, options, terminal.warn) as (summary, plan, store):
+    with cleanup.preview(location, config, options, terminal.warn) as (summary, plan, store):
         if not as_json:
             terminal.print_lines(_planned(summary))
             terminal.print_lines(_table(store, plan, Models(settings), location, options.now))
@@ -32,11 +32,18 @@ def _planned(summary: Summary) -> Iterator[str]:
     yield f"Unreachable DMs: {summary.dm_scope_retired}"
     yield f"Model-run probes: {summary.model_run_pruned}"
     yield f"Too old: {summary.pruned}"
+    yield f"Finished runs: {summary.finished_runs}"
     yield f"Over the cap: {summary.capped}"
+    if summary.erased:
+        yield f"Past eraseAfter: {summary.erased}"
     yield from file_lines(summary)
+    if summary.destroyed:
+        yield f"To destroy no more than this, run it with --preview {summary.preview_id}"
 
 
 def file_lines(summary: Summary) -> Iterator[str]:
+    yield f"Into a pack, restorable: {cells.counted(summary.packed, 'session')}"
+    yield f"Destroyed for good: {summary.destroyed.described()}"
     swept, expired = summary.unreferenced_artifacts, summary.expired_archives
     if swept.removed_files:
         yield f"Unreferenced files: {swept.removed_files} ({cells.size(swept.freed_bytes)})"
@@ -51,7 +58,7 @@ def file_lines(summary: Summary) -> Iterator[str]:
 def _table(store: Store, plan: Plan, models: Models, location: Location, now: int) -> Iterator[str]:
     if not plan.rows_before:
         return
-    layout = "{:15} {:26} {:9} {:14} {}".format
+    layout = "{:18} {:26} {:9} {:14} {}".format
     yield ""
     yield layout("Action", "Key", "Age", "Model", "Flags")
     for row in store.rows(Query()):

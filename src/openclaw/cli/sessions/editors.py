@@ -47,7 +47,10 @@ class Editor(Struct):
         if not connection.url:
             named = self._stored_keys(spellings, match)
         distinct = list(dict.fromkeys(named.values()))
-        if address := gateway_serving(self.config, [self.location], connection):
+        address = gateway_serving(self.config, [self.location], connection)
+        if address and self.dry_run and address.is_ours_and_local:
+            results = self._previewed(distinct)
+        elif address:
             with remote.connect(address, connection.timeout_ms) as gateway:
                 results = [self._in_gateway(gateway, key) for key in distinct]
         else:
@@ -69,9 +72,7 @@ class Editor(Struct):
         """A key that fails does not stop the rest."""
         if is_blank(self.location):
             return [self._result(key, None, NotFoundError()) for key in keys]
-        archiving = partial(commands.set_archived, archived=self.operation == "archive")
-        command = commands.prepare_delete if self.operation == "delete" else archiving
-        jobs = {key: partial(command, key=key) for key in keys}
+        jobs = {key: self._command(key) for key in keys}
         with opening.for_writing(self.location, terminal.warn) as store:
             if self.dry_run:
                 outcomes = editing.preview(store, self.config, jobs.values())
@@ -81,6 +82,18 @@ class Editor(Struct):
                 outcomes = editing.apply(store, self.config, jobs.values())
                 store.packs.compact()
         return [self._result(key, *outcome) for key, outcome in zip(keys, outcomes, strict=True)]
+
+    def _previewed(self, keys: list[str]) -> list[EditResult]:
+        """What our own gateway would do. Unlike the CLI, it stops a turn in order to delete."""
+        jobs = [self._command(key, stop_turn=True) for key in keys]
+        with opening.for_reading(self.location, terminal.warn) as opened:
+            outcomes = editing.preview(opened.store, self.config, jobs)
+        return [self._result(key, *outcome) for key, outcome in zip(keys, outcomes, strict=True)]
+
+    def _command(self, key: str, *, stop_turn: bool = False) -> editing.Command:
+        if self.operation == "delete":
+            return partial(commands.prepare_delete, key=key, stop_turn=stop_turn)
+        return partial(commands.set_archived, key=key, archived=self.operation == "archive")
 
     def _in_gateway(self, gateway: "Connection", key: str) -> EditResult:
         try:

@@ -6,16 +6,29 @@ from collections.abc import Iterator
 
 import click
 
+from openclaw import limits
 from openclaw.cli import cells, terminal
-from openclaw.cli.options import Selection, json_option, match_option, selection_options
+from openclaw.cli.options import (
+    Selection,
+    exit_on_problems,
+    json_option,
+    match_option,
+    person_option,
+    selection_options,
+)
 from openclaw.cli.progress import ProgressBar
 from openclaw.cli.sessions.transcripts import generation_option, open_transcript
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.maintenance.export.transcript_export import markdown
-from openclaw.store.chunks import Stream
+from openclaw.sessions.authorship import Person
+from openclaw.store.chunks import Sealed, Stream
+from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
-from openclaw.store.types import Query
+from openclaw.store.packs import reasons
+from openclaw.store.types import Query, Session
+
+_HELD_BYTES_MAX = 4 * limits.MIB
 
 
 @click.command()
@@ -29,27 +42,36 @@ from openclaw.store.types import Query
 )
 @click.option("--session-key", metavar="KEY", help="The session to export.")
 @match_option
+@person_option
 @generation_option
-@click.option("--output", metavar="DIR", help="For legacy: a new directory.")
+@click.option("--output", metavar="DIR", help="For --person and legacy: a new directory.")
 @json_option
 def export(
     selection: Selection,
     form: str,
     session_key: str | None,
     match: str | None,
+    person: str | None,
     generation: int,
     output: str | None,
     as_json: bool,
 ) -> None:
     """Write transcripts to stdout, or whole stores in the Node release's layout.
 
-    The legacy format takes all agents unless one is selected.
+    --person writes one person's sessions as JSONL and Markdown, with their media. It and the
+    legacy format take all agents unless one is selected.
 
     \b
     Examples:
       openclaw sessions export --format markdown --session-key main > main.md
+      openclaw sessions export --person telegram:1001 --output ~/for-1001
       openclaw sessions export --format legacy --output ~/for-node
     """
+    if person is not None:
+        if not output or form == "legacy" or session_key or match or generation:
+            raise click.UsageError("--person needs --output DIR, and no other choice of sessions")
+        _export_person(selection, person, os.path.abspath(output), as_json)
+        return
     if form == "legacy":
         if not output or session_key or generation:
             raise click.UsageError(
@@ -61,7 +83,10 @@ def export(
         raise click.UsageError(f"--format {form} writes to stdout: it takes no --output or --json")
     if session_key is not None and match is None:
         with open_transcript(selection, session_key, generation) as (session, transcript):
-            terminal.write(_formatted(form, session.key, transcript.events))
+            events, others = _in_memory(transcript.events), len(session.earlier)
+        terminal.write(_formatted(form, session.key, events))
+        if others and not generation:
+            _warn_of_generations(others)
     elif match is not None and session_key is None and not generation:
         for location in selection.locations():
             with ProgressBar() as bar:
@@ -71,14 +96,79 @@ def export(
 
 
 def _matching(location: Location, glob: KeyPattern, form: str, bar: ProgressBar) -> Iterator[bytes]:
-    with opening.for_export(location, terminal.warn) as store, store.snapshot():
-        query = Query(ids=glob.live_ids(store))
+    """No lock or snapshot is held while the reader of the output takes its time."""
+    with opening.with_transcripts(location, terminal.warn) as store:
+        with store.snapshot():
+            keys = dict.fromkeys(row.key for row in store.rows(Query(ids=glob.live_ids(store))))
+            records = (
+                each for each in store.pack_index.newest_first() if each.reason != reasons.FILE
+            )
+            packed = [record.key for record in records if glob.matches(record.key)]
+        keys |= dict.fromkeys(packed)
         if bar.is_visible and not sys.stdout.isatty():  # A bar would garble text on the screen.
-            bar.start(f"Exporting {location.agent_id}", store.count(query))
-        for row in store.rows(query):
-            bar.advance(1)
-            for session in store.sessions([row.id]):
-                yield from _formatted(form, row.key, session.current.events)
+            bar.start(f"Exporting {location.agent_id}", len(keys))
+        waiting, generations, exported_packed = iter(keys), 0, 0
+        while sessions := _read_some(store, waiting):
+            for session in sessions:
+                generations += len(session.earlier)
+                exported_packed += not session.id
+                yield from _formatted(form, session.key, session.current.events)
+                bar.advance(1)
+    if generations:
+        _warn_of_generations(generations)
+    if (removed := len(packed) - exported_packed) > 0:
+        terminal.warn(
+            f"left out {cells.counted(removed, 'deleted session')}: `openclaw sessions restore "
+            "--list` shows them"
+        )
+
+
+def _read_some(store: Store, keys: Iterator[str]) -> list[Session]:
+    """The next sessions, live or evicted, with their current transcripts in memory."""
+    sessions, held = [], 0
+    with store.snapshot(), store.packs:
+        for session in filter(None, map(store.find, keys)):
+            session.current.events = _in_memory(session.current.events)
+            sessions.append(session)
+            held += session.current.events.held_bytes() + limits.KIB
+            if held > _HELD_BYTES_MAX or store.packs.has_many_open:
+                break
+    return sessions
+
+
+def _in_memory(events: Stream) -> Stream:
+    """A compressed copy, which lets the store's snapshot end before the output is read."""
+    return Sealed(list(events.chunks()))
+
+
+def _warn_of_generations(count: int) -> None:
+    terminal.warn(
+        f"left out {cells.counted(count, 'earlier generation')}: --generation N exports one, and "
+        "--format legacy all"
+    )
+
+
+def _export_person(selection: Selection, typed: str, output: str, as_json: bool) -> None:
+    from openclaw.maintenance.export.person_export import export_person
+
+    config, locations = selection.config, selection.locations_or_all()
+    result = export_person(
+        config, locations, Person.find(config.settings, typed), output, terminal.warn
+    )
+    problems = [
+        f"{key} has messages of unknown authorship, which are left out: read it with `openclaw "
+        "sessions show`"
+        for key in result.unknown_authorship
+    ]
+    if not result.sessions:
+        problems.append(f"nothing that is known to be of {typed} is stored, so nothing was written")
+    media = cells.counted(len(result.media), "media file")
+    what = f"{cells.counted(len(result.sessions), 'session')} and {media}"
+    lines = [f"Wrote {what} to {output}."] if result.sessions else []
+    terminal.print_result(
+        as_json, {"ok": not problems, "outputDir": output, "result": result}, lines
+    )
+    exit_on_problems(problems)
 
 
 def _formatted(form: str, key: str, events: Stream) -> Iterator[bytes]:
@@ -91,8 +181,7 @@ def _formatted(form: str, key: str, events: Stream) -> Iterator[bytes]:
 def _export_legacy(selection: Selection, output: str, match: str | None, as_json: bool) -> None:
     from openclaw.maintenance.export.legacy_export import export_state
 
-    is_selected = selection.agent is not None or selection.store is not None
-    locations = selection.locations() if is_selected else selection.config.all_locations()
+    locations = selection.locations_or_all()
     is_wanted = KeyPattern("*" if match is None else match).matches
     with ProgressBar() as bar:
         sessions, archives = export_state(

@@ -9,13 +9,15 @@ from openclaw.cli import cells, options, terminal
 from openclaw.cli.jobs import perform
 from openclaw.cli.options import Selection, flag
 from openclaw.config.quantities import parse_duration
-from openclaw.maintenance import purging
 from openclaw.maintenance.jobs import PurgeJob
+from openclaw.maintenance.purge.target import Purged
 
 
 @click.command()
 @options.keys_argument
 @options.selection_options
+@options.person_option
+@options.match_option
 @click.option(
     "--older-than",
     type=parse_duration,
@@ -29,6 +31,8 @@ from openclaw.maintenance.jobs import PurgeJob
 def purge(
     selection: Selection,
     keys: tuple[str, ...],
+    person: str | None,
+    match: str | None,
     older_than: int | None,
     import_archive: bool,
     yes: bool,
@@ -37,30 +41,49 @@ def purge(
 ) -> None:
     """Erase for good. Nothing brings it back.
 
-    A key is erased from the database, its free pages and WAL, the packs and the import archive.
+    A session is erased from the database, its free pages and WAL, the packs, the import archive
+    and the memory notes, with its media. --person takes all agents unless one is selected.
 
     \b
     Examples:
+      openclaw sessions purge --person telegram:1001 --dry-run
       openclaw sessions purge agent:main:telegram:direct:1001 --yes
       openclaw sessions purge --older-than 90d --import-archive
     """
-    if bool(keys) == (older_than is not None or import_archive):
-        raise click.UsageError("give keys, or else --older-than or --import-archive")
-    if not (yes or dry_run) and (keys or (sys.stdin.isatty() and sys.stderr.isatty())):
-        options.confirm(f"Erase {', '.join(keys) or 'these'} for good?")
-    named, stores = list(selection.by_store(keys).items()), [] if keys else selection.locations()
-    job = PurgeJob(named, stores, older_than, import_archive, dry_run)
-    result = perform(selection.config, job, purging.Purged, "Erasing")
-    document = {"ok": not result.not_found, "dryRun": dry_run, "result": result}
-    lines = _lines(result, "Would erase" if dry_run else "Erased", bool(keys))
+    in_bulk = older_than is not None or import_archive
+    if bool(keys) + (person is not None) + (match is not None) + in_bulk != 1:
+        raise click.UsageError(
+            "give keys, --person or --match, or else --older-than or --import-archive"
+        )
+    if match is not None and not match.strip():
+        raise click.UsageError("--match cannot be empty")
+    if not (yes or dry_run) and (not in_bulk or (sys.stdin.isatty() and sys.stderr.isatty())):
+        what = "these" if in_bulk else ", ".join(keys) or f"all of {person or match}"
+        options.confirm(f"Erase {what} for good?")
+    stores = selection.locations() if person is None else selection.locations_or_all()
+    named = list(selection.by_store(keys).items())
+    job = PurgeJob(
+        named, [] if keys else stores, older_than, import_archive, dry_run, person, match
+    )
+    result = perform(selection.config, job, Purged, "Erasing")
+    what = "no session has this key" if keys else "nothing of this is stored"
+    problems = [f"{name}: {what}, live or in a pack" for name in result.not_found]
+    problems += [
+        f"{key} has messages of unknown authorship, which stay: read it with `openclaw sessions "
+        "show`, and purge its key if they are this person's"
+        for key in result.unknown_authorship
+    ]
+    problems += result.not_imported
+    document = {"ok": not problems, "dryRun": dry_run, "result": result}
+    lines = _lines(result, "Would erase" if dry_run else "Erased", in_bulk)
     terminal.print_result(as_json, document, lines)
-    problems = [f"{key}: no session has this key, live or in a pack" for key in result.not_found]
     options.exit_on_problems(problems)
 
 
-def _lines(result: purging.Purged, verb: str, by_key: bool) -> Iterator[str]:
+def _lines(result: Purged, verb: str, in_bulk: bool) -> Iterator[str]:
     yield from (f"{verb} {key}" for key in result.purged)
+    yield from (f"{verb} their messages in {key}" for key in result.messages_erased_in)
     yield from (f"A copy may remain in {place}." for place in result.may_still_hold)
-    if not by_key:
+    if in_bulk:
         sessions = cells.counted(result.packed_sessions, "packed session")
         yield f"{verb} {sessions} and {cells.size(result.freed_bytes)} of files."

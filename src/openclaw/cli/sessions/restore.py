@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import click
 
@@ -17,11 +18,14 @@ from openclaw.maintenance.removals import describe
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import PackRecord
 
+_LAYOUT = "{:18} {:9} {:18} {:>7} {:36} {}".format
+
 
 @click.command()
 @options.keys_argument
 @options.selection_options
-@flag("--last", help="Undo the latest cleanup.")
+@flag("--last", help="Undo your latest cleanup.")
+@click.option("--cleanup", "cleanup_id", metavar="ID", help="Undo the cleanup with this id.")
 @flag("--list", "lists", help="Show what can be restored.")
 @options.match_option
 @options.json_option
@@ -29,6 +33,7 @@ def restore(
     selection: Selection,
     keys: tuple[str, ...],
     last: bool,
+    cleanup_id: str | None,
     lists: bool,
     match: str | None,
     as_json: bool,
@@ -43,14 +48,15 @@ def restore(
       openclaw sessions restore --last
       openclaw sessions restore --list --match '*:cron:*'
     """
-    if bool(keys) + last + lists > 1 or bool(keys) == (last or lists or match is not None):
-        raise click.UsageError("give keys, or one of --last, --list and --match")
+    modes = last + lists + (cleanup_id is not None)
+    if modes > 1 or bool(keys) == bool(modes or match is not None):
+        raise click.UsageError("give keys, or one of --last, --cleanup, --list and --match")
     pattern = "*" if match is None else match
     if lists:
         _list(selection.locations(), KeyPattern(pattern), as_json)
         return
     named = list(selection.by_store(keys).items())
-    job = RestoreJob(named, [] if keys else selection.locations(), pattern, last)
+    job = RestoreJob(named, [] if keys else selection.locations(), pattern, last, cleanup_id)
     result = perform(selection.config, job, restoring.Restored, "Restoring")
     problems = [
         f"the file {name} stays in its pack: move the one that has its name away"
@@ -71,7 +77,10 @@ def _summary(result: restoring.Restored) -> Iterator[str]:
     if result.files:
         yield f"Put back {cells.counted(result.files, 'file')}."
     if result.sessions:
-        yield "They are as old as before: to keep them, archive them or change the retention."
+        yield (
+            "The gateway leaves them alone for pruneAfter, but `sessions cleanup` does not: "
+            "to keep them, archive them or change the retention."
+        )
 
 
 def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None:
@@ -90,10 +99,13 @@ def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None
     if as_json:
         terminal.print_json_with_list({}, "sessions", (describe(*each) for each in records))
         return
-    now, layout = clock.now_ms(), "{:17} {:9} {:>7} {:36} {}".format
-    heading = layout("Reason", "Removed", "Events", "Id", "Key")
+    now = clock.now_ms()
+    heading = _LAYOUT("Reason", "Removed", "Cleanup", "Events", "Id", "Key")
     terminal.print_lines([heading if first else "Nothing."])
-    terminal.print_lines(
-        layout(row.reason, cells.age(now - row.removed_at), row.events, row.session_id, row.key)
-        for _, row in records
-    )
+    terminal.print_lines(_line(describe(*each), now) for each in records)
+
+
+def _line(row: dict[str, Any], now: int) -> str:
+    cleanup = f"{row['cleanupId'] or ''}{' (auto)' if row['background'] else ''}"
+    age = cells.age(now - row["removedAt"])
+    return _LAYOUT(row["reason"], age, cleanup, row["events"], row["sessionId"], row["key"])

@@ -3,6 +3,7 @@
 import signal
 import time
 from contextlib import suppress
+from functools import cache
 from itertools import islice, takewhile
 from typing import Any
 
@@ -36,11 +37,12 @@ class _Watch:
     def __init__(self, location: Location, keys: list[str]) -> None:
         self._location, self._keys = location, keys
         self._newest: bytes | None = None
+        self._warn = cache(terminal.warn)  # --follow opens the store again every second.
         self.exists = False
 
     def new_lines(self, limit: int | None) -> list[tuple[int, str]]:
         """The lines since the last call, each with its time."""
-        with opening.one_session(self._location, self._keys, lambda _: None) as session:
+        with opening.one_session(self._location, self._keys, self._warn) as session:
             if session is None:
                 return []
             self.exists, seen, trajectory = True, self._newest, session.current.trajectory

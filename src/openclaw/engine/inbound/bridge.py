@@ -75,12 +75,14 @@ class Inbound:
             command = None
         reply: str | None
         if isinstance(command, DockCommand):
-            slash.note_command(draft, message.text)
+            slash.note_command(draft, request)
             reply = self._dock(draft, command.channel)
         else:
             reply = slash.execute_or_queue(batch, draft, request, command)
         in_place = isinstance(command, DockCommand | SendCommand)
         self._note_interaction(draft)
+        if request.is_private:
+            self._rules.record_owner(batch.store)
         replies = self._deliver(batch, draft, reply, in_place=in_place) if reply else []
         if request.kind == "note" and not is_new:  # No turn will announce this change.
             batch.notifications.append(SessionChanged(draft.row(), "message"))
@@ -101,6 +103,7 @@ class Inbound:
             agent_id=self.routed.agent_id,
             text=message.text,
             kind="turn" if message.reply else "note",
+            sender=self._from.author,
             fields=fields,
             is_private=self._from.kind == "direct" and self._from.is_owner,
             route=route,

@@ -36,7 +36,7 @@ def accept_message(
     if not isinstance(command, SendCommand):
         commands.refuse_unless_may_send(batch, draft)
     if deliver and not request.route:
-        request.route = delivery.last_route(draft)
+        request.route = delivery.last_route(batch.rules, draft)
         if request.route is None:
             raise InvalidInputError(
                 f"no chat has written to {key}, so deliver needs a channel and a peer"
@@ -86,7 +86,7 @@ def accept_hook(
         return
     if to_last_chat:
         main = stored_key(batch.rules.settings, "main", request.agent_id)
-        request.route = delivery.last_route(batch.peek(main))
+        request.route = delivery.last_route(batch.rules, batch.peek(main))
     queue.submit(batch, commands.open_session(batch, key)[0], request)
     if digest:
         batch.add_receipt(digest, key, b"{}")

@@ -6,6 +6,7 @@ from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from _fastcore.keys import fold, trim
 from openclaw import limits
@@ -30,6 +31,7 @@ class RoutedSender(Struct, frozen=True, gc=False):
     reset_type: str
     is_owner: bool
     is_shared: bool  # The message is a DM that goes to the main session.
+    author: str  # `channel:id`, or "" if a group's message names no sender.
 
 
 @lru_cache(1)
@@ -69,14 +71,19 @@ def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSe
     if not rules.admission.admits(sender):
         message = f"channels.{channel} does not admit this sender"
         raise NotAllowedError(message, code="SENDER_NOT_ALLOWED")
+    people = rules.router.people
+    is_owner = people.is_owner(channel, sender.id) and (
+        people.is_owner_named or rules.admission.admits(replace(sender, group=None))
+    )
     return RoutedSender(
         routed,
         "direct" if is_dm else peer.kind,
         Route(channel, peer_id, routed.account_id, source.thread_id or None),
         sender,
         reset_type(routed.stored_key, is_group=not is_dm, is_thread=bool(source.thread_id)),
-        rules.router.people.is_owner(channel, sender.id),
+        is_owner,
         is_dm and routed.dm_scope == "main",
+        f"{channel}:{sender.id}" if sender.id else "",
     )
 
 

@@ -34,7 +34,7 @@ def execute_or_queue(
     if command is None:
         queue.submit(batch, draft, request)
         return None
-    note_command(draft, request.text)
+    note_command(draft, request)
     if isinstance(command, ResetCommand):
         return _reset(batch, draft, command)
     if isinstance(command, SendCommand):
@@ -42,9 +42,11 @@ def execute_or_queue(
     return _execute_named(batch, draft, request, command)
 
 
-def note_command(draft: SessionDraft, text: str) -> None:
+def note_command(draft: SessionDraft, request: RunRequest) -> None:
     """A command is kept like any message, but as an event that no model sees."""
-    draft.add_event("custom", customType="command", data={"text": text})
+    draft.add_event(
+        "custom", customType="command", data={"text": request.text}, sender=request.sender
+    )
 
 
 def _reset(batch: WriteBatch, draft: SessionDraft, command: ResetCommand) -> str:

@@ -1,33 +1,40 @@
-"""Maintenance while the gateway runs. Only a write sets it off, and it runs in the background."""
+"""Maintenance in the background of a gateway. A write sets it off, and so does `eraseAfter`."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from openclaw import clock
-from openclaw.config.retention import Retention
+from openclaw.config.settings import Settings
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
+from openclaw.maintenance.cleanup import BackgroundResult
 from openclaw.maintenance.jobs import BackgroundCleanupJob, Job
 from openclaw.maintenance.plan import is_due
 from openclaw.store.opening import open_at
 
 _log = logging.getLogger("openclaw.gateway")
 _PAUSE_SECONDS = 10
+_IDLE_SECONDS = 30
 _THOROUGH_SECONDS = 30 * 60
 
 
 class BackgroundMaintenance:
     def __init__(
         self,
-        retention: Callable[[], Retention],
+        settings: Callable[[], Settings],
+        stores: Callable[[], list[StoreWriter]],
         perform: Callable[[Job], Awaitable[Any]],
         on_removal: Callable[[], None],
     ) -> None:
         self.removed = 0
-        self._retention, self._perform, self._on_removal = retention, perform, on_removal
+        self._settings, self._perform, self._on_removal = settings, perform, on_removal
+        self._stores = stores
         self._written: dict[StoreWriter, str] = {}  # the key written last
         self._thorough_at: dict[StoreWriter, float] = {}
         self._warned: dict[StoreWriter, float] = {}
@@ -41,9 +48,11 @@ class BackgroundMaintenance:
         self._written.clear()
 
     async def run(self) -> None:
-        while await self._has_writes.wait():
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_writes.wait(), _IDLE_SECONDS)
             self._has_writes.clear()
-            written, self._written = self._written, {}
+            written, self._written = self._overdue() | self._written, {}
             for writer, key in written.items():
                 try:
                     await self._maintain(writer, key)
@@ -51,12 +60,22 @@ class BackgroundMaintenance:
                     _log.error("maintenance of agent %s failed: %s", writer.agent_id, error)
             await asyncio.sleep(_PAUSE_SECONDS)
 
+    def _overdue(self) -> dict[StoreWriter, str]:
+        """A session must be erased in time even if nobody writes to its store any more."""
+        if not self._settings().session.maintenance.retention.erase_after_ms:
+            return {}
+        due = time.monotonic() - _THOROUGH_SECONDS
+        stores = (each for each in self._stores() if self._thorough_at.get(each, due) <= due)
+        return {writer: "" for writer in stores if writer.reader()}
+
     async def _maintain(self, writer: StoreWriter, key: str) -> None:
-        retention, now = self._retention(), time.monotonic()
-        has_limits = retention.budget_is_set or retention.archive_retention_ms
-        last = self._thorough_at.setdefault(writer, -_THOROUGH_SECONDS if has_limits else now)
+        settings, now = self._settings(), time.monotonic()
+        retention = settings.session.maintenance.retention
+        last = self._thorough_at.setdefault(
+            writer, -_THOROUGH_SECONDS if retention.destroys else now
+        )
         is_thorough = now - last >= _THOROUGH_SECONDS
-        if not (is_thorough or await asyncio.to_thread(_is_due, writer, retention)):
+        if not (is_thorough or await asyncio.to_thread(_is_due, writer, settings)):
             return
         if retention.mode == "warn" and not is_thorough:
             self._warn(writer, ["sessions are due for `openclaw sessions cleanup --enforce`"])
@@ -64,11 +83,13 @@ class BackgroundMaintenance:
         if is_thorough:
             self._thorough_at[writer] = now
         result = await self._perform(BackgroundCleanupJob(writer.location, (key,), is_thorough))
-        if removed := result["removed"]:
-            self.removed += removed
+        done = msgspec.convert(result, BackgroundResult)
+        if done.packed or done.destroyed:
+            self.removed += done.packed + done.destroyed.sessions
             self._on_removal()
-            _log.info("moved %d sessions of agent %s into a pack", removed, writer.agent_id)
-        self._warn(writer, result["warnings"])
+            text = "moved %d sessions of agent %s into a pack; destroyed for good: %s"
+            _log.info(text, done.packed, writer.agent_id, done.destroyed.described())
+        self._warn(writer, done.warnings)
 
     def _warn(self, writer: StoreWriter, warnings: list[str]) -> None:
         now = time.monotonic()
@@ -77,7 +98,7 @@ class BackgroundMaintenance:
             _log.warning("agent %s: %s", writer.agent_id, "; ".join(warnings))
 
 
-def _is_due(writer: StoreWriter, retention: Retention) -> bool:
+def _is_due(writer: StoreWriter, settings: Settings) -> bool:
     # This runs in a thread, because it scans all protected rows older than the first prunable one.
     with open_at(writer.location) as store:
-        return is_due(store, retention, clock.now_ms())
+        return is_due(store, settings, clock.now_ms())

@@ -25,6 +25,7 @@ class CleanupParams(Params):
     active_key: Key | None = None
     fix_missing: bool = False
     fix_dm_scope: bool = False
+    preview_id: Key | None = None
 
 
 @method("sessions.cleanup", ADMIN)
@@ -38,7 +39,12 @@ async def clean_up(call: Call, params: CleanupParams) -> Any:
     else:
         writers = [gateway.writer(gateway.config.agent(params.agent))]
     options = cleanup.Options(
-        clock.now_ms(), params.enforce, params.fix_missing, params.fix_dm_scope, params.active_key
+        clock.now_ms(),
+        params.enforce,
+        params.fix_missing,
+        params.fix_dm_scope,
+        params.active_key,
+        params.preview_id,
     )
     cleanups = [jobs.CleanupJob(writer.location, options) for writer in writers]
     summaries = [await gateway.job_process.perform(job) for job in cleanups]
@@ -115,6 +121,8 @@ async def _summarised(run: Run | None) -> dict[str, Any]:
 async def maintain(call: Call, params: jobs.PublicJob) -> Any:
     """Run a job that the CLI on this machine has handed over."""
     gateway = call.gateway
+    if isinstance(params, jobs.CleanupJob | jobs.PurgeJob):
+        gateway.reload()  # The preview was made under the config file as it is now.
     for location in params.locations():
         served = gateway.writer_at(location).location
         if not served.is_same_store(location):

@@ -17,7 +17,6 @@ from openclaw.maintenance import cleanup, jobs, removals, usage
 from openclaw.maintenance.preview import PreviewCleanup
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
-from openclaw.store.packs import reasons
 
 _MEASURE_SECONDS_MAX = 300
 
@@ -38,7 +37,7 @@ def storage(call: Call, params: StoreParams) -> Any:
         "mode": retention.mode,
         "pruneAfterMs": retention.prune_after_ms,
         "maxEntries": retention.max_entries,
-        "destroys": retention.budget_is_set or bool(retention.archive_retention_ms),
+        "destroys": retention.destroys,
     }
 
     def measure(store: Store) -> dict[str, Any]:
@@ -46,7 +45,7 @@ def storage(call: Call, params: StoreParams) -> Any:
             "retention": policy,
             "usage": usage.measure(store),
             "byAge": usage.by_age(store, clock.now_ms()),
-            "lastCleanupAt": store.pack_index.latest(reasons.BY_CLEANUP),
+            "lastCleanupAt": removals.latest_cleanup(store, clock.now_ms()) or None,
         }
 
     if writer.reader() is None:
@@ -98,18 +97,24 @@ async def list_removed(call: Call, params: RemovedParams) -> dict[str, Any]:
 
 class RestoreParams(StoreParams):
     key: Key | None = None
+    session_id: Name | None = None
+    removed_at: Annotated[int, Meta(ge=0, le=limits.TIME_MS_MAX)] | None = None
     last: bool = False
+    cleanup_id: Name | None = None
 
 
 @method("sessions.restore", ADMIN)
 async def restore(call: Call, params: RestoreParams) -> Any:
-    if bool(params.key) == params.last:
-        raise InvalidInputError("give a key, or last: true to undo the latest cleanup")
+    if bool(params.key) + params.last + bool(params.cleanup_id) != 1:
+        raise InvalidInputError("give a key, a cleanupId, or last: true for the latest cleanup")
     if params.key is None:
         location = _writer(call, params).location
-        return await maintain(call, jobs.RestoreJob([], [location], "*", True))
+        return await maintain(
+            call, jobs.RestoreJob([], [location], "*", params.last, params.cleanup_id)
+        )
     writer, key, _ = call.locate(params.key, params.agent_id)
     if writer.is_incognito:
         raise InvalidInputError("nothing is kept of an incognito session")
     named = [(writer.location, {params.key: [key]})]
-    return await maintain(call, jobs.RestoreJob(named, [], "*", False))
+    job = jobs.RestoreJob(named, [], "*", False, None, params.session_id, params.removed_at)
+    return await maintain(call, job)

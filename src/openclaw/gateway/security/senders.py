@@ -29,9 +29,9 @@ class AdmittedSender(Struct, frozen=True):
 
 
 class Senders:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, recorded_owner: Iterable[str] = ()) -> None:
         self._settings = settings
-        self._router = Router(settings)
+        self._router = Router(settings, recorded_owner)
         self.admission = Admission(settings)
         self.people = self._router.people
         self.channels = _named_channels(settings) or [ANY_CHANNEL]

@@ -10,11 +10,16 @@ from openclaw.store.chunks import Stream
 Clean = Callable[[str], str]
 
 
-def markdown(key: str, events: Stream, start: int = 0, clean: Clean = str) -> Iterator[bytes]:
-    """Yield a piece per event from `start` on, then a last one. `clean` filters each text line."""
+def markdown(
+    key: str, events: Stream, start: int = 0, clean: Clean = str, *, whole_tree: bool = False
+) -> Iterator[bytes]:
+    """Yield a piece per event from `start` on, then a last one. `clean` filters each text line.
+
+    With `whole_tree`, abandoned branches are included.
+    """
     total = events.count()
-    on_path = bytearray(total)
-    for distance, _ in active_path(events.lines_backwards):
+    on_path = bytearray([whole_tree]) * total
+    for distance, _ in () if whole_tree else active_path(events.lines_backwards):
         if total - 1 - distance < start:
             break
         on_path[total - 1 - distance] = True

@@ -1,8 +1,9 @@
 """Erases sessions from the legacy files that an import left or moved aside."""
 
+import codecs
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from _fastcore import flags
 from _fastcore.keys import classify, normalize
@@ -18,8 +19,13 @@ from openclaw.migrate.legacy.named_files import (
     pointed_trajectory,
     transcript_names,
 )
+from openclaw.sessions import jsontext
+from openclaw.sessions.authorship import IsWanted, with_replies
 from openclaw.sessions.entry import parse_lineage
+from openclaw.sessions.events import Event, parse_event
+from openclaw.store.chunks import compress, reblock, zstd
 from openclaw.store.opening import open_at
+from openclaw.store.redaction import redacted_lines
 
 _SUFFIXES = (file_names.TRANSCRIPT, file_names.TRAJECTORY, file_names.TRAJECTORY_POINTER)
 
@@ -111,10 +117,11 @@ class LegacyCopies:
 
     def _paths(self, session_ids: Collection[str]) -> Iterator[str]:
         stems = {stem for each in session_ids for stem in self.stems.get(each, ())}
+        names = {*session_ids, *map(file_names.sanitize, session_ids)}
         for entry in self._files():
             is_named = file_names.stem_of(entry.name) in stems
             is_transcript = ".jsonl" in entry.name or file_names.is_session_file(entry.name)
-            if is_transcript and (is_named or file_names.session_id_of(entry.name) in session_ids):
+            if is_transcript and (is_named or file_names.session_id_of(entry.name) in names):
                 yield entry.path
         for stem in {stem for each in session_ids for stem in self._nested.get(each, ())}:
             paths = (f"{self._location.directory}/{stem}{suffix}" for suffix in _SUFFIXES)
@@ -137,11 +144,23 @@ class LegacyCopies:
             # The import moved the link and its target into the same directory.
             yield os.path.join(os.path.dirname(path), os.path.basename(target))
 
-    def erase(self, session_ids: Collection[str]) -> None:
-        """Delete the files of these ids, and then the index entries."""
+    def _all_paths(self, session_ids: Collection[str]) -> list[str]:
         paths = list(self._paths(session_ids))
         # Links and pointers go last, because a second run finds their files through them.
-        paths = [target for path in paths for target in self._named_by(path)] + paths
+        return [target for path in paths for target in self._named_by(path)] + paths
+
+    def redact(self, key_of: Mapping[str, str], is_wanted: IsWanted) -> None:
+        """Erase single messages from the files of these ids, and delete their trajectories."""
+        for key in set(key_of.values()):
+            for path in self._all_paths({each for each in key_of if key_of[each] == key}):
+                if file_names.TRAJECTORY in os.path.basename(path):
+                    files.remove(path)
+                elif ".jsonl" in path and os.path.isfile(path) and not os.path.islink(path):
+                    _redact_file(path, key, is_wanted)
+
+    def erase(self, session_ids: Collection[str]) -> None:
+        """Delete the files of these ids, and then the index entries."""
+        paths = self._all_paths(session_ids)
         for path in paths:
             files.remove(path)
         for directory in set(map(os.path.dirname, paths)):
@@ -151,6 +170,28 @@ class LegacyCopies:
                 for start, stop in _other_spans(text, spans):
                     for position in range(start, stop, limits.MIB):
                         file.write(text[position : min(stop, position + limits.MIB)])
+
+
+def _redact_file(path: str, key: str, is_wanted: IsWanted) -> None:
+    is_compressed = path.endswith(".zst")
+
+    def marked() -> Iterator[tuple[bytes, Event, bool]]:
+        with zstd.open(path) if is_compressed else open(path, "rb") as file:
+            lines = (line.removeprefix(codecs.BOM_UTF8).strip() for line in file)
+            # A torn line has no author that could be told, and the import has left it out.
+            yield from with_replies(key, filter(_is_event, lines), is_wanted)
+
+    if any(is_erased for _, _, is_erased in marked()):
+        blocks = reblock(line + b"\n" for line in redacted_lines(marked(), set()))
+        with files.publish(path) as file:
+            file.writelines(map(compress, blocks) if is_compressed else blocks)
+
+
+def _is_event(line: bytes) -> bool:
+    try:
+        return bool(parse_event(line))
+    except jsontext.UNREADABLE:
+        return False
 
 
 def _other_spans(text: Text, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:

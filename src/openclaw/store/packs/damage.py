@@ -37,7 +37,7 @@ def damaged_packs(store: Store) -> list[str]:
     return [name for name in store.packs.storage.names() if not _is_sound(store, name)]
 
 
-def pack_problems(store: Store, *, thoroughly: bool = True) -> list[str]:
+def pack_problems(store: Store) -> list[str]:
     path = store.packs.storage.path
     gone = [f"the pack {path(name)} is gone" for name in gone_packs(store)]
     damaged = (

@@ -229,8 +229,22 @@ ALTER TABLE search_due REPLICA IDENTITY FULL;
 ALTER TABLE search_totals REPLICA IDENTITY FULL;
 """
 
+_VERSION_2 = rf"""
+CREATE TABLE state (name text COLLATE "C" PRIMARY KEY, value bytea NOT NULL);
+INSERT INTO state VALUES
+    ('clock', ('[' || (extract(epoch FROM now()) * 1000)::bigint || ',0]')::bytea);
+CREATE TABLE restored (session bigint PRIMARY KEY, at bigint NOT NULL);
+CREATE TABLE tombstones (digest bytea PRIMARY KEY, at bigint NOT NULL);
+
+-- PostgreSQL's JSON refuses some Unicode escapes, and the status has none.
+UPDATE sessions SET flags = flags | {flags.FINISHED_RUN}
+    WHERE flags & {flags.SYNTHETIC | flags.SPAWNED} != 0
+    AND (SELECT replace(convert_from(json, 'UTF8'), E'\\u', E'\\n')::json ->> 'status'
+        FROM entries WHERE id = sessions.id) IN ('done', 'failed', 'killed');
+"""
+
 # Step n leads from version n to n + 1. A released step never changes.
-MIGRATIONS = [_VERSION_1]
+MIGRATIONS = [_VERSION_1, _VERSION_2]
 
 
 def name_for(agent_id: str) -> str:

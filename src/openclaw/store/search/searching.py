@@ -43,6 +43,7 @@ class SearchRequest(Struct, frozen=True):
     keys: Sequence[str] | None = None  # the only keys that `admits` can accept, if known
     snippet_chars: int = limits.SNIPPET_CHARS_MAX
     clean: Callable[[str], str] = str  # applied to a message before a snippet is cut from it
+    skips: Callable[[Store, str], bool] = lambda _store, _session_id: False  # whole transcripts
 
 
 def search(store: Store, request: SearchRequest) -> SearchResults:
@@ -63,7 +64,7 @@ def _hits(store: Store, request: SearchRequest, matches: Iterable[Match]) -> tup
         if match.ref not in owners:
             visible = (o for o in store.search.owners(match.ref) if not o.row.flags & flags.HIDDEN)
             owners[match.ref] = next((each for each in visible if request.admits(each.row)), None)
-        if (owner := owners[match.ref]) is None:
+        if (owner := owners[match.ref]) is None or request.skips(store, owner.session_id):
             continue
         if len(hits) == request.limit:
             return list(hits.values()), True

@@ -81,10 +81,10 @@ class SqlPackIndex(SqlTables):
         rows = self._db.scan(f"{_RECORDS} WHERE {where}", (ALL_ROWS if before is None else before,))
         return starmap(PackRecord, rows)
 
-    def latest(self, reasons: Collection[str]) -> int | None:
+    def latest(self, reasons: Collection[str], before: int) -> int | None:
         query = """SELECT removed_at FROM removed WHERE reason IN (SELECT value FROM json_each(?))
-            ORDER BY 1 DESC LIMIT 1"""
-        found: int | None = self._db.execute(query, (self._db.texts(reasons),)).get
+            AND removed_at < ? ORDER BY 1 DESC LIMIT 1"""
+        found: int | None = self._db.execute(query, (self._db.texts(reasons), before)).get
         return found
 
     def _select(self, where: str, *arguments: Any) -> Iterator[PackRecord]:

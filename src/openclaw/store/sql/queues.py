@@ -1,6 +1,6 @@
 """The inbox, the outbox and the receipts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import astuple
 
@@ -51,6 +51,13 @@ class SqlMessageQueues(SqlTables):
         query = f"DELETE FROM receipts WHERE id IN ({oldest}) AND at < ? RETURNING id"
         while self._write(query, before):
             pass
+
+    def erase_replies(self, is_wanted: Callable[[bytes], bool]) -> None:
+        for table in ("outbox", "receipts"):
+            rows = self._db.scan(f"SELECT id, body FROM {table} ORDER BY id")
+            ids = [number for number, body in rows if is_wanted(body)]
+            query = f"DELETE FROM {table} WHERE id IN carray(?) RETURNING id"
+            self._write(query, self._db.numbers(ids))
 
     def erase(self, keys: Sequence[str]) -> None:
         listed = (self._db.texts(keys),)

@@ -140,7 +140,7 @@ class SqlReader(ABC):
 
     def ids_without_messages(self) -> "array[int]":
         query = """SELECT s.id FROM transcripts t CROSS JOIN sessions s ON s.transcript = t.id
-            WHERE t.messages = 0"""
+            WHERE t.messages = 0 AND NOT EXISTS (SELECT 1 FROM generations WHERE session = s.id)"""
         return self._integers(query)
 
     def session(self, key: str) -> Session | None:

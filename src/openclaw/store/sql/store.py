@@ -1,12 +1,14 @@
 """The shared SQL store. Each database adds only transactions, space management and ranking."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
+from openclaw import limits
 from openclaw.batching import batched
 from openclaw.config.paths import Location
 from openclaw.store.packs.storage import PackStorage
@@ -16,7 +18,7 @@ from openclaw.store.sql.pack_index import SqlPackIndex
 from openclaw.store.sql.queues import SqlMessageQueues
 from openclaw.store.sql.trajectories import SqlTrajectoryStore
 from openclaw.store.sql.writing import SqlWriter
-from openclaw.store.types import Head, Session, SideTable, StoredSize, Usage
+from openclaw.store.types import Head, RowBytes, Session, SideTable, StoredSize, Usage
 
 if TYPE_CHECKING:
     from openclaw.store.packs.pack_store import PackStore
@@ -33,6 +35,8 @@ _SIDE_TABLES: dict[SideTable, tuple[str, str]] = {
     "cron_jobs": ("id, body", "rowid"),
     "cron_runs": ("job, key, body", "id"),
     "marks": ("mark", "mark"),
+    "state": ("name, value", "name"),
+    "tombstones": ("digest, at", "digest"),
 }
 
 
@@ -84,6 +88,51 @@ class SqlStore(SqlWriter):
                 self._db.execute(f"DELETE FROM {name}")
             for batch in batched(rows):
                 self._db.executemany(query, batch)
+
+    def note_restored(self, ids: Sequence[int], at: int) -> None:
+        query = """INSERT INTO restored SELECT value, ? FROM carray(?) WHERE true
+            ON CONFLICT (session) DO UPDATE SET at = excluded.at"""
+        with self.transaction():
+            self._db.execute(query, (at, self._db.numbers(ids)))
+
+    def restored_at(self, row_id: int) -> int:
+        return int(self._one("SELECT at FROM restored WHERE session = ?", row_id) or 0)
+
+    def restored_since(self, at: int) -> "array[int]":
+        return self._integers("SELECT session AS id FROM restored WHERE at >= ?", at)
+
+    def state(self, name: str) -> bytes | None:
+        value: bytes | None = self._one("SELECT value FROM state WHERE name = ?", name)
+        return value
+
+    def set_state(self, name: str, value: bytes | None) -> None:
+        query = """INSERT INTO state VALUES (?, ?)
+            ON CONFLICT (name) DO UPDATE SET value = excluded.value"""
+        with self.atomic():
+            if value is None:
+                self._db.execute("DELETE FROM state WHERE name = ?", (name,))
+            else:
+                self._db.execute(query, (name, value))
+
+    def add_tombstones(self, digests: Iterable[bytes], at: int) -> None:
+        query = """INSERT INTO tombstones VALUES (?, ?) ON CONFLICT (digest)
+            DO UPDATE SET at = excluded.at WHERE tombstones.at < excluded.at"""
+        with self.transaction():
+            for batch in batched(set(digests)):
+                self._db.executemany(query, [(digest, at) for digest in batch])
+
+    def row_bytes(self, ids: Sequence[int]) -> RowBytes:
+        transcripts = """SELECT sum(t.sealed_bytes + t.trajectory_bytes), sum(t.tail_bytes) FROM (
+            SELECT transcript FROM sessions WHERE id IN carray(?1)
+            UNION SELECT transcript FROM generations WHERE session IN carray(?1)
+        ) u CROSS JOIN transcripts t ON t.id = u.transcript"""
+        entries = "SELECT sum(length(json)) FROM entries WHERE id IN carray(?)"
+        total = RowBytes(len(ids), 0, 0)
+        for batch in map(self._db.numbers, batched(ids, limits.SCAN_ROWS_MAX)):
+            compressed, plain = self._one(transcripts, batch)
+            total.compressed += compressed or 0
+            total.plain += (plain or 0) + (self._one(entries, batch) or 0)
+        return total
 
     def usage(self, largest: int) -> Usage:
         with self.snapshot():

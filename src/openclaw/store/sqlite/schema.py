@@ -190,8 +190,20 @@ INSERT INTO search_words (search_words, rank) VALUES
     ('automerge', 0), ('crisismerge', 256), ('usermerge', 6), ('hashsize', 16777216);
 """
 
+_VERSION_3 = f"""
+CREATE TABLE state (name TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT;
+INSERT INTO state VALUES ('clock', CAST('[' || (unixepoch() * 1000) || ',0]' AS BLOB));
+CREATE TABLE restored (session INTEGER PRIMARY KEY, at INTEGER NOT NULL) STRICT;
+CREATE TABLE tombstones (digest BLOB PRIMARY KEY, at INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+UPDATE sessions SET flags = flags | {flags.FINISHED_RUN}
+    WHERE flags & {flags.SYNTHETIC | flags.SPAWNED}
+    AND (SELECT CAST(json AS TEXT) ->> 'status' FROM entries WHERE id = sessions.id)
+    IN ('done', 'failed', 'killed');
+"""
+
 # Step n leads from version n to n + 1. A released step never changes.
-MIGRATIONS = [_VERSION_1, _VERSION_2]
+MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3]
 
 
 def migrate(db: apsw.Connection, path: str) -> None:

@@ -62,8 +62,8 @@ class SqliteStore(SqliteSessions):
         return Space(files.size_of(file), files.size_of(f"{file}-wal"), free)
 
     def used_bytes(self) -> int:
-        space = self.space()
-        return space.database_bytes + space.wal_bytes
+        pages = self._db.pragma("page_count") - self._db.pragma("freelist_count")
+        return int(pages * self._db.pragma("page_size"))
 
     def size_cache_for(self, rows: int) -> None:
         # The cache must hold the index pages that such a job touches at random.

@@ -112,7 +112,8 @@ export function endIncognito(row) {
 }
 
 export async function restore(row) {
-  const { sessions, earlierGenerations } = await call("sessions.restore", target(row));
+  const record = { ...target(row), sessionId: row.sessionId, removedAt: row.removedAt };
+  const { sessions, earlierGenerations } = await call("sessions.restore", record);
   if (!sessions && !earlierGenerations)
     throw new Error("there is nothing left to restore under this key");
   toast(

@@ -5,6 +5,8 @@ const REASONS = {
   keep: "Kept",
   deleted: "Deleted",
   "prune-stale": "Too old",
+  "prune-finished-run": "Finished run",
+  erase: "Erased for good",
   "cap-overflow": "Over the cap",
   "prune-missing": "No messages",
   "retire-dm-scope": "Unreachable DM",

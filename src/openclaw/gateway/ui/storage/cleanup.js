@@ -9,7 +9,7 @@ import { ask } from "../parts/dialog.js";
 import { Check } from "../parts/fields.js";
 import { Icon } from "../parts/icon.js";
 import { Problem } from "../parts/states.js";
-import { Outlook } from "./outlook.js";
+import { losses, Outlook } from "./outlook.js";
 
 const PROGRESS_PAUSE_MS = 150;
 
@@ -33,14 +33,15 @@ export function Cleanup({ agentId, retention, lastCleanupAt, onChange }) {
 
   const apply = () =>
     perform("Cleaning up", async () => {
-      const { beforeCount, afterCount } = await call("sessions.cleanup", {
+      const { packed, destroyed, afterCount } = await call("sessions.cleanup", {
         agent: agentId,
         enforce: true,
+        previewId: outlook.summary.previewId,
         ...options,
       });
       onChange();
       return {
-        report: `Removed ${counted(beforeCount - afterCount, "session")}, and kept ${number(afterCount)}.`,
+        report: `Removed ${counted(packed, "session")}, and kept ${number(afterCount)}. ${losses(destroyed)}`,
       };
     });
 
@@ -49,14 +50,14 @@ export function Cleanup({ agentId, retention, lastCleanupAt, onChange }) {
       const { sessions } = await call("sessions.restore", { agentId, last: true });
       onChange();
       const advice =
-        "They are as old as before: to keep them, pin or archive them, or change the retention.";
+        "They are left alone for a while: to keep them, pin or archive them, or change the retention.";
       return { report: `Restored ${counted(sessions, "session")}. ${advice}` };
     });
 
   const confirmDestroying = () =>
     ask({
       title: "Clean up, and destroy old data?",
-      text: "maxDiskBytes or resetArchiveRetention is set. What they remove cannot be brought back.",
+      text: `${losses(outlook.summary.destroyed)} That cannot be undone.`,
       verb: "Clean up",
       isDangerous: true,
       run: () => void apply(),
@@ -89,7 +90,7 @@ export function Cleanup({ agentId, retention, lastCleanupAt, onChange }) {
       </div>
       ${doing && html`<${Progress} key=${doing} doing=${doing} isCounted=${doing === "Cleaning up"} />`}
       ${error && html`<${Problem} error=${error} />`}
-      ${outlook && html`<${Outlook} ...${outlook} apply=${retention.destroys ? confirmDestroying : apply} />`}
+      ${outlook && html`<${Outlook} ...${outlook} apply=${Object.values(outlook.summary.destroyed).some(Boolean) ? confirmDestroying : apply} />`}
       ${report && html`<div class="notice good" role="status"><${Icon} name="check" /><span>${report}</span></div>`}
       ${
         lastCleanupAt &&

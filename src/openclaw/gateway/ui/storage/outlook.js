@@ -6,6 +6,15 @@ import { Age } from "../parts/age.js";
 import { Icon } from "../parts/icon.js";
 import { reasonName, titleOf } from "../sessions/names.js";
 
+export function losses({ sessions, generations, files }) {
+  const parts = [
+    counted(sessions, "session"),
+    generations > 0 && counted(generations, "earlier generation"),
+    files > 0 && counted(files, "file"),
+  ];
+  return `Destroyed for good: ${parts.filter(Boolean).join(", ")}.`;
+}
+
 export function Outlook({ summary, actions, labels, labelsLeftOut, examples, apply }) {
   const warnings = summary.warnings.map(
     (text) =>
@@ -56,7 +65,8 @@ export function Outlook({ summary, actions, labels, labelsLeftOut, examples, app
     <div class="controls">
       <button type="button" class="button primary" onClick=${apply}>Apply cleanup</button>
       <span role="status">
-        ${number(going)} of ${counted(summary.beforeCount, "session")} would move to Removed.
+        ${number(summary.packed)} of ${counted(summary.beforeCount, "session")} would move to Removed.
+        ${" "}${losses(summary.destroyed)}
       </span>
     </div>
   `;

@@ -1,0 +1,73 @@
+"""Records who the owner is, so that a change of `allowFrom` hands their session to nobody else."""
+
+import msgspec
+from msgspec import Struct
+
+from _fastcore.keys import fold
+from openclaw import clock
+from openclaw.config.loading import Config
+from openclaw.config.settings import Settings
+from openclaw.errors import CorruptStoreError, StoreError
+from openclaw.sessions.admission import Admission
+from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.keys import main_key
+from openclaw.sessions.people import People, recipient_id
+from openclaw.store.contract import Store
+from openclaw.store.locating import locate
+from openclaw.store.opening import open_at
+
+_STATE = "owner"
+
+
+class _Record(Struct, order=True):
+    at: int
+    ids: tuple[str, ...]
+
+
+def _stored(store: Store) -> _Record | None:
+    value = store.state(_STATE)
+    return msgspec.json.decode(value, type=_Record) if value else None
+
+
+def record(store: Store, people: People) -> None:
+    """Call it when the owner writes to the store."""
+    ids, stored = tuple(sorted(people.owner_ids)), _stored(store)
+    if stored is None or stored.ids != ids:
+        store.set_state(_STATE, msgspec.json.encode(_Record(clock.now_ms(), ids)))
+
+
+def recorded_ids(config: Config) -> tuple[str, ...]:
+    """The ids of the owner who wrote last to any agent that DMs reach. Empty if none has."""
+    settings, records = config.settings, []
+    if People(settings).is_owner_named:
+        return ()
+    bound = (settings.agent_or_default(binding.agent_id) for binding in settings.bindings)
+    for location in map(config.location, {settings.default_agent, *bound}):
+        try:
+            if locate(location).exists:
+                with open_at(location) as store:
+                    records.append(_stored(store) or _replaced_owner(store, settings))
+        except CorruptStoreError:
+            continue  # That store takes no messages, and must not stop those for other agents.
+    return max(filter(None, records), default=_Record(0, ())).ids
+
+
+def advice(config: Config) -> str | None:
+    """`People.owner_advice`, unless `dmScope` decides where DMs go or the store cannot say."""
+    if config.settings.session.dm_scope is not None:
+        return None
+    try:
+        return People(config.settings, recorded_ids(config)).owner_advice()
+    except StoreError:
+        return None  # The caller's own use of the store reports that.
+
+
+def _replaced_owner(store: Store, settings: Settings) -> _Record | None:
+    """A store from before owners were recorded still knows where its main session replies to."""
+    main = store.get(main_key(settings, store.location.agent_id))
+    delivery = parse_entry(main.entry).delivery if main else None
+    if not (delivery and (route := delivery.context) and People(settings).knows_owner):
+        return None
+    channel = fold(route.channel or "")
+    last = f"{channel}:{recipient_id(channel, route.to or '')}"
+    return _Record(0, (last,)) if Admission(settings).has_dropped(route) else None

@@ -1,0 +1,1 @@
+"""`sessions purge` and `eraseAfter`: erasing sessions for good, wherever they have a copy."""
