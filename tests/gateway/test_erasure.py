@@ -1,6 +1,6 @@
 """Purges and cleanups through a running gateway."""
 
-from tests.serving import eventually
+from tests.serving import eventually, use
 from tests.support import MAIN, files_holding
 
 GROUP = "agent:main:irc:group:g"
@@ -63,3 +63,45 @@ def test_a_preview_and_an_undo_over_rpc(start, site):
         "sessions.restore", **{name: older[name] for name in ("key", "sessionId", "removedAt")}
     )
     assert site.holds_everything()
+
+
+def test_the_owner_s_main_session_goes_whole_with_its_sub_agents(start, site, model):
+    client = start(**model.config(), commands={"ownerAllowFrom": ["irc:ann"]}).connect()
+    client.inbound("ann", use("sessions_spawn", task="zebra"))
+    client.event("outbound")
+    site.ok("sessions", "purge", "--person", "irc:ann", "--yes")
+    assert (site.keys(), files_holding(site.state, "zebra")) == ([], [])
+
+
+def test_in_a_shared_session_only_what_followed_from_their_words_goes(start, site, model):
+    owners = {"commands": {"ownerAllowFrom": ["irc:ann", "irc:bob"]}}
+    client = start(**model.config(window=4000), **owners).connect()
+
+    def talk():
+        for _ in range(6):
+            client.inbound("bob", "word " * 300)
+        (notes,) = (site.state / "workspace/memory").iterdir()
+        return notes
+
+    earlier = talk().read_text()
+    client.inbound("ann", "zebra")
+    client.call("chat.inject", sessionKey=MAIN, message="from the operator")
+    model.answer = lambda handler, messages: handler.say(
+        "re" if len(messages[-1]["content"]) == 1500 else "zebra"
+    )
+    notes = talk()
+    assert "zebra" in notes.read_text()
+    assert "memory note" in site.ok("sessions", "purge", "--person", "irc:ann", "--yes").out
+    assert (notes.read_text(), files_holding(site.state, "zebra")) == (earlier, [])
+    assert "from the operator" in client.history(MAIN)
+
+
+def test_the_trajectory_of_a_transcript_that_was_cut_goes_too(start, site, model):
+    client = start(**model.config()).connect()
+    for sender, text in (("ann", "zebra"), *[("bob", "more")] * 3):
+        model.answer = lambda handler, _: handler.say("re")
+        peer = {"kind": "group", "id": "g"}
+        client.call("inbound.send", channel="irc", peer=peer, senderId=sender, text=text)
+    client.call("sessions.compact", key=GROUP, maxLines=3)
+    site.ok("sessions", "purge", "--person", "irc:ann", "--yes")
+    assert files_holding(site.state, "zebra") == []

@@ -81,3 +81,19 @@ def test_one_id_on_each_channel_may_be_one_owner(site):
         eventually(lambda: line in gateway.log.read_text())
     admit(site)(irc=["ann", "bob"], telegram=[1])
     assert "ownerAllowFrom" not in site.ok("doctor").out
+
+
+def test_an_old_store_whose_channel_is_gone_is_not_handed_over(site):
+    site.add("main", delivery={"context": {"channel": "telegram", "to": "1"}})
+    admit(site.imported())(irc=["bob"])
+    assert key_of(site, "bob") != MAIN
+
+
+def test_the_record_counts_whichever_agent_s_store_has_it(site):
+    agents = {"list": [{"id": "main"}, {"id": "work"}]}
+    admit(site, agents=agents, bindings=[{"agentId": "work", "match": {"channel": "irc"}}])(
+        irc=["ann"]
+    )
+    assert key_of(site, "ann") == "agent:work:main"
+    admit(site, agents=agents)(irc=["bob"])
+    assert key_of(site, "bob") != MAIN

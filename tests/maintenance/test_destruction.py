@@ -136,3 +136,40 @@ def test_a_cleanup_that_runs_seldom_still_erases(site):
         with ahead(days):
             counts.append(site.cleanup()["destroyed"]["sessions"])
     assert counts == [0, 1]
+
+
+def test_a_budget_does_not_destroy_what_only_a_jump_of_the_clock_has_packed(site):
+    add_heavy(site, 10, days_old=1)
+    site.imported().retain(maxDiskBytes="300kb")
+    for days in (365, 0):
+        with ahead(days):
+            assert site.cleanup()["destroyed"] == NOTHING
+    assert len(site.removed()) == 10
+
+
+@pytest.mark.parametrize(
+    "setting", [{"eraseAfter": "90d"}, {"maxDiskBytes": 1}, {"resetArchiveRetention": "1ms"}]
+)
+def test_a_restored_session_is_not_destroyed_even_once_it_is_packed_again(site, setting):
+    site.add("hook:a", days_old=100)
+    site.imported().cleanup()
+    site.ok("sessions", "restore", "--last")
+    site.retain(**setting)
+    assert [site.cleanup()["destroyed"] for _ in range(2)] == [NOTHING, NOTHING]
+    site.ok("sessions", "restore", "--last")
+    assert site.holds_everything()
+
+
+def test_no_store_changes_if_the_preview_of_one_is_stale(site):
+    agents = {"list": [{"id": "main"}, {"id": "b"}]}
+    site.configure(agents=agents, session={"maintenance": {"eraseAfter": "90d"}})
+    site.add("hook:a", days_old=100)
+    site.add("hook:a", days_old=40, agent="b")
+    assert "will destroy for good: 1 session" in site.ok("doctor", "--fix").out
+    assert site.ok("sessions", "cleanup", "--dry-run").out.endswith("a pack:\nagent:main:hook:a\n")
+    ids = [each["previewId"] for each in site.cleanup("--all-agents", "--dry-run")["stores"]]
+    cleanup = ("sessions", "cleanup", "--all-agents", "--preview")
+    site.fails(*cleanup, ids[0], saying="nothing was done")
+    assert len(site.keys("--all-agents")) == 2
+    assert "restore --agent b --last" in site.ok(*cleanup, ",".join(ids)).out
+    assert site.keys("--all-agents") == []

@@ -254,3 +254,40 @@ def test_an_export_that_nobody_reads_holds_up_nothing(site, choice):
         export.stdout.read(1)
         assert "is reading" not in site.ok("sessions", "purge", "other", "--yes").out
         assert export.stdout.read().count(b"words") == 100_000
+
+
+def test_a_second_purge_reaches_the_originals_of_a_second_import(site):
+    for _ in range(2):
+        site.entries, site.lines = {}, {}
+        site.add("irc:direct:a", ["secret"])
+        site.now -= 1000
+        site.imported().ok("sessions", "purge", "--person", "irc:a", "--yes")
+        assert files_holding(site.state, "secret") == []
+
+
+def test_an_old_dm_is_known_by_its_route_and_a_link_s_name_by_its_channels(site):
+    site.configure(**CONFIG)
+    site.add("telegram:direct:old-name", delivery={"context": {"channel": "telegram", "to": "1"}})
+    others = [
+        site.add("irc:direct:ann"),
+        site.add("slack:direct:ann", delivery={"context": {"channel": "slack", "to": "ann"}}),
+        site.add("direct:1", lastChannel="discord"),
+        site.add("dashboard:a", parentSessionKey=MAIN, forkedFromParent=True),
+    ]
+    result = site.imported().run(*PURGE, "--json").json["result"]
+    assert (site.keys(), result["unknownAuthorship"]) == (sorted(others), sorted(others[2:]))
+
+
+@pytest.mark.parametrize("name", ["my file (1).pdf", "ü.png", "a%b.png"])
+def test_a_media_file_with_any_name_is_erased(site, name):
+    media = site.state / "media/inbound"
+    media.mkdir(parents=True)
+    for each in (name, "my"):
+        (media / each).touch()
+    key = site.add("irc:direct:a", [])
+    line = json.dumps(
+        {"type": "message", "message": user("see") | {"MediaPath": str(media / name)}}
+    )
+    site.write("id0.jsonl", joined([*site.lines[key], line.encode()]))
+    site.imported().ok("sessions", "purge", key, "--yes")
+    assert list(contents(media)) == ["my"]

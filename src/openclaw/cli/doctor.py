@@ -205,5 +205,7 @@ def _notes(report: StoreReport, config: Config) -> Iterator[str]:
     if report.due_for_packs:
         what = cells.counted(report.due_for_packs, "session")
         yield f"session.maintenance will move {what} into packs: see `sessions cleanup --dry-run`"
+    if report.due_for_destruction:
+        yield f"session.maintenance will destroy for good: {report.due_for_destruction}"
     if report.imported_entries and report.agent_id not in config.settings.roster:
         yield f"add {report.agent_id} to agents.entries for `--agent` and `--all-agents` to see it"

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from openclaw.sessions.entry import Route
+from openclaw.sessions.events import INJECTED
 
 _SILENCE = ("NO_REPLY", "REPLY_SKIP", "ANNOUNCE_SKIP")
 _HEARTBEAT_OK = "HEARTBEAT_OK"
@@ -14,7 +15,7 @@ _ACKNOWLEDGEMENT_CHARS_MAX = 300
 def assistant(
     text: str,
     now: int,
-    model: tuple[str, str] = ("openclaw", "gateway-injected"),
+    model: tuple[str, str] = ("openclaw", INJECTED),
     tokens: tuple[int, int] = (0, 0),
     stop_reason: str = "stop",
 ) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from _fastcore.keys import fold
 from openclaw import clock
 from openclaw.config.loading import Config
 from openclaw.config.settings import Settings
+from openclaw.engine.run_requests import CLIENT_CHANNEL
 from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.sessions.admission import Admission
 from openclaw.sessions.entry import parse_entry
@@ -37,12 +38,11 @@ def record(store: Store, people: People) -> None:
 
 
 def recorded_ids(config: Config) -> tuple[str, ...]:
-    """The ids of the owner who wrote last to any agent that DMs reach. Empty if none has."""
+    """The ids of the owner who wrote last to any agent. Empty if none has."""
     settings, records = config.settings, []
     if People(settings).is_owner_named:
         return ()
-    bound = (settings.agent_or_default(binding.agent_id) for binding in settings.bindings)
-    for location in map(config.location, {settings.default_agent, *bound}):
+    for location in config.configured_locations():
         try:
             if locate(location).exists:
                 with open_at(location) as store:
@@ -70,4 +70,6 @@ def _replaced_owner(store: Store, settings: Settings) -> _Record | None:
         return None
     channel = fold(route.channel or "")
     last = f"{channel}:{recipient_id(channel, route.to or '')}"
-    return _Record(0, (last,)) if Admission(settings).has_dropped(route) else None
+    is_channel_gone = route.to and channel not in (CLIENT_CHANNEL, *map(fold, settings.channels))
+    is_replaced = is_channel_gone or Admission(settings).has_dropped(route)
+    return _Record(0, (last,)) if is_replaced else None

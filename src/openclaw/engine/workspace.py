@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date, timedelta
 
 from openclaw import files
+from openclaw.clock import now_ms
 from openclaw.migrate.legacy.file_names import sanitize
 
+EXPORTS_DIRECTORY = ".openclaw/trajectory-exports"
 _SHARED_FILES = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md")
 _PRIVATE_FILES = ("USER.md", "MEMORY.md")
-# Notes are marked with their session's id, so that a purge can find them.
+# Notes are marked with their session's id and their time, so that a purge can find them.
 _END = "<!-- end of notes -->"
-_NOTES = re.compile(rb"<!-- notes of (\S+) -->\s*(.*?)<!-- end of notes -->\s*", re.DOTALL)
+_NOTES = re.compile(rb"<!-- notes of (\S+) at (\d+) -->\s*(.*?)<!-- end of notes -->\s*", re.DOTALL)
 _PREAMBLE = """\
 You are a personal assistant, reached through the OpenClaw gateway from chat networks and other \
 clients. Answer in the language of the person who writes, and keep to what a chat message can \
@@ -54,10 +56,9 @@ class Workspace:
     def add_notes(self, text: str, session_id: str) -> None:
         path = f"{self.path}/{_notes_name(0)}"
         files.make_directory(os.path.dirname(path))
+        start = f"<!-- notes of {sanitize(session_id)} at {now_ms()} -->"
         with open(path, "a", encoding="utf-8", opener=files.private) as file:
-            file.write(
-                f"<!-- notes of {sanitize(session_id)} -->\n{_unmarked(text).strip()}\n{_END}\n\n"
-            )
+            file.write(f"{start}\n{_unmarked(text).strip()}\n{_END}\n\n")
         files.sync(path)
 
     def _note_files(self) -> Iterator[tuple[str, bytes]]:
@@ -67,19 +68,26 @@ class Workspace:
                     yield os.path.realpath(entry.path), file.read()
 
     def notes_of(self, session_ids: Collection[str]) -> Iterator[bytes]:
-        wanted = _as_marked(session_ids)
+        wanted = {sanitize(each).encode() for each in session_ids}
         for _, data in self._note_files():
-            yield from (found[2] for found in _NOTES.finditer(data) if found[1] in wanted)
+            yield from (found[3] for found in _NOTES.finditer(data) if found[1] in wanted)
 
-    def erase_notes(self, session_ids: Collection[str]) -> None:
-        wanted = _as_marked(session_ids)
+    def erase_notes(self, since: Mapping[str, int]) -> int:
+        """Erase the notes of each session id from its time on, and return their number."""
+        times, count = {sanitize(each).encode(): at for each, at in since.items()}, 0
+
+        def is_wanted(found: re.Match[bytes]) -> bool:
+            return found[1] in times and times[found[1]] <= int(found[2])
+
         for path, data in list(self._note_files()):
-            rest = _NOTES.sub(lambda found: b"" if found[1] in wanted else found[0], data)
+            count += sum(map(is_wanted, _NOTES.finditer(data)))
+            rest = _NOTES.sub(lambda found: b"" if is_wanted(found) else found[0], data)
             if rest != data and rest.strip():
                 with files.publish(path) as file:
                     file.write(rest)
             elif rest != data:
                 files.remove(path)
+        return count
 
     def has_unmarked_notes(self) -> bool:
         """Whether there are notes that do not say which session they came from."""
@@ -87,12 +95,8 @@ class Workspace:
         return any(unmarked) or bool(files.size_of(f"{self.path}/MEMORY.md"))
 
 
-def _as_marked(session_ids: Collection[str]) -> set[bytes]:
-    return {sanitize(each).encode() for each in session_ids}
-
-
 def _unmarked(text: str) -> str:
-    return re.sub(r"<!-- (notes of \S+|end of notes) -->\n?", "", text)
+    return re.sub(r"<!-- (notes of \S+ at \d+|end of notes) -->\n?", "", text)
 
 
 def _notes_name(days_ago: int) -> str:

@@ -132,6 +132,8 @@ def _import_stores(gateway: Gateway) -> None:
                 agent,
                 report.due_for_packs,
             )
+        if what := report.due_for_destruction:
+            _log.warning("agent %s: session.maintenance will destroy for good: %s", agent, what)
         writer = gateway.writer(agent)
         with suppress(OpenClawError):
             if report.issues and not (report.sqlite_entries or _has_sessions(writer)):

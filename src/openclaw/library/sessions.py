@@ -291,7 +291,7 @@ class Sessions:
         if not dry_run:
             return self._run(jobs.CleanupJob(location, options), cleanup.Summary)
         with as_store_error(), cleanup.preview(location, self._config, options, warn) as preview:
-            return preview[0]
+            return preview.summary
 
     def restore(self, session: Address | str, *, session_id: str | None = None) -> Restored:
         """Bring a session back from its pack. If its key is live, it becomes a generation there.

@@ -1,7 +1,5 @@
 """`sessions cleanup`: a preview and a real run make the same plan."""
 
-import re
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,15 +11,17 @@ from openclaw import clock, limits
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.config.retention import Mode, Retention
-from openclaw.config.settings import Settings
 from openclaw.engine import opening, owner
 from openclaw.engine.opening import Warn
-from openclaw.errors import InvalidInputError
-from openclaw.maintenance import directory, removals
-from openclaw.maintenance.clock_jumps import Clock
-from openclaw.maintenance.destruction import Destroyed, Destruction, DiskBudget, Expired
-from openclaw.maintenance.directory import StoreFile
-from openclaw.maintenance.plan import ERASE, KEEP, Plan, PlanRequest, make_plan
+from openclaw.maintenance import directory, preview_ids, removals
+from openclaw.maintenance.destruction import (
+    Destroyed,
+    Destruction,
+    DiskBudget,
+    Expired,
+    plan_cleanup,
+)
+from openclaw.maintenance.plan import ERASE, KEEP, Plan, PlanRequest
 from openclaw.sessions.keys import stored_key
 from openclaw.store.contract import Store
 from openclaw.store.packing import move_to_pack
@@ -78,10 +78,17 @@ class Summary(Struct, rename="camel"):
     applied_count: int | UnsetType = UNSET
 
 
+class Previewed(Struct):
+    summary: Summary
+    plan: Plan
+    destruction: Destruction
+    store: Store
+
+
 @contextmanager
 def preview(
     location: Location, config: Config, options: Options, warn: Warn
-) -> Iterator[tuple[Summary, Plan, Store]]:
+) -> Iterator[Previewed]:
     """Plan a cleanup without writing. The store stays at the snapshot that was planned on."""
     with opening.for_reading(location, warn, probe_messages=options.fix_missing) as opened:
         with (store := opened.store).snapshot():
@@ -89,9 +96,25 @@ def preview(
             run = _CleanupRun(store, config, options, prunes=True, sweeps=sweeps)
             summary = run.summary(dry_run=True)
             summary.preview_id = run.preview_id()
+            if options.preview_id is not None:
+                preview_ids.check(options.preview_id, summary.preview_id)
+            summary.warnings += _unknowns(opened, config.settings.session.maintenance.retention)
             if not opened.exists:
                 summary.disk_budget = None
-            yield summary, run.plan, store
+            yield Previewed(summary, run.plan, run.destruction, store)
+
+
+def _unknowns(opened: opening.OpenedStore, retention: Retention) -> Iterator[str]:
+    """Why a real run may destroy more than a preview can count."""
+    if not retention.destroys:
+        return
+    store = opened.store
+    if opened.awaits_import:
+        yield "Node's old archives count only after the import: preview again then"
+    elif opened.exists and set(store.packs.storage.names()) != {
+        p.name for p in store.pack_index.packs()
+    }:
+        yield "a pack that has come or gone is not counted: --preview holds a run to these counts"
 
 
 def as_document(summaries: Sequence[object], mode: str, *, dry_run: bool, stores: int) -> object:
@@ -103,7 +126,8 @@ def as_document(summaries: Sequence[object], mode: str, *, dry_run: bool, stores
 
 def empty_summary(location: Location, config: Config, options: Options) -> Summary:
     """The summary of a real run on a store that does not exist. No store is created."""
-    with preview(location, config, options, lambda _: None) as (summary, _, _):
+    with preview(location, config, options, lambda _: None) as previewed:
+        summary = previewed.summary
         summary.dry_run, summary.applied, summary.applied_count = False, True, 0
         summary.preview_id = UNSET
         return summary
@@ -125,7 +149,7 @@ def apply_in_background(
         return BackgroundResult()
     request = PlanRequest(store.location.agent_id, now, active_keys, after_write=True)
     found = directory.scan(store) if is_thorough else None
-    plan, destruction = _planned(store, settings, request, found)
+    plan, destruction = plan_cleanup(store, settings, request, found)
     ids = plan.removed_ids()
     store.size_cache_for(len(ids))
     stayed = move_to_pack(
@@ -148,7 +172,7 @@ def apply(
     enforces = options.enforce or config.settings.session.maintenance.mode == "enforce"
     run = _CleanupRun(store, config, options, prunes=enforces, sweeps=sweeps and enforces)
     if options.preview_id is not None:
-        _check_against_preview(options.preview_id, run.preview_id())
+        preview_ids.check(options.preview_id, run.preview_id())
     run.move_to_pack(progress)
     if enforces:
         store.trajectories.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
@@ -161,54 +185,11 @@ def apply(
     return summary
 
 
-def _planned(
-    store: Store, settings: Settings, request: PlanRequest, found: list[StoreFile] | None
-) -> tuple[Plan, Destruction]:
-    """Without the `found` files, nothing is to be destroyed and the budget is not measured."""
-    retention, may_destroy = (
-        settings.session.maintenance.retention,
-        request.prunes and found is not None,
-    )
-    erase_after = retention.erase_after_ms if may_destroy else None
-    archive_retention = retention.archive_retention_ms if may_destroy else None
-    shortest = min(
-        filter(None, (retention.erase_after_ms, retention.archive_retention_ms)), default=None
-    )
-    seen = Clock.advanced(store, request.now, shortest)
-    erase_before = seen.trusted_now - erase_after if erase_after else 0
-    plan = make_plan(store, settings, replace(request, erase_before=erase_before))
-    destruction = Destruction(store, plan, found or [], seen)
-    if erase_after:
-        destruction.erase(retention, erase_before)
-    if archive_retention:
-        destruction.expire(seen.trusted_now - archive_retention)
-    if found is not None and retention.max_disk_bytes:
-        destruction.fit_budget(retention, may_destroy=may_destroy)
-    return plan, destruction
-
-
 def _destroy_and_release(store: Store, config: Config, destruction: Destruction) -> None:
     destruction.run(config)
     store.packs.compact()
     store.release_space()
     destruction.measure_again()
-
-
-def _check_against_preview(given: str, planned: str) -> None:
-    settings, *counts = planned.split("-")
-    previews = [each.strip().lower() for each in given.split(",")]
-    if not all(re.fullmatch(r"[0-9a-f]{8}(-[0-9]{1,12}){3}", each) for each in previews):
-        raise InvalidInputError(f"{given[:80]!r} is no preview's id: a dry run gives one")
-    shown = next((each.split("-")[1:] for each in previews if each.startswith(settings)), None)
-    if shown is None:
-        problem = "the settings or the options differ from the preview's"
-    elif any(int(now) > int(before) for now, before in zip(counts, shown, strict=True)):
-        problem = "more would be destroyed than the preview showed"
-    else:
-        return
-    raise InvalidInputError(
-        f"nothing was done, since {problem}: preview again", reason="stale-preview"
-    )
 
 
 class _CleanupRun:
@@ -233,19 +214,17 @@ class _CleanupRun:
             if sweeps or not prunes
             else [f for f in found if is_pack_name(store.location, f.name)]
         )
-        self.plan, self.destruction = _planned(store, settings, request, counted)
+        self.plan, self.destruction = plan_cleanup(store, settings, request, counted)
         self._counts = dict(self.plan.counts)
         age = self._retention.prune_after_ms
         self._swept = directory.unreferenced(self._found, store, self.plan.keeps, now, age)
 
     def preview_id(self) -> str:
-        """A checksum of all that decides the plan, then the counts of what it destroys."""
         settings, options = self._settings, self._options
         routing = (settings.session, settings.bindings, settings.channels, settings.commands)
         asked = options.fix_missing, options.fix_dm_scope and routing, options.active_key
         decisive = self._store.location.agent_id, self._retention, settings.cron.period_ms, asked
-        counts = astuple(self.destruction.counts())
-        return "-".join([f"{zlib.crc32(repr(decisive).encode()):08x}", *map(str, counts)])
+        return preview_ids.make(decisive, astuple(self.destruction.counts()))
 
     def move_to_pack(self, progress: ProgressCallbacks) -> None:
         store, ids, now = self._store, self.plan.removed_ids(), self._options.now
@@ -311,12 +290,6 @@ def _warnings(retention: Retention, places: int, destruction: Destruction) -> li
         warnings.append(
             f"the store takes {disk.total_bytes_after} bytes, over the budget of "
             f"{disk.max_bytes}. `openclaw sessions usage` shows where they are; `openclaw "
-            "sessions purge --older-than 90d` or session.maintenance.maxDiskBytes frees space"
+            "sessions purge` frees space, and so does a maxDiskBytes that is set"
         )
-    if destruction.clock.jumped_at:
-        last = clock.to_iso(destruction.clock.trusted_now)
-        warnings.append(
-            f"the clock may have jumped since {last}, so only what was due by then is destroyed. "
-            "If the clock is right, a cleanup a day from now destroys the rest"
-        )
-    return warnings
+    return warnings + destruction.warnings

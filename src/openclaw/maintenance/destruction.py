@@ -9,16 +9,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from _fastcore import flags
 from openclaw import files
 from openclaw.batching import batched
+from openclaw.clock import to_iso
 from openclaw.config.loading import Config
 from openclaw.config.retention import Retention
+from openclaw.config.settings import Settings
 from openclaw.maintenance.clock_jumps import Clock
 from openclaw.maintenance.directory import StoreFile, scan
-from openclaw.maintenance.plan import Plan, kept_for_ever
+from openclaw.maintenance.plan import Plan, PlanRequest, kept_for_ever, make_plan
 from openclaw.maintenance.purge.target import UNFINISHED, Copy, PurgeTarget
+from openclaw.migrate import staleness
 from openclaw.migrate.legacy.file_names import Archive, parse_archive, session_id_of
 from openclaw.sessions.entry import parse_lineage
 from openclaw.store.contract import Store
@@ -77,6 +81,7 @@ class Destruction:
         self._files: list[StoreFile] = []
         self._generations: list[Generation] = []
         self.expired = Expired()
+        self.warnings: list[str] = []
         self.budget: DiskBudget | None = None
         self.remains: list[str] = []  # the places where erased data could not be overwritten
 
@@ -86,13 +91,19 @@ class Destruction:
         sessions = len(self._plan.erased_ids) + len(self._moved_keys) + len(records) - packed_files
         return Destroyed(sessions, len(self._generations), len(self._files) + packed_files)
 
+    def keys(self) -> list[str]:
+        """The key of each session that is to be destroyed."""
+        records = (r for r in (*self._erased_records, *self._records) if r.reason != reasons.FILE)
+        live = _keys(self._store, self._plan.erased_ids)
+        return [*live, *self._moved_keys, *(record.key for record in records)]
+
     @property
     def moved_and_destroyed(self) -> int:
         return len(self._moved_keys)
 
     def erase(self, retention: Retention, before: int) -> None:
         store, is_kept = self._store, kept_for_ever(retention)
-        old = (r for r in store.pack_index.newest_first() if r.updated_at < before)
+        old = self._candidates(r for r in store.pack_index.newest_first() if r.updated_at < before)
         self._erased_records = [r for r in old if _is_expendable(store, r) and not is_kept(r.key)]
         copies = {Copy.of(record.key, record) for record in self._erased_records}
         copies.update(map(Copy, _keys(store, self._plan.erased_ids)))
@@ -107,7 +118,7 @@ class Destruction:
 
     def expire(self, before: int) -> None:
         self._files = [file for file, archive in self._archives() if archive.at < before]
-        self._records = self._not_planned(packed_before(self._store, before))
+        self._records = self._candidates(packed_before(self._store, before))
         ended = (g for g in self._store.generations() if g.is_archive and g.ended_at < before)
         self._generations = list(self._expendable(ended, spare_named=False))
         self.expired = Expired(len(self._files), len(self._records) + len(self._generations))
@@ -158,7 +169,8 @@ class Destruction:
         dated: list[tuple[tuple[int, int], StoreFile | PackRecord]] = [
             ((file.modified_at, 0), file) for file in archives if file.name not in planned
         ]
-        records = self._not_planned(packed_before(store, None))
+        # What a wrong clock has packed only looks old.
+        records = self._candidates(packed_before(store, self.clock.trusted_now + 1))
         dated += (((record.removed_at, record.updated_at), record) for record in records)
         for _, item in sorted(dated, key=itemgetter(0)):
             if isinstance(item, StoreFile):
@@ -167,7 +179,9 @@ class Destruction:
             else:
                 self._records.append(item)
                 yield size_of(item)
-        ids = self._plan.removed_ids()
+        ids = array(
+            "q", () if self.clock.jumped_at else set(self._plan.removed_ids()) - self._plan.restored
+        )
         moved = [(row.id, row.key) for row in store.rows(Query(ids=ids))] if ids else []
         for row_id, key in reversed(moved):
             self._moved_keys.append(key)
@@ -179,9 +193,11 @@ class Destruction:
             self._generations.append(generation)
             yield generation.stored_bytes
 
-    def _not_planned(self, records: Iterable[PackRecord]) -> list[PackRecord]:
+    def _candidates(self, records: Iterable[PackRecord]) -> list[PackRecord]:
+        """Those of the records that are not in the plan yet, and were not restored of late."""
         planned = {(each.pack, each.position) for each in (*self._erased_records, *self._records)}
-        return [record for record in records if (record.pack, record.position) not in planned]
+        unplanned = (each for each in records if (each.pack, each.position) not in planned)
+        return [record for record in unplanned if record.row_id not in self._plan.restored]
 
     def _archives(self) -> Iterator[tuple[StoreFile, Archive]]:
         for file in self._found:
@@ -224,9 +240,9 @@ class Destruction:
         for generations in batched(self._generations):
             store.drop_generations(generations)
         if self._erased.keys or self._erased.copies:
-            purging.expire(store, config, self._erased, self._erased_before)
+            self.remains = purging.expire(store, config, self._erased, self._erased_before)
         store.packs.compact(thoroughly=True)
-        self.remains = erasing.finish(store)
+        self.remains += erasing.finish(store)
 
     def measure_again(self) -> None:
         """Replace the budget's estimates by the sizes that the cleanup has left."""
@@ -234,6 +250,39 @@ class Destruction:
             budget.total_bytes_after = used_bytes(self._store, scan(self._store), budget.max_bytes)
             freed = max(0, budget.total_bytes_before - budget.total_bytes_after)
             budget.freed_bytes = freed if budget.freed_bytes else 0
+
+
+def plan_cleanup(
+    store: Store, settings: Settings, request: PlanRequest, found: list[StoreFile] | None
+) -> tuple[Plan, Destruction]:
+    """Without the `found` files, nothing is to be destroyed and the budget is not measured."""
+    retention, may_destroy = (
+        settings.session.maintenance.retention,
+        request.prunes and found is not None,
+    )
+    periods = [retention.erase_after_ms, retention.archive_retention_ms]
+    periods.append(retention.prune_after_ms if retention.budget_is_set else None)
+    clock = Clock.advanced(store, request.now, min(filter(None, periods), default=None))
+    erase_after = retention.erase_after_ms if may_destroy else None
+    # Node may have continued a session that looks old here.
+    is_stale = erase_after and staleness.changed_database(store)
+    erase_before = clock.trusted_now - erase_after if erase_after and not is_stale else 0
+    plan = make_plan(store, settings, replace(request, erase_before=erase_before))
+    destruction = Destruction(store, plan, found or [], clock)
+    if erase_before:
+        destruction.erase(retention, erase_before)
+    if may_destroy and retention.archive_retention_ms:
+        destruction.expire(clock.trusted_now - retention.archive_retention_ms)
+    if found is not None and retention.max_disk_bytes:
+        destruction.fit_budget(retention, may_destroy=may_destroy)
+    if is_stale:
+        destruction.warnings.append("eraseAfter waits until Node's later writes are imported")
+    if may_destroy and clock.jumped_at:
+        destruction.warnings.append(
+            f"the clock may have jumped since the cleanup at {to_iso(clock.trusted_now)}, so only "
+            "what was due by then is destroyed. If it is right, a later cleanup does the rest"
+        )
+    return plan, destruction
 
 
 def used_bytes(store: Store, found: list[StoreFile], limit: int) -> int:

@@ -14,7 +14,9 @@ from openclaw.config.paths import Location, Paths, config_in
 from openclaw.config.rewriting import rewrite
 from openclaw.config.upgrades import upgrade, upgrade_part
 from openclaw.errors import InvalidInputError
-from openclaw.maintenance.plan import KEEP, PlanRequest, make_plan
+from openclaw.maintenance import directory
+from openclaw.maintenance.destruction import plan_cleanup
+from openclaw.maintenance.plan import PlanRequest
 from openclaw.migrate import inspection, node_state, old_state, repair
 from openclaw.migrate.importing import ImportRun, import_store
 from openclaw.migrate.report import StoreReport
@@ -117,8 +119,13 @@ def import_all(
             outcome.reports.append(report)
         if report.imported_entries and report.sqlite_entries:
             with open_at(target) as store:
-                plan = make_plan(store, config.settings, PlanRequest(target.agent_id, now))
-            report.due_for_packs = plan.rows_before - plan.counts[KEEP]
+                destroys = config.settings.session.maintenance.retention.destroys
+                found = directory.scan(store) if destroys else None
+                request = PlanRequest(target.agent_id, clock.now_ms())
+                plan, destruction = plan_cleanup(store, config.settings, request, found)
+            report.due_for_packs = len(plan.removed_ids()) - destruction.moved_and_destroyed
+            if counts := destruction.counts():
+                report.due_for_destruction = counts.described()
     return outcome
 
 

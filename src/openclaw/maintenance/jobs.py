@@ -160,6 +160,8 @@ class RestoreJob(_MultiStoreJob, tag="Restore"):
         latest = _latest_cleanup(stores, context) if self.last else None
         if self.cleanup_id is not None:
             latest = _known_cleanup(stores, context, self.cleanup_id)
+        if latest:
+            result.cleanup_id = removals.cleanup_id(latest)
         for location in stores:
             with context.open(location) as store:
                 records = (

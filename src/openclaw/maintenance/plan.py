@@ -125,7 +125,8 @@ def make_plan(store: Store, settings: Settings, request: PlanRequest) -> Plan:
         selection.repair()
         period = settings.session.maintenance.retention.prune_after_ms
         restored = store.restored_since(request.now - period)
-        erased = _prune(store, selection, settings, request, restored) if request.prunes else ()
+        live = sorted(set(restored).intersection(columns.ids)) if restored else ()
+        erased = _prune(store, selection, settings, request, live) if request.prunes else ()
     return Plan(selection, columns, erased, restored)
 
 

@@ -28,6 +28,7 @@ class CleanupPreview(Struct, rename="camel"):
     labels: list[LabelCount]  # the labels that would lose the most sessions
     labels_left_out: int
     examples: list[Example]  # the newest sessions that would be removed
+    destroyed_keys: list[str]  # the first of the sessions that would be destroyed
 
 
 class PreviewCleanup(Struct, tag=True):
@@ -40,7 +41,8 @@ class PreviewCleanup(Struct, tag=True):
         with cleanup.preview(
             self.location, context.config, self.options, context.warn
         ) as previewed:
-            summary, plan, store = previewed
+            summary, plan, store = previewed.summary, previewed.plan, previewed.store
+            destroyed = previewed.destruction.keys()
             tallies = by_label(store, plan)
             shown = nsmallest(_LABELS_MAX, tallies, key=lambda each: (-each.removed, -each.kept))
             removed = plan.removed_ids()
@@ -48,4 +50,11 @@ class PreviewCleanup(Struct, tag=True):
                 Example(row.key, parse_entry(row.entry).label, plan.action(row.id), row.updated_at)
                 for row in (store.rows(Query(ids=removed), _EXAMPLES_MAX) if removed else ())
             ]
-        return CleanupPreview(summary, plan.counts, shown, len(tallies) - len(shown), examples)
+        return CleanupPreview(
+            summary,
+            plan.counts,
+            shown,
+            len(tallies) - len(shown),
+            examples,
+            destroyed[:_EXAMPLES_MAX],
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from _fastcore import jsonl
 from openclaw import clock, limits
@@ -23,6 +23,7 @@ class Restored(Struct, rename="camel"):
     files: int = 0
     blocked_files: list[str] = []  # their paths are taken, so they stay in the pack
     not_found: list[str] = []
+    cleanup_id: str | UnsetType = UNSET  # of the cleanup that was undone
 
 
 def removed_at(store: Store, at: int) -> Iterator[PackRecord]:

@@ -33,7 +33,7 @@ from openclaw.store.locating import locate
 from openclaw.store.merging import IncomingSession, SessionMerger, relabelled
 from openclaw.store.opening import create_at, locked, open_at
 from openclaw.store.packs.format import Packed
-from openclaw.store.tombstones import Tombstones, reconcile_packs
+from openclaw.store.tombstones import IMPORTED, Tombstones, reconcile_packs
 from openclaw.store.transcript_merge import covers
 from openclaw.store.types import Query, Session
 
@@ -167,7 +167,7 @@ class _Import:
                 source.attach(incoming.session)
                 if not self._is_new(source, incoming.session, store):
                     continue
-                if not (session := self._without_purged(incoming.session, tombstones)):
+                if not (session := self._without_purged(incoming.session, tombstones, store)):
                     continue
                 incoming.session = _with_free_label(session, holders) if holders else session
                 if incoming.session.flags & flags.INCOGNITO:
@@ -183,10 +183,13 @@ class _Import:
         self._report.imported_entries = merger.entries
         self._report.imported_transcript_events = merger.events
 
-    def _without_purged(self, session: Session, tombstones: Tombstones) -> Session | None:
+    def _without_purged(
+        self, session: Session, tombstones: Tombstones, store: Store
+    ) -> Session | None:
         rest = tombstones.screen(session)
         if rest is not session:
-            note = "has what was purged here, which is left out: the original file still holds it"
+            store.set_state(IMPORTED, b"true")
+            note = "has what was purged here, which is left out: purge again to erase the original"
             self._findings.add("session_purged", note, session.key)
         return rest
 
@@ -209,7 +212,7 @@ class _Import:
         tombstones = Tombstones(store)
         for source in sources:
             for packed in source.leftovers():
-                if not (session := self._without_purged(packed.session, tombstones)):
+                if not (session := self._without_purged(packed.session, tombstones, store)):
                     continue
                 live = store.session(session.key)
                 is_there = (live and covers(live, session)) or store.packs.holds(session)

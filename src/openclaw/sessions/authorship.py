@@ -11,7 +11,8 @@ from _fastcore.keys import classify, fold, split
 from openclaw import clock
 from openclaw.config.settings import Settings
 from openclaw.errors import InvalidInputError
-from openclaw.sessions.events import LOCAL_SENDER, Event, parse_event
+from openclaw.sessions.entry import Route
+from openclaw.sessions.events import INJECTED, LOCAL_SENDER, Event, parse_event
 from openclaw.sessions.people import People, is_qualified, plain_id, recipient_id
 
 UNKNOWN = ""
@@ -95,11 +96,17 @@ class Person(Struct, frozen=True):
         channel = fold(channel or "")
         return self.is_author(f"{channel}:{recipient_id(channel, to or '')}")
 
-    def has_chat(self, chat: DirectChat, last_channel: str | None) -> bool:
-        if chat.may_be_link_name and chat.peer == self.name:
+    def has_chat(self, chat: DirectChat, route: Route) -> bool:
+        """`route` is where the chat's replies went last, which outlasts a link's renaming."""
+        if route.to and self.is_reached_by(route.channel, route.to):
             return True
-        channel = fold(last_channel or "") if chat.channel == UNKNOWN_CHANNEL else chat.channel
-        return self.is_author(f"{channel}:{chat.peer}") if channel else chat.peer in self.bare_ids
+        channel = fold(route.channel or "") if chat.channel == UNKNOWN_CHANNEL else chat.channel
+        if self.is_author(f"{channel}:{chat.peer}") if channel else chat.peer in self.bare_ids:
+            return True
+        # Before the link was made, someone whose id is its name may have had this key.
+        is_namesake = recipient_id(channel, route.to or "") == chat.peer
+        is_named = chat.may_be_link_name and chat.peer == self.name and not is_namesake
+        return is_named and self.is_on(chat.channel)
 
 
 def author_of(event: Event, channel: str) -> str | None:
@@ -143,9 +150,14 @@ def with_replies(
     for line in lines:
         event = parse_event(line)
         if (author := author_of(event, channel)) is None:
-            yield line, event, is_answering and event.is_message
+            yield line, event, is_answering and event.is_message and not _is_injected(line, event)
             continue
         wanted = is_wanted(event, author)
         if event.is_message:
             is_answering = wanted and takes_replies
         yield line, event, wanted
+
+
+def _is_injected(line: bytes, event: Event) -> bool:
+    """Whether an operator put an assistant's message there, so that it answers nobody."""
+    return INJECTED.encode() in line and event.parsed_message().get("model") == INJECTED

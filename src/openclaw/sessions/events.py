@@ -13,6 +13,7 @@ from openclaw.sessions import jsontext
 LOCAL_SENDER = (
     "local"  # An operator, a program or another session wrote it, and no person in a chat.
 )
+INJECTED = "gateway-injected"  # The `model` of an assistant's message that no model wrote.
 _ROLES = ("user", "assistant", "tool", "toolResult", "system")
 TREE_TYPES = frozenset(
     {

@@ -310,10 +310,10 @@ class Store(Protocol):
     def drop_generations(self, generations: Iterable[Generation]) -> None: ...
     def note_restored(self, ids: Sequence[int], at: int) -> None: ...
     def restored_at(self, row_id: int) -> int:
-        """When a restore last brought back a live row, or 0."""
+        """When a restore last brought back a key, or 0."""
 
     def restored_since(self, at: int) -> "array[int]":
-        """The ids of the live rows that a restore has brought back since then."""
+        """The ids of the keys that a restore has brought back since then, even if packed again."""
 
     def state(self, name: str) -> bytes | None:
         """A small value that belongs to the store as a whole."""

@@ -1,6 +1,7 @@
 """Erases single messages from a transcript, and keeps its other events linked."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -10,8 +11,9 @@ from openclaw.sessions import jsontext
 from openclaw.sessions.authorship import IsWanted, with_replies
 from openclaw.sessions.events import Event
 from openclaw.store.chunks import EMPTY, Sealed, reblock, seal
-from openclaw.store.types import Transcript
+from openclaw.store.types import Session, Transcript
 
+_SUMMARIES = ("compaction", "branch_summary")
 _QUOTATIONS = ("replyToPreview", "replyTo")
 
 # Each line with its event, and whether to erase it.
@@ -68,10 +70,28 @@ def redacted(transcript: Transcript, marked: Marked, erased_ids: set[str]) -> Tr
     return replace(transcript, events=Sealed(list(map(seal, blocks))), trajectory=EMPTY, ref=None)
 
 
-def without_author(
-    key: str, transcript: Transcript, is_wanted: IsWanted, erased_ids: set[str]
-) -> Transcript:
-    """The transcript itself if no message in it is wanted, else a redacted copy."""
-    if not any(wanted for _, _, wanted in with_replies(key, transcript.events.lines(), is_wanted)):
-        return transcript
-    return redacted(transcript, with_replies(key, transcript.events.lines(), is_wanted), erased_ids)
+def without_author(session: Session, is_wanted: IsWanted) -> Session:
+    """The session itself if no message in it is wanted, else a copy without those messages.
+
+    The summaries that follow them go too. The transcript still has all else that they stood for.
+    """
+    erased_ids: set[str] = set()
+    affected: set[str] = set()  # A transcript that was cut has the same id as its whole.
+
+    def marked(transcript: Transcript) -> Iterator[tuple[bytes, Event, bool]]:
+        for line, event, wanted in with_replies(session.key, transcript.events.lines(), is_wanted):
+            if wanted:
+                affected.add(transcript.session_id)
+            is_derived = event.type in _SUMMARIES and transcript.session_id in affected
+            yield line, event, wanted or is_derived
+
+    def rest(transcript: Transcript) -> Transcript:
+        copy = redacted(transcript, marked(transcript), erased_ids)
+        is_affected = transcript.session_id in affected
+        return copy if is_affected else replace(copy, trajectory=transcript.trajectory)
+
+    events = (with_replies(session.key, t.events.lines(), is_wanted) for t in session.transcripts)
+    if not any(wanted for _, _, wanted in chain.from_iterable(events)):
+        return session
+    *earlier, current = map(rest, session.transcripts)
+    return replace(session, current=current, earlier=earlier)

@@ -21,6 +21,7 @@ from openclaw.store.types import Session, Transcript
 
 # A "parent" is a key whose forks and sub-agents were purged with it. A "link" is a link's name.
 Kind = Literal["key", "session", "parent", "person", "link"]
+IMPORTED = "purged-imported"  # This state is set once an import has met something purged.
 LAST_PERSON = "purged-person"  # This state holds the time at which a person was last purged.
 
 
@@ -54,14 +55,17 @@ class Tombstones:
         if times[-1] and session.updated_at <= times[-1]:
             return None
         earlier = [
-            self._rest_of(session.key, transcript, at)
+            _written_after(transcript, at)
             for transcript, at in zip(session.earlier, times, strict=False)
             if not (at and transcript.ended_at <= at)
         ]
-        current = self._rest_of(session.key, session.current, times[-1])
-        if list(map(id, [*earlier, current])) == list(map(id, session.transcripts)):
-            return session
-        return replace(session, current=current, earlier=earlier)
+        current = _written_after(session.current, times[-1])
+        if list(map(id, [*earlier, current])) != list(map(id, session.transcripts)):
+            session = replace(session, current=current, earlier=earlier)
+        blocks = (block for each in session.transcripts for block in each.events.blocks())
+        if self._has_people and any(b'"sender' in block for block in blocks):
+            return redaction.without_author(session, self._is_by_purged)
+        return session
 
     def _person_at(self, session: Session) -> int:
         if not self._has_people:
@@ -83,17 +87,15 @@ class Tombstones:
         at = self._author_at(author)
         return bool(at) and time_of(event) <= at
 
-    def _rest_of(self, key: str, transcript: Transcript, at: int) -> Transcript:
-        def is_purged(event: Event) -> bool:
-            return event.type not in ("session", "leaf") and time_of(event) <= at
 
-        if at and any(map(is_purged, map(parse_event, transcript.events.lines()))):
-            events = ((line, parse_event(line)) for line in transcript.events.lines())
-            marked = ((line, event, is_purged(event)) for line, event in events)
-            transcript = redaction.redacted(transcript, marked, set())
-        if self._has_people and any(b'"sender' in block for block in transcript.events.blocks()):
-            return redaction.without_author(key, transcript, self._is_by_purged, set())
-        return transcript
+def _written_after(transcript: Transcript, at: int) -> Transcript:
+    def marked() -> Iterator[tuple[bytes, Event, bool]]:
+        for line in transcript.events.lines():
+            event = parse_event(line)
+            yield line, event, event.type not in ("session", "leaf") and time_of(event) <= at
+
+    has_purged = at and any(is_purged for _, _, is_purged in marked())
+    return redaction.redacted(transcript, marked(), set()) if has_purged else transcript
 
 
 def reconcile_packs(store: Store) -> list[str]:

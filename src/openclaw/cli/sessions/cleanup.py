@@ -62,6 +62,10 @@ def clean_up(
         from openclaw.cli.sessions import cleanup_run  # A preview needs no gateway client.
 
         run, report = cleanup_run.apply, terminal.fail
+        for location in locations if preview_id and len(locations) > 1 else ():
+            preview(
+                selection.config, location, request, True
+            )  # It refuses before any store changes.
     for location in locations:
         with skipping_store(location, OpenClawError, may_skip=len(locations) > 1, report=report):
             summaries.append(run(selection.config, location, request, as_json))

@@ -15,12 +15,16 @@ from openclaw.store.types import Query
 
 
 def preview(config: Config, location: Location, options: Options, as_json: bool) -> Summary:
-    settings = config.settings
-    with cleanup.preview(location, config, options, terminal.warn) as (summary, plan, store):
+    with cleanup.preview(location, config, options, terminal.warn) as seen:
         if not as_json:
-            terminal.print_lines(_planned(summary))
-            terminal.print_lines(_table(store, plan, Models(settings), location, options.now))
-    return summary
+            models = Models(config.settings)
+            terminal.print_lines(_planned(seen.summary))
+            terminal.print_lines(_table(seen.store, seen.plan, models, location, options.now))
+            if keys := seen.destruction.keys():
+                terminal.print_lines(
+                    ["", "These would be destroyed, and not kept in a pack:", *keys]
+                )
+    return seen.summary
 
 
 def _planned(summary: Summary) -> Iterator[str]:

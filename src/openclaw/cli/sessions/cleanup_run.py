@@ -1,5 +1,6 @@
 """Applies `sessions cleanup`, in this process or in the gateway that serves the store."""
 
+import shlex
 from collections.abc import Iterator
 
 from openclaw.cli import terminal
@@ -15,16 +16,27 @@ def apply(config: Config, location: Location, options: Options, as_json: bool) -
     job = CleanupJob(location, options)
     summary = perform(config, job, Summary, f"Cleaning {location.agent_id}")
     if not as_json:
-        terminal.print_lines(_done(summary))
+        terminal.print_lines(_done(summary, _selector(config, location)))
     return summary
 
 
-def _done(summary: Summary) -> Iterator[str]:
+def _selector(config: Config, location: Location) -> str:
+    """The flag by which another command chooses the same store."""
+    if location != config.location(location.agent_id):
+        return f" --store {shlex.quote(location.shown)}"
+    return (
+        ""
+        if location.agent_id == config.settings.default_agent
+        else f" --agent {location.agent_id}"
+    )
+
+
+def _done(summary: Summary, selector: str) -> Iterator[str]:
     yield f"Store: {summary.store_path}"
     yield f"Sessions: {summary.before_count} -> {summary.applied_count}"
     yield from file_lines(summary)
     if summary.mode == "warn":
-        yield "session.maintenance.mode is warn: age and the cap apply only with --enforce."
+        yield "session.maintenance.mode is warn: its settings apply only with --enforce."
     if summary.cleanup_id:
-        undo = f"openclaw sessions restore --last (or --cleanup {summary.cleanup_id})"
+        undo = f"openclaw sessions restore{selector} --last (or --cleanup {summary.cleanup_id})"
         yield f"To bring back what is in the pack: {undo}"

@@ -83,6 +83,8 @@ def purge(
 def _lines(result: Purged, verb: str, in_bulk: bool) -> Iterator[str]:
     yield from (f"{verb} {key}" for key in result.purged)
     yield from (f"{verb} their messages in {key}" for key in result.messages_erased_in)
+    if result.notes:
+        yield f"{verb} {cells.counted(result.notes, 'memory note')} written from them"
     yield from (f"A copy may remain in {place}." for place in result.may_still_hold)
     if in_bulk:
         sessions = cells.counted(result.packed_sessions, "packed session")

@@ -14,7 +14,7 @@ from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.maintenance import restoring
 from openclaw.maintenance.jobs import RestoreJob
-from openclaw.maintenance.removals import describe
+from openclaw.maintenance.removals import cleanup_time, describe
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import PackRecord
 
@@ -71,6 +71,9 @@ def restore(
 
 def _summary(result: restoring.Restored) -> Iterator[str]:
     yield f"Restored {cells.counted(result.sessions, 'session')}."
+    if result.cleanup_id:
+        at = clock.to_iso(cleanup_time(result.cleanup_id))
+        yield f"That undoes the cleanup {result.cleanup_id}, of {at}."
     if result.earlier_generations:
         what = cells.counted(result.earlier_generations, "earlier generation")
         yield f"Added {what} to live sessions: see `openclaw sessions show KEY --generation 1`."

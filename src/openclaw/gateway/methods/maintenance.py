@@ -15,6 +15,7 @@ from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, KeyParams, Name, method
 from openclaw.gateway.methods.writing import end_incognito
 from openclaw.maintenance import cleanup, jobs
+from openclaw.maintenance.preview import PreviewCleanup
 from openclaw.sessions.lifecycle import new_id
 
 
@@ -46,6 +47,9 @@ async def clean_up(call: Call, params: CleanupParams) -> Any:
         params.active_key,
         params.preview_id,
     )
+    for writer in writers if params.preview_id and len(writers) > 1 else ():
+        # This refuses before any store has changed.
+        await gateway.job_process.perform(PreviewCleanup(writer.location, options))
     cleanups = [jobs.CleanupJob(writer.location, options) for writer in writers]
     summaries = [await gateway.job_process.perform(job) for job in cleanups]
     if any(summary["wouldMutate"] for summary in summaries):

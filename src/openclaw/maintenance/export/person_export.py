@@ -50,7 +50,8 @@ def export_person(
     warn: Callable[[str], None],
 ) -> PersonExport:
     """The directory appears whole or not at all, and only if there is a session to export."""
-    search, result = PersonSearch(config.settings, person), PersonExport(sorted(person.ids))
+    rules = Rules(config)
+    search, result = PersonSearch(rules, person), PersonExport(sorted(person.ids))
     with ExitStack() as stack:
         stores = {
             each: stack.enter_context(opening.with_transcripts(each, warn)) for each in locations
@@ -64,7 +65,7 @@ def export_person(
             stack.enter_context(files.staged_directory(output)),
             Media(config.paths.state),
         )
-        writer, rules = _Writer(directory, media, result), Rules(config)
+        writer = _Writer(directory, media, result)
         for location, store in stores.items():
             session_ids = writer.add_store(store, targets[location])
             if notes := b"\n".join(rules.workspace(location.agent_id).notes_of(session_ids)):

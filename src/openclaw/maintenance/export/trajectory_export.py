@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from openclaw import clock, files, limits
 from openclaw.config.paths import Paths
+from openclaw.engine.workspace import EXPORTS_DIRECTORY
 from openclaw.errors import InvalidInputError
 from openclaw.sessions import jsontext
 from openclaw.sessions.events import active_path
@@ -16,7 +17,6 @@ from openclaw.sessions.redaction import Redactor
 from openclaw.store.types import Session, Transcript
 
 Record = dict[str, Any]
-_EXPORTS = ".openclaw/trajectory-exports"
 _SCHEMA = {"traceSchema": "openclaw-trajectory", "schemaVersion": 1}
 _MESSAGE_TYPES = {
     "user": "user.message",
@@ -93,14 +93,14 @@ def export_trajectory(session: Session, workspace: str, name: str | None, paths:
 
 
 def _target(workspace: str, name: str) -> str:
-    root = f"{workspace}/{_EXPORTS}"
+    root = f"{workspace}/{EXPORTS_DIRECTORY}"
     target = os.path.normpath(os.path.join(root, name))
     is_relative = "\0" not in name and not name.startswith(("/", "~"))
     is_inside = is_relative and target.startswith(f"{root}/")
     if not (is_inside and files.is_within(root, workspace) and files.is_within(target, root)):
-        raise InvalidInputError(f"the name of an export must stay inside {_EXPORTS}")
+        raise InvalidInputError(f"the name of an export must stay inside {EXPORTS_DIRECTORY}")
     if os.path.lexists(target):
-        raise InvalidInputError(f"{_EXPORTS}/{name} exists: choose another name")
+        raise InvalidInputError(f"{EXPORTS_DIRECTORY}/{name} exists: choose another name")
     return target
 
 

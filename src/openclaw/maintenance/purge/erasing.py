@@ -15,7 +15,7 @@ from openclaw.migrate.legacy import file_names, import_archive
 from openclaw.migrate.legacy.erasure import LegacyCopies
 from openclaw.migrate.losses import unknown_runs
 from openclaw.sessions import jsontext
-from openclaw.sessions.authorship import Person
+from openclaw.sessions.authorship import Person, time_of, with_replies
 from openclaw.sessions.entry import Entry, Route, parse_entry
 from openclaw.store import redaction, tombstones
 from openclaw.store.contract import Store
@@ -31,10 +31,12 @@ class Erasure:
 
     def __init__(self, store: Store, target: PurgeTarget) -> None:
         self._store, self._target = store, target
-        self._legacy = LegacyCopies(store.location, target.keys)
+        self.notes = 0  # the number of memory notes erased
+        keys, ids = _imported_again(store)
+        self._legacy = LegacyCopies(store.location, target.keys | keys)
         self._records = target.records(store)
         self.found = self._legacy.keys | {record.key for record in self._records}
-        ids = {record.session_id for record in self._records}.union(self._legacy.stems)
+        ids.update(self._legacy.stems, (record.session_id for record in self._records))
         stems = {stem: each for each, named in self._legacy.stems.items() for stem in named}
         for session in target.sessions(store):
             self.found.add(session.key)
@@ -85,10 +87,11 @@ class Erasure:
             tombstones.add(store, "key", target.keys & self.found, at)
             tombstones.add(store, "session", self.session_ids - {""}, at)
         # The files go first, because a second run needs the store to know which files to look for.
-        rules.workspace(store.location.agent_id).erase_notes(self.session_ids)
+        workspace = rules.workspace(store.location.agent_id)
+        self.notes = workspace.erase_notes(dict.fromkeys(self.session_ids, 0))
         self._legacy.erase(self.session_ids)
         if target.person:
-            _erase_messages(store, rules, target, target.person)
+            self.notes += _erase_messages(store, rules, target, target.person)
         with store.transaction():
             keys = target.live_keys()
             ids = store.live_ids(keys)  # A gateway may have written or revived one meanwhile.
@@ -96,6 +99,18 @@ class Erasure:
             store.queues.erase([key for key in keys if not store.get(key)])
             store.pack_index.forget(self._records + self._strays)
             store.pack_index.release_keys(ids)
+
+
+def _imported_again(store: Store) -> tuple[set[str], set[str]]:
+    """The purged keys and session ids whose files an import has met since."""
+    if not store.state(tombstones.IMPORTED):
+        return set(), set()
+    known = tombstones.Tombstones(store)
+    keys, ids = LegacyCopies(store.location, ()).names()
+    keys = {key for key in keys if known.purged_at("key", key)}
+    ids = {each for each in ids if known.purged_at("session", each)}
+    stored = store.known(list(keys), list(ids), packed=True)
+    return keys - stored, ids - stored
 
 
 def is_unfinished(store: Store) -> bool:
@@ -126,15 +141,19 @@ def finish(store: Store) -> list[str]:
     return left + held
 
 
-def _erase_messages(store: Store, rules: Rules, target: PurgeTarget, person: Person) -> None:
-    """Erase the person's part of the sessions that others wrote in too."""
+def _erase_messages(store: Store, rules: Rules, target: PurgeTarget, person: Person) -> int:
+    """Erase the person's part of the sessions that others wrote in too, and count the notes."""
     keys = {copy.key for copy in target.shared}
-    sessions = target.shared_sessions(store)
-    key_of = {each.session_id: session.key for session in sessions for each in session.transcripts}
+    key_of: dict[str, str] = {}
+    first_message_at: dict[str, int] = {}
+    for session in target.shared_sessions(store):
+        for each in session.transcripts:
+            key_of[each.session_id] = session.key
+            marked = with_replies(session.key, each.events.lines(), target.is_by_person)
+            if first := next((event for _, event, is_theirs in marked if is_theirs), None):
+                first_message_at.setdefault(each.session_id, time_of(first))
     LegacyCopies(store.location, keys).redact(key_of, target.is_by_person)
-    if any(rules.router.people.is_owner(*each.split(":", 1)) for each in person.ids):
-        # The model writes notes only in the owner's own chats.
-        rules.workspace(store.location.agent_id).erase_notes(key_of)
+    notes = rules.workspace(store.location.agent_id).erase_notes(first_message_at)
     for key in keys:
         # The live row goes last, because a write moves a packed session there.
         for record in store.pack_index.of_key(key):
@@ -149,25 +168,19 @@ def _erase_messages(store: Store, rules: Rules, target: PurgeTarget, person: Per
                         store.pack_index.forget([record])
                 store.packs.close_files()
         with store.transaction():
-            if session := store.session(key):
-                store.put_sessions([_rest(session, target)])
+            if live := store.session(key):
+                store.put_sessions([_rest(live, target)])
     store.queues.erase_replies(lambda body: _is_for(person, body))
+    return notes
 
 
 def _rest(session: Session, target: PurgeTarget) -> Session:
     assert target.person
-    erased_ids: set[str] = set()
-    *earlier, current = (
-        redaction.without_author(session.key, each, target.is_by_person, erased_ids)
-        for each in session.transcripts
-    )
-    fields = jsontext.decode(_FIELDS, session.entry.narrow)
-    mentions = Mentions(target.person)
+    fields, mentions = jsontext.decode(_FIELDS, session.entry.narrow), Mentions(target.person)
     theirs = (name for name in _ROUTE_FIELDS if mentions.are_in([bytes(fields.get(name, b""))]))
-    entry = replace(
-        session.entry, narrow=jsontext.patch(session.entry.narrow, dict.fromkeys(theirs))
-    )
-    return replace(session, entry=entry, current=current, earlier=earlier)
+    narrow = jsontext.patch(session.entry.narrow, dict.fromkeys(theirs))
+    rest = redaction.without_author(session, target.is_by_person)
+    return replace(rest, entry=replace(session.entry, narrow=narrow))
 
 
 class _Replies(Route, frozen=True):
@@ -208,3 +221,5 @@ def erase_import_archive(store: Store, result: Purged, *, dry_run: bool) -> None
         result.freed_bytes += files.tree_size(run)
         if not dry_run:
             import_archive.discard(run)
+    if not dry_run:
+        store.set_state(tombstones.IMPORTED, None)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import filterfalse
 
 import msgspec
 from msgspec import Struct
@@ -10,11 +11,11 @@ from msgspec import Struct
 from _fastcore import flags
 from _fastcore.keys import classify, normalize
 from openclaw.config.paths import Location
-from openclaw.config.settings import Settings
+from openclaw.engine.rules import Rules
 from openclaw.maintenance.purge.target import Copy, PurgeTarget, all_sessions
 from openclaw.sessions import authorship
-from openclaw.sessions.authorship import Person
-from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.authorship import UNKNOWN_CHANNEL, Person
+from openclaw.sessions.entry import Route, parse_entry
 from openclaw.sessions.events import LOCAL_SENDER, parse_event
 from openclaw.sessions.keys import is_main
 from openclaw.store.contract import Store
@@ -58,8 +59,9 @@ class _Seen(Struct, gc=False):
 class PersonSearch:
     """Give `add` each store, and then read `targets` and `unknown_authorship`."""
 
-    def __init__(self, settings: Settings, person: Person) -> None:
-        self._settings, self._person, self._mentions = settings, person, Mentions(person)
+    def __init__(self, rules: Rules, person: Person) -> None:
+        self._settings, self._person, self._mentions = rules.settings, person, Mentions(person)
+        self._is_owner = any(rules.router.people.is_owner(*i.split(":", 1)) for i in person.ids)
         self._seen: list[_Seen] = []
         self._others: dict[Location, set[str]] = {}  # the keys of all other copies
 
@@ -82,10 +84,18 @@ class PersonSearch:
         person, key, entry = self._person, session.key, parse_entry(session.entry.narrow)
         seen = _Seen(location, copy, set(map(normalize, entry.parents)))
         chat, is_group = authorship.direct_chat(key), bool(session.flags & flags.GROUP_KIND)
-        is_their_chat = bool(chat and person.has_chat(chat, entry.channel))
+        route = entry.delivery.context if entry.delivery else None
+        is_their_chat = bool(chat and person.has_chat(chat, route or Route(entry.channel)))
         is_open = is_group and person.is_on(authorship.channel_of(key))
-        is_open |= self._is_shared_main(key)
+        is_main_session = self._is_shared_main(key)
+        # Under `per-peer`, people with one id on different channels share a session.
+        is_namesake = chat and chat.channel == UNKNOWN_CHANNEL and chat.peer in person.bare_ids
+        is_open |= is_main_session or bool(is_namesake)
+        if not (entry.spawned_by or entry.forked_from_parent):
+            # Node gives the operator's own threads the main session as their parent.
+            seen.parents = set(filterfalse(self._is_shared_main, seen.parents))
         is_child = bool(seen.parents) and not (chat or is_group or is_open)
+        is_open |= bool(entry.forked_from_parent) and any(map(self._is_open, seen.parents))
         if not (is_their_chat or is_open or is_child or self._mentions.are_in(blocks_of(session))):
             return seen
         authors = set(_authors(session))
@@ -94,10 +104,16 @@ class PersonSearch:
         is_alone = authors <= theirs | unknown | {LOCAL_SENDER}
         seen.has_theirs, seen.may_be_child = bool(theirs), is_child and is_alone
         seen.is_whole = is_their_chat and is_alone
-        if theirs and authors == theirs and not is_group:
-            seen.is_whole = True
+        # In the owner's main session, what the operator and sub-agents wrote is theirs too.
+        own = theirs | {LOCAL_SENDER} if is_main_session and self._is_owner else theirs
+        seen.is_whole |= bool(theirs) and authors <= own and not is_group
         seen.has_unknown = bool(unknown if is_open or is_their_chat else unknown - {""})
         return seen
+
+    def _is_open(self, key: str) -> bool:
+        """Whether the person could have written among others under a key."""
+        is_their_group = authorship.is_group(key) and self._person.is_on(authorship.channel_of(key))
+        return is_their_group or self._is_shared_main(key)
 
     def _is_shared_main(self, key: str) -> bool:
         """Whether a key is a main session or one of its threads, where any DM may have gone."""
@@ -127,10 +143,9 @@ class PersonSearch:
         for seen in self._seen:
             for parent in seen.parents if seen.may_be_child else ():
                 children[parent].append(seen)
-        # Anyone may have started the children of a session that several people could write to.
-        waiting = [
-            s.copy.key for s in self._seen if s.is_whole and not self._is_shared_main(s.copy.key)
-        ]
+        # Anyone may have started the children of a key under which others have written too.
+        mixed = {s.copy.key for s in self._seen if not s.is_whole and not s.may_be_child}
+        waiting = [s.copy.key for s in self._seen if s.is_whole and s.copy.key not in mixed]
         while waiting:
             for child in children.pop(waiting.pop(), ()):
                 child.is_whole = True

@@ -8,6 +8,7 @@ from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.engine.rules import Rules
+from openclaw.engine.workspace import EXPORTS_DIRECTORY
 from openclaw.errors import StoreError
 from openclaw.maintenance.purge import erasing
 from openclaw.maintenance.purge.media import Media
@@ -39,7 +40,7 @@ class Purge:
     def targets_of_person(
         self, locations: list[Location], person: Person
     ) -> dict[Location, PurgeTarget]:
-        search = PersonSearch(self._config.settings, person)
+        search = PersonSearch(Rules(self._config), person)
         for location in locations:
             try:
                 opening.refuse_unless_imported(location, databases := locate(location))
@@ -70,10 +71,8 @@ class Purge:
                     if erasure.found or target.person:
                         erasure.run(rules, now)
                     self._note(erasing.finish(store))
-                self._note([*erasure.out_of_reach(), *other_copies(store)])
-                workspace = rules.workspace(location.agent_id)
-                if (found or shared) and workspace.has_unmarked_notes():
-                    self._note([f"the memory files in {workspace.path} that name no session"])
+                self.result.notes += erasure.notes
+                self._note(_out_of_reach(store, rules, erasure, has_erased=bool(found or shared)))
                 advance(1)
         return bool(self.result.purged or self.result.messages_erased_in or was_unfinished)
 
@@ -115,11 +114,25 @@ class Purge:
                 files.remove(media.paths[name])
 
 
-def expire(store: Store, config: Config, target: PurgeTarget, before: int) -> None:
-    """Erase what `eraseAfter` has chosen, from a store that is open already."""
-    purge = Purge(config, lambda _: nullcontext(store), dry_run=False)
+def expire(store: Store, config: Config, target: PurgeTarget, before: int) -> list[str]:
+    """Erase what `eraseAfter` has chosen from an open store, and return where it may remain."""
+    purge, rules = Purge(config, lambda _: nullcontext(store), dry_run=False), Rules(config)
     purge.erase_media({store.location: target}, names_remains=False)
-    erasing.Erasure(store, target).run(Rules(config), before)
+    erasure = erasing.Erasure(store, target)
+    erasure.run(rules, before)
+    return list(_out_of_reach(store, rules, erasure, has_erased=False))
+
+
+def _out_of_reach(
+    store: Store, rules: Rules, erasure: erasing.Erasure, *, has_erased: bool
+) -> Iterator[str]:
+    yield from erasure.out_of_reach()
+    yield from other_copies(store)
+    workspace = rules.workspace(store.location.agent_id)
+    if has_erased and workspace.has_unmarked_notes():
+        yield f"the memory files in {workspace.path} that name no session"
+    if has_erased and any(files.scan(exports := f"{workspace.path}/{EXPORTS_DIRECTORY}")):
+        yield f"the trajectory exports in {exports}"
 
 
 def erased_events(store: Store, target: PurgeTarget) -> Iterator[bytes]:

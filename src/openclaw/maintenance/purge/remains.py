@@ -16,6 +16,7 @@ from openclaw.maintenance.purge.person import Mentions, blocks_of
 from openclaw.maintenance.purge.target import Copy, PurgeTarget, all_sessions
 from openclaw.sessions.authorship import Person, with_replies
 from openclaw.sessions.entry import parse_entry
+from openclaw.store import tombstones
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
 from openclaw.store.packs import reasons
@@ -38,6 +39,7 @@ class Remains:
         self._mentions = Mentions(person) if person else None
         self._children: defaultdict[str, set[str]] = defaultdict(set)
         self._places: list[str] = []
+        self._shared: set[str] = set()
         self.media_in_use: set[str] = set()
 
     def add(self, store: Store, target: PurgeTarget, warn: Callable[[str], None]) -> None:
@@ -52,7 +54,10 @@ class Remains:
                 is_quoted = is_quoted or self._is_named_in(block)
             kind = "packed file" if is_file else "session"
             if copy in target.shared:
-                self._places.append(f"the summaries and others' replies in the session {copy.key}")
+                self._shared.add(copy.key)
+                self._places.append(
+                    f"the session {copy.key}, where the assistant or others may quote them"
+                )
             elif is_quoted and session.key not in self._keys:
                 self._places.append(f"the {kind} {session.key}, which mentions what is erased")
             for parent in _parents(session):
@@ -68,9 +73,11 @@ class Remains:
         return bool(self._mentions and self._mentions.are_in([block]))
 
     def places(self) -> Iterator[str]:
-        waiting, found = sorted(self._keys), set(self._keys)
-        for parent in waiting:
+        found = self._keys | self._shared
+        for parent in (waiting := sorted(found)):
             for child in sorted(self._children.get(parent, set()) - found):
+                if parent in self._shared and child.startswith(f"{parent}:"):
+                    continue  # A thread has been searched for their messages like any session.
                 found.add(child)
                 waiting.append(child)
                 yield f"the session {child}, a thread, fork, run or sub-agent of {parent}"
@@ -112,5 +119,7 @@ def other_copies(store: Store) -> Iterator[str]:
     names = [name for name in store.packs.storage.names() if name not in known]
     names += [name + DAMAGED_SUFFIX for name in pack_names(location, DAMAGED_SUFFIX)]
     yield from (f"{store.packs.path(name)}, which is damaged" for name in names)
+    if store.state(tombstones.IMPORTED) and os.path.isdir(location.import_archive):
+        yield f"{location.import_archive}, which `purge --import-archive` erases"
     away = pack_names(location, GONE_SUFFIX)
     yield from (f"{store.packs.path(name)}, which is away" for name in away)

@@ -18,6 +18,7 @@ class Purged(Struct, rename="camel"):
     not_found: list[str] = []
     packed_sessions: int = 0
     freed_bytes: int = 0
+    notes: int = 0  # A dry run does not count them.
     may_still_hold: list[str] = []
     # These are for a person.
     messages_erased_in: list[str] = []

@@ -42,12 +42,17 @@ class LegacyCopies:
             self._directories.append(location.directory)
         self._spans: dict[str, list[tuple[int, int]]] = {}
         self._nested: dict[str, set[str]] = {}  # like `stems`, for files in a subdirectory
+        self._all_keys: set[str] = set()
         self.keys: set[str] = set()
         self.stems: dict[str, set[str]] = {}  # file name stems, by session id
         self.damaged: list[str] = []
         self.outside: list[str] = []  # files that a link or pointer names, but that are not ours
         for path in dict.fromkeys(self._indexes()):
             self._read_index(path, keys)
+
+    def names(self) -> tuple[set[str], set[str]]:
+        """For an instance that was given no keys: all the keys and session ids in the files."""
+        return self._all_keys, {file_names.session_id_of(entry.name) for entry in self._files()}
 
     def _indexes(self) -> Iterator[str]:
         name = os.path.basename(self._location.index)
@@ -77,7 +82,9 @@ class LegacyCopies:
             reader = IndexReader(text, path)
             try:
                 for found in reader.entries():
-                    if key := self._key_among(keys, found):
+                    if not keys:
+                        self._all_keys.add(normalize(found.key))
+                    elif key := self._key_among(keys, found):
                         self.keys.add(key)
                         self._spans.setdefault(path, []).append((found.start, found.stop))
                         self._note_files(found)

@@ -58,8 +58,11 @@ class SqlPackIndex(SqlTables):
 
     def release_keys(self, row_ids: Sequence[int]) -> None:
         query = f"""DELETE FROM keys WHERE id IN carray(?) AND {_IS_NOT_LIVE}
-                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id)"""
-        self._write(query, self._db.numbers(row_ids))
+                AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id) RETURNING id"""
+        if released := [row_id for (row_id,) in self._write(query, self._db.numbers(row_ids))]:
+            self._write(
+                "DELETE FROM restored WHERE session IN carray(?)", self._db.numbers(released)
+            )
 
     def _adjust_live(self, by_pack: Counter[int], sign: int) -> None:
         changes = [(sign * count, pack) for pack, count in by_pack.items()]

@@ -186,8 +186,6 @@ class SqlWriter(SqlReader):
         with self.transaction():
             unchanged = self._integers(query, self._db.numbers(ids), revision)
             self._drop_unused(*self._detach(unchanged))
-            query = "DELETE FROM restored WHERE session IN carray(?)"
-            self._db.execute(query, (self._db.numbers(unchanged),))
             self._next_revision()
         return unchanged.tolist()
 

@@ -15,7 +15,7 @@ export function losses({ sessions, generations, files }) {
   return `Destroyed for good: ${parts.filter(Boolean).join(", ")}.`;
 }
 
-export function Outlook({ summary, actions, labels, labelsLeftOut, examples, apply }) {
+export function Outlook({ summary, actions, labels, labelsLeftOut, examples, destroyedKeys, apply }) {
   const warnings = summary.warnings.map(
     (text) =>
       html`<div class="notice warning"><${Icon} name="info" /><span>${sentence(text)}</span></div>`,
@@ -60,6 +60,7 @@ export function Outlook({ summary, actions, labels, labelsLeftOut, examples, app
         note=${labelsLeftOut > 0 && `and ${counted(labelsLeftOut, "more label")}`}
       />
       ${going > 0 && html`<${Table} title="The newest that would go" heads=${["Session", "Reason", "Age"]} rows=${newest} />`}
+      ${destroyedKeys.length > 0 && html`<${Table} title="The first that would be destroyed" heads=${["Key"]} rows=${destroyedKeys.map((key) => [key])} />`}
     </div>
     ${warnings}
     <div class="controls">
