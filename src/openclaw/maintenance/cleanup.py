@@ -11,7 +11,7 @@ from openclaw import clock, limits
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.config.retention import Mode, Retention
-from openclaw.engine import opening, owner
+from openclaw.engine import opening
 from openclaw.engine.opening import Warn
 from openclaw.maintenance import directory, preview_ids, removals
 from openclaw.maintenance.destruction import (
@@ -205,6 +205,8 @@ class _CleanupRun:
             agent_id, now, active, options.fix_missing, options.fix_dm_scope, prunes
         )
         if options.fix_dm_scope:
+            from openclaw.engine import owner  # Other cleanups start faster without it.
+
             request = replace(request, recorded_owner=owner.recorded_ids(config))
         # A store that awaits its import is not swept: Node's files would all look unreferenced.
         found = directory.scan(store)

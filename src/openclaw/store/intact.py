@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from msgspec.structs import astuple, replace
 
@@ -20,8 +21,9 @@ class PartialSession(Session, gc=False):
 
 def is_whole(session: Session) -> bool:
     """Decompress every frame, which checks its checksum."""
+    if not all(_is_sound_field(field.frame) for field in session.entry.bulky):
+        return False
     try:
-        session.entry.whole()
         for each in session.transcripts:
             if sum([block.count(b"\n") for block in each.events.blocks()]) < each.events.count():
                 return False
@@ -38,6 +40,10 @@ def is_sound_frame(frame: bytes) -> bool:
     except CorruptStoreError:
         return False
     return True
+
+
+# Most sessions share a few bulky fields.
+_is_sound_field = lru_cache(16)(is_sound_frame)
 
 
 def intact_part(session: Session) -> Session:

@@ -1,6 +1,7 @@
 """Erases a target from one store and its files. Run again, it finishes an interrupted job."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -8,9 +9,10 @@ from msgspec.structs import replace
 from openclaw import files
 from openclaw.batching import batched
 from openclaw.engine.rules import Rules
-from openclaw.errors import StoreError
+from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.maintenance.purge.person import Mentions
-from openclaw.maintenance.purge.target import UNFINISHED, Copy, Purged, PurgeTarget, all_sessions
+from openclaw.maintenance.purge.target import UNFINISHED, Copy, Purged, PurgeTarget
+from openclaw.maintenance.removals import session_records
 from openclaw.migrate.legacy import file_names, import_archive
 from openclaw.migrate.legacy.erasure import LegacyCopies
 from openclaw.migrate.losses import unknown_runs
@@ -21,7 +23,7 @@ from openclaw.store import redaction, tombstones
 from openclaw.store.contract import Store
 from openclaw.store.packs import reasons
 from openclaw.store.packs.damage import pack_problems
-from openclaw.store.types import PackRecord, Session
+from openclaw.store.types import PackRecord, Query, Session
 
 _ROUTE_FIELDS = ("delivery", "dockedRoute", "awaitedRoute", "deliveryContext", "origin", "lastTo")
 
@@ -66,12 +68,11 @@ class Erasure:
     def _users_of_files(self, stems: dict[str, str]) -> dict[str, str]:
         """The other keys whose Node transcript is among `stems`, each with that file's id."""
         users = {}
-        for session, record in all_sessions(self._store):
-            is_stray = ":recovered:" in session.key or (record and record.reason == reasons.FILE)
-            if not (is_stray or self._target.takes(Copy.of(session.key, record))):
-                stem, session_id = _file_of(parse_entry(session.entry.narrow))
+        for copy, narrow in _entries(self._store):
+            if not (":recovered:" in copy.key or self._target.takes(copy)):
+                stem, session_id = _file_of(parse_entry(narrow))
                 if stems.get(stem, session_id) != session_id:
-                    users[session.key] = stems[stem]
+                    users[copy.key] = stems[stem]
         return users
 
     def out_of_reach(self) -> Iterator[str]:
@@ -99,6 +100,15 @@ class Erasure:
             store.queues.erase([key for key in keys if not store.get(key)])
             store.pack_index.forget(self._records + self._strays)
             store.pack_index.release_keys(ids)
+
+
+def _entries(store: Store) -> Iterator[tuple[Copy, bytes]]:
+    yield from ((Copy(row.key), row.entry) for row in store.rows(Query()))
+    for pack in store.pack_index.packs():
+        for record in session_records(store, pack.id):
+            with suppress(CorruptStoreError):  # `Remains` names a damaged pack.
+                yield Copy.of(record.key, record), store.packs.read(record).session.entry.narrow
+        store.packs.close_files()
 
 
 def _imported_again(store: Store) -> tuple[set[str], set[str]]:
