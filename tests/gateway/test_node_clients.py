@@ -9,8 +9,14 @@ import pytest
 from bench import sides
 from bench.gateway import CONFIG
 from bench.gateway import serving as node_serving
+from bench.generate import Shape, generate
+from openclaw import clock
+from openclaw.config import loading
+from openclaw.config.paths import Paths
+from openclaw.maintenance.cleanup import Options
+from openclaw.maintenance.node_forecast import forecast
 from tests.serving import serving
-from tests.support import Site
+from tests.support import IMPORT, Site
 
 pytestmark = pytest.mark.skipif("OPENCLAW_PEERS" not in os.environ, reason="set OPENCLAW_PEERS")
 TOKEN = CONFIG["gateway"]["auth"]["token"]
@@ -80,3 +86,19 @@ def test_node_lists_a_legacy_export(site, tmp_path):
         == keys
         == Site(tmp_path / "out").keys("--all-agents")
     )
+
+
+@pytest.mark.parametrize("version", ["2026.7.1", "2026.9.6"])
+@pytest.mark.parametrize(
+    "retention", [{}, {"maxEntries": 150}, {"pruneAfter": "200d", "maxEntries": 280}]
+)
+def test_the_forecast_is_what_node_does(tmp_path, version, retention):
+    generate(Shape(400, 2), tmp_path / "state", seed=5)
+    site, side = Site(tmp_path / "state"), sides.node(version, tmp_path)
+    site.retain(**retention)
+    if version != "2026.7.1":
+        side.run(site.state, *IMPORT)
+    config, before = loading.load(Paths.find(site.env), site.env), set(site.keys())
+    found = forecast(config, site.location, Options(clock.now_ms()), print)
+    side.run(site.state, "sessions", "cleanup", "--enforce")
+    assert before - set(site.keys()) == set(found.removed_keys) != set()

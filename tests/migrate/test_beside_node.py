@@ -5,11 +5,13 @@ import os
 import subprocess
 import threading
 from contextlib import closing
+from unittest import mock
 
 import apsw
 import pytest
 from websockets.sync.server import serve
 
+from openclaw import clock
 from openclaw.migrate import in_place
 from openclaw.migrate.findings import Findings
 from openclaw.migrate.marks import is_forgotten
@@ -49,11 +51,24 @@ def node_gateway(site):
         yield cleanups
 
 
-def test_a_cleanup_that_node_would_do_gets_no_figures_of_ours(site, node_gateway):
-    site.add("hook:old", days_old=40)
-    assert site.fails("sessions", "cleanup", "--dry-run", saying="cannot predict").out == ""
-    found = site.fails("sessions", "cleanup", "--dry-run", "--json", saying="cannot undo").json
-    assert (found["ok"], set(found), node_gateway) == (False, {"ok", "dryRun", "error"}, [])
+def test_a_cleanup_that_node_would_do_is_predicted_by_its_rules(site, node_gateway):
+    with closing(connect(site)) as node:
+        for name in (
+            "main",
+            "hook:a",
+            "cron:b",
+            "irc:direct:a",
+            "irc:direct:b",
+            "notes",
+            "dashboard:a",
+        ):
+            add(node, f"agent:main:{name}", name.replace(":", "-"), ["words"])
+    with mock.patch.object(clock, "now_ms", return_value=2**42):
+        found = site.ok("sessions", "cleanup", "--dry-run", "--json")
+    assert (found.json["beforeCount"], found.json["afterCount"], node_gateway) == (7, 5, [])
+    assert sorted(found.json["archivedKeys"]) == ["agent:main:dashboard:a", "agent:main:notes"]
+    assert "cannot undo" in found.err
+    site.fails("sessions", "cleanup", "--dry-run", "--fix-missing", saying="cannot predict")
     out = site.ok("sessions", "cleanup").out
     assert ("7 -> 5" in out, "cannot reverse" in out, "restore" in out) == (True, True, False)
 

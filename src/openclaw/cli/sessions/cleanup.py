@@ -39,7 +39,7 @@ def clean_up(
     """Move old and surplus sessions into a pack, and give their space back.
 
     `sessions restore --last` brings back what went into the pack. A running Node gateway does the
-    cleanup itself, by its own rules: then there is no preview here, and no way back.
+    cleanup itself, by its own rules: a dry run then predicts those, and there is no way back.
 
     \b
     Example:
@@ -53,9 +53,8 @@ def clean_up(
         from openclaw.cli.sessions import cleanup_elsewhere  # It loads the gateway client.
 
         if address := cleanup_elsewhere.other_gateway(selection):
-            if dry_run:
-                cleanup_elsewhere.refuse_preview(address, as_json)
-            cleanup_elsewhere.apply(address, selection, request, as_json)
+            elsewhere = cleanup_elsewhere.preview if dry_run else cleanup_elsewhere.apply
+            elsewhere(address, selection, request, as_json)
             return
     run, report = preview, terminal.warn
     if not dry_run:

@@ -1,12 +1,15 @@
 """`sessions cleanup` through Node's gateway or a remote one, which follows its own rules."""
 
-from typing import NoReturn
+from collections.abc import Iterator
+from itertools import chain
 
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import Selection
 from openclaw.client.discovery import ConnectionOptions, GatewayAddress, gateway_serving
 from openclaw.errors import OpenClawError
-from openclaw.maintenance.cleanup import Options
+from openclaw.maintenance.cleanup import Options, as_document
+from openclaw.maintenance.node_forecast import Forecast, forecast
+from openclaw.store.locating import is_blank
 
 
 def other_gateway(selection: Selection) -> GatewayAddress | None:
@@ -14,17 +17,36 @@ def other_gateway(selection: Selection) -> GatewayAddress | None:
     return None if address is None or address.is_ours_and_local else address
 
 
-def refuse_preview(address: GatewayAddress, as_json: bool) -> NoReturn:
+def preview(address: GatewayAddress, selection: Selection, options: Options, as_json: bool) -> None:
     """The protocol has no dry run, and our own plan would not be the one that gateway applies."""
-    problem = (
-        f"the gateway at {address.shown} is Node's or on another machine. It would do this "
-        "cleanup by its own rules, so we cannot predict the result, and cannot undo it. For a "
-        "preview, run `sessions cleanup --dry-run` with that gateway's own openclaw command. To "
-        "clean up by our rules instead, stop Node's gateway and run `openclaw doctor --fix` first"
+    config, locations = selection.config, selection.locations()
+    if options.fix_missing or options.fix_dm_scope or all(map(is_blank, locations)):
+        problem = (
+            f"the gateway at {address.shown} would do this cleanup by its own rules, so we cannot "
+            "predict the result, and cannot undo it. Preview it with that gateway's own command"
+        )
+        if as_json:
+            terminal.print_json({"ok": False, "dryRun": True, "error": problem})
+        raise OpenClawError(problem)
+    found = [forecast(config, location, options, terminal.warn) for location in locations]
+    document = as_document(found, found[0].mode, dry_run=True, stores=len(found))
+    terminal.print_result(as_json, document, chain.from_iterable(map(_forecast_lines, found)))
+    terminal.warn(
+        f"Node's gateway at {address.shown} would do this cleanup, and we cannot undo it. The "
+        f"figures follow the rules of Node {found[0].rules_of} for age and the cap, without its "
+        "disk budget and preserveRecent. To clean up by our rules, stop it and run `openclaw "
+        "doctor --fix`"
     )
-    if as_json:
-        terminal.print_json({"ok": False, "dryRun": True, "error": problem})
-    raise OpenClawError(problem)
+
+
+def _forecast_lines(found: Forecast) -> Iterator[str]:
+    yield f"Store: {found.store_path}"
+    yield f"Mode: {found.mode}"
+    yield f"Sessions: {found.before_count} -> {found.after_count}"
+    yield f"Destroyed for good by Node: {len(found.removed_keys)}"
+    yield from (f"  {key}" for key in found.removed_keys)
+    yield f"Archived by Node: {len(found.archived_keys)}"
+    yield from (f"  {key}" for key in found.archived_keys)
 
 
 def apply(address: GatewayAddress, selection: Selection, options: Options, as_json: bool) -> None:
