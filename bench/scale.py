@@ -59,6 +59,14 @@ def measure(name, seed):
         expect("the count after cleanup", count(), totals["sessions"] - totals["stale"])
         runs["restore --last"] = run("sessions", "restore", "--last", "--all-agents")
         expect("the count after restore", count(), totals["sessions"])
+        # Nobody knows who wrote in an imported main session, which would fail the last two jobs.
+        runs["purge --match"] = run("sessions", "purge", "--match", "*:main", "--all-agents", "-y")
+        listed = side.run(state, *READS["list --match"]).json()["sessions"]
+        person = ("--person", listed[0]["key"].split(":", 2)[2].replace(":direct", ""))
+        runs["export --person"] = run("sessions", "export", *person, "--output", f"{folder}/export")
+        runs["purge --person"] = run("sessions", "purge", *person, "-y")
+        left = side.run(state, *READS["list"], "--match", listed[0]["key"]).json()["totalCount"]
+        expect("what is left of the person", left, 0)
         return runs
 
 

@@ -83,10 +83,13 @@ def export(
         raise click.UsageError(f"--format {form} writes to stdout: it takes no --output or --json")
     if session_key is not None and match is None:
         with open_transcript(selection, session_key, generation) as (session, transcript):
-            events, others = _in_memory(transcript.events), len(session.earlier)
+            if session.earlier and not generation:
+                _warn_of_generations(len(session.earlier))
+            if not sys.stdout.isatty() and sys.stdout.seekable():  # A file keeps nobody waiting.
+                terminal.write(_formatted(form, session.key, transcript.events))
+                return
+            events = _in_memory(transcript.events)
         terminal.write(_formatted(form, session.key, events))
-        if others and not generation:
-            _warn_of_generations(others)
     elif match is not None and session_key is None and not generation:
         for location in selection.locations():
             with ProgressBar() as bar:
