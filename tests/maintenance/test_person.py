@@ -291,3 +291,13 @@ def test_a_media_file_with_any_name_is_erased(site, name):
     site.write("id0.jsonl", joined([*site.lines[key], line.encode()]))
     site.imported().ok("sessions", "purge", key, "--yes")
     assert list(contents(media)) == ["my"]
+
+
+def test_purging_the_owner_does_not_keep_the_operator_s_threads_from_an_import(site):
+    site.configure(commands={"ownerAllowFrom": ["irc:ann"]})
+    with openclaw.open(site.state) as sessions:
+        sessions.append(sessions.route("irc", "ann"), user("hers"))
+    site.ok("sessions", "purge", "--person", "irc:ann", "--yes")
+    thread = site.add("dashboard:a", parentSessionKey=MAIN)
+    site.add("subagent:a", spawnedBy=MAIN)
+    assert site.imported().keys() == [thread]

@@ -71,7 +71,9 @@ class Tombstones:
         if not self._has_people:
             return 0
         entry = parse_entry(session.entry.narrow)
-        times = [self.purged_at("parent", parent) for parent in entry.parents]
+        # Node also gives the operator's own threads a parent, which is the main session.
+        parents = entry.parents if entry.spawned_by or entry.forked_from_parent else ()
+        times = [self.purged_at("parent", parent) for parent in parents]
         if chat := direct_chat(session.key):
             times.append(self._author_at(f"{chat.channel}:{chat.peer}"))
             times.append(self._author_at(f"{entry.channel or chat.channel}:{chat.peer}"))

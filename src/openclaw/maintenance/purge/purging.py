@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
+from _fastcore.keys import split
 from openclaw import clock, files
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
@@ -78,7 +79,8 @@ class Purge:
 
     def _remember_person(self, targets: dict[Location, PurgeTarget], now: int) -> None:
         """Every store learns of all the keys first, so that a second run still finds children."""
-        keys = {key for target in targets.values() for key in target.keys}
+        # A key such as `global` is left out, since it names another session in each store.
+        keys = {key for target in targets.values() for key in target.keys if split(key)[0]}
         for location, target in targets.items():
             if person := target.person:
                 with self._open(location) as store, store.transaction():
