@@ -1,9 +1,10 @@
-"""The gateway under load: beside Node's, beside an echo, on a huge store, and during long jobs."""
+"""The gateway under load: beside Node's, on a huge store, and during long jobs."""
 
 import argparse
 import asyncio
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -11,7 +12,6 @@ import tempfile
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
-from itertools import cycle, islice
 from pathlib import Path
 
 import uvloop
@@ -22,7 +22,6 @@ from bench.offline import IMPORT
 from bench.sides import expect
 from openclaw.config.loading import standard_location
 from openclaw.store.opening import open_at
-from openclaw.store.types import Update
 
 TARGETS = {"sessions.list": 20, "chat.history": 20, "search, a rare word": 10}
 TARGETS |= {"search, a common word": 10, "sessions.patch": 30, "chat.inject": 50}
@@ -55,14 +54,19 @@ class Server:
             with suppress(OSError):
                 fields = path.read_text().rpartition(")")[2].split()
                 if int(fields[2]) == self.process.pid:
-                    yield fields
+                    yield path.parent.name, fields
 
     def cpu_seconds(self):
         """With that of children that have ended."""
-        return sum(sum(map(int, f[11:15])) for f in self._stats()) / os.sysconf("SC_CLK_TCK")
+        return sum(sum(map(int, f[11:15])) for _, f in self._stats()) / os.sysconf("SC_CLK_TCK")
+
+    def written_bytes(self):
+        """What its process group has sent to the disk, in whole pages."""
+        reports = (Path(f"/proc/{pid}/io").read_text() for pid, _ in self._stats())
+        return sum(int(re.search(r"\nwrite_bytes: (\d+)", each)[1]) for each in reports)
 
     def memory_mb(self):
-        return sum(int(f[21]) for f in self._stats()) * os.sysconf("SC_PAGE_SIZE") / 2**20
+        return sum(int(f[21]) for _, f in self._stats()) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 @contextmanager
@@ -227,43 +231,6 @@ def beside_node(scratch, seconds):
     )
 
 
-def beside_echo(scratch, seconds):
-    async def run(server):
-        connections = [await driver.connect(server.port) for _ in range(64)]
-        if side.name != "echo":
-            await indexed(connections[0])
-        return await timed(server, connections, requests([b""])["inbound.send"], seconds)
-
-    state, _ = imported(sides.ours(scratch), "served", scratch / "echo")
-    rows = []
-    for side in (
-        sides.Side("echo", [sys.executable, "-m", "bench.echo"], scratch),
-        sides.ours(scratch),
-    ):
-        with serving(side, state) as server:
-            load, cpu = uvloop.run(run(server))
-        rows.append([side.name, cell(load, cpu), f"{load.driver_share:.0%}"])
-    rows.append(["its store alone", store_alone(state, seconds), ""])
-    sides.print_table(["64 connections", "Durable inbound.send", "Driver busy"], rows)
-
-
-def store_alone(state, seconds):
-    """The same appends with no socket, parsing or rules: 32 sessions a commit."""
-    line = b'{"type":"message","message":{"role":"user","content":"%b"}}\n' % TEXT
-    keys, done = cycle(f"agent:main:irc:direct:{n}" for n in range(200)), 0
-    with open_at(standard_location(str(state), "main")) as store:
-        store.serve()
-        began, cpu, goes_on = time.perf_counter(), time.process_time(), driver.for_seconds(seconds)
-        while goes_on():
-            store.begin()
-            heads, now = map(store.head, islice(keys, 32)), time.time_ns() // 10**6
-            store.update([Update(h, h.entry, now, h.flags, None, line, 1, 1, None) for h in heads])
-            store.commit()
-            done += 32
-    rate, cost = done / (time.perf_counter() - began), (time.process_time() - cpu) / done
-    return f"{rate:,.0f}/s, {cost * 1e6:.0f} µs"
-
-
 def at_scale(scratch, seconds):
     small, large = (
         measure(sides.ours(scratch), "rows", scratch / size, seconds, "--sessions", size)
@@ -334,12 +301,12 @@ def during_jobs(scratch, seconds):
     sides.print_table(["Reads and writes", "For", "Rate", "p99", "Longest"], rows)
 
 
-PARTS = {"node": beside_node, "echo": beside_echo, "jobs": during_jobs, "scale": at_scale}
+PARTS = {"node": beside_node, "jobs": during_jobs, "scale": at_scale}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["node", "echo", "jobs"], help=", ".join(PARTS))
+    parser.add_argument("parts", nargs="*", default=["node", "jobs"], help=", ".join(PARTS))
     parser.add_argument("--seconds", type=float, default=5)
     args = parser.parse_args()
     for part in args.parts:

@@ -1,5 +1,6 @@
 """Sessions, search and storage, in a browser against a real gateway."""
 
+import json
 import re
 
 from playwright.sync_api import expect
@@ -160,3 +161,31 @@ def test_a_cleanup_is_previewed_applied_and_undone(site, start, visit):
     ui.shows("Restored 25 sessions.")
     expect(ages).to_have_text(["1", "1", "0", "25", "0", "0"])
     expect(ui.page.get_by_role("button", name="Undo cleanup")).to_have_count(0)
+
+
+def test_a_cleanup_says_what_it_destroys_and_refuses_a_stale_preview(site, start, visit):
+    seed(site, [session("gone", days_old=100), session("packed", days_old=40)])
+    ui = visit(start())
+    config = json.loads((site.state / "openclaw.json").read_text())
+
+    def erase_after(period):
+        config["session"] = {"maintenance": {"mode": "warn", "eraseAfter": period}}
+        site.configure(**config)
+
+    def apply():
+        ui.press("Apply cleanup")
+        expect(ui.page.get_by_role("dialog")).to_contain_text("Destroyed for good: 1 session.")
+        ui.press("Clean up")
+
+    erase_after("90d")
+    ui.go("Storage")
+    ui.press("Preview cleanup")
+    expect(ui.page.get_by_role("group", name="would be destroyed")).to_contain_text(":gone")
+    erase_after("30d")
+    apply()
+    ui.shows("preview again")
+    assert len(site.keys()) == 2
+    erase_after("90d")
+    ui.press("Preview cleanup")
+    apply()
+    ui.shows("Removed 1 session, and kept 0. Destroyed for good: 1 session.")
