@@ -15,7 +15,7 @@ from openclaw.config import ids
 from openclaw.config.gateway import ignored_settings
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.engine import owner
+from openclaw.engine.rules import Rules
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance import doctor as checks
 from openclaw.migrate import old_state
@@ -92,7 +92,7 @@ def doctor(
             document["config"] = msgspec.to_builtins(repair) | {
                 "path": config.paths.config,
                 "ignored": ignored_settings(config),
-                "ownerAdvice": owner.advice(config),
+                "ownerAdvice": Rules(config).owner_advice(),
             }
         terminal.print_json(document)
     else:
@@ -156,7 +156,7 @@ def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> I
         yield f"  updated: {change}" if fixed else f"  needs `openclaw doctor --fix`: {change}"
     for backup in repair.backups:
         yield f"  the file as it was, with its comments: {backup}"
-    if advice := owner.advice(config):
+    if advice := Rules(config).owner_advice():
         yield f"  {advice}"
     if ignored := ignored_settings(config):
         more = len(ignored) - _IGNORED_NAMED_MAX

@@ -8,7 +8,7 @@ from openclaw import clock
 from openclaw.config.loading import Config
 from openclaw.config.settings import Settings
 from openclaw.engine.run_requests import CLIENT_CHANNEL
-from openclaw.errors import CorruptStoreError, StoreError
+from openclaw.errors import CorruptStoreError
 from openclaw.sessions.admission import Admission
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.keys import main_key
@@ -50,16 +50,6 @@ def recorded_ids(config: Config) -> tuple[str, ...]:
         except CorruptStoreError:
             continue  # That store takes no messages, and must not stop those for other agents.
     return max(filter(None, records), default=_Record(0, ())).ids
-
-
-def advice(config: Config) -> str | None:
-    """`People.owner_advice`, unless `dmScope` decides where DMs go or the store cannot say."""
-    if config.settings.session.dm_scope is not None:
-        return None
-    try:
-        return People(config.settings, recorded_ids(config)).owner_advice()
-    except StoreError:
-        return None  # The caller's own use of the store reports that.
 
 
 def _replaced_owner(store: Store, settings: Settings) -> _Record | None:

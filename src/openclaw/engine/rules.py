@@ -9,6 +9,7 @@ from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import AgentTurnSettings, Heartbeat, TurnSettings
 from openclaw.engine import owner
 from openclaw.engine.workspace import Workspace
+from openclaw.errors import StoreError
 from openclaw.sessions.admission import Admission
 from openclaw.sessions.freshness import policy_for
 from openclaw.sessions.models import Models
@@ -37,6 +38,16 @@ class Rules:
     @cached_property
     def router(self) -> Router:
         return Router(self.settings, owner.recorded_ids(self.config))
+
+    def owner_advice(self) -> str | None:
+        """`People.owner_advice`, unless `dmScope` decides where DMs go or the store cannot say."""
+        # With no channel there is nothing to advise on, so no store has to be opened.
+        if self.settings.session.dm_scope is not None or not self.settings.channels:
+            return None
+        try:
+            return self.router.people.owner_advice()
+        except StoreError:
+            return None  # The caller's own use of the store reports that.
 
     def record_owner(self, store: Store) -> None:
         """Call it in the transaction of each DM from the owner."""

@@ -18,7 +18,7 @@ from openclaw.client.credentials import Secret
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.engine import opening, owner
+from openclaw.engine import opening
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, OpenClawError
 from openclaw.gateway import background
@@ -97,7 +97,7 @@ async def _serve(
         lock.announce(f"ws://127.0.0.1:{port}", gateway.run_secret)
         if gateway.credentials.is_generated:
             _log.info("no credential is configured, so the token is in %s", token_path(config))
-        if owner_advice := owner.advice(config):
+        if owner_advice := gateway.rules.owner_advice():
             _log.warning("%s", owner_advice)
         _log.info("listening on ws://%s:%d", host, port)
         gc.freeze()

@@ -18,7 +18,7 @@ from openclaw.config import ids, loading
 from openclaw.config.gateway import gateway_settings, refuse_unsupported_access
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
-from openclaw.engine import commands, owner
+from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.incognito import IncognitoWriter
 from openclaw.engine.notifications import Broadcast, Notification, OutboxChanged, SessionChanged
@@ -109,7 +109,7 @@ class Gateway:
             if config.data != self.config.data:
                 self.configure(config)
                 _log.info("reloaded %s", config.paths.config)
-                if advice := owner.advice(config):
+                if advice := self.rules.owner_advice():
                     _log.warning("%s", advice)
         except (OpenClawError, OSError) as error:
             _log.error("the config stays as it was: %s", error)

@@ -208,15 +208,12 @@ class _CleanupRun:
             from openclaw.engine import owner  # Other cleanups start faster without it.
 
             request = replace(request, recorded_owner=owner.recorded_ids(config))
-        # A store that awaits its import is not swept: Node's files would all look unreferenced.
         found = directory.scan(store)
+        # A store that awaits its import is not swept: Node's files would all look unreferenced.
         self._found = found if sweeps else []
-        counted = (
-            found
-            if sweeps or not prunes
-            else [f for f in found if is_pack_name(store.location, f.name)]
-        )
-        self.plan, self.destruction = plan_cleanup(store, settings, request, counted)
+        if prunes and not sweeps:  # Nor may a setting destroy those files.
+            found = [file for file in found if is_pack_name(store.location, file.name)]
+        self.plan, self.destruction = plan_cleanup(store, settings, request, found)
         self._counts = dict(self.plan.counts)
         age = self._retention.prune_after_ms
         self._swept = directory.unreferenced(self._found, store, self.plan.keeps, now, age)
@@ -250,10 +247,8 @@ class _CleanupRun:
         counts, destruction = self._counts, self.destruction
         sizes = [file.size for file in self._swept if file.size]
         places = self.plan.places_used if self._prunes else 0
-        moved, destroyed = (
-            self.plan.rows_before - counts[KEEP] - counts[ERASE],
-            destruction.counts(),
-        )
+        moved = self.plan.rows_before - counts[KEEP] - counts[ERASE]
+        destroyed = destruction.counts()
         return Summary(
             agent_id=self._store.location.agent_id,
             store_path=self._store.path,

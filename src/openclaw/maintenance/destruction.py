@@ -30,7 +30,7 @@ from openclaw.store.packs import reasons
 from openclaw.store.types import Generation, PackRecord, Query
 
 _INDEX_BYTES = 100  # The pack index takes about this much for a record.
-_COMPRESSION = 3  # A pack makes text at least this many times smaller.
+_COMPRESSION = 3  # A pack is taken to make text this many times smaller.
 
 
 class Destroyed(Struct, rename="camel"):
@@ -70,7 +70,7 @@ class DiskBudget(Struct, rename="camel"):
 
 
 class Destruction:
-    """Call `erase`, `expire` and `fit_budget` in that order to plan, and then `run`."""
+    """Call `plan_erasure`, `plan_expiry` and `plan_budget` in that order, and then `run`."""
 
     def __init__(self, store: Store, plan: Plan, found: list[StoreFile], clock: Clock) -> None:
         self._store, self._plan, self._found, self.clock = store, plan, found, clock
@@ -101,7 +101,7 @@ class Destruction:
     def moved_and_destroyed(self) -> int:
         return len(self._moved_keys)
 
-    def erase(self, retention: Retention, before: int) -> None:
+    def plan_erasure(self, retention: Retention, before: int) -> None:
         store, is_kept = self._store, kept_for_ever(retention)
         old = self._candidates(r for r in store.pack_index.newest_first() if r.updated_at < before)
         self._erased_records = [r for r in old if _is_expendable(store, r) and not is_kept(r.key)]
@@ -116,14 +116,14 @@ class Destruction:
                 self._erased.copies |= stored & copies
         self._erased_before = before
 
-    def expire(self, before: int) -> None:
+    def plan_expiry(self, before: int) -> None:
         self._files = [file for file, archive in self._archives() if archive.at < before]
         self._records = self._candidates(packed_before(self._store, before))
         ended = (g for g in self._store.generations() if g.is_archive and g.ended_at < before)
         self._generations = list(self._expendable(ended, spare_named=False))
         self.expired = Expired(len(self._files), len(self._records) + len(self._generations))
 
-    def fit_budget(self, retention: Retention, *, may_destroy: bool) -> None:
+    def plan_budget(self, retention: Retention, *, may_destroy: bool) -> None:
         assert retention.max_disk_bytes and retention.high_water_bytes
         limit, high_water = retention.max_disk_bytes, retention.high_water_bytes
         before = used = used_bytes(self._store, self._found, limit)
@@ -132,7 +132,7 @@ class Destruction:
         self.budget = DiskBudget(before, used, 0, 0, 0, limit, high_water, used > limit)
         if used > limit and may_destroy and retention.budget_is_set:
             planned = self.counts()
-            for size in self._destroy_oldest():
+            for size in self._plan_oldest():
                 self.budget.freed_bytes += size
                 if used - self.budget.freed_bytes <= high_water:
                     break
@@ -158,18 +158,15 @@ class Destruction:
             + sum(generation.stored_bytes for generation in self._generations)
         )
 
-    def _destroy_oldest(self) -> Iterator[int]:
+    def _plan_oldest(self) -> Iterator[int]:
         """Add one item to the plan at each step, and yield the bytes that it frees."""
-        store, size_of, planned = (
-            self._store,
-            _RecordSizes(self._store),
-            {f.name for f in self._files},
-        )
+        store, size_of = self._store, _RecordSizes(self._store)
+        planned = {file.name for file in self._files}
         archives = (file for file, archive in self._archives() if archive.reason != "bak")
         dated: list[tuple[tuple[int, int], StoreFile | PackRecord]] = [
             ((file.modified_at, 0), file) for file in archives if file.name not in planned
         ]
-        # What a wrong clock has packed only looks old.
+        # Sessions that were packed during a jump of the clock may be new, so they are spared.
         records = self._candidates(packed_before(store, self.clock.trusted_now + 1))
         dated += (((record.removed_at, record.updated_at), record) for record in records)
         for _, item in sorted(dated, key=itemgetter(0)):
@@ -194,7 +191,7 @@ class Destruction:
             yield generation.stored_bytes
 
     def _candidates(self, records: Iterable[PackRecord]) -> list[PackRecord]:
-        """Those of the records that are not in the plan yet, and were not restored of late."""
+        """Those of the records that are not in the plan yet, and were not recently restored."""
         planned = {(each.pack, each.position) for each in (*self._erased_records, *self._records)}
         unplanned = (each for each in records if (each.pack, each.position) not in planned)
         return [record for record in unplanned if record.row_id not in self._plan.restored]
@@ -256,10 +253,8 @@ def plan_cleanup(
     store: Store, settings: Settings, request: PlanRequest, found: list[StoreFile] | None
 ) -> tuple[Plan, Destruction]:
     """Without the `found` files, nothing is to be destroyed and the budget is not measured."""
-    retention, may_destroy = (
-        settings.session.maintenance.retention,
-        request.prunes and found is not None,
-    )
+    retention = settings.session.maintenance.retention
+    may_destroy = request.prunes and found is not None
     periods = [retention.erase_after_ms, retention.archive_retention_ms]
     periods.append(retention.prune_after_ms if retention.budget_is_set else None)
     clock = Clock.advanced(store, request.now, min(filter(None, periods), default=None))
@@ -270,11 +265,11 @@ def plan_cleanup(
     plan = make_plan(store, settings, replace(request, erase_before=erase_before))
     destruction = Destruction(store, plan, found or [], clock)
     if erase_before:
-        destruction.erase(retention, erase_before)
+        destruction.plan_erasure(retention, erase_before)
     if may_destroy and retention.archive_retention_ms:
-        destruction.expire(clock.trusted_now - retention.archive_retention_ms)
+        destruction.plan_expiry(clock.trusted_now - retention.archive_retention_ms)
     if found is not None and retention.max_disk_bytes:
-        destruction.fit_budget(retention, may_destroy=may_destroy)
+        destruction.plan_budget(retention, may_destroy=may_destroy)
     if is_stale:
         destruction.warnings.append("eraseAfter waits until Node's later writes are imported")
     if may_destroy and clock.jumped_at:
@@ -293,7 +288,7 @@ def used_bytes(store: Store, found: list[StoreFile], limit: int) -> int:
     return used - store.search.size_bytes() if used > limit else used
 
 
-def packed_before(store: Store, before: int | None) -> list[PackRecord]:
+def packed_before(store: Store, before: int) -> list[PackRecord]:
     """The records that were packed before a time, except those of archived sessions."""
     return [r for r in list(store.pack_index.newest_first(before)) if _is_expendable(store, r)]
 

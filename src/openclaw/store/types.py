@@ -231,6 +231,5 @@ class Usage(Struct):
 class RowBytes(Struct):
     """The stored size of some sessions, with all their generations."""
 
-    rows: int
-    compressed: int
-    plain: int
+    compressed: int = 0
+    plain: int = 0

@@ -19,7 +19,7 @@ from openclaw.maintenance.purge.media import Media
 from openclaw.maintenance.purge.person import PersonSearch
 from openclaw.maintenance.purge.target import PurgeTarget
 from openclaw.migrate.legacy.file_names import sanitize
-from openclaw.sessions.authorship import Person, with_replies
+from openclaw.sessions.authorship import Person
 from openclaw.store.chunks import Generated, Stream
 from openclaw.store.contract import Store
 from openclaw.store.redaction import without_quotation
@@ -58,7 +58,7 @@ def export_person(
         }
         for store in stores.values():
             search.add(store, warn)
-        result.unknown_authorship, targets = search.unknown_authorship(), search.targets()
+        targets, result.unknown_authorship = search.result()
         if not any(each.keys or each.copies or each.shared for each in targets.values()):
             return result
         directory, media = (
@@ -116,7 +116,7 @@ class _Writer:
 
 def _their_parts(session: Session, target: PurgeTarget) -> Iterator[Stream]:
     for transcript in session.transcripts:
-        marked = with_replies(session.key, transcript.events.lines(), target.is_by_person)
+        marked = target.marked(session.key, transcript)
         if lines := [
             without_quotation(line, event) + b"\n" for line, event, is_theirs in marked if is_theirs
         ]:

@@ -17,7 +17,7 @@ from openclaw.migrate.legacy import file_names, import_archive
 from openclaw.migrate.legacy.erasure import LegacyCopies
 from openclaw.migrate.losses import unknown_runs
 from openclaw.sessions import jsontext
-from openclaw.sessions.authorship import Person, time_of, with_replies
+from openclaw.sessions.authorship import Person, time_of
 from openclaw.sessions.entry import Entry, Route, parse_entry
 from openclaw.store import redaction, tombstones
 from openclaw.store.contract import Store
@@ -159,7 +159,7 @@ def _erase_messages(store: Store, rules: Rules, target: PurgeTarget, person: Per
     for session in target.shared_sessions(store):
         for each in session.transcripts:
             key_of[each.session_id] = session.key
-            marked = with_replies(session.key, each.events.lines(), target.is_by_person)
+            marked = target.marked(session.key, each)
             if first := next((event for _, event, is_theirs in marked if is_theirs), None):
                 first_message_at.setdefault(each.session_id, time_of(first))
     LegacyCopies(store.location, keys).redact(key_of, target.is_by_person)

@@ -57,7 +57,7 @@ class _Seen(Struct, gc=False):
 
 
 class PersonSearch:
-    """Give `add` each store, and then read `targets` and `unknown_authorship`."""
+    """Give `add` each store, and then call `result`."""
 
     def __init__(self, rules: Rules, person: Person) -> None:
         self._settings, self._person, self._mentions = rules.settings, person, Mentions(person)
@@ -107,7 +107,9 @@ class PersonSearch:
         # In the owner's main session, what the operator and sub-agents wrote is theirs too.
         own = theirs | {LOCAL_SENDER} if is_main_session and self._is_owner else theirs
         seen.is_whole |= bool(theirs) and authors <= own and not is_group
-        seen.has_unknown = bool(unknown if is_open or is_their_chat else unknown - {""})
+        seen.has_unknown = bool(
+            unknown if is_open or is_their_chat else unknown - {authorship.UNKNOWN}
+        )
         return seen
 
     def _is_open(self, key: str) -> bool:
@@ -120,7 +122,8 @@ class PersonSearch:
         base = key.partition(":thread:")[0]
         return is_main(self._settings, base) or bool(classify(base) & (flags.GLOBAL | flags.MAIN))
 
-    def targets(self) -> dict[Location, PurgeTarget]:
+    def result(self) -> tuple[dict[Location, PurgeTarget], list[str]]:
+        """The target in each store, and the keys that have messages of unknown authorship."""
         self._add_descendants()
         targets = {location: PurgeTarget(person=self._person) for location in self._others}
         mixed = {(each.location, each.copy.key) for each in self._seen if not each.is_whole}
@@ -132,11 +135,8 @@ class PersonSearch:
                 target.copies.add(seen.copy)
             else:
                 target.keys.add(key)
-        return targets
-
-    def unknown_authorship(self) -> list[str]:
-        self._add_descendants()
-        return sorted({s.copy.key for s in self._seen if s.has_unknown and not s.is_whole})
+        unknown = {s.copy.key for s in self._seen if s.has_unknown and not s.is_whole}
+        return targets, sorted(unknown)
 
     def _add_descendants(self) -> None:
         children: defaultdict[str, list[_Seen]] = defaultdict(list)

@@ -16,7 +16,7 @@ from openclaw.maintenance.purge.media import Media
 from openclaw.maintenance.purge.person import PersonSearch, blocks_of
 from openclaw.maintenance.purge.remains import Remains, other_copies
 from openclaw.maintenance.purge.target import Purged, PurgeTarget
-from openclaw.sessions.authorship import Person, with_replies
+from openclaw.sessions.authorship import Person
 from openclaw.store import tombstones
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate
@@ -50,8 +50,8 @@ class Purge:
             if databases.exists:
                 with self._open(location) as store:
                     search.add(store, self._note_damage, finishes=True)
-        self.result.unknown_authorship = search.unknown_authorship()
-        return search.targets()
+        targets, self.result.unknown_authorship = search.result()
+        return targets
 
     def run(self, targets: dict[Location, PurgeTarget], advance: Callable[[int], None]) -> bool:
         """Return whether there was anything to do. `advance` counts two steps for each store."""
@@ -89,6 +89,7 @@ class Purge:
                     tombstones.add(store, "link", filter(None, [person.name]), now)
 
     def erase_media(self, targets: dict[Location, PurgeTarget], *, names_remains: bool) -> None:
+        """One scan of all that stays finds both the media in use and the places to name."""
         media, wanted = Media(self._config.paths.state), set[str]()
         for location, target in targets.items() if media.paths else ():
             with open_at(location) as store:
@@ -142,7 +143,7 @@ def erased_events(store: Store, target: PurgeTarget) -> Iterator[bytes]:
         yield from blocks_of(session)
     for session in target.shared_sessions(store):
         for transcript in session.transcripts:
-            marked = with_replies(session.key, transcript.events.lines(), target.is_by_person)
+            marked = target.marked(session.key, transcript)
             yield from (line for line, _, is_erased in marked if is_erased)
 
 

@@ -14,7 +14,7 @@ from openclaw.engine.run_requests import decode_request
 from openclaw.maintenance.purge.media import Media
 from openclaw.maintenance.purge.person import Mentions, blocks_of
 from openclaw.maintenance.purge.target import Copy, PurgeTarget, all_sessions
-from openclaw.sessions.authorship import Person, with_replies
+from openclaw.sessions.authorship import Person
 from openclaw.sessions.entry import parse_entry
 from openclaw.store import tombstones
 from openclaw.store.contract import Store
@@ -92,7 +92,7 @@ def _parents(session: Session) -> set[str]:
 
 def _other_lines(session: Session, target: PurgeTarget) -> Iterator[bytes]:
     for transcript in session.transcripts:
-        marked = with_replies(session.key, transcript.events.lines(), target.is_by_person)
+        marked = target.marked(session.key, transcript)
         yield from (line for line, _, is_erased in marked if not is_erased)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from openclaw.batching import batched
-from openclaw.sessions.authorship import Person
+from openclaw.sessions.authorship import Person, with_replies
 from openclaw.sessions.events import Event
 from openclaw.store.contract import Store
-from openclaw.store.types import PackRecord, Session
+from openclaw.store.types import PackRecord, Session, Transcript
 
 UNFINISHED = "purge"  # This state is set while erased bytes may remain in free pages or packs.
 
@@ -27,7 +27,7 @@ class Purged(Struct, rename="camel"):
 
 
 class Copy(Struct, frozen=True, gc=False):
-    """A key's live session, or one of its packed ones. A pack's rewrite changes no field."""
+    """A key's live session, or a packed one. Unlike a record's place, it outlasts a rewrite."""
 
     key: str
     session_id: str = ""
@@ -51,6 +51,10 @@ class PurgeTarget(Struct):
     def is_by_person(self, _: Event, author: str) -> bool:
         return self.person is not None and self.person.is_author(author)
 
+    def marked(self, key: str, transcript: Transcript) -> Iterator[tuple[bytes, Event, bool]]:
+        """Each line with its event, and whether it is the person's part of a shared session."""
+        return with_replies(key, transcript.events.lines(), self.is_by_person)
+
     def live_keys(self) -> list[str]:
         return sorted(self.keys.union(each.key for each in self.copies if each.removed_at is None))
 
@@ -61,7 +65,7 @@ class PurgeTarget(Struct):
         return sorted(found, key=lambda record: (record.pack, record.position))
 
     def sessions(self, store: Store) -> Iterator[Session]:
-        """The sessions that are erased whole, without the packed ones that are damaged."""
+        """The sessions that are erased whole. Of a damaged one, only its intact part is read."""
         yield from filter(None, map(store.session, self.live_keys()))
         for _, packed in store.packs.readable(self.records(store)):
             yield packed.session

@@ -127,7 +127,7 @@ class SqlStore(SqlWriter):
             UNION SELECT transcript FROM generations WHERE session IN carray(?1)
         ) u CROSS JOIN transcripts t ON t.id = u.transcript"""
         entries = "SELECT sum(length(json)) FROM entries WHERE id IN carray(?)"
-        total = RowBytes(len(ids), 0, 0)
+        total = RowBytes()
         for batch in map(self._db.numbers, batched(ids, limits.SCAN_ROWS_MAX)):
             compressed, plain = self._one(transcripts, batch)
             total.compressed += compressed or 0
