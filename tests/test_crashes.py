@@ -10,6 +10,7 @@ from itertools import count
 import pytest
 
 from bench.generate import Shape, generate
+from tests import writing
 from tests.support import IMPORT, MAIN
 
 # Dies just before its nth file operation or commit.
@@ -29,6 +30,7 @@ def step(*_):
     return False
 
 limits.REMOVAL_ROWS_MIN = 2
+limits.SCAN_ROWS_MAX = int(os.environ.get("FOLD_ITEMS", limits.SCAN_ROWS_MAX))
 apsw.connection_hooks.append(lambda db: db.set_commit_hook(step))
 events = ("os.rename", "os.remove", "os.mkdir")
 sys.addaudithook(lambda event, _: event in events and step())
@@ -75,6 +77,18 @@ def test_cleanup(filled):
         site.ok("sessions", "restore", "--match", "*")
         assert site.holds_everything()
         assert list(site.sessions.iterdir()) == []
+
+
+def test_fold(filled, monkeypatch):
+    site = filled.imported()
+    writing.leave_in_journal(
+        site, [(key, f"word{n} {key}") for n in range(2) for key in site.lines]
+    )
+    monkeypatch.setenv("FOLD_ITEMS", "2")
+    for _ in killed_at_each_step(site, "sessions", "search", "word1"):
+        assert site.holds_everything()
+        assert len(site.ok("sessions", "search", "word1", "--json").json["results"]) == 6
+        assert site.holds_everything()
 
 
 def test_two_imports_and_two_cleanups_at_once(site):

@@ -1,10 +1,14 @@
 """Fail operation 1, then 2, and so on: what is left is always the old state or the new one."""
 
+import json
 import shutil
+from contextlib import suppress
 from itertools import count
 
 import pytest
 
+import openclaw
+from openclaw import limits
 from openclaw.errors import StoreError
 from openclaw.store.opening import open_at
 from tests import writing
@@ -61,6 +65,49 @@ def test_append(site, lasting):
     for succeeded in sweep(site, lasting, append):
         new = [*site.lines[MAIN], line]
         assert site.export(MAIN) in ([new] if succeeded else [new, site.lines[MAIN]])
+
+
+def test_fold(site, lasting):
+    texts = [(key, f"{key} {n}") for n in range(2) for key in site.lines]
+    writing.leave_in_journal(site.imported(), texts)
+
+    def fold():
+        try:
+            with open_at(site.location) as store:
+                while store.journal.step(1):
+                    pass
+        except StoreError:
+            return False
+        return True
+
+    for _ in sweep(site, lasting, fold):
+        for _ in ("as it was left", "when the fold is done again"):
+            assert site.holds_everything()
+            with open_at(site.location) as store:
+                assert all(store.queues.receipt(writing.digest_of(text)) for _, text in texts)
+                store.journal.fold_all()
+
+
+def test_the_library_goes_on_after_a_failed_commit(site, lasting, monkeypatch):
+    site.imported()
+    monkeypatch.setattr(limits, "FOLD_STEP_BYTES", 600)
+    acknowledged = []
+
+    def append():
+        acknowledged.clear()
+        with suppress(StoreError), openclaw.open(site.state) as sessions:
+            for text in "abcd":
+                with suppress(StoreError):
+                    sessions.append(MAIN, {"role": "assistant", "content": text})
+                    acknowledged.append(text)
+        return len(acknowledged) == 4
+
+    for _ in sweep(site, lasting, append):
+        events = [json.loads(line) for line in site.export(MAIN)[1:]]
+        stored = [event["message"]["content"] for event in events[1:]]
+        assert [text for text in stored if text in acknowledged] == acknowledged
+        assert stored == sorted(set(stored))
+        assert [each["parentId"] for each in events[1:]] == [each["id"] for each in events[:-1]]
 
 
 def test_import(site, lasting):

@@ -1,10 +1,18 @@
 """Writes that set up a store for a test, with no rule of the engine in the way."""
 
+import json
+from contextlib import contextmanager
+from hashlib import md5
+from unittest import mock
+
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.events import count_events
 from openclaw.store.entries import EntrySplitter
-from openclaw.store.types import Session, Transcript, Update
+from openclaw.store.opening import open_at
+from openclaw.store.sqlite.folding import SqliteFolder
+from openclaw.store.types import OutboxItem, Session, Transcript, Update
+from tests.support import message
 
 
 def put(store, key, data):
@@ -26,9 +34,40 @@ def patch(store, key, changes):
         put(store, key, jsontext.patch(store.session(key).entry.whole(), changes))
 
 
+@contextmanager
+def group_commit(store):
+    """A transaction as a gateway or the library makes it, which uses the journal."""
+    assert store.begin()
+    try:
+        yield
+        store.commit()
+    except BaseException:
+        store.roll_back()
+        raise
+
+
 def append(store, key, lines):
     block = b"\n".join([*lines, b""])
     with store.transaction():
         head = store.head(key)
         entry = head.entry, head.updated_at, head.flags, None
         store.update([Update(head, *entry, block, *count_events(block), None)])
+
+
+def leave_in_journal(site, texts):
+    """Append a message and a receipt to each key, as a gateway that is then killed would."""
+    with mock.patch.object(SqliteFolder, "fold_all"), open_at(site.location) as store:
+        for key, text in texts:
+            line = message(text, text, json.loads(site.lines[key][-1])["id"])
+            site.lines[key].append(line)
+            with group_commit(store):
+                head = store.head(key)
+                narrow = jsontext.patch(head.entry, {"updatedAt": site.now})
+                row = narrow, site.now, head.flags, None
+                store.update([Update(head, *row, line + b"\n", 1, 1, text)])
+                store.queues.add_receipts({digest_of(text): OutboxItem(key, site.now, b"{}")})
+        assert store.has_unfolded_sessions()
+
+
+def digest_of(text):
+    return md5(text.encode()).digest()

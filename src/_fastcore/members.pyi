@@ -15,7 +15,7 @@ def minify(data: ReadableBuffer) -> bytes:
     """The text without the white space between its tokens."""
 
 def take(
-    data: ReadableBuffer, wanted: Callable[[bytes], bool], size_min: int = 0
+    data: ReadableBuffer, wanted: Callable[[bytes], bool] | tuple[bytes, ...], size_min: int = 0
 ) -> tuple[bytes, list[bytes]]:
     """Take from an object the members of `size_min` bytes or more whose names are `wanted`.
 

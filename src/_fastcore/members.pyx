@@ -4,9 +4,9 @@ Only strings and brackets are followed. Whether the text is valid JSON is for a 
 """
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
-from _fastcore.span cimport Span, at, copy, cut, find, of_view
+from _fastcore.span cimport Span, at, copy, cut, find, of_bytes, of_view
 
 ctypedef struct Member:
     Py_ssize_t start, name_stop, value_start, stop
@@ -113,6 +113,17 @@ def minify(const unsigned char[::1] data not None):
     return out[:write_minified(text, PyBytes_AS_STRING(out))]
 
 
+cdef bint is_wanted(Span name, wanted) except -1:
+    cdef Span other
+    if type(wanted) is not tuple:
+        return wanted(copy(name))
+    for each in <tuple>wanted:
+        other = of_bytes(each)
+        if other.size == name.size and memcmp(other.data, name.data, name.size) == 0:
+            return True
+    return False
+
+
 def take(const unsigned char[::1] data not None, wanted, Py_ssize_t size_min=0):
     cdef Span text = of_view(data)
     cdef Py_ssize_t index = skip_space(text, 0), size = 1, count = 0
@@ -126,7 +137,7 @@ def take(const unsigned char[::1] data not None, wanted, Py_ssize_t size_min=0):
     out[0] = c'{'
     index = skip_space(text, index + 1)
     while (at(text, index) == c',') == (count > 0) and read_member(text, index, &member):
-        if member.stop - member.start >= size_min and wanted(copy(name_of(text, &member))):
+        if member.stop - member.start >= size_min and is_wanted(name_of(text, &member), wanted):
             taken.append(copy(cut(text, member.start, member.stop)))
         else:
             if size > 1:

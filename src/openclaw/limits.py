@@ -20,6 +20,13 @@ BULKY_BYTES_MIN = 512
 CHUNK_BYTES_MAX = 128 * KIB
 TAIL_BYTES_MAX = 32 * KIB
 
+# One of the journal's 128 partitions is folded for each this many bytes that are written to it.
+FOLD_STEP_BYTES = 512 * KIB
+FOLD_STEP_ITEMS = 512  # sessions and receipts, in a step that is not paced by bytes
+JOURNAL_RECORD_BYTES_MAX = 12 * KIB  # A larger update fills pages of its own anyway.
+JOURNAL_DEBT_BYTES_MAX = 32 * MIB  # With folding this far behind, writes skip the journal.
+HEAD_CACHE_BYTES_MAX = 24 * MIB
+
 SCAN_ROWS_MAX = 32_768
 BATCH_ROWS_MAX = 512
 BATCH_BYTES_MAX = 2 * MIB

@@ -43,6 +43,8 @@ def main():
         root = Path(folder, "sample")
         site = Site(root / "state")
         fill(site)
+        site.lines[MAIN] = site.export(MAIN)
+        writing.leave_in_journal(site, [(MAIN, "in the journal")])
         site.ok("backup", "create", "--output", root / "backup.tar.zst")
         copy = Site(shutil.copytree(site.state, Path(folder, "copy")))
         copy.ok("sessions", "restore", "--match", "*")

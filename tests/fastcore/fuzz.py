@@ -8,6 +8,7 @@ from contextlib import suppress
 import atheris
 
 from _fastcore import jsonl, keys, members, prune, words
+from _fastcore.frames import FrameScanner
 from _fastcore.glob import Globs
 
 
@@ -55,6 +56,14 @@ def fuzz_members(source):
         assert members.take(exact(data), lambda _: False) == (minified, [])
 
 
+def fuzz_frames(source):
+    scanner = FrameScanner()
+    for _ in range(4):
+        data = source.ConsumeBytes(source.ConsumeIntInRange(0, 200))
+        if scanner.whole_message(data) is None:
+            assert 0 <= scanner.skip(data) <= len(data)
+
+
 def fuzz_words(source):
     text = source.ConsumeUnicode(400)
     found, bounds = words.words_and_bounds(text)
@@ -80,7 +89,7 @@ def fuzz_prune(source):
 def fuzz(data):
     source = atheris.FuzzedDataProvider(data)
     targets = [fuzz_keys, fuzz_glob, fuzz_jsonl, fuzz_members, fuzz_prune, fuzz_words]
-    source.PickValueInList(targets)(source)
+    source.PickValueInList([*targets, fuzz_frames])(source)
 
 
 if __name__ == "__main__":

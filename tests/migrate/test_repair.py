@@ -97,7 +97,7 @@ def test_a_bad_root_page_costs_only_the_rows_that_are_nowhere_else(busy, tmp_pat
     if side_tables.pop(tree, None):
         assert f"table {tree}" in result.out
     assert {name: saved_tables[name] for name in side_tables} == side_tables
-    assert result.status == (1 if tree in ("cron_jobs", "state") else 0)
+    assert result.status == (1 if tree in ("cron_jobs", "state", "journal") else 0)
     assert site.export("old") == busy.lines["agent:main:old"]
     site.ok("doctor")
 

@@ -23,9 +23,7 @@ senders = st.tuples(
 
 def key_of(config, channel, peer, thread=""):
     message = msgspec.convert(dm(peer, channel=channel, threadId=thread), InboundMessage)
-    return Inbound(
-        Rules(from_data(config, Paths("/none", "/none", "/none"), {})), message
-    ).routed.stored_key
+    return Inbound(Rules(from_data(config, Paths("/none", "/none", "/none"), {})), message).key
 
 
 @given(st.lists(senders, min_size=2, max_size=30), st.booleans(), st.booleans())

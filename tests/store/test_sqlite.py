@@ -7,7 +7,7 @@ import apsw
 import pytest
 
 from openclaw.store.opening import open_at
-from openclaw.store.sqlite import schema
+from openclaw.store.sqlite import connection, schema
 from openclaw.store.types import Query
 from tests.support import MAIN, Site, contents
 
@@ -74,10 +74,28 @@ def test_children_are_found_after_an_upgrade(site, location):
     site.imported()
     database = apsw.Connection(str(site.database))
     tables = "SELECT name FROM pragma_table_list WHERE name GLOB 'search_*' AND type != 'shadow'"
-    later = ("parents", "state", "restored", "tombstones")
+    later = ("parents", "state", "restored", "tombstones", "journal")
     for (name,) in [*database.execute(tables), *zip(later)]:
         database.execute(f"DROP TABLE {name}")
     database.execute("ALTER TABLE counters DROP COLUMN searched; PRAGMA user_version = 1")
     database.close()
     with open_at(location) as store:
         assert [row.key for row in store.rows(Query(parent=MAIN))] == [child]
+
+
+def test_a_store_is_not_migrated_while_an_older_release_has_it_open(site, monkeypatch):
+    site.add("main")
+    site.imported()
+    monkeypatch.setattr(connection, "_MIGRATION_WAIT_SECONDS", 0.1)
+    with open_at(site.location) as older:
+        monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "CREATE TABLE later (x)"])
+        site.fails("sessions", saying="stop the gateway of the older openclaw")
+        assert older.get(MAIN)
+    assert site.keys() == [MAIN]
+
+
+def test_several_processes_may_meet_an_old_store_at_once(tmp_path):
+    with tarfile.open(RELEASED[1]) as archive:
+        archive.extractall(tmp_path, filter="data")
+    processes = [Site(tmp_path / "state").spawn("sessions") for _ in range(6)]
+    assert [process.wait() for process in processes] == [0] * 6

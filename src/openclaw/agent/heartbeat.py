@@ -1,5 +1,6 @@
 """A heartbeat is an unprompted turn. It runs in its own session, beside the one it watches."""
 
+from _fastcore.ids import new_id
 from openclaw.config.turns import Heartbeat
 from openclaw.engine import commands, delivery, queue
 from openclaw.engine.batch import WriteBatch
@@ -7,7 +8,6 @@ from openclaw.engine.draft import SessionDraft
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest
 from openclaw.sessions.entry import Route
-from openclaw.sessions.lifecycle import new_id
 
 _PROMPT = "This is a heartbeat. If nothing here needs the person's attention, write HEARTBEAT_OK."
 

@@ -16,9 +16,10 @@ _STEPS_MAX = 4
 async def index_small_backlog(writer: StoreWriter) -> bool:
     """Index a few small steps, and return whether the index has caught up."""
     store = writer.reader()
+    await writer.fold(_STEPS_MAX)
     for _ in range(_STEPS_MAX):
-        if store is None or not store.search.is_behind():
-            return True
+        if store is None or not store.search.has_due():
+            break
         if store.search.has_own_transactions:
             await writer.read_in_thread(indexing.small_step)
         else:

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
+from _fastcore.ids import new_id
 from openclaw import limits
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import existing_file, flag, json_option, load_config
 from openclaw.client import discovery, temporary_gateway
 from openclaw.client.discovery import ConnectionOptions
 from openclaw.errors import InvalidInputError, OpenClawError
-from openclaw.sessions.lifecycle import new_id
 
 _FILE_CHARS_MAX = 4 * limits.MIB
 _GRACE_SECONDS = 30  # how much longer than the turn's timeout the command waits for an answer

@@ -27,6 +27,12 @@ class Request(Struct, gc=False):
     params: Raw = _NO_PARAMS
 
 
+class _Success(Struct, tag="res", gc=False):
+    id: str
+    ok: bool
+    payload: Any
+
+
 class Params(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
     pass
 
@@ -93,7 +99,7 @@ def failure_of_job(error: BaseException) -> Failure:
 
 
 def success(request_id: str, payload: Any) -> bytes:
-    return encode({"type": "res", "id": request_id, "ok": True, "payload": payload})
+    return encode(_Success(request_id, True, payload))
 
 
 def refusal(request_id: str, failure: Failure, payload: Any = None) -> bytes:

@@ -218,7 +218,10 @@ def append(
     draft.add_messages(encoded, senders)
     if is_from_owner:
         batch.rules.record_owner(batch.store)
-    draft.touch(**{"lastInteractionAt": batch.now} if is_interaction else {})
+    if is_interaction:
+        draft.note_interaction()
+    else:
+        draft.touch()
     return draft.entry.session_id
 
 

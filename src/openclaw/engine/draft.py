@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from _fastcore import flags
+from _fastcore import flags, members
+from _fastcore.ids import new_id
 from openclaw import clock, limits
 from openclaw.engine.run_requests import RunRequest
 from openclaw.engine.unpacking import Unpacked
@@ -90,6 +91,15 @@ class SessionDraft(Struct, gc=False):
             changes.setdefault("sessionStartedAt", self.updated_at)
         self.change(**changes)
 
+    def note_interaction(self) -> None:
+        """Set `lastInteractionAt` too. Every message does this, so it parses nothing."""
+        now = self.now
+        if self.entry.session_started_at is None:
+            self.touch()
+        rest, _ = members.take(self.narrow, (b"lastInteractionAt", b"updatedAt"))
+        self.narrow = jsontext.join(rest, b'"lastInteractionAt":%d,"updatedAt":%d' % (now, now))
+        self.entry = replace(self.entry, updated_at=now, last_interaction_at=now)
+
     def change(self, **changes: Any) -> None:
         self.narrow = jsontext.patch(self.narrow, changes)
         self.entry = parse_entry(self.narrow)
@@ -104,10 +114,14 @@ class SessionDraft(Struct, gc=False):
         self.flags |= flags.HAS_LINEAGE
 
     def add_message(self, message: dict[str, Any] | msgspec.Raw, sender: str = "") -> str:
-        self.messages += 1
-        if sender:
-            return self.add_event("message", message=message, sender=sender)
-        return self.add_event("message", message=message)
+        """Return the new event's id."""
+        timestamp, event_id = clock.to_iso(self.now), new_id()
+        if not self.lines:
+            self._begin_lines(timestamp)
+        event = _MessageEvent(event_id, self.leaf, timestamp, message, sender)
+        self.lines += (_ENCODER.encode(event),)
+        self.messages, self.leaf = self.messages + 1, event_id
+        return event_id
 
     def add_messages(
         self, messages: Iterable[dict[str, Any] | msgspec.Raw], senders: Iterable[str] | None = None
@@ -115,7 +129,7 @@ class SessionDraft(Struct, gc=False):
         """The event ids differ only in their last digits, which is cheap to make and compress."""
         if not (listed := list(messages)):
             return
-        timestamp, stem = clock.to_iso(self.now), lifecycle.new_id()[:-8]
+        timestamp, stem = clock.to_iso(self.now), new_id()[:-8]
         if not self.lines:
             self._begin_lines(timestamp)
         ids = [stem + str(10**7 + number) for number in range(len(listed))]
@@ -149,7 +163,7 @@ class SessionDraft(Struct, gc=False):
 
     def add_event(self, kind: str, **fields: Any) -> str:
         """Return the new event's id."""
-        timestamp, event_id = clock.to_iso(self.now), lifecycle.new_id()
+        timestamp, event_id = clock.to_iso(self.now), new_id()
         if not self.lines:
             self._begin_lines(timestamp)
         event = {"type": kind, "id": event_id, "parentId": self.leaf, "timestamp": timestamp}
@@ -158,7 +172,7 @@ class SessionDraft(Struct, gc=False):
         return event_id
 
     def _begin_lines(self, timestamp: str) -> None:
-        if self.head is None or not self.head.events.count():
+        if self.head is None or (self.leaf is None and not self.head.events.count()):
             session_id = self.entry.session_id
             header = {"type": "session", "version": _TRANSCRIPT_VERSION, "id": session_id}
             self.lines = (_ENCODER.encode(header | {"timestamp": timestamp, "cwd": ""}),)
@@ -167,7 +181,8 @@ class SessionDraft(Struct, gc=False):
             self.leaf = last[1].id if last else None
 
     def as_update(self, head: Head) -> Update:
-        block = b"\n".join([*self.lines, b""])
-        counts = len(self.lines), self.messages
-        entry = self.narrow, self.updated_at, self.flags, self.entry.label
-        return Update(head, *entry, block, *counts, self.leaf)
+        lines, at, label = self.lines, self.updated_at, self.entry.label
+        block = b"\n".join([*lines, b""])
+        return Update(
+            head, self.narrow, at, self.flags, label, block, len(lines), self.messages, self.leaf
+        )

@@ -15,6 +15,7 @@ from _fastcore import flags
 from openclaw import limits
 from openclaw.config.paths import Location
 from openclaw.engine.batch import Outcome, WriteBatch, run_batch
+from openclaw.engine.folding import BackgroundFolder
 from openclaw.engine.rules import Rules
 from openclaw.errors import ContendedError, SlowError, StoreError
 from openclaw.sessions.entry import Row
@@ -56,7 +57,7 @@ class StoreWriter:
         self.agent_id, self.gateway_id = location.agent_id, gateway_id
         self.problem: str | None = None  # Why the store must not be used.
         self.failure: str | None = None  # Why the latest commit failed.
-        self.commits = 0
+        self.commits = self.requests = 0
         self._any_row = Row(0, "", 0, flags.INCOGNITO if self.is_incognito else 0, b"{}")
         self._rules, self._committed = rules, committed
         self._loop = asyncio.get_running_loop()
@@ -70,12 +71,15 @@ class StoreWriter:
         self._gathering: asyncio.TimerHandle | None = None
         self._expected_jobs = 0
         self._locked_since: float | None = None
+        self._folder: BackgroundFolder | None = None
 
     def is_visible_to(self, viewer: Operator) -> bool:
         """A client sees all of a store's sessions, or none."""
         return may_see(viewer, self._any_row)
 
     def close(self) -> None:
+        if self._folder:
+            self._folder.close()
         self._resources.close()
 
     def reader(self) -> Store | None:
@@ -124,6 +128,8 @@ class StoreWriter:
         store.tune_for_small_commits()
         store.register_gateway(self.gateway_id)
         self._committer = self._resources.enter_context(closing(Worker("commit")))
+        if not store.is_shared:
+            self._folder = BackgroundFolder(store, self._committer, self.lease, self.read_in_thread)
         return store
 
     def _commit(self, store: Store, then: Then) -> None:
@@ -163,6 +169,14 @@ class StoreWriter:
         finally:
             if not lease.cancelled():
                 self._next(leases_first=False)
+
+    async def fold(self, steps_max: int) -> None:
+        """Fold what the journal has now, or as much of it as these steps allow."""
+        reader = self.reader()
+        if reader and not reader.journal.is_empty():
+            self._store = self._store or self._open_store()
+            assert self._folder
+            await self._folder.fold(reader.journal.revision(), steps_max)
 
     def _wake(self) -> None:
         if not self._is_busy:
@@ -243,6 +257,9 @@ class StoreWriter:
             self._finish([(future, (None, own or error)) for future, (_, own) in answers])
             return
         self.commits += 1
+        self.requests += len(answers)
+        if self._folder:
+            self._folder.note_commit()
         try:
             self._committed(self, batch)
         finally:

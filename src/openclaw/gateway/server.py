@@ -33,6 +33,8 @@ from openclaw.store.types import Query
 
 _log = logging.getLogger("openclaw.gateway")
 _HOSTS = {"loopback": "127.0.0.1", "auto": "127.0.0.1", "lan": "0.0.0.0"}
+# At Python's default of 700, one group commit's requests would be scanned while they are alive.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 _DRAIN_SECONDS = 10
 _KEEPALIVE_SECONDS = 120
 _CONFIG_POLL_SECONDS = 1
@@ -101,6 +103,7 @@ async def _serve(
             _log.warning("%s", owner_advice)
         _log.info("listening on ws://%s:%d", host, port)
         gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         upkeep = [gateway.maintenance.run(), gateway.indexer.run()]
         timers = [_tick(gateway), _watch_config(gateway), background.run_schedules(gateway)]
         tasks = [asyncio.create_task(each) for each in (*upkeep, *timers, _watch_node(gateway))]

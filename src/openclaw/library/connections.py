@@ -126,7 +126,9 @@ class Connections:
             deadline = time.monotonic() + limits.BUSY_WAIT_MS_MAX / 1000
             while time.monotonic() < deadline:
                 with suppress(ContendedError):
-                    return _commit(store, self._rules, job)
+                    result = _commit(store, self._rules, job)
+                    _fold_if_due(store)
+                    return result
                 time.sleep(_RETRY_SECONDS)
             raise BusyError(f"{store.path} is locked by another program: try again later")
 
@@ -176,3 +178,10 @@ def _commit(store: Store, rules: Rules, job: Callable[[WriteBatch], T]) -> T:
             store.roll_back()
         raise
     return result
+
+
+def _fold_if_due(store: Store) -> None:
+    """The write has succeeded, so a failure here is left to a later call."""
+    with suppress(StoreError):
+        while store.journal.is_due() and store.journal.step(1):
+            pass

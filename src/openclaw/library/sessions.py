@@ -120,10 +120,9 @@ class Sessions:
             found = route_sender(self._rules, message, message.sender_id)
         except ValueError as error:
             raise InvalidInputError(f"cannot route this: {error}") from None
-        routed = found.routed
         return Address(
-            routed.stored_key,
-            routed.agent_id,
+            found.key,
+            found.agent_id,
             found.sender.channel,
             found.reset_type,
             found.author,

@@ -141,6 +141,9 @@ def _report_losses(losses: Losses, aside: str, findings: Findings) -> None:
         findings.add("sqlite_lost", f"{count} sessions could not be read from {aside}")
     for key in losses.keys:
         findings.add("sqlite_lost", "could not be read", key)
+    if not losses.has_newest:
+        problem = "part of the journal could not be read: the last seconds' messages may be lost"
+        findings.add("sqlite_lost", problem)
     for table, rows in losses.rows.items():
         if rows:
             findings.add("sqlite_lost", f"{rows} rows of the table {table} could not be read")

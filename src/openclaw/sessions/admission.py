@@ -15,7 +15,7 @@ from openclaw.sessions.people import is_qualified, plain_id, recipient_id
 _PREFIXES = {"telegram": ("tg:",)}
 
 
-class Sender(Struct, frozen=True):
+class Sender(Struct, frozen=True, gc=False):
     """Who sent a message. Every field is trimmed and in lower case."""
 
     channel: str

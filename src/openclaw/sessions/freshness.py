@@ -26,6 +26,9 @@ class Freshness(Struct, frozen=True):
     idle_expires_at: Number | None = None
 
 
+_FRESH = Freshness(True)
+
+
 def reset_type(key: str, *, is_group: bool = False, is_thread: bool = False) -> str:
     if is_thread or ":thread:" in key:
         return "thread"
@@ -63,7 +66,7 @@ def check_freshness(
     policy: ResetPolicy, entry: Entry, updated_at: int, now: int, zone: tzinfo | None = None
 ) -> Freshness:
     if updated_at == 0 or policy.mode == "none":
-        return Freshness(updated_at != 0)
+        return _FRESH if updated_at else Freshness(False)
 
     def first_valid(*times: Number | None) -> Number:
         return next((at for at in times if at is not None and 0 <= at <= now), 0)

@@ -53,6 +53,6 @@ def join(document: bytes, fields: bytes) -> bytes:
 
 def patch(document: bytes, changes: Mapping[str, Any]) -> bytes:
     """Set fields, or with None remove them. All others keep their bytes."""
-    rest, _ = members.take(document, {name.encode() for name in changes}.__contains__)
+    rest, _ = members.take(document, tuple(map(str.encode, changes)))
     values = {name: value for name, value in changes.items() if value is not None}
     return join(rest, msgspec.json.encode(values)[1:-1])

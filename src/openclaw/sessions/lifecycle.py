@@ -1,10 +1,10 @@
 """The entry of a session that starts, or starts again."""
 
-import os
 from collections.abc import Callable
 from itertools import chain, count, filterfalse
 from typing import Any
 
+from _fastcore.ids import new_id
 from openclaw import limits
 from openclaw.sessions.entry import Entry
 
@@ -29,12 +29,6 @@ CLEARED_BY_RESET = (
 )
 KILLED = {"status": "killed", "abortedLastRun": True, "awaitedRoute": None, "activeRun": None}
 UNARCHIVED = dict.fromkeys(("archivedAt", "archivedBy", "archiveReason"))
-
-
-def new_id() -> str:
-    """A version 4 UUID, at a third of the cost of the `uuid` module's."""
-    digits = os.urandom(16).hex()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
 
 def started(now: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from openclaw.sessions.models import Models
 
 _DEFAULT_TRIGGERS = ("/new", "/reset")
 _COMMAND_CHARS_MAX = 2000
+_STOP_CHARS_MAX = 100
 _NAMED = r"/(status|context|compact|stop|export-trajectory|trajectory)(?:[\s:](.*))?"
 _STOP_WORDS = frozenset(
     "stop abort esc exit halt interrupt stopp arrête detente pare стоп 停止 やめて रुको توقف".split()  # noqa: SIM905
@@ -52,7 +53,9 @@ class CommandParser:
         if len(text) > _COMMAND_CHARS_MAX:
             return None
         if "/" not in text:
-            is_stop_word = fold(text).rstrip(".!?。！") in _STOP_WORDS
+            is_stop_word = (
+                len(text) < _STOP_CHARS_MAX and fold(text).rstrip(".!?。！") in _STOP_WORDS
+            )
             return NamedCommand("stop", is_bare=True) if is_stop_word else None
         if found := re.fullmatch(_NAMED, trim(text), re.IGNORECASE | re.DOTALL):
             name, argument = found[1].lower(), trim(found[2] or "")

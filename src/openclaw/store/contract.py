@@ -126,14 +126,17 @@ class SearchIndex(Protocol):
     def try_lock(self) -> AbstractContextManager[bool]:
         """Like `lock`, for a single step. It yields False if another indexer has the lock."""
 
-    def is_behind(self) -> bool: ...
+    def is_behind(self) -> bool:
+        """Whether some message is not indexed yet, be it due or still in the journal."""
+
+    def has_due(self) -> bool: ...
     def count_due(self) -> int:
         """An upper bound on the number of transcripts that wait to be indexed."""
 
     def due(self) -> Iterator[Unindexed]:
         """Some of the transcripts that wait to be indexed, in ascending order of `ref`.
 
-        This may be empty although `is_behind` is true. A call to `add` then makes more available.
+        This may be empty although `has_due` is true. A call to `add` then makes more available.
         """
 
     def add(self, batch: Sequence[Indexed]) -> None:
@@ -167,6 +170,30 @@ class SearchIndex(Protocol):
         """The live sessions that have this transcript, sorted by `TranscriptOwner.order`."""
 
 
+class Folder(Protocol):
+    """Folds a store's journal into its tables. No reader can tell whether that has happened."""
+
+    def is_empty(self) -> bool: ...
+    def is_due(self) -> bool:
+        """Whether this connection has written enough for a `step(1)`. It reads nothing."""
+
+    def revision(self) -> int: ...
+    def step(self, items: int, up_to: int | None = None) -> bool:
+        """Fold at least this many sessions and receipts, or all that there are.
+
+        Return False, and do nothing, once all that was written up to a `revision` is folded.
+        """
+
+    def needs_checkpoint(self) -> bool:
+        """Whether the database's log has grown long. Ask the connection that commits."""
+
+    def checkpoint(self) -> None:
+        """Copy the log into the database, as far as that can be done without waiting."""
+
+    def fold_all(self) -> None:
+        """Fold all that has been written so far."""
+
+
 class Store(Protocol):
     """One agent's sessions. A session is live until it is deleted or moved to a pack."""
 
@@ -180,6 +207,8 @@ class Store(Protocol):
 
     @property
     def search(self) -> SearchIndex: ...
+    @property
+    def journal(self) -> Folder: ...
     @property
     def cron(self) -> CronStore: ...
     @property
@@ -251,7 +280,7 @@ class Store(Protocol):
         """Like `head`, but it also finds an evicted session. Do not write through the result."""
 
     def oldest(self, with_flags: int, without_flags: int) -> int | None:
-        """The earliest `updatedAt` of rows with all `with_flags` and none of `without_flags`."""
+        """No row with all `with_flags` and none of `without_flags` has an earlier `updatedAt`."""
 
     def count(self, query: Query) -> int: ...
     def rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
@@ -336,7 +365,7 @@ class Store(Protocol):
 
     def space(self) -> Space: ...
     def used_bytes(self) -> int:
-        """The size of the stored data, without free space and logs, which no removal frees."""
+        """The size of the stored data, without free space, logs and the journal."""
 
     def row_bytes(self, ids: Sequence[int]) -> RowBytes: ...
     def usage(self, largest: int) -> Usage:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from _fastcore.ids import new_id
 from openclaw.agent import heartbeat
 from openclaw.agent.cron.jobs import AgentTurn, CronJob
 from openclaw.agent.cron.steady_clock import SteadyClock
@@ -26,7 +27,6 @@ from openclaw.errors import (
 )
 from openclaw.sessions.entry import Route
 from openclaw.sessions.keys import stored_key
-from openclaw.sessions.lifecycle import new_id
 
 _log = logging.getLogger("openclaw.gateway")
 _SUMMARY_CHARS_MAX = 2000

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from _fastcore import flags
+from _fastcore.ids import new_id
 from _fastcore.keys import split, trim
 from openclaw import limits
 from openclaw.agent.host import Host
@@ -65,7 +66,7 @@ def _run_request(context: ToolContext, target: Target, text: str, tool_name: str
         onward=own.origin if own.origin and own.origin.is_parent else None,
     )
     return RunRequest(
-        run_id=lifecycle.new_id(),
+        run_id=new_id(),
         agent_id=target.agent_id,
         text=text,
         fields=_provenance(context.run.key, tool_name),
@@ -180,7 +181,7 @@ async def sessions_spawn(context: ToolContext, args: SpawnArguments) -> Result:
     if _running_children(context) >= rules.permissions.subagents.max_children_per_agent:
         raise NotAllowedError("as many sub-agents run as maxChildrenPerAgent allows: wait for one")
     prefix = "subagent:incognito-" if own.writer.is_incognito else "subagent:"
-    child = Target(*context.host.locate(prefix + lifecycle.new_id(), agent))
+    child = Target(*context.host.locate(prefix + new_id(), agent))
     request = _run_request(context, child, args.task, "sessions_spawn")
     assert request.origin
     request.origin.is_parent, request.origin.discards = True, args.cleanup == "delete"
@@ -241,7 +242,7 @@ def _submit_answer(run: Run, origin: Requester, result: RunResult, batch: WriteB
     if result.status == "ok":
         text = clean(result.text, _REPLY_CHARS_MAX)
     request = RunRequest(
-        run_id=lifecycle.new_id(),
+        run_id=new_id(),
         agent_id=origin.agent_id,
         text=text,
         fields=_provenance(run.key, "sessions_spawn" if origin.is_parent else "sessions_send"),

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from _fastcore.ids import new_id
 from _fastcore.keys import fold, trim
 from openclaw import limits
 from openclaw.config.settings import SenderId
@@ -19,7 +20,6 @@ from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest, RunResult, decode_result
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.entry import Route
-from openclaw.sessions.lifecycle import new_id
 from openclaw.sessions.routing import MessageSource
 from openclaw.sessions.slash_commands import Command, DockCommand, NamedCommand, SendCommand
 
@@ -50,17 +50,17 @@ class StoredInbound(Struct, gc=False):
 class Inbound:
     """The constructor checks and routes a message. `store` is the job for the agent's writer."""
 
-    __slots__ = ("_from", "_message", "_rules", "routed")
+    __slots__ = ("_from", "_message", "_rules", "agent_id", "key")
 
     def __init__(self, rules: Rules, message: InboundMessage) -> None:
         if not trim(message.text):
             raise InvalidInputError("a message needs text that is not blank")
         self._rules, self._message = rules, message
         self._from = route_sender(rules, message, message.sender_id)
-        self.routed = self._from.routed
+        self.agent_id, self.key = self._from.agent_id, self._from.key
 
     def store(self, batch: WriteBatch) -> StoredInbound:
-        message, key, sender = self._message, self.routed.stored_key, self._from.sender
+        message, key, sender = self._message, self.key, self._from.sender
         digest = self._digest() if message.idempotency_key else b""
         if digest and (stored := batch.receipt(digest, key)):
             return StoredInbound(key, digest.hex(), decode_result(stored), True)
@@ -79,11 +79,10 @@ class Inbound:
             reply = self._dock(draft, command.channel)
         else:
             reply = slash.execute_or_queue(batch, draft, request, command)
-        in_place = isinstance(command, DockCommand | SendCommand)
         self._note_interaction(draft)
         if request.is_private:
             self._rules.record_owner(batch.store)
-        replies = self._deliver(batch, draft, reply, in_place=in_place) if reply else []
+        replies = self._deliver(batch, draft, reply, command) if reply else []
         if request.kind == "note" and not is_new:  # No turn will announce this change.
             batch.notifications.append(SessionChanged(draft.row(), "message"))
         current_id = draft.entry.session_id
@@ -100,7 +99,7 @@ class Inbound:
             fields["senderId"] = str(message.sender_id)
         return RunRequest(
             run_id=digest.hex() or (new_id() if message.reply or "/" in message.text else ""),
-            agent_id=self.routed.agent_id,
+            agent_id=self.agent_id,
             text=message.text,
             kind="turn" if message.reply else "note",
             sender=self._from.author,
@@ -113,7 +112,7 @@ class Inbound:
         )
 
     def _reply_route(self, draft: SessionDraft) -> Route:
-        docked = self._docked(draft)
+        docked = draft.entry.docked_route and self._docked(draft)
         return docked if docked and docked.channel != self._from.route.channel else self._from.route
 
     def _digest(self) -> bytes:
@@ -123,16 +122,15 @@ class Inbound:
         return blake2b(msgspec.json.encode(scope), digest_size=16).digest()
 
     def _note_interaction(self, draft: SessionDraft) -> None:
-        source, admission = self._from, self._rules.admission
+        source, delivery = self._from, draft.entry.delivery
         if draft.entry.chat_type != source.kind:  # The send policy depends on the chat type.
             draft.change(chatType=source.kind)
-        is_known = draft.entry.delivery is not None and draft.entry.delivery.context == source.route
-        if is_known or (source.is_shared and not admission.may_move_route(source.sender)):
-            draft.touch(lastInteractionAt=draft.now)
+        draft.note_interaction()
+        if delivery is not None and delivery.context == source.route:
             return
-        origin = {"provider": source.route.channel, "chatType": source.kind}
-        moved = {"kind": "external", "context": source.route, "origin": origin}
-        draft.touch(lastInteractionAt=draft.now, delivery=moved)
+        if not source.is_shared or self._rules.admission.may_move_route(source.sender):
+            origin = {"provider": source.route.channel, "chatType": source.kind}
+            draft.change(delivery={"kind": "external", "context": source.route, "origin": origin})
 
     def _may_give(self, command: Command) -> bool:
         source, admission = self._from, self._rules.admission
@@ -165,12 +163,13 @@ class Inbound:
         return route if is_own else None
 
     def _deliver(
-        self, batch: WriteBatch, draft: SessionDraft, text: str, *, in_place: bool
+        self, batch: WriteBatch, draft: SessionDraft, text: str, command: Command | None
     ) -> list[dict[str, Any]]:
         """Return the replies for the waiting request. One for another channel goes to the outbox.
 
-        With `in_place`, the reply goes to the sender's chat, whatever the dock and the send policy.
+        A change of the dock or of the send policy is always answered in the sender's chat.
         """
+        in_place = isinstance(command, DockCommand | SendCommand)
         route = self._from.route if in_place else self._reply_route(draft)
         if not (in_place or delivery.may_reply(self._rules, draft, route.channel)):
             return []

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 from operator import attrgetter
+from sys import intern
 
 import msgspec
 from msgspec import Struct
@@ -16,15 +17,16 @@ from openclaw.errors import InvalidInputError, NotAllowedError
 from openclaw.sessions.admission import Sender
 from openclaw.sessions.entry import Route
 from openclaw.sessions.freshness import reset_type
-from openclaw.sessions.routing import RESERVED_PARTS, MessageSource, Routed, is_direct
+from openclaw.sessions.routing import RESERVED_PARTS, MessageSource, is_direct
 
 _CHANNEL = re.compile("[a-z0-9][a-z0-9_.-]{0,63}")
-_CACHED_MAX, _CACHE_KEY_BYTES_MAX = 4096, 512
+_CACHED_MAX, _CACHE_KEY_BYTES_MAX = 32_768, 512
 _source_fields = attrgetter(*MessageSource.__struct_fields__)
 
 
 class RoutedSender(Struct, frozen=True, gc=False):
-    routed: Routed
+    agent_id: str
+    key: str
     kind: str
     route: Route
     sender: Sender
@@ -53,7 +55,7 @@ def route_sender(rules: Rules, source: MessageSource, sender_id: SenderId) -> Ro
 
 
 def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSender:
-    channel, peer = fold(source.channel), source.peer
+    channel, peer = intern(fold(source.channel)), source.peer  # Many senders are cached.
     if not _CHANNEL.fullmatch(channel):
         raise InvalidInputError("channel must be a name of letters, digits, - _ and .")
     if peer is None:
@@ -76,7 +78,8 @@ def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSe
         people.is_owner_named or rules.admission.admits(replace(sender, group=None))
     )
     return RoutedSender(
-        routed,
+        intern(routed.agent_id),
+        routed.stored_key,
         "direct" if is_dm else peer.kind,
         Route(channel, peer_id, routed.account_id, source.thread_id or None),
         sender,

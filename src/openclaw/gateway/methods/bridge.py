@@ -19,7 +19,7 @@ from openclaw.gateway.methods.call import Call, Name, method
 @method("inbound.send", WRITE)
 def inbound(call: Call, params: InboundMessage) -> "asyncio.Future[Any]":
     message = Inbound(call.gateway.rules, params)
-    writer, key = call.gateway.writer(message.routed.agent_id), message.routed.stored_key
+    writer, key = call.gateway.writer(message.agent_id), message.key
     if params.reply or "/" in params.text:  # A slash command may start a run too.
         return asyncio.ensure_future(_await_replies(call, writer, writer.write(message.store, key)))
     return writer.write(lambda batch: message.store(batch).answer(), key)

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw
 
+from _fastcore.ids import new_id
 from openclaw import clock, limits
 from openclaw.agent.cron.jobs import AgentTurn, CronJob, CronState, Every
 from openclaw.client.protocol import ADMIN, READ
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, LenientParams, Name, method
-from openclaw.sessions.lifecycle import new_id
 
 
 @method("cron.add", ADMIN)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from _fastcore.ids import new_id
 from openclaw import clock
 from openclaw.agent.run import Run
 from openclaw.client.protocol import ADMIN, WRITE, Params
@@ -16,7 +17,6 @@ from openclaw.gateway.methods.call import Call, Key, KeyParams, Name, method
 from openclaw.gateway.methods.writing import end_incognito
 from openclaw.maintenance import cleanup, jobs
 from openclaw.maintenance.preview import PreviewCleanup
-from openclaw.sessions.lifecycle import new_id
 
 
 class CleanupParams(Params):

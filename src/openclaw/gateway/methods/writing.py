@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Raw, UnsetType
 
+from _fastcore.ids import new_id
 from _fastcore.keys import trim
 from openclaw import limits
 from openclaw.client.protocol import ADMIN, WRITE, Params
@@ -16,7 +17,6 @@ from openclaw.engine.writer import StoreWriter
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, KeyParams, Name, Thinking, method
 from openclaw.sessions import jsontext
-from openclaw.sessions.lifecycle import new_id
 
 Label = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CHARS_MAX)]
 

@@ -9,6 +9,7 @@ from aiohttp import web
 from msgspec import Struct, field
 
 from _fastcore import flags
+from _fastcore.ids import new_id
 from _fastcore.keys import classify, trim
 from openclaw import clock, limits
 from openclaw.agent.run import Run
@@ -19,7 +20,6 @@ from openclaw.engine.run_requests import RunRequest, RunResult
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Name
 from openclaw.gateway.transport import bodies
-from openclaw.sessions.lifecycle import new_id
 
 _INTERNAL = flags.SUBAGENT | flags.CRON | flags.ACP
 _CHAT_ROLES, _SYSTEM_ROLES = ("user", "assistant"), ("system", "developer")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from aiohttp import web
 from msgspec import Meta
 
+from _fastcore.ids import new_id
 from _fastcore.keys import fold, split, trim
 from openclaw import limits
 from openclaw.agent.cron.jobs import Text
@@ -21,7 +22,6 @@ from openclaw.gateway.methods.call import Call, Key, LenientParams, Name
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport import bodies
 from openclaw.sessions.entry import Route
-from openclaw.sessions.lifecycle import new_id
 
 
 class _Wake(LenientParams):

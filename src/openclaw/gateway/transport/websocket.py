@@ -18,34 +18,15 @@ from openclaw.gateway.hub import Client
 from openclaw.gateway.methods.table import METHODS
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport.dispatch import Dispatcher, parse
+from openclaw.gateway.transport.requests import RequestReader
 from openclaw.sessions import jsontext
 from openclaw.sessions.keys import stored_key
 
 TICK_SECONDS = 30
 _EVENTS = ("connect.challenge", "chat", "agent", "sessions.changed", "outbound", "tick", "shutdown")
 _NON_BRIDGE_MODES = ("cli", "ui")
-_REQUESTS_IN_A_ROW_MAX = 64
-_SLOW_REQUEST_SECONDS = 0.005
 _CONNECT = msgspec.json.Decoder(ConnectParams)
 _log = logging.getLogger("openclaw.gateway")
-
-
-class _HandshakeLimiter(asyncio.Protocol):
-    """Limits the bytes before the handshake, as aiohttp would buffer a whole frame for anyone."""
-
-    def __init__(self, inner: asyncio.Protocol, overflowed: "asyncio.Future[None]") -> None:
-        self._inner, self._overflowed = inner, overflowed
-        self._room = limits.HANDSHAKE_BYTES_MAX + 14  # with the largest frame header
-
-    def data_received(self, data: bytes) -> None:
-        self._room -= len(data)
-        if self._room >= 0:
-            self._inner.data_received(data)
-        elif not self._overflowed.done():
-            self._overflowed.set_result(None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._inner.connection_lost(exc)
 
 
 class Sockets:
@@ -66,27 +47,27 @@ class Sockets:
         if transport is None:
             return socket  # type: ignore[no-any-return]
         client = self._open[socket] = Client(self._gateway.hub, socket, transport)
+        inner, overflowed = transport.get_protocol(), asyncio.get_running_loop().create_future()
+        assert isinstance(inner, asyncio.Protocol)
+        transport.set_protocol(reader := RequestReader(inner, client, overflowed))
         try:
-            if code := await self._handshake(socket, client, transport, peer):
+            if code := await self._handshake(socket, client, overflowed, peer):
                 client.flush()
                 await socket.close(code=code)
             else:
                 self._gateway.hub.add(client)
                 self._gateway.outbox_sender.deliver(client)
-                await self._read_requests(socket, client)
+                await reader.serve(socket, Dispatcher(self._gateway, client).handle)
         finally:
             self._gateway.hub.remove(client)
             del self._open[socket]
         return socket  # type: ignore[no-any-return]
 
     async def _handshake(
-        self, socket: Any, client: Client, transport: asyncio.Transport, peer: RemotePeer
+        self, socket: Any, client: Client, overflowed: "asyncio.Future[None]", peer: RemotePeer
     ) -> int | None:
         """Return the close code if the handshake fails, else None."""
-        nonce, inner = os.urandom(16).hex(), transport.get_protocol()
-        assert isinstance(inner, asyncio.Protocol)
-        overflowed = asyncio.get_running_loop().create_future()
-        transport.set_protocol(_HandshakeLimiter(inner, overflowed))
+        nonce = os.urandom(16).hex()
         client.send(protocol.event("connect.challenge", {"nonce": nonce, "ts": clock.now_ms()}))
         first = asyncio.ensure_future(socket.receive())
         await asyncio.wait(
@@ -98,7 +79,6 @@ class Sockets:
             return WSCloseCode.MESSAGE_TOO_BIG if is_too_big else WSCloseCode.POLICY_VIOLATION
         if first.result().type not in (WSMsgType.TEXT, WSMsgType.BINARY):
             return WSCloseCode.POLICY_VIOLATION
-        transport.set_protocol(inner)
         request = parse(first.result().data)
         try:
             client.send(protocol.success(request.id, self._hello(request, client, nonce, peer)))
@@ -158,24 +138,6 @@ class Sockets:
             },
         }
 
-    async def _read_requests(self, socket: Any, client: Client) -> None:
-        handle, receive = Dispatcher(self._gateway, client).handle, socket.receive
-        while True:
-            for _ in range(_REQUESTS_IN_A_ROW_MAX):
-                kind, frame, _ = await receive()
-                if kind is not WSMsgType.TEXT and kind is not WSMsgType.BINARY:
-                    return
-                is_slow = handle(frame) > _SLOW_REQUEST_SECONDS
-                if client.barrier:
-                    await asyncio.wait([client.barrier])
-                    client.barrier = None
-                if is_slow or client.ready_bytes + client.in_flight_bytes > limits.MIB:
-                    break
-            # Yield to other clients, and pause a client that sends faster than it is served.
-            await asyncio.sleep(0)
-            while _has_backlog(client) and not client.is_gone:
-                await asyncio.sleep(0.002)
-
     async def close_all(self, reason: str) -> None:
         self._gateway.hub.broadcast(self._gateway.hub.clients, "shutdown", {"reason": reason})
         for client in self._open.values():
@@ -183,8 +145,3 @@ class Sockets:
         closing = [socket.close(code=WSCloseCode.SERVICE_RESTART) for socket in self._open]
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), 2)
-
-
-def _has_backlog(client: Client) -> bool:
-    has_too_many = client.in_flight >= limits.REQUESTS_IN_FLIGHT_MAX
-    return has_too_many or client.in_flight_bytes + client.unsent_bytes > limits.HISTORY_BYTES_MAX

@@ -34,7 +34,33 @@ _HEADS = HEAD.replace("SELECT", "SELECT k.key,").replace(
 _TABLES = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(?)) AND relkind = 'r'"
 
 
+class _NoJournal:
+    """A server has a log of its own, so every write goes straight into the tables."""
+
+    def is_empty(self) -> bool:
+        return True
+
+    def is_due(self) -> bool:
+        return False
+
+    def revision(self) -> int:
+        return 0
+
+    def step(self, items: int, up_to: int | None = None) -> bool:
+        return False
+
+    def needs_checkpoint(self) -> bool:
+        return False
+
+    def checkpoint(self) -> None:
+        pass
+
+    def fold_all(self) -> None:
+        pass
+
+
 class PostgresStore(SqlStore):
+    journal = _NoJournal()
     _db: PostgresDb
     is_shared = True
     _PARTIAL_INDEXES: ClassVar = schema.PARTIAL_INDEXES

@@ -34,10 +34,12 @@ _WALKED_EVENTS_MAX = 500  # A bounded step looks for abandoned branches only up 
 def catch_up(store: Store, advance: Callable[[int], None] = lambda _: None) -> None:
     """Index all that is due. After each step, `advance` gets the number of finished transcripts."""
     step = _BESIDE_A_GATEWAY if store.pace else _OFFLINE
+    if not store.pace:  # A gateway folds its journal itself.
+        store.journal.fold_all()
     with store.search.lock():
         # A busy gateway never stops adding work, so index only as much as is due at the start.
         left = store.search.count_due()
-        while left > 0 and store.search.is_behind():
+        while left > 0 and store.search.has_due():
             done = _step(store, step)
             left -= done
             advance(done)

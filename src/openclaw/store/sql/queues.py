@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import astuple
 
 from openclaw import limits
+from openclaw.store.sql.db import Db
 from openclaw.store.sql.writing import SqlTables
 from openclaw.store.types import OutboxItem
 
@@ -39,11 +40,8 @@ class SqlMessageQueues(SqlTables):
         return body
 
     def add_receipts(self, receipts: Mapping[bytes, OutboxItem]) -> None:
-        rows = [(digest, *astuple(item)) for digest, item in receipts.items()]
         with self._store.atomic():
-            query = """INSERT INTO receipts (digest, key, at, body) VALUES (?, ?, ?, ?)
-                ON CONFLICT (digest) DO UPDATE SET body = excluded.body"""
-            self._db.executemany(query, rows)
+            write_receipts(self._db, receipts)
 
     def expire_receipts(self, before: int) -> None:
         # Ids rise with time, so the old ones are found at the start without an index.
@@ -65,3 +63,9 @@ class SqlMessageQueues(SqlTables):
             for table in ("inbox", "outbox", "receipts", "cron_runs"):
                 query = f"DELETE FROM {table} WHERE key IN (SELECT value FROM json_each(?))"
                 self._db.execute(query, listed)
+
+
+def write_receipts(db: Db, receipts: Mapping[bytes, OutboxItem]) -> None:
+    query = """INSERT INTO receipts (digest, key, at, body) VALUES (?, ?, ?, ?)
+        ON CONFLICT (digest) DO UPDATE SET body = excluded.body"""
+    db.executemany(query, [(digest, r.key, r.at, r.body) for digest, r in receipts.items()])

@@ -29,6 +29,9 @@ class SqlSearchIndex(ABC):
     def _drop_words(self, ids: list[int]) -> None: ...
 
     def is_behind(self) -> bool:
+        return self.has_due()
+
+    def has_due(self) -> bool:
         return bool(self._db.execute("SELECT EXISTS (SELECT 1 FROM search_due)").get)
 
     def count_due(self) -> int:

@@ -37,20 +37,23 @@ class StoredEvents(Stream):
         query = "SELECT messages FROM transcripts WHERE id = ?"
         return int(self._db.execute(query, (self._ref,)).get)
 
+    def _tail(self) -> list[bytes]:
+        return read_tail(self._db, self._ref)
+
     def chunks(self) -> Iterator[Chunk]:
         yield from _read_chunks(self._db, "chunks", self._ref)
         if self.tail_bytes:
-            yield from map(seal, reblock(read_tail(self._db, self._ref)))
+            yield from map(seal, reblock(self._tail()))
 
     def blocks(self) -> Iterator[bytes]:
         for chunk in _read_chunks(self._db, "chunks", self._ref):
             yield decompress(chunk.frame)
         if self.tail_bytes:
-            yield b"".join(read_tail(self._db, self._ref))
+            yield b"".join(self._tail())
 
     def blocks_backwards(self) -> Iterator[bytes]:
         if self.tail_bytes:
-            yield b"".join(read_tail(self._db, self._ref))
+            yield b"".join(self._tail())
         for chunk in _read_chunks(self._db, "chunks", self._ref, "DESC"):
             yield decompress(chunk.frame)
 

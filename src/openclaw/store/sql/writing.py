@@ -26,6 +26,16 @@ _IF_ABSENT = " ON CONFLICT DO NOTHING"
 _GROW = """UPDATE transcripts SET events = CASE WHEN events = ? THEN events + ? END,
     messages = messages + ?, tail_bytes = tail_bytes + ?, leaf = ? WHERE id = ?"""
 
+Growth = tuple[int, int, int, int, str | None, int]  # the arguments of `_GROW`
+
+
+def grow_transcripts(db: Db, growths: Sequence[Growth], tails: Sequence[tuple[int, bytes]]) -> None:
+    if growths:
+        db.executemany(_GROW, growths)
+        db.executemany("INSERT INTO tails VALUES (?, ?)", tails)
+        query = "INSERT INTO search_due SELECT value FROM carray(?) WHERE true" + _IF_ABSENT
+        db.execute(query, (db.numbers([each[-1] for each in growths]),))
+
 
 class SqlWriter(SqlReader):
     pace: Pace | None = None
@@ -51,19 +61,18 @@ class SqlWriter(SqlReader):
         db = self._db
         with self.atomic():
             revision = self._next_revision()
-            rows, entries, labels, transcripts, tails, full = [], [], [], [], [], []
+            rows, entries, tails, full = [], [], [], []
+            growths: list[Growth] = []
             for update in updates:
                 head, size = update.head, len(update.block)
                 rows.append((update.updated_at, update.flags, revision, head.id))
                 if update.entry != head.entry:
                     entries.append((update.entry, head.id))
-                    if (update.flags | head.flags) & flags.LABELLED:
-                        labels.append((head.id, update.label))
                 if size:
                     assert isinstance(head.events, StoredEvents)
                     count = head.events.count()
                     grown = update.events, update.messages, size, update.leaf
-                    transcripts.append((count, *grown, head.ref))
+                    growths.append((count, *grown, head.ref))
                     if head.events.tail_bytes + size >= limits.TAIL_BYTES_MAX:
                         full.append(update)
                     else:
@@ -71,14 +80,14 @@ class SqlWriter(SqlReader):
             query = "UPDATE sessions SET updated_at = ?, flags = ?, revision = ? WHERE id = ?"
             db.executemany(query, rows)
             db.executemany("UPDATE entries SET json = ? WHERE id = ?", entries)
-            self._write_labels(labels)
-            if transcripts:
-                db.executemany(_GROW, transcripts)
-                db.executemany("INSERT INTO tails VALUES (?, ?)", tails)
-                query = "INSERT INTO search_due SELECT value FROM carray(?) WHERE true" + _IF_ABSENT
-                db.execute(query, (db.numbers([each[-1] for each in transcripts]),))
+            self._write_changed_labels(updates)
+            grow_transcripts(db, growths, tails)
             for update in full:
                 self._seal_tail(update)
+
+    def _write_changed_labels(self, updates: Sequence[Update]) -> None:
+        labelled = (each for each in updates if (each.flags | each.head.flags) & flags.LABELLED)
+        self._write_labels([(u.head.id, u.label) for u in labelled if u.entry != u.head.entry])
 
     def _write_labels(self, labels: Sequence[tuple[int, str | None]]) -> None:
         if labels:

@@ -3,7 +3,8 @@
 import os
 from array import array
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from time import monotonic, sleep
 from typing import Any
 
 import apsw
@@ -14,6 +15,7 @@ from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.store.sqlite import schema, wal
 
 SIDE_FILE_SUFFIXES = ("-wal", "-shm")
+_MIGRATION_WAIT_SECONDS = 3
 _URI_ESCAPES = {ord(character): f"%{ord(character):02x}" for character in "%?#"}
 
 
@@ -68,6 +70,24 @@ def connect(path: str) -> SqliteDb:
     """Open one of our databases, and migrate it to the current schema."""
     if not _is_writable(path):
         return _connect_unwritable(path)
+    deadline = monotonic() + _MIGRATION_WAIT_SECONDS
+    while True:
+        with ExitStack() as unless_current:
+            db = unless_current.enter_context(closing(_connect_writable(path)))
+            if schema.version_of(db, path) == len(schema.MIGRATIONS):
+                unless_current.pop_all()
+                return db
+            if _migrate_if_alone(db, path):
+                continue
+        if monotonic() > deadline:
+            raise StoreError(
+                f"{path} must be upgraded, but another program has it open: stop the gateway of "
+                "the older openclaw, and any program that uses its library, then try again"
+            )
+        sleep(0.01 + os.urandom(1)[0] / 5000)  # Another process may be trying the same.
+
+
+def _connect_writable(path: str) -> SqliteDb:
     db = SqliteDb(path, flags=apsw.SQLITE_OPEN_READWRITE)
     try:
         db.set_busy_timeout(limits.BUSY_WAIT_MS_MAX)
@@ -76,11 +96,22 @@ def connect(path: str) -> SqliteDb:
         db.transaction_mode = "IMMEDIATE"
         db.pragma("synchronous", "FULL")
         db.pragma("journal_size_limit", wal.KEPT_BYTES_MAX)
-        schema.migrate(db, path)
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _migrate_if_alone(db: SqliteDb, path: str) -> bool:
+    """An older release that has the database open would go on writing in its own format."""
+    # Every open connection to a WAL database holds a shared lock, which this mode must exclude.
+    db.pragma("locking_mode", "EXCLUSIVE")
+    db.set_busy_timeout(0)
+    try:
+        schema.migrate(db, path)
+    except apsw.BusyError:
+        return False
+    return True
 
 
 def _is_writable(path: str) -> bool:

@@ -18,7 +18,10 @@ from openclaw.batching import batched
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.intact import PartialSession, intact_part, is_json, is_sound_frame
 from openclaw.store.sql.db import LOW
+from openclaw.store.sql.queues import write_receipts
 from openclaw.store.sqlite.connection import SqliteDb, connect_new, connect_untouched, explained
+from openclaw.store.sqlite.folding import write_appends
+from openclaw.store.sqlite.journal import APPENDS, RECEIPTS, Append
 from openclaw.store.sqlite.pages import PAGE_BYTES, Pages
 from openclaw.store.sqlite.salvage import DAMAGE, TableCopier
 from openclaw.store.sqlite.sessions import SqliteSessions
@@ -34,7 +37,7 @@ _PAGE_COUNT_OFFSET = 28
 # The other tables are derived from these, or from the packs.
 _SESSION_TABLES = (
     *("keys", "sessions", "entries", "bulky", "entry_bulky", "transcripts", "generations"),
-    *("chunks", "tails", "trajectories", "restored", "removed"),
+    *("chunks", "tails", "trajectories", "restored", "removed", "journal"),
 )
 _OF_TRANSCRIPT = f"WHERE id BETWEEN u.transcript << 32 AND (u.transcript << 32) + {LOW}"
 # A transcript's row only sums up its chunks and its tail, so it can be made again from them.
@@ -62,6 +65,7 @@ _DROP_LOST_FIELDS = """DELETE FROM entry_bulky WHERE bulky NOT IN (SELECT id FRO
 class Losses(Struct):
     count: int | None = None  # None if the database no longer tells how many sessions it had
     keys: list[str] = []  # the lost keys that can still be read
+    has_newest: bool = True  # False if part of the journal is lost, and with it recent messages
     rows: dict[SideTable, int | None] = {}  # None for a table that may have lost some
 
 
@@ -96,6 +100,7 @@ class Salvaged:
         lost = {table: copier.copy(table) for table in (*_SESSION_TABLES, *get_args(SideTable))}
         self.losses.rows = {name: lost[name] for name in get_args(SideTable) if lost[name] != 0}
         self._mend()
+        self._replay_journal(is_whole=lost["journal"] == 0)
         saved = "SELECT id FROM sessions JOIN keys USING (id)"
         count = self._db.execute(f"SELECT count(*) FROM ({saved})").get
         known = "SELECT id FROM entries UNION SELECT id FROM sessions"
@@ -117,6 +122,33 @@ class Salvaged:
         db.execute(_REMAKE_TRANSCRIPTS)
         for query in (_REMAKE_ENTRIES, _DROP_LOST_FIELDS):
             self._incomplete.update(row_id for (row_id,) in db.execute(query))
+
+    def _replay_journal(self, *, is_whole: bool) -> None:
+        """Fold each readable record. The headers are not used, since some may be lost."""
+        db = self._db
+        for appends, receipts in db.execute("SELECT appends, receipts FROM journal ORDER BY id"):
+            try:
+                write_receipts(db, RECEIPTS.decode(receipts) if receipts else {})
+                for append in APPENDS.decode(appends) if appends else ():
+                    self._replay(append)
+            except ValueError:
+                is_whole = False
+        self.losses.has_newest = is_whole
+
+    def _replay(self, append: Append) -> None:
+        query = """SELECT t.events FROM sessions s JOIN transcripts t ON t.id = s.transcript
+            WHERE s.id = ? AND t.id = ? AND s.revision < ?"""
+        count = self._db.execute(query, (append.session, append.ref, append.revision)).get
+        if count is None or count > append.first:
+            return  # The tables have it, or its session has moved on.
+        block = _sound_lines(append.block)
+        if count < append.first or block != append.block or not is_json(append.entry):
+            self._incomplete.add(append.session)
+        if not is_json(append.entry):
+            query = "SELECT json FROM entries WHERE id = ?"
+            append.entry = self._db.execute(query, (append.session,)).get
+        append.first, append.block, append.events = count, block, _count_lines(block)
+        write_appends(self._db, [append])
 
     def sessions(self) -> Iterator[tuple[Session, bool]]:
         """Yield the intact part of each session, and whether that is all of it."""

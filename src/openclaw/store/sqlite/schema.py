@@ -202,21 +202,31 @@ UPDATE sessions SET flags = flags | {flags.FINISHED_RUN}
     IN ('done', 'failed', 'killed');
 """
 
+# `journal.py` describes the columns.
+_VERSION_4 = """
+CREATE TABLE journal (
+    id INTEGER PRIMARY KEY,
+    header BLOB NOT NULL,
+    appends BLOB,
+    receipts BLOB
+) STRICT;
+"""
+
 # Step n leads from version n to n + 1. A released step never changes.
-MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3]
+MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4]
 
 
 def migrate(db: apsw.Connection, path: str) -> None:
-    if _version(db, path) == len(MIGRATIONS):
+    if version_of(db, path) == len(MIGRATIONS):
         return
     with db:
         # Read again under the write lock: another process may have just done this.
-        for step in MIGRATIONS[_version(db, path) :]:
+        for step in MIGRATIONS[version_of(db, path) :]:
             db.execute(step)
         db.pragma("user_version", len(MIGRATIONS))
 
 
-def _version(db: apsw.Connection, path: str) -> int:
+def version_of(db: apsw.Connection, path: str) -> int:
     version: int = db.pragma("user_version")
     if version > len(MIGRATIONS):
         raise StoreError(

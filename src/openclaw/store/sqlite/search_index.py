@@ -10,8 +10,8 @@ from openclaw import limits
 from openclaw.store.sql.db import LOW
 from openclaw.store.sql.search_index import SqlSearchIndex
 from openclaw.store.sqlite.connection import SqliteDb
-from openclaw.store.sqlite.sessions import SqliteSessions
-from openclaw.store.types import Indexed, Match, SearchTerms
+from openclaw.store.sqlite.journaled_reads import JournaledReader
+from openclaw.store.types import Indexed, Match, SearchTerms, TranscriptOwner
 
 _DUE_MAX = 4096  # transcripts that the watermark passes in one step
 _MANY_MATCHES, _BEST_MATCHES = 800, 64
@@ -23,7 +23,7 @@ class SqliteSearchIndex(SqlSearchIndex):
     _db: SqliteDb
     has_own_transactions = False
 
-    def __init__(self, db: SqliteDb, store: SqliteSessions) -> None:
+    def __init__(self, db: SqliteDb, store: JournaledReader) -> None:
         super().__init__(db, store.atomic)
         self._store = store
 
@@ -34,7 +34,11 @@ class SqliteSearchIndex(SqlSearchIndex):
         return nullcontext(True)
 
     def is_behind(self) -> bool:
-        return super().is_behind() or bool(self._db.execute(f"SELECT 1 {_UNSEEN} LIMIT 1").get)
+        with self._store.snapshot():
+            return self._store.has_unfolded_sessions() or self.has_due()
+
+    def has_due(self) -> bool:
+        return super().has_due() or bool(self._db.execute(f"SELECT 1 {_UNSEEN} LIMIT 1").get)
 
     def count_due(self) -> int:
         return super().count_due() + int(self._db.execute(f"SELECT count(*) {_UNSEEN}").get)
@@ -43,6 +47,15 @@ class SqliteSearchIndex(SqlSearchIndex):
         with self._writing():
             super().add(batch)
             self._move_watermark()
+
+    def owners(self, ref: int) -> list[TranscriptOwner]:
+        store = self._store
+        with store.snapshot():
+            owners = super().owners(ref)
+            for owner in owners if store.has_unfolded_sessions() else ():
+                store.with_journal([owner.row])
+                owner.events = store.events_with_journal(owner.row.id, ref, owner.events)
+        return owners
 
     def _add_words(self, rows: list[tuple[int, int, bytes]]) -> None:
         self._db.executemany("INSERT INTO search_words (rowid, words) VALUES (?1, ?3)", rows)

@@ -15,10 +15,9 @@ from openclaw.store.packs.storage import FilePackStorage, PackStorage
 from openclaw.store.sql.store import SqlStore
 from openclaw.store.sqlite.connection import SqliteDb, explained
 from openclaw.store.sqlite.schema import SET_APART, SET_APART_FLAGS
-from openclaw.store.sqlite.wal import WalLimit
+from openclaw.store.sqlite.wal import SERVING_PAGES, WalLimit
 from openclaw.store.types import KeyBatch, Pace, WriteLease
 
-_SERVING_WAL_PAGES = 3000
 _STEPS_BETWEEN_CHECKS = 500
 _KEY_BATCH = msgspec.json.Decoder(KeyBatch)
 
@@ -130,7 +129,7 @@ class SqliteSessions(SqlStore):
     def tune_for_small_commits(self) -> None:
         self._db.set_busy_timeout(0)
         # The same few pages change all the time, and a checkpoint writes each only once.
-        self._wal.pages_max = _SERVING_WAL_PAGES
+        self._wal.pages_max = SERVING_PAGES
         self._db.pragma("cache_size", -8 * limits.KIB)
 
     def begin(self) -> bool:

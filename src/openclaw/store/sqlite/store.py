@@ -10,11 +10,11 @@ import apsw
 
 from openclaw import files, limits
 from openclaw.config.paths import Location
-from openclaw.errors import StoreError
+from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.store.sqlite import connection
 from openclaw.store.sqlite.connection import SqliteDb
+from openclaw.store.sqlite.journaled_writes import JournaledWriter
 from openclaw.store.sqlite.search_index import SqliteSearchIndex
-from openclaw.store.sqlite.sessions import SqliteSessions
 from openclaw.store.types import Space
 
 # SQLite searches its list of free pages for each page that it moves, so that list is kept short.
@@ -23,7 +23,7 @@ _VACUUM_STEP_PAGES = 4096
 _REWRITTEN_PAGES_MAX = 16_384
 
 
-class SqliteStore(SqliteSessions):
+class SqliteStore(JournaledWriter):
     def __init__(self, db: SqliteDb, path: str, location: Location) -> None:
         super().__init__(db, path)
         self.location = location
@@ -63,7 +63,8 @@ class SqliteStore(SqliteSessions):
 
     def used_bytes(self) -> int:
         pages = self._db.pragma("page_count") - self._db.pragma("freelist_count")
-        return int(pages * self._db.pragma("page_size"))
+        journal = self._one("SELECT pageno - 1 FROM dbstat('main', 1) WHERE name = 'journal'")
+        return int((pages - journal) * self._db.pragma("page_size"))
 
     def size_cache_for(self, rows: int) -> None:
         # The cache must hold the index pages that such a job touches at random.
@@ -97,6 +98,7 @@ class SqliteStore(SqliteSessions):
 
     def compact(self) -> list[str]:
         with self.exclusive(), self._writing():
+            self.journal.fold_all()
             self.search.scrub()
             self._db.execute("VACUUM")
             is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
@@ -108,7 +110,15 @@ class SqliteStore(SqliteSessions):
 
     def check(self) -> str:
         with connection.explained(self.path):
-            return "; ".join(line for (line,) in self._db.execute("PRAGMA integrity_check(5)"))
+            found = "; ".join(line for (line,) in self._db.execute("PRAGMA integrity_check(5)"))
+        try:
+            with self.snapshot():
+                journal = self.current_journal()
+                journal.appends_of(journal.times)
+                journal.receipts()
+        except CorruptStoreError:
+            return "the journal is damaged" if found == "ok" else found
+        return found
 
 
 @contextmanager

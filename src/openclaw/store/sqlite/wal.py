@@ -9,6 +9,8 @@ import apsw
 from openclaw import files, limits
 
 KEPT_BYTES_MAX = 16 * limits.MIB  # SQLite cuts a larger WAL to this size when it starts anew.
+# A gateway checkpoints in the background, before the WAL is so long that a commit has to.
+BACKGROUND_CHECKPOINT_PAGES, SERVING_PAGES = 2500, 4000
 _USUAL_PAGES = 1000  # SQLite's default
 _PAGES_MIN = 8
 _PAGE_BYTES = 4096

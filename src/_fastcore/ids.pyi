@@ -1,0 +1,2 @@
+def new_id() -> str:
+    """A version 4 UUID."""
