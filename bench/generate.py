@@ -22,7 +22,7 @@ OTHER_SCRIPTS = ["सत्र", "डिस्क", "会话", "磁盘上", "جل
 @dataclass(frozen=True)
 class Shape:
     sessions: int  # for each agent
-    messages: int  # on average
+    messages: int  # on average; with 0 there are no transcripts
     agents: int = 1
     skills_bytes: int = 0
     huge_transcript_bytes: int = 0
@@ -35,6 +35,7 @@ SHAPES = {
     "fat": Shape(2_000, 20, skills_bytes=36_000),
     "served": Shape(2_000, 60),
     "rows": Shape(100_000, 2),
+    "bare": Shape(1_000_000, 0),
     "huge-transcript": Shape(100, 20, huge_transcript_bytes=400_000_000),
     "huge-event": Shape(100, 20, huge_event_bytes=11_000_000),
     "huge-index": Shape(2_500, 2, skills_bytes=36_000),
@@ -181,7 +182,8 @@ class Writer:
                 )
                 index.write(("," if number else "{") + member[1:-2])
                 path = directory / f"{session_id}.jsonl"
-                totals["events"] += self.transcript(path, session_id, at, not number)
+                if self.shape.messages:
+                    totals["events"] += self.transcript(path, session_id, at, not number)
                 totals["sessions"] += 1
                 totals["stale"] += is_stale
             index.write("\n}")

@@ -19,6 +19,7 @@ import os, signal, sys
 import apsw
 from openclaw import limits
 from openclaw.cli.main import run
+from openclaw.store.sqlite import rebuilding
 
 left = int(sys.argv[1])
 
@@ -30,6 +31,7 @@ def step(*_):
     return False
 
 limits.REMOVAL_ROWS_MIN = 2
+rebuilding._ROWS_MIN = int(os.environ.get("REBUILDS_FROM", 1000))
 limits.SCAN_ROWS_MAX = int(os.environ.get("FOLD_ITEMS", limits.SCAN_ROWS_MAX))
 apsw.connection_hooks.append(lambda db: db.set_commit_hook(step))
 events = ("os.rename", "os.remove", "os.mkdir")
@@ -68,7 +70,9 @@ def test_import(filled):
         assert list(filled.sessions.iterdir()) == []
 
 
-def test_cleanup(filled):
+@pytest.mark.parametrize("rebuilds_from", ["1", "1000"], ids=["rebuilding", "deleting"])
+def test_cleanup(filled, rebuilds_from, monkeypatch):
+    monkeypatch.setenv("REBUILDS_FROM", rebuilds_from)
     site = filled.imported()
     for _ in killed_at_each_step(site, "sessions", "cleanup"):
         assert sorted(site.keys() + [each["key"] for each in site.removed()]) == sorted(site.lines)

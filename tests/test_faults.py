@@ -11,6 +11,7 @@ import openclaw
 from openclaw import limits
 from openclaw.errors import StoreError
 from openclaw.store.opening import open_at
+from openclaw.store.sqlite import rebuilding
 from tests import writing
 from tests.faults import Faults, injected
 from tests.support import IMPORT, MAIN, contents, files_holding, joined, message, transcript
@@ -121,7 +122,9 @@ def test_import(site, lasting):
         assert originals <= set(contents(site.state).values())
 
 
-def test_cleanup(site, lasting):
+@pytest.mark.parametrize("rebuilds_from", [1, 1000], ids=["rebuilding", "deleting"])
+def test_cleanup(site, lasting, rebuilds_from, monkeypatch):
+    monkeypatch.setattr(rebuilding, "_ROWS_MIN", rebuilds_from)
     site.imported()
     for succeeded in sweep(site, lasting, command(site, "sessions", "cleanup")):
         assert site.keys() in ([[MAIN]] if succeeded else [[MAIN], list(site.lines)])

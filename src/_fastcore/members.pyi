@@ -14,6 +14,9 @@ def member_at(data: ReadableBuffer, start: int, stop: int) -> tuple[int, int, in
 def minify(data: ReadableBuffer) -> bytes:
     """The text without the white space between its tokens."""
 
+def has_any(data: bytes, names: tuple[bytes, ...]) -> bool:
+    """Whether an object has a member of one of these names."""
+
 def take(
     data: ReadableBuffer, wanted: Callable[[bytes], bool] | tuple[bytes, ...], size_min: int = 0
 ) -> tuple[bytes, list[bytes]]:

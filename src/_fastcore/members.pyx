@@ -124,6 +124,16 @@ cdef bint is_wanted(Span name, wanted) except -1:
     return False
 
 
+def has_any(bytes data not None, tuple names not None):
+    cdef Span text = of_bytes(data)
+    cdef Member member
+    member.stop = skip_space(text, 0) + 1
+    while read_member(text, member.stop, &member):
+        if is_wanted(name_of(text, &member), names):
+            return True
+    return False
+
+
 def take(const unsigned char[::1] data not None, wanted, Py_ssize_t size_min=0):
     cdef Span text = of_view(data)
     cdef Py_ssize_t index = skip_space(text, 0), size = 1, count = 0

@@ -14,12 +14,19 @@ PARTIAL_SUFFIX = ".partial"
 VANISHED = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
 
-def sync(path: str) -> None:
+@contextmanager
+def opened(path: str) -> Iterator[int]:
+    """A descriptor of a file or a directory, for reading."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def sync(path: str) -> None:
+    with opened(path) as descriptor:
+        os.fsync(descriptor)
 
 
 def make_directory(path: str) -> None:
@@ -138,14 +145,11 @@ def locked(directory: str, on_wait: Callable[[], None] = lambda: None) -> Iterat
     if not os.path.isdir(directory):  # Nothing can be written there, so a reader needs no lock.
         yield
         return
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
+    with opened(directory) as descriptor:
         if not try_lock(descriptor, fcntl.LOCK_EX):
             on_wait()
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def try_lock(descriptor: int, kind: int) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import atheris
 
-from _fastcore import jsonl, keys, members, prune, words
+from _fastcore import btree, jsonl, keys, members, prune, words
 from _fastcore.frames import FrameScanner
 from _fastcore.glob import Globs
 
@@ -56,6 +56,17 @@ def fuzz_members(source):
         assert members.take(exact(data), lambda _: False) == (minified, [])
 
 
+def fuzz_btree(source):
+    header, first_page = source.ConsumeIntInRange(-2, 100), source.ConsumeIntInRange(0, 9)
+    page = exact(source.ConsumeBytes(600))
+    with suppress(ValueError):
+        assert all(
+            0 <= start < stop <= len(page) for start, stop in btree.stale_ranges(page, header)
+        )
+    with suppress(ValueError, ZeroDivisionError):
+        btree.overflow_size(page, header, first_page)
+
+
 def fuzz_frames(source):
     scanner = FrameScanner()
     for _ in range(4):
@@ -89,7 +100,7 @@ def fuzz_prune(source):
 def fuzz(data):
     source = atheris.FuzzedDataProvider(data)
     targets = [fuzz_keys, fuzz_glob, fuzz_jsonl, fuzz_members, fuzz_prune, fuzz_words]
-    source.PickValueInList([*targets, fuzz_frames])(source)
+    source.PickValueInList([*targets, fuzz_frames, fuzz_btree])(source)
 
 
 if __name__ == "__main__":

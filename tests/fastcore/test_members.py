@@ -37,6 +37,14 @@ def test_member_at_walks_an_object(value, indent):
     assert found == list(map(compact, value.items()))
 
 
+@given(objects, indents, st.lists(text, max_size=2), st.booleans())
+def test_names_may_be_listed(value, indent, others, takes_first):
+    names = others + list(value)[: int(takes_first)]
+    data, listed = json.dumps(value, indent=indent).encode(), tuple(compact(n)[1:-1] for n in names)
+    assert members.take(data, listed) == members.take(data, listed.__contains__)
+    assert members.has_any(data, listed) == any(name in value for name in names)
+
+
 @given(objects, indents)
 def test_take_parts_an_object(value, indent):
     def wanted(name):

@@ -83,6 +83,7 @@ def test_a_damaged_live_transcript_stops_no_search(site, where, is_indexed):
         sessions.append(HURT, {"role": "user", "content": "porto"})
     assert not is_indexed or hits(site, "word1") == hits(site, "porto") == 1
     with closing(apsw.Connection(str(site.database))) as db:
+        db.execute("VACUUM")  # A free page would still have the text from the journal.
         query = "SELECT pageno FROM dbstat WHERE name = 'chunks' AND pagetype = 'overflow'"
         pages = db.execute(query).get
     data, start = site.database.read_bytes(), (pages[len(pages) // 2] - 1) * 4096

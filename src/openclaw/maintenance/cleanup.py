@@ -151,7 +151,6 @@ def apply_in_background(
     found = directory.scan(store) if is_thorough else None
     plan, destruction = plan_cleanup(store, settings, request, found)
     ids = plan.removed_ids()
-    store.size_cache_for(len(ids))
     stayed = move_to_pack(
         store,
         ids,
@@ -227,7 +226,6 @@ class _CleanupRun:
 
     def move_to_pack(self, progress: ProgressCallbacks) -> None:
         store, ids, now = self._store, self.plan.removed_ids(), self._options.now
-        store.size_cache_for(self.plan.rows_before)
         progress.start(2 * len(ids))
         stayed = move_to_pack(
             store,

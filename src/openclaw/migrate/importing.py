@@ -112,8 +112,9 @@ class _Import:
             for node in nodes:
                 store.add_marks(map(forgotten_mark, node.forgotten_ids()))
             self._store_sessions(sources, store)
+        is_new_file = self._target.is_in_files and not databases.exists
+        self._verifier.verify(self._target, self._findings, may_fork=is_new_file)
         with open_at(self._target) as store:
-            self._verifier.verify(store, self._findings)
             for problem in reconcile_packs(store):
                 self._findings.add("pack_unreadable", problem)
             store.packs.add(self._new_leftovers(sources, store))
@@ -161,20 +162,21 @@ class _Import:
         merger = SessionMerger(store, is_packed=store.packs.holds, on_stored=self._verifier.expect)
         reserved: list[IncomingSession] = []
         tombstones, holders = Tombstones(store), _label_holders(store)
-        for source in sources:
-            for incoming in source.entries():
-                self._report.legacy_entries += 1
-                source.attach(incoming.session)
-                if not self._is_new(source, incoming.session, store):
-                    continue
-                if not (session := self._without_purged(incoming.session, tombstones, store)):
-                    continue
-                incoming.session = _with_free_label(session, holders) if holders else session
-                if incoming.session.flags & flags.INCOGNITO:
-                    reserved.append(incoming)
-                else:
-                    merger.add(incoming)
-        merger.flush()
+        with store.bulk_load():
+            for source in sources:
+                for incoming in source.entries():
+                    self._report.legacy_entries += 1
+                    source.attach(incoming.session)
+                    if not self._is_new(source, incoming.session, store):
+                        continue
+                    if not (session := self._without_purged(incoming.session, tombstones, store)):
+                        continue
+                    incoming.session = _with_free_label(session, holders) if holders else session
+                    if incoming.session.flags & flags.INCOGNITO:
+                        reserved.append(incoming)
+                    else:
+                        merger.add(incoming)
+            merger.flush()
         reserved_keys.rename([each.session for each in reserved], store, self._findings)
         for incoming in reserved:
             merger.add(incoming)

@@ -59,12 +59,12 @@ class FileStream(SalvagedStream):
         self, path: str, findings: Findings, key: str | None, advance: Advance | None = None
     ) -> None:
         super().__init__(lambda: file_blocks(path, advance), findings, path.rpartition("/")[2], key)
-        self._path = path
+        self.path = path
 
     def blocks_backwards(self) -> Iterator[bytes]:
-        with open(self._path, "rb") as file:
+        with open(self.path, "rb") as file:
             head = file.read(2)
-            if not head or head in UTF16_MARKS or self._path.endswith(".zst"):
+            if not head or head in UTF16_MARKS or self.path.endswith(".zst"):
                 yield from super().blocks_backwards()
                 return
             with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:

@@ -1,53 +1,83 @@
 """Reads back what an import stored, before any source is moved."""
 
 from array import array
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import compress
 
-from openclaw import limits
+from openclaw import forking, limits
+from openclaw.batching import batched
+from openclaw.config.paths import Location
 from openclaw.migrate.findings import Findings
-from openclaw.store.chunks import Stream
-from openclaw.store.contract import Store
+from openclaw.store.chunks import EMPTY, Stream
+from openclaw.store.opening import open_at
 from openclaw.store.types import Session
+
+_PARALLEL_ROWS_MIN = 1000
 
 
 class Verifier:
-    """Keeps only two numbers per session, so that a million sessions fit in memory."""
+    """Keeps only one number per session, so that a million sessions fit in memory."""
 
     def __init__(self) -> None:
-        self._ids = array("q")
-        self._expected = array("q")
+        self._expected = array("q")  # by row id; 0 for a row that the import has not written
 
     def expect(self, row_id: int, session: Session) -> None:
-        self._ids.append(row_id)
-        self._expected.append(_fingerprint(session, [each.count() for each in _streams(session)]))
+        if row_id >= len(self._expected):
+            self._expected.frombytes(
+                bytes(8 * (row_id - len(self._expected) + limits.BATCH_ROWS_MAX))
+            )
+        self._expected[row_id] = _fingerprint(session, _stated_count)
 
-    def verify(self, store: Store, findings: Findings) -> None:
-        """Every chunk is decompressed, which also checks its checksum."""
-        done = bytearray(max(self._ids, default=0) + 1)
-        # The loop runs backwards, because only the last write to a row can be read back.
-        for stop in range(len(self._ids), 0, -limits.BATCH_ROWS_MAX):
-            part = slice(max(0, stop - limits.BATCH_ROWS_MAX), stop)
-            batch = zip(self._ids[part], self._expected[part], strict=True)
-            expected = {row_id: value for row_id, value in batch if not done[row_id]}
-            with store.snapshot():
-                for session in store.sessions(list(expected)):
-                    done[session.id] = True
-                    counts = [count_lines(each) for each in _streams(session)]
-                    if _fingerprint(session, counts) != expected.pop(session.id):
-                        problem = "does not read back as it was written"
-                        findings.add("sqlite_entry_mismatch", problem, session.key)
-            if expected:
-                findings.add("sqlite_entry_missing", f"{len(expected)} rows do not read back")
+    def verify(self, location: Location, findings: Findings, *, may_fork: bool) -> None:
+        """With `may_fork`, this process must have no connection to the store."""
+        for key in self._mismatches(location, may_fork=may_fork):
+            if key:
+                findings.add("sqlite_entry_mismatch", "does not read back as it was written", key)
+            else:
+                findings.add("sqlite_entry_missing", "some rows do not read back")
+
+    def _mismatches(self, location: Location, *, may_fork: bool) -> list[str]:
+        rows, workers = len(self._expected), forking.worker_count()
+        if may_fork and workers and rows >= _PARALLEL_ROWS_MIN:
+            size = rows // workers + 1
+            parts = [range(start, min(rows, start + size)) for start in range(0, rows, size)]
+            with suppress(forking.WorkerError):
+                return list(
+                    map(bytes.decode, forking.in_workers(partial(self._check, location), parts))
+                )
+        return list(map(bytes.decode, self._check(location, range(rows))))
+
+    def _check(self, location: Location, ids: range) -> Iterator[bytes]:
+        """Yield the key of each row that differs, and b"" if rows are missing.
+
+        Every chunk is decompressed, which also checks its checksum.
+        """
+        expected = self._expected
+        with open_at(location) as store:
+            for batch in batched(compress(ids, expected[ids.start : ids.stop])):
+                with store.snapshot():
+                    sessions = list(store.sessions(batch))
+                    wrong = [s for s in sessions if _fingerprint(s, _read_count) != expected[s.id]]
+                yield from (session.key.encode() for session in wrong)
+                if len(sessions) < len(batch):
+                    yield b""
 
 
-def _streams(session: Session) -> list[Stream]:
-    return [stream for each in session.transcripts for stream in (each.events, each.trajectory)]
+def _stated_count(stream: Stream) -> int:
+    return stream.count()
 
 
-def count_lines(stream: Stream) -> int:
-    """Count by reading the data, where `Stream.count` may return a stored number."""
+def _read_count(stream: Stream) -> int:
     return sum([block.count(b"\n") for block in stream.blocks()])
 
 
-def _fingerprint(session: Session, counts: list[int]) -> int:
-    digests = [field.digest for field in session.entry.bulky]
-    return hash((session.key, session.current.session_id, session.entry.narrow, *digests, *counts))
+def _fingerprint(session: Session, count: Callable[[Stream], int]) -> int:
+    facts: list[object] = [session.key, session.current.session_id, session.entry.narrow]
+    for field in session.entry.bulky:
+        facts.append(field.digest)
+    for each in (*session.earlier, session.current):
+        facts.append(each.events is not EMPTY and count(each.events))
+        facts.append(each.trajectory is not EMPTY and count(each.trajectory))
+    return hash(tuple(facts)) | 1

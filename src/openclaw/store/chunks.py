@@ -3,8 +3,10 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, islice
 
+import zstandard
 from msgspec import Struct
 
 from _fastcore import jsonl
@@ -13,29 +15,41 @@ from openclaw.errors import CorruptStoreError
 from openclaw.sessions.events import count_events
 from openclaw.sessions.jsontext import UNREADABLE
 
+# Files and streams are read with this module, since `zstandard` does not notice a cut in them.
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd
 else:
     from backports import zstd as zstd
 
-_local = threading.local()
+_FRAME_BYTES_MAX = 4 * limits.EVENT_BYTES_MAX
+
+
+class _Contexts(threading.local):
+    """Making a context costs more than a short frame does, and only `zstandard` can reuse one."""
+
+    @cached_property
+    def compressor(self) -> zstandard.ZstdCompressor:
+        return zstandard.ZstdCompressor(level=1, write_checksum=True)
+
+    @cached_property
+    def decompressor(self) -> zstandard.ZstdDecompressor:
+        return zstandard.ZstdDecompressor()
+
+
+_contexts = _Contexts()
 
 
 def compress(data: bytes) -> bytes:
-    """Compress into one zstd frame with a checksum."""
-    # Each thread reuses a compressor: making one costs more than compressing a short transcript.
-    compressor: zstd.ZstdCompressor | None = getattr(_local, "compressor", None)
-    if compressor is None:
-        parameter = zstd.CompressionParameter
-        options: dict[int, int] = {parameter.compression_level: 1, parameter.checksum_flag: 1}
-        compressor = _local.compressor = zstd.ZstdCompressor(options=options)
-    return compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
+    """Compress into one zstd frame with its size and a checksum."""
+    return _contexts.compressor.compress(data)
 
 
 def decompress(frame: bytes) -> bytes:
     try:
-        return zstd.decompress(frame)
-    except zstd.ZstdError as error:
+        if zstandard.frame_content_size(frame) > _FRAME_BYTES_MAX:
+            raise zstandard.ZstdError("a frame states an impossible size")
+        return _contexts.decompressor.decompress(frame, allow_extra_data=False)
+    except zstandard.ZstdError as error:
         raise CorruptStoreError(
             f"stored data is damaged ({error}); `openclaw backup restore` brings back a good copy"
         ) from None
@@ -125,19 +139,22 @@ class Stream:
 
 
 class Sealed(Stream):
-    __slots__ = ("_chunks",)
+    __slots__ = ("_bytes", "_chunks", "_count")
 
     def __init__(self, chunks: Sequence[Chunk]) -> None:
-        self._chunks = chunks
+        self._chunks, self._count, self._bytes = chunks, 0, 0
+        for chunk in chunks:
+            self._count += chunk.events
+            self._bytes += len(chunk.frame)
 
     def chunks(self) -> Sequence[Chunk]:
         return self._chunks
 
     def count(self) -> int:
-        return sum([chunk.events for chunk in self._chunks])
+        return self._count
 
     def held_bytes(self) -> int:
-        return sum([len(chunk.frame) for chunk in self._chunks])
+        return self._bytes
 
 
 class Generated(Stream):

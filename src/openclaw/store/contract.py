@@ -194,6 +194,16 @@ class Folder(Protocol):
         """Fold all that has been written so far."""
 
 
+class BulkRemoval(Protocol):
+    """Removes many rows at once, and adds them to the pack index."""
+
+    def start(self, ids: Sequence[int], reasons: Sequence[str], now: int) -> None:
+        """Prepare in the background. The caller now writes a pack that starts with these rows."""
+
+    def commit(self, pack: int, records: int) -> bool:
+        """Return False, with nothing changed, if the rows must be removed the usual way."""
+
+
 class Store(Protocol):
     """One agent's sessions. A session is live until it is deleted or moved to a pack."""
 
@@ -336,6 +346,9 @@ class Store(Protocol):
     def remove(self, ids: Sequence[int], unchanged_since: int | None) -> list[int]:
         """Delete rows, except those written after the given revision. Return the deleted ids."""
 
+    def bulk_removal(self, count: int, revision: int) -> AbstractContextManager[BulkRemoval | None]:
+        """None if that gains nothing for so many rows, or a write has followed `revision`."""
+
     def drop_generations(self, generations: Iterable[Generation]) -> None: ...
     def note_restored(self, ids: Sequence[int], at: int) -> None: ...
     def restored_at(self, row_id: int) -> int:
@@ -370,6 +383,9 @@ class Store(Protocol):
     def row_bytes(self, ids: Sequence[int]) -> RowBytes: ...
     def usage(self, largest: int) -> Usage:
         """What takes up the space, with a list of the `largest` sessions by stored bytes."""
+
+    def bulk_load(self) -> AbstractContextManager[None]:
+        """A store that is being created puts off some indexing, so list no rows meanwhile."""
 
     def size_cache_for(self, rows: int) -> None:
         """Size the cache for a job that touches this many rows."""

@@ -12,7 +12,8 @@ from openclaw.sessions.entry import LINEAGE_FIELDS, Entry, parse_entry, row_flag
 from openclaw.store.chunks import compress, decompress
 
 _READ_FIELDS = frozenset(name.encode() for name in Entry.__struct_encode_fields__)
-_LINEAGE_MARKS = tuple(b'"%b":' % name.encode() for name in LINEAGE_FIELDS)
+_LINEAGE_FIELDS = tuple(map(str.encode, LINEAGE_FIELDS))
+_PARENT_FIELDS = (b"spawnedBy", b"parentSessionKey")
 _ANY_JSON = msgspec.json.Decoder(msgspec.Raw)
 _RECENT_MAX = 32
 
@@ -32,14 +33,14 @@ class StoredEntry(Struct, gc=False):
         return jsontext.join(self.narrow, b",".join(fields))
 
     def parents(self) -> Collection[str]:
-        is_child = b'"spawnedBy"' in self.narrow or b'"parentSessionKey"' in self.narrow
-        return parse_entry(self.narrow).parents if is_child else ()
+        return (
+            parse_entry(self.narrow).parents if members.has_any(self.narrow, _PARENT_FIELDS) else ()
+        )
 
     def flags(self, key: str, entry: Entry) -> int:
         bits = row_flags(key, entry)
-        for mark in _LINEAGE_MARKS:
-            if mark in self.narrow:
-                return bits | flags.HAS_LINEAGE
+        if members.has_any(self.narrow, _LINEAGE_FIELDS):
+            return bits | flags.HAS_LINEAGE
         for field in self.bulky:
             if field.name in LINEAGE_FIELDS:
                 return bits | flags.HAS_LINEAGE

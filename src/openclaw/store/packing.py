@@ -8,6 +8,7 @@ from openclaw import limits
 from openclaw.batching import batched
 from openclaw.store.contract import Store
 from openclaw.store.packs.format import Packed
+from openclaw.store.types import PackRecord, Query
 
 
 def move_to_pack(
@@ -34,13 +35,33 @@ def move_to_pack(
                     yield Packed(session, reason_of(session.id), now)
             advance(len(batch))
 
-    records = store.packs.write(chain(items(), loose))
+    with store.bulk_removal(len(ids), revision) as bulk:
+        if bulk:
+            bulk.start(ids, list(map(reason_of, ids)), now)
+        if (pack := store.packs.write_pack(chain(items(), loose))) is None:
+            return []
+        is_done = bool(bulk and packed_ids == array("q", ids) and bulk.commit(pack, len(ids)))
+    if is_done:
+        advance(len(ids))
+        store.packs.add_to_index(store.packs.listed_in(pack, len(ids)))
+        return []
+    return _remove_in_steps(store, packed_ids, store.packs.listed_in(pack), revision, advance)
+
+
+def _remove_in_steps(
+    store: Store,
+    ids: Sequence[int],
+    records: Iterator[PackRecord],
+    revision: int,
+    advance: Callable[[int], None],
+) -> list[int]:
     stayed: list[int] = []
     # A commit rewrites each index page that it touches, so a large job takes larger steps.
     step_rows = max(limits.REMOVAL_ROWS_MIN, len(ids) // limits.REMOVAL_STEPS_MAX)
     if store.pace:
         step_rows = store.pace.rows
-    for step in batched(packed_ids, step_rows):
+    store.size_cache_for(len(ids) if store.pace else store.count(Query()))
+    for step in batched(ids, step_rows):
         with store.transaction():
             gone = set(store.remove(step, revision))
             packed = list(islice(records, len(step)))

@@ -109,7 +109,10 @@ class Session(Struct, gc=False):
         return [*self.earlier, self.current]
 
     def count_events(self) -> int:
-        return sum([each.events.count() for each in self.transcripts])
+        count = self.current.events.count()
+        return (
+            count + sum([each.events.count() for each in self.earlier]) if self.earlier else count
+        )
 
 
 class Generation(Struct, gc=False):

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from openclaw import files
+from openclaw import files, limits
 from openclaw.batching import batched
 from openclaw.engine.rules import Rules
 from openclaw.errors import CorruptStoreError, StoreError
@@ -93,13 +93,21 @@ class Erasure:
         self._legacy.erase(self.session_ids)
         if target.person:
             self.notes += _erase_messages(store, rules, target, target.person)
-        with store.transaction():
-            keys = target.live_keys()
-            ids = store.live_ids(keys)  # A gateway may have written or revived one meanwhile.
-            store.remove(ids, target.revision)
-            store.queues.erase([key for key in keys if not store.get(key)])
-            store.pack_index.forget(self._records + self._strays)
-            store.pack_index.release_keys(ids)
+        self._remove_rows()
+
+    def _remove_rows(self) -> None:
+        store, keys, revision = self._store, self._target.live_keys(), self._target.revision
+        step = store.pace.rows if store.pace else limits.SCAN_ROWS_MAX
+        if revision is None:  # After a crash, a second run would not find the keys without rows.
+            store.queues.erase(keys)
+        for records in batched(self._records + self._strays, step):
+            store.pack_index.forget(records)
+        for some in batched(keys, step):
+            with store.transaction():
+                ids = store.live_ids(some)  # A gateway may have written or revived one meanwhile.
+                store.remove(ids, revision)
+                store.pack_index.release_keys(ids)
+        store.queues.erase([key for key in keys if not store.get(key)])
 
 
 def _entries(store: Store) -> Iterator[tuple[Copy, bytes]]:

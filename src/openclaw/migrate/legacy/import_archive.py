@@ -42,27 +42,30 @@ def finish(location: Location, run: str, moved: Callable[[str], None], used: Con
     takes_strays = has_directory_alone(location)
     changed = 0
 
-    def move(name: str, status: os.stat_result) -> None:
+    def move(name: str) -> None:
         nonlocal changed
-        if status.st_ctime_ns > began_ns:
+        if os.lstat(name, dir_fd=source).st_ctime_ns > began_ns:
             changed += 1
         else:
-            os.rename(f"{location.directory}/{name}", f"{run}/{name}")
+            os.rename(name, name, src_dir_fd=source, dst_dir_fd=target)
             moved(name)
 
-    # The index moves first, so that no later run reads it and finds its transcripts missing.
-    if os.path.lexists(location.index):
-        move(index_name, os.lstat(location.index))
-        files.sync(location.directory)
-    if not changed:
-        for entry in files.scan(location.directory):
-            name = entry.name
-            if file_names.is_session_file(name):
-                is_ours = takes_strays or file_names.stem_of(name) + file_names.TRANSCRIPT in used
-            else:
-                is_ours = file_names.is_index_copy(index_name, name)
-            if is_ours and not entry.is_dir(follow_symlinks=False):
-                move(name, entry.stat(follow_symlinks=False))
+    with files.opened(location.directory) as source, files.opened(run) as target:
+        # The index moves first, so that no later run reads it and finds its transcripts missing.
+        if os.path.lexists(location.index):
+            move(index_name)
+            files.sync(location.directory)
+        if not changed:
+            for entry in files.scan(location.directory):
+                name = entry.name
+                if file_names.is_session_file(name):
+                    is_ours = (
+                        takes_strays or file_names.stem_of(name) + file_names.TRANSCRIPT in used
+                    )
+                else:
+                    is_ours = file_names.is_index_copy(index_name, name)
+                if is_ours and not entry.is_dir(follow_symlinks=False):
+                    move(name)
     files.sync(run)
     files.sync(location.directory)
     files.remove(run + _UNFINISHED)

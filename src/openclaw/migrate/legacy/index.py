@@ -23,6 +23,7 @@ Text = mmap.mmap | bytes
 _STRING = msgspec.json.Decoder(str)
 _FILLER = re.compile(rb"(?:[\s,]++|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _NAME = rb'"(?:[^"\\\n]|\\.){1,%d}+"\s*:' % limits.KEY_CHARS_MAX
+_LIKELY_START = re.compile(rb'"agent:[^"\n]{1,%d}"\s*:\s*\{' % limits.KEY_CHARS_MAX)
 _RELEASE_STEP_BYTES = 4 * limits.MIB
 
 
@@ -55,30 +56,65 @@ def open_index(path: str) -> Iterator[Text]:
 class IndexReader:
     def __init__(self, text: Text, path: str) -> None:
         self._text, self._path = text, path
+        self.size = len(text)
         self._splitter = EntrySplitter()
+        self._position = self._released = 0
         self.damage: list[Damage] = []
         self.is_complete = True  # valid JSON from end to end, even if some entries are unusable
 
     def entries(self) -> Iterator[IndexEntry]:
-        text = self._text
-        position = self._skip(len(BOM_UTF8) if text[:3] == BOM_UTF8 else 0)
-        if text[position : position + 1] == b"{":
-            position += 1
-        elif text[position : position + 1] == b"[":
-            raise SourceError("store_not_object", f"{self._path} holds a list, not {{key: entry}}")
-        else:
-            self._note_damage(position, "does not start like a JSON object")
-            position = self._resume(position)
-        released = 0
+        """The entries that `skip_entries` has not passed."""
+        position = self._position or self._first_position()
         while position >= 0:
             if found := self._entry_at(position):
                 yield found
                 position = found.stop
             else:
                 position = self._recover(position)
-            if isinstance(text, mmap.mmap) and position - released > _RELEASE_STEP_BYTES:
-                text.madvise(mmap.MADV_DONTNEED)  # Otherwise the pages read count as our memory.
-                released = position
+            self._release(position)
+
+    def _release(self, position: int) -> None:
+        if isinstance(self._text, mmap.mmap) and position - self._released > _RELEASE_STEP_BYTES:
+            self._text.madvise(mmap.MADV_DONTNEED)  # Otherwise the pages read count as our memory.
+            self._released = position
+
+    def _opening(self) -> int:
+        return self._skip(len(BOM_UTF8) if self._text[:3] == BOM_UTF8 else 0)
+
+    def _first_position(self) -> int:
+        position = self._opening()
+        if self._text[position : position + 1] == b"{":
+            return position + 1
+        if self._text[position : position + 1] == b"[":
+            raise SourceError("store_not_object", f"{self._path} holds a list, not {{key: entry}}")
+        self._note_damage(position, "does not start like a JSON object")
+        return self._resume(position)
+
+    def likely_starts(self, distance: int) -> list[int]:
+        """Where the first entry starts, and places about this far apart that look like a start."""
+        position = self._opening()
+        if self._text[position : position + 1] != b"{":
+            return []
+        self._position, starts = position + 1, [position + 1]
+        while found := _LIKELY_START.search(self._text, starts[-1] + distance):
+            starts.append(found.start())
+            self._release(found.start())
+        self._released = 0
+        return starts
+
+    def sound_entries(self, position: int, stop: int) -> Iterator[IndexEntry]:
+        """The entries that start before `stop`, up to any that is damaged or had to be mended."""
+        self._release(position)
+        while (found := self._entry_at(position)) and found.start < stop and not self.damage:
+            yield found
+            position = found.stop
+
+    def skip_entries(self, start: int, stop: int) -> bool:
+        """Pass entries that were read elsewhere. Refuse unless they are the next ones."""
+        if is_next := start == self._position or self._skip(self._position) == start:
+            self._position = stop
+            self._release(stop)
+        return is_next
 
     def _skip(self, position: int) -> int:
         filler = _FILLER.match(self._text, position)

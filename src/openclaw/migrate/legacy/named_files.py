@@ -21,6 +21,7 @@ class _Trace(Struct, rename="camel"):
 
 
 _TRACE = msgspec.json.Decoder(_Trace)
+_TOPIC = re.compile(r":(?:topic|thread):([^:/]+)$")
 _DEPTH_MAX = 4
 
 
@@ -82,7 +83,7 @@ def transcript_names(directory: str, key: str, session_id: str, file: str | None
             if os.path.exists(f"{directory}/{tail}"):
                 yield from _nested(directory, tail)
     if "/" not in session_id:
-        if topic := re.search(r":(?:topic|thread):([^:/]+)$", key):
+        if topic := _TOPIC.search(key):
             yield f"{session_id}-topic-{topic[1]}{file_names.TRANSCRIPT}"
         yield session_id + file_names.TRANSCRIPT
 

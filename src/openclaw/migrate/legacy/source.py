@@ -1,57 +1,26 @@
 """A store of 2026.7.1 and before: `sessions.json`, and a file for each transcript."""
 
 import os
-import stat
 from collections.abc import Iterator
 from functools import cached_property
 
 from _fastcore import flags, jsonl
 from _fastcore.keys import normalize
-from openclaw import clock, files, limits
+from openclaw import clock, files
 from openclaw.config.paths import Location
-from openclaw.migrate.entries import complete_times, to_session
+from openclaw.migrate.entries import to_session
 from openclaw.migrate.findings import Findings, SourceError
-from openclaw.migrate.legacy import file_names
+from openclaw.migrate.legacy import file_names, read_ahead
 from openclaw.migrate.legacy.index import IndexEntry, IndexReader, open_index
 from openclaw.migrate.legacy.leftovers import has_directory_alone, read_leftover
-from openclaw.migrate.legacy.named_files import (
-    is_readable_file,
-    pointed_trajectory,
-    transcript_names,
-)
-from openclaw.migrate.line_streams import FileStream
+from openclaw.migrate.legacy.transcripts import TranscriptReader
 from openclaw.migrate.source import Advance
 from openclaw.sessions.entry import parse_entry, parse_lineage
-from openclaw.store.chunks import Sealed, Stream
 from openclaw.store.merging import IncomingSession
 from openclaw.store.packs.format import Packed
 from openclaw.store.types import Session, Transcript
 
-_READ_AT_ONCE_BYTES_MAX = limits.MIB
 _FILES_NAMED_MAX = 20
-
-
-class DirectoryListing:
-    """One scan of the directory. To save memory, it keeps only the names of rare kinds of file."""
-
-    def __init__(self, location: Location) -> None:
-        self.size_bytes = 0
-        self.has_trajectories = False
-        self.archives: list[str] = []
-        self.pointers = jsonl.Seen()
-        self.links: set[str] = set()
-        for entry in files.scan(location.directory):
-            if entry.is_symlink():
-                self.links.add(entry.name)
-            if entry.name.endswith(file_names.TRAJECTORY_POINTER):
-                self.pointers.add(entry.name)
-            if entry.name.endswith(file_names.TRAJECTORY):
-                self.has_trajectories = True
-            elif file_names.parse_archive(entry.name):
-                self.archives.append(entry.name)
-            elif not entry.name.endswith(file_names.TRANSCRIPT):
-                continue
-            self.size_bytes += entry.stat(follow_symlinks=False).st_size
 
 
 def index_copies(location: Location) -> list[str]:
@@ -75,16 +44,14 @@ class LegacySource:
         self._advance = advance
         self._directory = location.directory
         self.now = clock.now_ms()
+        self._transcripts = TranscriptReader(location, findings, advance)
+        self._has_current: Session | None = None  # the last session, if it was read ahead
         self.used_files = jsonl.Seen()
         self._linked: set[str] = set()
         self._owners: dict[str, str] = {}
 
-    @cached_property
-    def listing(self) -> DirectoryListing:
-        return DirectoryListing(self.location)
-
     def size_bytes(self) -> int:
-        return files.size_of(self.path) + self.listing.size_bytes
+        return files.size_of(self.path) + self._transcripts.listing.size_bytes
 
     def entry_bytes(self) -> int:
         return files.size_of(self.path)
@@ -96,19 +63,21 @@ class LegacySource:
     def entries(self) -> Iterator[IncomingSession]:
         spellings = jsonl.Seen()
         respelled: set[str] = set()
-        for found, from_copy in self._index_entries():
-            key = normalize(found.key)
-            is_repeated = not spellings.add(found.key)
-            is_taken = is_repeated or key in respelled or (key != found.key and key in spellings)
-            if key != found.key:
+        for written, session, from_copy in self._index_entries():
+            key = session.key
+            is_repeated = not spellings.add(written)
+            is_taken = is_repeated or key in respelled or (key != written and key in spellings)
+            if key != written:
                 respelled.add(key)
             if is_taken and not from_copy:
                 rule = "the last" if is_repeated else "the most recent"
                 problem = f"is in the index twice: {rule} is live, the other an earlier generation"
                 self.findings.add("entry_duplicate", problem, key)
-            session = to_session(key, found.stored, found.entry, self.now, self.findings)
             if not (is_taken and from_copy):
                 yield IncomingSession(session, self._is_listed if is_repeated else None)
+
+    def _to_session(self, found: IndexEntry, findings: Findings) -> Session:
+        return to_session(normalize(found.key), found.stored, found.entry, self.now, findings)
 
     def _is_listed(self, session: Session) -> bool:
         return _state(session) in self._listed
@@ -119,22 +88,18 @@ class LegacySource:
         listed = jsonl.Seen()
         with open_index(self.path) as text:
             for found in IndexReader(text, self.path).entries():
-                key = normalize(found.key)
-                listed.add(_state(to_session(key, found.stored, found.entry, self.now, Findings())))
+                listed.add(_state(self._to_session(found, Findings())))
         return listed
 
-    def _index_entries(self) -> Iterator[tuple[IndexEntry, bool]]:
+    def _index_entries(self) -> Iterator[tuple[str, Session, bool]]:
         """The intact entries of the index and, if that is damaged, of its newest complete copy."""
-        name, count, position = os.path.basename(self.path), 0, 0
+        name, count = os.path.basename(self.path), 0
         if os.path.exists(self.path):
             with open_index(self.path) as text:
                 reader = IndexReader(text, self.path)
-                for found in reader.entries():
+                for written, session in self._sessions_in(reader):
                     count += 1
-                    yield found, False
-                    if self._advance:
-                        self._advance(found.stop - position)
-                        position = found.stop
+                    yield written, session, False
             for damage in reader.damage:
                 self.findings.add("entry_invalid", f"in {name}: {damage.problem}", damage.key)
             if reader.is_complete:
@@ -142,7 +107,8 @@ class LegacySource:
         if copy := next(filter(_is_complete, index_copies(self.location)), None):
             problem = f"{name} is not whole, so entries that it lacks come from {copy}"
             self.findings.add("store_recovered", problem)
-            yield from ((found, True) for found in self._still_wanted(copy))
+            for found in self._still_wanted(copy):
+                yield found.key, self._to_session(found, self.findings), True
         elif not count and os.path.exists(self.path):
             raise SourceError(
                 "store_unreadable",
@@ -150,32 +116,49 @@ class LegacySource:
                 "there, or replace it with {} to have the transcripts kept without their keys",
             )
 
+    def _sessions_in(self, reader: IndexReader) -> Iterator[tuple[str, Session]]:
+        """Each key as it is written, and its session."""
+        if self._advance and self.size_bytes() >= read_ahead.WORTHWHILE_BYTES:
+            for pair in read_ahead.ReadAhead(reader, self._transcripts, self.now).sessions():
+                self._has_current = pair[1]
+                yield pair
+        for found in reader.entries():
+            yield found.key, self._to_session(found, self.findings)
+            if self._advance:
+                self._advance(found.stop - found.start)
+
     def _still_wanted(self, copy: str) -> Iterator[IndexEntry]:
         """A copy may be old, and must not bring back what has been deleted or reset since."""
         ended = self._archived_ids
         with open_index(copy) as text:
             for found in IndexReader(text, copy).entries():
                 session_id = found.entry.session_id
-                if session_id not in ended or self._size(session_id + file_names.TRANSCRIPT) >= 0:
+                if (
+                    session_id not in ended
+                    or self._transcripts.size(session_id + file_names.TRANSCRIPT) >= 0
+                ):
                     yield found
 
     def attach(self, session: Session) -> None:
-        entry = parse_entry(session.entry.narrow)
-        if found := self._read(session.key, entry.session_id, entry.session_file):
-            session.current = found
-        elif entry.session_file or os.path.lexists(f"{self._directory}/{entry.session_id}.jsonl"):
-            name = entry.session_file or entry.session_id + file_names.TRANSCRIPT
-            problem = f"its transcript {name} is missing, or lies outside the agent's directory"
-            self.findings.add("transcript_missing", problem, session.key)
+        if session is not self._has_current:
+            self._transcripts.attach_current(session, parse_entry(session.entry.narrow))
+        self._note_used_files()
         if session.flags & flags.HAS_LINEAGE:
             session.earlier = self._earlier(session)
-        if self._advance and entry.session_id in self._archived_ids:
-            self._owners[entry.session_id] = session.key
-        complete_times(session, entry)
+        if self._advance and session.current.session_id in self._archived_ids:
+            self._owners[session.current.session_id] = session.key
+
+    def _note_used_files(self) -> None:
+        transcripts = self._transcripts
+        if transcripts.used:
+            for name in transcripts.used:
+                self.used_files.add(name)
+            self._linked.update(transcripts.linked)
+            transcripts.used, transcripts.linked = [], []
 
     @cached_property
     def _archived_ids(self) -> set[str]:
-        return set(map(file_names.session_id_of, self.listing.archives))
+        return set(map(file_names.session_id_of, self._transcripts.listing.archives))
 
     def _earlier(self, session: Session) -> list[Transcript]:
         lineage = parse_lineage(session.entry.whole())
@@ -186,72 +169,11 @@ class LegacySource:
                 continue
             if self._advance and session_id in self._archived_ids:
                 self._owners[session_id] = session.key
-            if transcript := self._read(session.key, session_id, file, only_unused=True):
+            if transcript := self._transcripts.read(session.key, session_id, file, self.used_files):
+                self._note_used_files()
                 transcript.ended_at = session.updated_at
                 earlier.append(transcript)
         return earlier
-
-    def _read(
-        self, key: str, session_id: str, file: str | None, *, only_unused: bool = False
-    ) -> Transcript | None:
-        for name in transcript_names(self._directory, key, session_id, file):
-            if (size := self._size(name)) < 0:
-                continue
-            if not self.used_files.add(name) and only_unused:
-                return None
-            transcript = Transcript(session_id, self._stream(name, size, key))
-            self._note_location(name, key)
-            if trajectory := self._trajectory(name, key):
-                self.used_files.add(trajectory)
-                self._note_location(trajectory, key)
-                transcript.trajectory = self._stream(trajectory, self._size(trajectory), key)
-            return transcript
-        return None
-
-    def _trajectory(self, transcript: str, key: str) -> str | None:
-        stem = transcript.removesuffix(file_names.TRANSCRIPT)
-        sidecar, pointer = stem + file_names.TRAJECTORY, stem + file_names.TRAJECTORY_POINTER
-        is_unlisted = not self._advance or "/" in transcript
-        if (is_unlisted or self.listing.has_trajectories) and self._size(sidecar) > 0:
-            return sidecar
-        if is_unlisted or pointer in self.listing.pointers:
-            path, is_own = pointed_trajectory(f"{self._directory}/{pointer}", self.location)
-            if is_own:
-                return self._name_of(path)
-            if path:
-                problem = "is missing, another's, or lies outside the agent's directory"
-                self.findings.add("trajectory_missing", f"its trajectory {path} {problem}", key)
-        return None
-
-    def _name_of(self, path: str) -> str:
-        return os.path.relpath(os.path.realpath(path), os.path.realpath(self._directory))
-
-    def _note_location(self, name: str, key: str) -> None:
-        if not self._advance:
-            return
-        if name in self.listing.links:
-            name = self._name_of(f"{self._directory}/{name}")
-            self._linked.add(name)
-        if "/" in name:
-            path = os.path.realpath(f"{self._directory}/{name}")
-            self.findings.add("file_stays", f"{path} is read, but an import does not move it", key)
-
-    def _size(self, name: str) -> int:
-        """The size of a file, or -1 if it is missing or may not be read."""
-        path = f"{self._directory}/{name}"
-        try:
-            status = os.lstat(path)
-        except (OSError, ValueError):
-            return -1
-        if stat.S_ISREG(status.st_mode):
-            return status.st_size
-        return os.stat(path).st_size if is_readable_file(path, self.location) else -1
-
-    def _stream(self, name: str, size: int, key: str) -> Stream:
-        stream = FileStream(f"{self._directory}/{name}", self.findings, key, self._advance)
-        if self._advance and size <= _READ_AT_ONCE_BYTES_MAX:
-            return Sealed(list(stream.chunks()))
-        return stream
 
     def orphan_transcripts(self) -> list[str]:
         """The paths of the transcripts that no entry names."""
@@ -265,10 +187,14 @@ class LegacySource:
         return [n for n in names if n.endswith(file_names.TRANSCRIPT) and n not in self.used_files]
 
     def _own_strays(self) -> list[str]:
-        names = self._unused + self.listing.archives
+        names = self._unused + self._transcripts.listing.archives
         if has_directory_alone(self.location):
             return names
-        own = {n for n in self.listing.archives if file_names.session_id_of(n) in self._owners}
+        own = {
+            n
+            for n in self._transcripts.listing.archives
+            if file_names.session_id_of(n) in self._owners
+        }
         if others := sorted(set(names) - own):
             more = len(others) - _FILES_NAMED_MAX
             rest = f" and {more} more" if more > 0 else ""
@@ -282,7 +208,7 @@ class LegacySource:
         stems = {file_names.stem_of(n) for n in names if not n.endswith(file_names.TRAJECTORY)}
         for name in sorted(names):
             is_sidecar = name.endswith(file_names.TRAJECTORY) and file_names.stem_of(name) in stems
-            if not is_sidecar and self._size(name) > 0:
+            if not is_sidecar and self._transcripts.size(name) > 0:
                 yield read_leftover(self.location, name, self._owners.get, self.findings)
 
 

@@ -10,6 +10,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import BinaryIO
 from zlib import crc32
 
@@ -20,13 +21,14 @@ from _fastcore import flags, jsonl
 from openclaw import limits
 from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.sessions.entry import parse_entry
-from openclaw.store.chunks import Chunk, Stream, compress, decompress, zstd
+from openclaw.store.chunks import EMPTY, Chunk, Stream, compress, decompress, zstd
 from openclaw.store.entries import Bulky, StoredEntry
 from openclaw.store.packs.storage import PackBytes
 from openclaw.store.types import PackRecord, Session, Transcript
 
 VERSION = 1
 _SKIPPABLE_MAGIC = 0x184D2A50
+_BUFFER_BYTES = 256 * limits.KIB
 _SHARED_FIELDS_MAX = 4096
 _MANIFEST_START = b'{"type":"pack.record",'
 _CHECKSUM_FIELD = b',"checksum":'
@@ -97,47 +99,51 @@ class PackWriter:
         self._file = file
         self._offset = self._checksum = 0
         self._trailer = _Trailer(VERSION)
-        self._manifest = bytearray()
+        self._manifest, self._unwritten = bytearray(), bytearray()
         self._manifest_first = 0
         self._fields: dict[bytes, tuple[str, bytes, int, int]] = {}
         self._write(compress(b'{"type":"pack","version":%d}\n' % VERSION))
 
     def add(self, packed: Packed) -> None:
-        session = packed.session
-        transcripts = [
-            _Transcript(
-                each.session_id,
-                self._write_stream(each.events),
-                self._write_stream(each.trajectory),
-                each.ended_at,
-                each.is_archive,
-            )
-            for each in session.transcripts
-        ]
-        bulky = [self._write_field(field) for field in session.entry.bulky]
-        record = _ManifestRecord(
-            session.key, packed.reason, packed.removed_at, session.updated_at, transcripts, bulky
-        )
-        record.archived = bool(session.flags & flags.ARCHIVED)
-        self._trailer.newest = max(self._trailer.newest, packed.removed_at)
+        session, trailer = packed.session, self._trailer
+        transcripts = list(map(self._write_transcript, session.earlier)) if session.earlier else []
+        transcripts.append(self._write_transcript(session.current))
+        bulky = list(map(self._write_field, session.entry.bulky)) if session.entry.bulky else []
+        removal = session.key, packed.reason, packed.removed_at, session.updated_at
+        record = _ManifestRecord(*removal, transcripts, bulky, session.flags & flags.ARCHIVED != 0)
         _ENCODER.encode_into(record, self._manifest, -1)
         self._manifest += b"\n%b\n" % session.entry.narrow
-        self._trailer.records += 1
+        trailer.records += 1
+        trailer.newest = max(trailer.newest, packed.removed_at)
         if len(self._manifest) >= limits.CHUNK_BYTES_MAX:
             self._write_manifest()
+
+    def _write_transcript(self, each: Transcript) -> _Transcript:
+        events = [] if each.events is EMPTY else self._write_stream(each.events)
+        trajectory = [] if each.trajectory is EMPTY else self._write_stream(each.trajectory)
+        return _Transcript(each.session_id, events, trajectory, each.ended_at, each.is_archive)
 
     def finish(self) -> int:
         """Write the trailer, and return the CRC-32 of the whole pack."""
         self._write_manifest()
         fields = _ENCODER.encode(self._trailer).rpartition(_CHECKSUM_FIELD)[0]
         self._write(_trailer_frame(b"%b%b%d}" % (fields, _CHECKSUM_FIELD, crc32(fields))))
+        self._flush()
         return self._checksum
 
     def _write(self, data: bytes) -> int:
-        self._file.write(data)
-        self._checksum = crc32(data, self._checksum)
-        self._offset += len(data)
-        return self._offset - len(data)
+        """Return the offset of the data."""
+        offset = self._offset + len(self._unwritten)
+        self._unwritten += data
+        if len(self._unwritten) >= _BUFFER_BYTES:
+            self._flush()
+        return offset
+
+    def _flush(self) -> None:
+        self._file.write(self._unwritten)
+        self._checksum = crc32(self._unwritten, self._checksum)
+        self._offset += len(self._unwritten)
+        self._unwritten.clear()
 
     def _write_stream(self, stream: Stream) -> list[_Frame]:
         return [
@@ -244,11 +250,12 @@ class PackReader:
     def _lines(self, offset: int, length: int) -> list[bytes]:
         return jsonl.split(self.block(offset, length))
 
-    def index(self, pack: int) -> Iterator[PackRecord]:
+    def index(self, pack: int, start: int = 0) -> Iterator[PackRecord]:
         """The records that the store's pack index should have for this pack."""
-        for first, offset, length in self._manifests:
+        skipped = max(0, bisect_right(self._manifests, start, key=lambda each: each[0]) - 1)
+        for first, offset, length in self._manifests[skipped:]:
             records = map(_RECORD.decode, self._lines(offset, length)[::2])
-            for position, record in enumerate(records, first):
+            for position, record in islice(enumerate(records, first), max(0, start - first), None):
                 current = record.transcripts[-1]
                 yield PackRecord(
                     pack,

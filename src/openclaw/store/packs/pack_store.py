@@ -6,7 +6,7 @@ A caller that changes the packs must hold the lock of the sessions directory.
 import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack
 from itertools import chain
 from typing import Self
 
@@ -168,25 +168,36 @@ class PackStore:
 
         If the caller indexes none of them, the next `compact` deletes the pack.
         """
+        pack = self.write_pack(items)
+        return iter(()) if pack is None else self.listed_in(pack)
+
+    def listed_in(self, pack: int, start: int = 0) -> Iterator[PackRecord]:
+        """The records in a pack's file from the position `start` on, indexed or not."""
+        return self._reader(pack).index(pack, start)
+
+    def write_pack(self, items: Iterable[Packed]) -> int | None:
+        """Like `write`, but return the pack's id, or None if there are no items."""
         source = iter(items)
         first = next(source, None)
         if first is None:
-            return iter(())
+            return None
         stamp = f"{clock.file_stamp(clock.now_ms())}-{os.urandom(3).hex()}"
         name = f"{self._location.stem}.pack-{stamp}.jsonl.zst"
         with self.storage.staged(name) as partial:
             with files.create(partial) as file:
                 writer = PackWriter(file)
                 for item in chain([first], source):
-                    with suppress(VanishedError):
+                    try:
                         writer.add(item)
+                    except VanishedError:  # `suppress` would cost a tenth of a small record's time.
+                        continue
                 written = writer.finish()
             files.sync(partial)
             with open_file(partial) as staged:
                 if checksum(staged) != written:
                     raise StoreError(f"{partial} does not read back as written: check the disk")
                 pack = self._register(staged, name)
-        return self._reader(pack).index(pack)
+        return pack
 
     def _register(self, file: PackBytes, name: str) -> int:
         reader = PackReader(file)
@@ -224,7 +235,7 @@ class PackStore:
             try:
                 with self._transaction(), self.storage.open(name) as file:
                     pack_id = self._register(file, name)
-                    self.add_to_index(self._reader(pack_id).index(pack_id))
+                    self.add_to_index(self.listed_in(pack_id))
                 files.remove(self.path(name + GONE_SUFFIX))
             except CorruptStoreError as error:
                 problems.append(str(error))

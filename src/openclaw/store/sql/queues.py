@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import astuple
 
 from openclaw import limits
+from openclaw.batching import batched
 from openclaw.store.sql.db import Db
 from openclaw.store.sql.writing import SqlTables
 from openclaw.store.types import OutboxItem
@@ -53,16 +54,19 @@ class SqlMessageQueues(SqlTables):
     def erase_replies(self, is_wanted: Callable[[bytes], bool]) -> None:
         for table in ("outbox", "receipts"):
             rows = self._db.scan(f"SELECT id, body FROM {table} ORDER BY id")
-            ids = [number for number, body in rows if is_wanted(body)]
-            query = f"DELETE FROM {table} WHERE id IN carray(?) RETURNING id"
-            self._write(query, self._db.numbers(ids))
+            self._delete(table, [number for number, body in rows if is_wanted(body)])
 
     def erase(self, keys: Sequence[str]) -> None:
-        listed = (self._db.texts(keys),)
-        with self._store.transaction():
-            for table in ("inbox", "outbox", "receipts", "cron_runs"):
-                query = f"DELETE FROM {table} WHERE key IN (SELECT value FROM json_each(?))"
-                self._db.execute(query, listed)
+        listed = self._db.texts(keys)
+        for table in ("inbox", "outbox", "receipts", "cron_runs"):
+            query = f"SELECT id FROM {table} WHERE key IN (SELECT value FROM json_each(?))"
+            self._delete(table, [number for (number,) in self._db.execute(query, (listed,))])
+
+    def _delete(self, table: str, ids: Sequence[int]) -> None:
+        """The caller has found the ids first, so that no other writer waits for its scan."""
+        for batch in batched(ids):
+            query = f"DELETE FROM {table} WHERE id IN carray(?) RETURNING id"
+            self._write(query, self._db.numbers(batch))
 
 
 def write_receipts(db: Db, receipts: Mapping[bytes, OutboxItem]) -> None:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cached_property
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ from openclaw.store.sql.writing import SqlWriter
 from openclaw.store.types import Head, RowBytes, Session, SideTable, StoredSize, Usage
 
 if TYPE_CHECKING:
+    from openclaw.store.contract import BulkRemoval
     from openclaw.store.packs.pack_store import PackStore
 
 _STORED = "t.sealed_bytes + t.tail_bytes + t.trajectory_bytes"
@@ -74,6 +75,14 @@ class SqlStore(SqlWriter):
     def _evicted(self, key: str) -> Session | None:
         record = self.packs.evicted(key)
         return self.packs.read(record).session if record else None
+
+    def bulk_removal(
+        self, count: int, revision: int
+    ) -> "AbstractContextManager[BulkRemoval | None]":
+        return nullcontext()
+
+    def bulk_load(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def side_table(self, name: SideTable) -> Iterator[tuple[Any, ...]]:
         columns, order = _SIDE_TABLES[name]

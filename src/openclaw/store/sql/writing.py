@@ -10,7 +10,7 @@ import msgspec
 from _fastcore import flags
 from openclaw import limits
 from openclaw.sessions.entry import parse_entry
-from openclaw.store.chunks import reblock, seal
+from openclaw.store.chunks import EMPTY, reblock, seal
 from openclaw.store.sql.db import ALL_ROWS, LOW, SPAN, Db
 from openclaw.store.sql.reading import SqlReader
 from openclaw.store.sql.streams import ChunkWriter, StoredEvents, id_hash, read_tail
@@ -175,13 +175,19 @@ class SqlWriter(SqlReader):
         trajectories = ChunkWriter(self._db, "trajectories")
         new_refs = iter(self._new_refs(sum([each.ref is None for each in transcripts])))
         refs, rows = [], []
-        for transcript in transcripts:
-            if (ref := transcript.ref) is None:
-                ref, session_id, before = next(new_refs), transcript.session_id, trajectories.size
-                sizes = events.write(ref, transcript.events.chunks())
-                _, _, stored = trajectories.write(ref, transcript.trajectory.chunks())
-                raw_size = trajectories.size - before
-                rows.append((ref, session_id, id_hash(session_id), *sizes, stored, raw_size))
+        for each in transcripts:
+            if (ref := each.ref) is None:
+                ref, count, messages, stored, traced, traced_size = next(new_refs), 0, 0, 0, 0, 0
+                if each.events is not EMPTY:
+                    count, messages, stored = events.write(ref, each.events.chunks())
+                if each.trajectory is not EMPTY:
+                    before = trajectories.size
+                    traced = trajectories.write(ref, each.trajectory.chunks())[2]
+                    traced_size = trajectories.size - before
+                name = each.session_id
+                rows.append(
+                    (ref, name, id_hash(name), count, messages, stored, traced, traced_size)
+                )
             refs.append(ref)
         events.flush()
         trajectories.flush()

@@ -242,6 +242,5 @@ class _JournaledQueues(SqlMessageQueues):
         super().erase_replies(is_wanted)
 
     def erase(self, keys: Sequence[str]) -> None:
-        with self._store.transaction():
-            self._store.journal.fold_all()
-            super().erase(keys)
+        self._store.journal.fold_all()
+        super().erase(keys)

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 PAGE_BYTES = 4096
-_LOCK_PAGE = (1 << 30) // PAGE_BYTES + 1
+LOCK_PAGE = (1 << 30) // PAGE_BYTES + 1
 _MAPPED_PAGES = PAGE_BYTES // 5  # by each page of the pointer map
 _IS_CHILD = 5
 _INDEX_INTERIOR, _INDEX_LEAF, _TABLE_LEAF = 2, 10, 13
@@ -23,6 +23,12 @@ _INTEGER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}
 _CONSTANTS = {0: None, 8: 0, 9: 1}
 
 Record = tuple[int | None, list[Any]]  # the rowid, if the tree has rowids, and the values
+
+
+def map_page_of(number: int) -> int:
+    """The page of the pointer map that describes a page, or that this page is."""
+    start = (number - 2) // (_MAPPED_PAGES + 1) * (_MAPPED_PAGES + 1) + 2
+    return start + (start == LOCK_PAGE)
 
 
 class Pages:
@@ -39,7 +45,7 @@ class Pages:
     def _children(self) -> dict[int, list[int]]:
         children: dict[int, list[int]] = {}
         for start in range(2, self._size // PAGE_BYTES + 1, _MAPPED_PAGES + 1):
-            number = start + (start == _LOCK_PAGE)
+            number = map_page_of(start)
             entries = self._read(number).ljust(PAGE_BYTES, b"\0")[: 5 * _MAPPED_PAGES]
             for page, (kind, parent) in enumerate(struct.iter_unpack(">BI", entries), number + 1):
                 if kind == _IS_CHILD:

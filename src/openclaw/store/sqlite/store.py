@@ -11,11 +11,12 @@ import apsw
 from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError, StoreError
-from openclaw.store.sqlite import connection
+from openclaw.store.contract import BulkRemoval
+from openclaw.store.sqlite import connection, rebuilding
 from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.journaled_writes import JournaledWriter
 from openclaw.store.sqlite.search_index import SqliteSearchIndex
-from openclaw.store.types import Space
+from openclaw.store.types import Query, Space
 
 # SQLite searches its list of free pages for each page that it moves, so that list is kept short.
 _FREE_PAGES_MAX = 16_384
@@ -71,6 +72,25 @@ class SqliteStore(JournaledWriter):
         cache_bytes = min(max(2 * limits.MIB, 64 * rows), 48 * limits.MIB)
         self._db.pragma("cache_size", -cache_bytes // limits.KIB)
 
+    @contextmanager
+    def bulk_removal(self, count: int, revision: int) -> Iterator[BulkRemoval | None]:
+        if self.pace or not rebuilding.is_worthwhile(self._db, count, self.count(Query())):
+            yield None
+            return
+        with rebuilding.rebuilding(self._db, self.path) as rebuild:
+            yield rebuild if self.barrier() == revision and self.journal.is_empty() else None
+
+    @contextmanager
+    def bulk_load(self) -> Iterator[None]:
+        """Sorting once is faster than inserting at random. If the block fails, so does creation."""
+        is_new = self._db.pragma("journal_mode") == "off"
+        query = "SELECT sql FROM sqlite_schema WHERE name = 'sessions_by_time'"
+        if definition := is_new and self._one(query):
+            self._db.execute("DROP INDEX sessions_by_time")
+        yield
+        if definition:
+            self._db.execute(definition)
+
     def release_space(self, *, only_if_much: bool = False) -> None:
         with self._writing():
             free = self._db.pragma("freelist_count")
@@ -97,13 +117,28 @@ class SqliteStore(JournaledWriter):
         return False
 
     def compact(self) -> list[str]:
-        with self.exclusive(), self._writing():
-            self.journal.fold_all()
-            self.search.scrub()
+        self.journal.fold_all()
+        self.search.scrub()
+        is_clean = self._scrub_in_steps() if self.pace else self._vacuum()
+        held = f"{self.path}, which a program is reading: purge again when that has ended"
+        return [] if is_clean else [held]
+
+    def _vacuum(self) -> bool:
+        with self._writing():
             self._db.execute("VACUUM")
             is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
-        held = f"{self.path}, which a program is reading: purge again when that has ended"
-        return [held] if is_busy else []
+        return not is_busy
+
+    def _scrub_in_steps(self) -> bool:
+        from openclaw.store.sqlite import scrubbing
+
+        def empty_wal() -> bool:
+            with self.exclusive():
+                return self._wal.checkpoint_unless_busy()
+
+        self.release_space()
+        with self._writing():
+            return scrubbing.scrub(self._db, self.transaction) and scrubbing.retried(empty_wal)
 
     def analyze(self) -> None:
         """No statistics are needed, because the queries fix their indexes and join order."""

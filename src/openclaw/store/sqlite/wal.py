@@ -50,10 +50,11 @@ class WalLimit:
         with suppress(apsw.FullError, apsw.IOError, apsw.LockedError):
             self.checkpoint_unless_busy()
 
-    def checkpoint_unless_busy(self) -> None:
+    def checkpoint_unless_busy(self) -> bool:
+        """Return whether the WAL is empty now."""
         wait_ms = self._db.pragma("busy_timeout")
         self._db.set_busy_timeout(0)
         try:
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]
         finally:
             self._db.set_busy_timeout(wait_ms)
