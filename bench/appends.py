@@ -49,13 +49,18 @@ class Messages:
 
 
 class Ours:
-    name = "openclaw"
+    def __init__(self, stored=0):
+        self.name, self.stored = "openclaw" + f" on {stored:,} sessions" * bool(stored), stored
 
     @contextmanager
     def serving(self, scratch):
-        state = scratch / "state"
-        state.mkdir()
-        gateway.configure(state)
+        if self.stored:
+            state, _ = gateway.imported(
+                sides.ours(scratch), "bare", scratch, "--sessions", str(self.stored)
+            )
+        else:
+            (state := scratch / "state").mkdir()
+            gateway.configure(state)
         with gateway.serving(sides.ours(scratch), state) as server:
             yield server
 
@@ -69,7 +74,12 @@ class Ours:
         )
 
     async def sessions(self, connection):
-        return (await connection.call("sessions.list", {"limit": 1}))["totalCount"]
+        return (await connection.call("sessions.list", {"limit": 1, "match": "*:irc:*"}))[
+            "totalCount"
+        ]
+
+    async def settle(self, connection):
+        await gateway.indexed(connection)
 
 
 class RedisConnection(asyncio.Protocol):
@@ -122,6 +132,9 @@ class Redis:
         key = b"agent:main:irc:direct:%d" % sender
         return b"EVALSHA", self._script, b"0", key, b"%d" % number, event % (text, now), now
 
+    async def settle(self, connection):
+        pass
+
     async def sessions(self, connection):
         return int((await connection.call(b"ZCARD", b"sessions"))[1:])
 
@@ -135,16 +148,20 @@ async def measure(side, server, connection_count, seconds, seed):
 
     await driver.load(connections, request, lambda: messages.sent < SENDERS)
     expect(f"{side.name}'s sessions", await side.sessions(connections[0]), SENDERS)
+    await side.settle(connections[0])
     written, cpu = server.written_bytes(), server.cpu_seconds()
     load = await driver.load(connections, request, driver.for_seconds(seconds))
-    done = len(load.latencies)
+    done, cpu, memory = len(load.latencies), server.cpu_seconds() - cpu, server.memory_mb()
+    began = time.perf_counter()
+    await side.settle(connections[0])  # What the index writes as it catches up counts too.
     return [
         f"{side.name}, {connection_count} connections",
         f"{load.rate:,.0f}/s",
         f"{load.p99_ms:.1f} ms",
-        f"{(server.cpu_seconds() - cpu) / done * 1e6:.0f} µs",
+        f"{cpu / done * 1e6:.0f} µs",
         f"{(server.written_bytes() - written) / done / 1000:.1f} KB",
-        f"{server.memory_mb():.0f} MB",
+        f"{memory:.0f} MB",
+        f"{time.perf_counter() - began:.1f} s",
         f"{load.driver_share:.0%}",
     ]
 
@@ -153,17 +170,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=15)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--stored", type=int, nargs="*", default=[], help="other sessions")
     args = parser.parse_args()
     if not shutil.which("redis-server"):
         sys.exit("redis-server is not on the PATH: install it, for example from conda-forge")
     rows = []
     for connection_count in (8, 64):
-        for side in (Redis(), Ours()):
+        for side in (Redis(), Ours(), *map(Ours, args.stored)):
             with tempfile.TemporaryDirectory(prefix="openclaw-bench-") as folder:
                 with side.serving(Path(folder)) as server:
                     run = measure(side, server, connection_count, args.seconds, args.seed)
                     rows.append(uvloop.run(run))
-    sides.print_table(["Appends", "Rate", "p99", "CPU", "Written", "Memory", "Driver busy"], rows)
+    sides.print_table(
+        ["Appends", "Rate", "p99", "CPU", "Written", "Memory", "Index behind", "Driver busy"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -285,7 +285,10 @@ def during_jobs(scratch, seconds):
         configure(state, pruneAfter="30d", mode="warn")
         busy, summary = await beside(admin.call("sessions.cleanup", {"enforce": True}))
         expect("what was removed", summary["pruned"], totals["stale"])
-        return loads | {f"removing {totals['stale']:,} sessions": busy}
+        loads[f"removing {totals['stale']:,} sessions"] = busy
+        key = (await admin.call("sessions.list", {"limit": 1, "offset": 500}))["sessions"][0]["key"]
+        purge = asyncio.to_thread(side.run, state, "sessions", "purge", key, "--yes")
+        return loads | {"a purge": (await beside(purge))[0]}
 
     with serving(side, state) as server:
         rows = [

@@ -31,6 +31,8 @@ class Handler(BaseHTTPRequestHandler):
         self.begin()
         for text in texts:
             self.piece(text)
+        if self.server.usage:
+            self.event({"choices": [], "usage": self.server.usage})
         self.wfile.write(b"data: [DONE]\n\n")
 
     def call(self, name, arguments):
@@ -57,6 +59,7 @@ class Model(ThreadingHTTPServer):
     """
 
     request_queue_size = 256
+    usage = None
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

@@ -89,7 +89,7 @@ def test_fold(filled, monkeypatch):
         site, [(key, f"word{n} {key}") for n in range(2) for key in site.lines]
     )
     monkeypatch.setenv("FOLD_ITEMS", "2")
-    for _ in killed_at_each_step(site, "sessions", "search", "word1"):
+    for _ in killed_at_each_step(site, "doctor", "--session-sqlite", "compact"):
         assert site.holds_everything()
         assert len(site.ok("sessions", "search", "word1", "--json").json["results"]) == 6
         assert site.holds_everything()

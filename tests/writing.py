@@ -66,7 +66,7 @@ def leave_in_journal(site, texts):
                 row = narrow, site.now, head.flags, None
                 store.update([Update(head, *row, line + b"\n", 1, 1, text)])
                 store.queues.add_receipts({digest_of(text): OutboxItem(key, site.now, b"{}")})
-        assert store.has_unfolded_sessions()
+        assert not store.journal.is_empty()
 
 
 def digest_of(text):

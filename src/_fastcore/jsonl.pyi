@@ -11,6 +11,9 @@ def block_start(data: ReadableBuffer, stop: int, size: int) -> int:
 def split(data: ReadableBuffer) -> list[bytes]:
     """The lines that are not empty, without their newlines."""
 
+def line_at(data: bytes, number: int) -> bytes | None:
+    """One of the lines that `split` gives, or None if there are too few."""
+
 def count_tidy(data: ReadableBuffer) -> int:
     """How many lines there are, if each is `{...}` and a newline, with no CR; else -1."""
 

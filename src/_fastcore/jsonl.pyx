@@ -3,7 +3,7 @@
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport uint64_t
 
-from _fastcore.span cimport Span, at, copy, cut, find, find_last, of_view
+from _fastcore.span cimport Span, at, copy, cut, find, find_last, of_bytes, of_view
 
 
 def block_end(const unsigned char[::1] data not None, Py_ssize_t start, Py_ssize_t size):
@@ -34,6 +34,19 @@ def split(const unsigned char[::1] data not None):
             lines.append(copy(cut(text, start, stop)))
         start = stop + 1
     return lines
+
+
+def line_at(bytes data not None, Py_ssize_t number):
+    cdef Span text = of_bytes(data)
+    cdef Py_ssize_t start = 0, stop
+    while start < text.size:
+        stop = find(text, c'\n', start)
+        if stop > start:
+            if number == 0:
+                return copy(cut(text, start, stop))
+            number -= 1
+        start = stop + 1
+    return None
 
 
 def count_tidy(const unsigned char[::1] data not None):

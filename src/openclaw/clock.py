@@ -23,6 +23,7 @@ def to_iso(at: int) -> str:
     return f"{moment:%Y-%m-%dT%H:%M:%S}.{at % 1000:03}Z"
 
 
+@lru_cache(4)  # The events of one commit have the same time.
 def from_iso(text: str) -> int | None:
     """A time without a zone is UTC. None if the text is no ISO time."""
     try:
@@ -34,6 +35,8 @@ def from_iso(text: str) -> int | None:
 
 def read_time(value: object) -> int | None:
     """Epoch milliseconds from a number, digits or ISO text. Zero means "always stale" to Node."""
+    if type(value) is int and SECONDS_BELOW <= value <= limits.TIME_MS_MAX:
+        return value
     if isinstance(value, str):
         value = int(value) if value.isdecimal() and len(value) < 20 else from_iso(value)
     if not isinstance(value, int | float) or not 0 <= value <= limits.TIME_MS_MAX:

@@ -42,6 +42,10 @@ class StoreError(OpenClawError):
     """A store cannot be opened, read or written."""
 
 
+class BrokenIndexError(StoreError):
+    """A part of the search index failed. The next indexing builds it anew."""
+
+
 class CorruptStoreError(StoreError):
     pass
 

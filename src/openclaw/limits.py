@@ -34,6 +34,10 @@ REMOVAL_ROWS_MIN = 8192
 REMOVAL_STEPS_MAX = 32
 BUSY_WAIT_MS_MAX = 30_000
 
+# A purge builds anew each part of the search index that it touches, at about 10 s for this many.
+SEARCH_PART_MESSAGES = 1_000_000
+# A search reads this much that is not indexed yet by itself. With more, the index catches up first.
+BACKLOG_KEYS_MAX, BACKLOG_BYTES_MAX = 512, 512 * KIB
 QUERY_CHARS_MAX = 4096
 SNIPPET_CHARS_MAX = 500
 HITS_MAX = 25  # through the gateway

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import openclaw
 from openclaw.cli.progress import ProgressBar
 from tests.serving import serving
 
@@ -49,6 +50,8 @@ def filled(site):
 
 def test_long_work_shows_how_far_it_is(filled, tmp_path):
     backup = tmp_path / "backup.tar.zst"
+    with openclaw.open(filled.state) as sessions:  # Less than this is searched without indexing.
+        sessions.append("main", {"role": "user", "content": "word " * 200_000})
     for label, *arguments in [
         ("Indexing", "sessions", "search", "hook"),
         ("Exporting", "sessions", "export", "--match", "*"),

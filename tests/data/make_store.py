@@ -9,8 +9,11 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from openclaw.store.opening import open_at
 from openclaw.store.postgres import schema as postgres_schema
+from openclaw.store.search import indexing
 from openclaw.store.sqlite import schema
 from tests import writing
 from tests.postgres_server import running_postgres
@@ -33,7 +36,8 @@ def fill(site):
         writing.append(store, MAIN, transcript("second", ["sealed " * 6000]))
         writing.append(store, MAIN, [message("hot", "in the tail", "second.0")])
     site.write("stray.jsonl", b"not JSON \xff", days_old=40)
-    site.ok("sessions", "search", "sealed")
+    with open_at(site.location) as store:
+        indexing.catch_up(store)
     site.cleanup()
     site.ok("sessions", "delete", "deleted", "--yes")
 
@@ -52,7 +56,8 @@ def main():
         save(root, f"store-v{len(schema.MIGRATIONS)}")
         with running_postgres() as postgres:
             site.ok("sessions", "copy", "--to", postgres.url())
-            site.ok("sessions", "search", "--store", postgres.url(), "sealed")
+            with open_at(replace(site.location, url=postgres.url())) as store:
+                indexing.catch_up(store)
             (root / "dump.sql").write_bytes(postgres.run("pg_dump", "--no-owner", postgres.url()))
         shutil.rmtree(site.state)
         (root / "backup.tar.zst").unlink()

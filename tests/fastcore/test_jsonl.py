@@ -54,3 +54,9 @@ def test_seen_keeps_everything_as_it_grows():
     seen = jsonl.Seen()
     assert all(seen.add(str(n)) for n in range(50_000))
     assert [n for n in range(100_000) if str(n) in seen] == list(range(50_000))
+
+
+@given(st.lists(st.sampled_from([b"", b"a", b"bc"])), st.integers(-1, 6))
+def test_line_at(lines, number):
+    data = b"\n".join(lines)
+    assert jsonl.line_at(data, number) == dict(enumerate(jsonl.split(data))).get(number)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from _fastcore.words import words_and_bounds, words_of
-from openclaw.sessions.queries import phrases_of, snippet
+from openclaw.sessions.queries import snippet, terms_of
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ from openclaw.sessions.queries import phrases_of, snippet
     ],
 )
 def test_what_a_query_finds(text, query, is_found):
-    phrases = phrases_of(query)
+    phrases = terms_of(query).phrases
     assert phrases
     assert all(phrase in words_of(text) for phrase in phrases) == is_found
 
@@ -77,7 +77,7 @@ def test_each_word_is_that_of_its_own_stretch(text):
 )
 def test_a_snippet_is_short_and_shows_the_match(pieces, data):
     pieces.insert(data.draw(st.integers(0, len(pieces))), " Néedle ")
-    text, spans = snippet("".join(pieces), phrases_of("needle"), 300)
+    text, spans = snippet("".join(pieces), terms_of("needle").phrases, 300)
     assert len(text) <= 300
     assert len(text.split()) <= 48
     assert [text[start:stop] for start, stop in spans] == ["Néedle"]

@@ -69,7 +69,7 @@ class Chat:
 
     def is_owner(self, rules):
         owners = [("irc", "ann"), *[("slack", "u1")] * rules["is_linked"]]
-        return self.kind == "page" or (self.channel, self.sender) in owners
+        return self.kind == "page" or (rules["has_owner"] and (self.channel, self.sender) in owners)
 
     def person(self, rules):
         if self.is_group or self.kind == "incognito":
@@ -78,11 +78,10 @@ class Chat:
             return "owner"
         if self.sender == "group:x":
             return None  # its key fits two kinds of chat
-        return (
-            (self.channel, self.sender)
-            if rules["has_owner"] and not self.is_owner(rules)
-            else "owner"
-        )
+        if self.is_owner(rules):
+            return "owner"
+        is_annie = (self.channel, self.sender) in [("irc", "ann"), ("slack", "u1")]
+        return "annie" if is_annie and rules["is_linked"] else (self.channel, self.sender)
 
 
 def config_of(rules, model):
@@ -115,11 +114,12 @@ def tools_show(rules, asker, other):
 
 def recall_shows(rules, asker, other):
     person = asker.person(rules)
-    if person == "owner" and rules["has_owner"] and not asker.is_owner(rules):
+    if person == "owner" and not asker.is_owner(rules):
         return False
-    return (
-        rules["recalls"] and asker.agent == other.agent and person and person == other.person(rules)
-    )
+    if person == "owner" and not other.is_owner(rules):
+        return False
+    is_same = person and person == other.person(rules)
+    return rules["recalls"] and asker.agent == other.agent and is_same and other.key != asker.key
 
 
 def secrets(value):
@@ -193,8 +193,8 @@ def check_recall(talk, rules, asker, chats):
         talk.say(asker, f"topic{other.number}")
         prompt, own = talk.model.requests[-1], {c.number for c in chats if c.key == asker.key}
         assert secrets(prompt[:-1]) == own
-        is_recalled = other.key != asker.key and recall_shows(rules, asker, other)
-        assert secrets(prompt[-1]) == ({other.number} if is_recalled else set())
+        allowed = {each.number for each in chats if recall_shows(rules, asker, each)}
+        assert allowed & {other.number} <= secrets(prompt[-1]) <= allowed
 
 
 def check_tools(talk, rules, asker, chats):

@@ -1,5 +1,8 @@
+import json
+
 from openclaw.store.opening import open_at
-from tests.serving import eventually
+from openclaw.store.search import indexing
+from tests.serving import eventually, use
 from tests.support import MAIN
 
 
@@ -56,3 +59,19 @@ def test_the_command_has_the_gateway_catch_up(site, start):
     client = start().connect()
     client.inbound("ann", "quince " * 30_000, reply=False)
     assert len(site.ok("sessions", "search", "quince", "--json").json["results"]) == 1
+
+
+def test_the_tool_finds_a_packed_child_and_says_when_it_settles_for_some_words(site, start, model):
+    site.add("irc:direct:ann")
+    child = site.add("subagent:a", ["the parcel left"], 40, spawnedBy="agent:main:irc:direct:ann")
+    site.add("subagent:b", ["the parcel came"], 40, spawnedBy=MAIN)
+    with open_at(site.imported().location) as store:
+        indexing.catch_up(store)
+    site.cleanup()
+    client = start(**model.config()).connect()
+    answer = client.inbound("ann", use("sessions_search", query="parcels zebra", sessionKey=child))
+    found = json.loads(answer["replies"][0]["text"])
+    assert [(hit["sessionKey"], hit["packed"]) for hit in found["results"]] == [(child, True)]
+    assert "No message has all" in found["note"]
+    answer = client.inbound("ann", use("sessions_search", query="parcels"))
+    assert ("parcel left" in str(answer), "parcel came" in str(answer)) == (True, False)

@@ -192,7 +192,7 @@ def test_search_cleanup_revival_and_tools_work_from_any_gateway(url, start, mode
 
     assert eventually(lambda: found("磁盘")) == keys
     assert second.call("sessions.cleanup", enforce=True)["capped"] == 3
-    assert eventually(lambda: found("盘")) == keys[3:]
+    assert eventually(lambda: found("盘")) == keys
     assert first.history(keys[0]) == ["磁盘 word0"]
     assert not first.inbound("p0", "again", reply=False)["isNew"]
     assert eventually(lambda: found("word0")) == keys[:1]

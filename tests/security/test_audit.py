@@ -161,10 +161,8 @@ def test_the_gateway_shares_a_session_exactly_while_the_audit_says_so(site):
     assert len(keys_of_two_senders()) == 2
 
 
-def test_recall_is_explained_by_whether_there_is_an_owner(site):
+def test_recall_is_explained(site):
     site.configure(channels=TWO, **RECALL)
-    assert "any sender can get" in found(site, "memory.recall_multiuser")[0]["detail"]
-    site.configure(channels=TWO, commands={"ownerAllowFrom": [1]}, **RECALL)
     assert "only their own" in found(site, "memory.recall_multiuser")[0]["detail"]
 
 

@@ -72,7 +72,6 @@ def all_that_is_read(store):
                 (session.updated_at, session.entry, described(session.current.events)),
                 [list(each.events.lines()) for each in session.earlier],
                 [list(each.events.lines()) for each in store.transcripts(ids)],
-                [(each.row, each.events.count()) for each in store.search.owners(head.ref)],
             )
     columns, usage = store.columns(), store.usage(3)
     return found | {

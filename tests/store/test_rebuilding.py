@@ -37,10 +37,11 @@ def site(site, monkeypatch):
 
 def tables(site):
     db = apsw.Connection(str(site.database))
-    names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'search_*'"
+    names = "SELECT name FROM sqlite_schema WHERE type = 'table'"
     rows = {name: sorted(db.execute(f"SELECT * FROM {name}")) for (name,) in db.execute(names)}
     rows["packs"] = [row[2:] for row in rows["packs"]]
     rows["tallies"] = [row for row in rows["tallies"] if row[1]]
+    rows["search_due"] = [row[0] for row in rows["search_due"]]
     del rows["counters"], rows["state"]
     return rows, db.pragma("journal_mode"), db.pragma("auto_vacuum"), db.pragma("integrity_check")
 
@@ -64,7 +65,7 @@ def test_both_ways_leave_the_same_rows(site, tmp_path, monkeypatch):
     monkeypatch.setattr(rebuilding, "_ROWS_MIN", 1000)
     twin.cleanup()
     assert (results, tables(site)) == ([True], tables(twin))
-    assert site.ok("sessions", "search", "plum", "--json").json["results"][0]["sessionKey"] == MAIN
+    assert len(site.ok("sessions", "search", "plum", "--json").json["results"]) == 2
 
 
 @pytest.mark.parametrize("moment", ["while packing", "just before the swap"])

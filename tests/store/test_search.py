@@ -8,14 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from openclaw import limits
 from openclaw.config.loading import standard_location
 from openclaw.errors import SlowError
-from openclaw.sessions.queries import phrases_of
+from openclaw.maintenance import restoring
+from openclaw.sessions.queries import terms_of
 from openclaw.store.opening import open_at
+from openclaw.store.packing import move_to_pack
+from openclaw.store.packs import reasons
 from openclaw.store.search import indexing
 from openclaw.store.search.searching import SearchRequest, search
 from openclaw.store.sqlite.store import memory_store
-from openclaw.store.types import SearchTerms
 from tests import writing
 from tests.support import MAIN, encode, entry, message, transcript
 
@@ -49,13 +52,11 @@ def has(text, pieces):
 
 
 def typed(pieces):
-    return " ".join(f'"{each.upper()}"' if " " in each else each for each in pieces)
+    return " ".join(f'"{each.upper()}"' for each in pieces)
 
 
 def hits(store, text, limit=10_000, **terms):
-    found = search(
-        store, SearchRequest(SearchTerms(phrases_of(text), **terms), limit, lambda _: True)
-    )
+    found = search(store, SearchRequest(terms_of(text, **terms), limit, lambda _: True))
     return found.results
 
 
@@ -65,27 +66,34 @@ def ids(store, text, **options):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_search_agrees_with_a_scan_through_appends_resets_and_removals(store, seed):
+def test_search_agrees_with_a_scan_through_appends_resets_and_removals(store, seed, monkeypatch):
+    monkeypatch.setattr(limits, "SEARCH_PART_MESSAGES", 20)
+    monkeypatch.setattr(limits, "BACKLOG_BYTES_MAX", 1 << 30)
+    monkeypatch.setattr(indexing, "_STEP_BYTES", 30_000)
     rng, said = random.Random(seed), {}
     for step in range(150):
         key, action = f"agent:main:s{rng.randrange(6)}", rng.random()
+        if action < 0.7 and (record := store.packs.evicted(key)):
+            restoring.restore(store, [record], restoring.Restored())
         if key not in said or action < 0.06:
             writing.put(store, key, entry(f"id{step}"))
             said.setdefault(key, {})
         elif action < 0.1:
-            store.remove([store.get(key).id], store.barrier())
+            store.pack_index.release_keys(store.remove([store.get(key).id], None))
             del said[key]
         elif action < 0.7:
             padding = " padding" * rng.choice([0, 0, 3000])
             new = {f"{step}.{n}": sentence(rng) + padding for n in range(rng.randint(1, 4))}
             writing.append(store, key, [message(name, text, "") for name, text in new.items()])
             said[key] |= new
-        elif action < 0.8:
-            indexing.small_step(store)
-        elif action < 0.85:
-            indexing.forget_removed(store) if action < 0.83 else store.search.shrink()
-        else:
+        elif action < 0.76:
             indexing.catch_up(store)
+        elif action < 0.79:
+            indexing.forget_destroyed(store)
+        elif action < 0.85:
+            ids = store.live_ids([key])
+            move_to_pack(store, ids, lambda _: reasons.STALE, revision=store.barrier(), now=step)
+        else:
             for pieces in (query(rng) for _ in range(10)):
                 scanned = {
                     (k, name) for k in said for name, text in said[k].items() if has(text, pieces)
@@ -163,12 +171,8 @@ def test_hits_come_by_relevance_then_by_time_and_can_be_bounded_in_time(store):
     assert ids(store, "kiwi") == ["new", "old", "long"]
     assert ids(store, "kiwi", since=11, until=29) == ["long"]
     assert hits(store, "kiwi")[0].score > hits(store, "kiwi")[2].score > 0
-    assert search(
-        store, SearchRequest(SearchTerms(phrases_of("kiwi")), 2, lambda _: True)
-    ).truncated
-    assert not search(
-        store, SearchRequest(SearchTerms(phrases_of("kiwi")), 3, lambda _: True)
-    ).truncated
+    assert search(store, SearchRequest(terms_of("kiwi"), 2, lambda _: True)).truncated
+    assert not search(store, SearchRequest(terms_of("kiwi"), 3, lambda _: True)).truncated
 
 
 def test_a_common_word_s_hits_come_in_the_same_order(store):
@@ -192,9 +196,8 @@ def test_a_common_word_s_hits_come_in_the_same_order(store):
 
 def test_an_index_that_is_behind_says_so(store):
     writing.put(store, MAIN, entry("s"))
-    writing.append(store, MAIN, transcript("s", ["lime " * 20_000]))
-    asked = SearchRequest(SearchTerms(phrases_of("lime")), 5, lambda _: True)
-    indexing.small_step(store)
+    writing.append(store, MAIN, transcript("s", ["lime " * 200_000]))
+    asked = SearchRequest(terms_of("lime"), 5, lambda _: True)
     assert (search(store, asked).results, search(store, asked).indexing) == ([], True)
     indexing.catch_up(store)
     assert (len(search(store, asked).results), search(store, asked).indexing) == (1, False)
@@ -262,3 +265,62 @@ def test_the_longest_query_works(store):
     writing.put(store, MAIN, entry("s"))
     writing.append(store, MAIN, transcript("s", [text]))
     assert ids(store, text) == ["s.0"]
+
+
+@pytest.mark.parametrize("is_indexed", [False, True])
+@pytest.mark.parametrize(
+    ("asked", "text", "other"),
+    [
+        ("parcels", "one parcel came", "parched"),
+        ("running", "she runs daily", "a rune"),
+        ("tries", "do try it", "a trial"),
+        ("Haus", "Die Häuser sind alt und klein", "das Haustier"),
+        ("correr", "los niños corrieron en el parque", "el correo"),
+        ("maison", "les maisons sont belles", "mais non"),
+        ("новая", "новый дом", "новость"),
+        ("किताब", "मेरी किताबें यहाँ हैं", "कितना"),
+        ("كتاب", "قرأت الكتاب", "مكتب"),
+    ],
+)
+def test_a_word_finds_its_other_forms_after_itself(store, is_indexed, asked, text, other):
+    writing.put(store, MAIN, entry("s"))
+    writing.append(store, MAIN, transcript("s", [text, f"{asked} " + "and so on " * 20, other]))
+    if is_indexed:
+        indexing.catch_up(store)
+    exact, stemmed = hits(store, asked)
+    assert [(hit.message_id, hit.stemmed) for hit in (exact, stemmed)] == [
+        ("s.1", False),
+        ("s.0", True),
+    ]
+    assert exact.score >= stemmed.score > 0
+    assert len(stemmed.highlights) == 1
+    assert [hit.message_id for hit in hits(store, f'"{asked}"')] == ["s.1"]
+
+
+def test_scores_do_not_depend_on_where_a_message_is_indexed(store, monkeypatch):
+    monkeypatch.setattr(limits, "SEARCH_PART_MESSAGES", 4)
+    for number in range(4):
+        writing.put(store, f"agent:main:{number}", entry(str(number)))
+        texts = ["kiwi fig" if n <= number else "fig fig" for n in range(4)]
+        writing.append(store, f"agent:main:{number}", transcript(str(number), texts))
+        if number < 3:
+            indexing.catch_up(store)
+    scores = [hit.score for hit in hits(store, "kiwi")]
+    assert scores == pytest.approx([scores[0]] * 10, rel=1e-4)
+
+
+def test_a_long_phrase_must_be_there_whole(store):
+    writing.put(store, MAIN, entry("s"))
+    writing.append(store, MAIN, transcript("s", ["a " * 299 + "b", "a " * 300]))
+    assert ids(store, '"' + "a " * 300 + '"') == ["s.1"]
+
+
+def test_what_an_operator_deleted_stays_out_until_it_is_restored(store):
+    writing.put(store, MAIN, entry("s"))
+    writing.append(store, MAIN, transcript("s", ["fig"]))
+    move_to_pack(
+        store, store.live_ids([MAIN]), lambda _: reasons.DELETED, revision=store.barrier(), now=1
+    )
+    assert hits(store, "fig") == ids(store, "fig") == []
+    restoring.restore(store, store.pack_index.of_key(MAIN), restoring.Restored())
+    assert ids(store, "fig") == ["s.0"]

@@ -9,7 +9,7 @@ import pytest
 from openclaw.store.opening import open_at
 from openclaw.store.sqlite import connection, schema
 from openclaw.store.types import Query
-from tests.support import MAIN, Site, contents
+from tests.support import MAIN, Site, contents, entry
 
 RELEASED = sorted((Path(__file__).parents[1] / "data").glob("store-v*.tar.gz"))
 
@@ -69,18 +69,19 @@ def test_a_store_of_a_released_version_opens_whole(path, tmp_path):
 
 
 def test_children_are_found_after_an_upgrade(site, location):
-    child = site.add("subagent:a", spawnedBy=MAIN, label="cut \ud83d")
-    site.add("other", odd={"spawnedBy": MAIN})
-    site.imported()
+    site.database.parent.mkdir(parents=True)
     database = apsw.Connection(str(site.database))
-    tables = "SELECT name FROM pragma_table_list WHERE name GLOB 'search_*' AND type != 'shadow'"
-    later = ("parents", "state", "restored", "tombstones", "journal")
-    for (name,) in [*database.execute(tables), *zip(later)]:
-        database.execute(f"DROP TABLE {name}")
-    database.execute("ALTER TABLE counters DROP COLUMN searched; PRAGMA user_version = 1")
+    database.execute(f"{schema.MIGRATIONS[0]}; PRAGMA user_version = 1")
+    entries = entry("a", spawnedBy=MAIN, label="cut \ud83d"), entry("b", odd={"spawnedBy": MAIN})
+    for row_id, data in enumerate(entries, 1):
+        database.execute(
+            """INSERT INTO keys VALUES (:id, 'key' || :id); INSERT INTO entries VALUES (:id, :data);
+            INSERT INTO sessions VALUES (:id, 1, 0, 0, :id)""",
+            {"id": row_id, "data": data},
+        )
     database.close()
     with open_at(location) as store:
-        assert [row.key for row in store.rows(Query(parent=MAIN))] == [child]
+        assert [row.key for row in store.rows(Query(parent=MAIN))] == ["key1"]
 
 
 def test_a_store_is_not_migrated_while_an_older_release_has_it_open(site, monkeypatch):

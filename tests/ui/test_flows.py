@@ -189,3 +189,17 @@ def test_a_cleanup_says_what_it_destroys_and_refuses_a_stale_preview(site, start
     ui.press("Preview cleanup")
     apply()
     ui.shows("Removed 1 session, and kept 0. Destroyed for good: 1 session.")
+
+
+def test_a_packed_hit_opens_in_place_and_some_words_are_better_than_none(site, start, visit):
+    seed(site, [session("hook:old", talk("two parcels came"), days_old=40)])
+    site.cleanup()
+    ui = visit(start())
+    ui.page.keyboard.press("Control+k")
+    ui.page.get_by_label("Search messages").fill("parcel unicorn")
+    ui.shows("No message has every word")
+    hit = ui.main.get_by_role("link", name="In a pack")
+    expect(hit.locator("mark")).to_have_text("parcels")
+    hit.click()
+    expect(ui.page.locator(".sought")).to_contain_text("two parcels came")
+    assert site.keys() == []

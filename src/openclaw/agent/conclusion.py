@@ -14,6 +14,7 @@ from openclaw.engine.delivery import may_reply
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import RunEnded, RunReady, SessionChanged
 from openclaw.engine.run_requests import RunRequest, RunResult, decode_result
+from openclaw.sessions.token_usage import SIDE_USAGE
 from openclaw.store.chunks import Chunk
 
 _STATUS = {"ok": "done", "error": "failed", "aborted": "killed"}
@@ -83,6 +84,8 @@ def _deliver(batch: WriteBatch, draft: SessionDraft, run: Run, result: RunResult
 
 
 def _store_turn(draft: SessionDraft, turn: Turn, result: RunResult) -> None:
+    for call in turn.side_usage:
+        draft.add_event("custom", customType=SIDE_USAGE, data=call)
     for message in turn.added:
         draft.add_message(message)
     changes: dict[str, Any] = {}
@@ -93,7 +96,8 @@ def _store_turn(draft: SessionDraft, turn: Turn, result: RunResult) -> None:
         changes.update(modelProvider=provider, model=model, contextTokens=turn.window)
         changes["totalTokensFresh"] = any(turn.tokens)
         if any(turn.tokens):
-            sent, received = turn.tokens
+            received = turn.tokens[1]
+            sent = sum(turn.tokens) - received
             changes.update(inputTokens=sent, outputTokens=received, totalTokens=sent + received)
     draft.touch(
         status=_STATUS[result.status],

@@ -1,45 +1,35 @@
-"""Searches in a running gateway, which find the newest messages and block no other request."""
+"""Reads of the search index in a running gateway, which block no other request."""
 
 import asyncio
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
 
 from openclaw import limits
 from openclaw.engine.writer import StoreWriter, result_of
-from openclaw.errors import StoreError
-from openclaw.store.search import indexing
+from openclaw.store.contract import Store
+from openclaw.store.opening import T
 from openclaw.store.search.searching import SearchRequest, SearchResults, search
 
-_STEPS_MAX = 4
 
+def start_indexed_read(
+    writer: StoreWriter, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
+) -> "T | asyncio.Future[T]":
+    """The store must exist. If the index is too far behind, it gets a moment to catch up."""
+    first = writer.read(job, seconds)
+    if not (isinstance(first, asyncio.Future) or first.indexing):
+        return first
 
-async def index_small_backlog(writer: StoreWriter) -> bool:
-    """Index a few small steps, and return whether the index has caught up."""
-    store = writer.reader()
-    await writer.fold(_STEPS_MAX)
-    for _ in range(_STEPS_MAX):
-        if store is None or not store.search.has_due():
-            break
-        if store.search.has_own_transactions:
-            await writer.read_in_thread(indexing.small_step)
-        else:
-            await writer.write(lambda batch: indexing.small_step(batch.store))
-    return store is None or not store.search.is_behind()
+    async def later() -> T:
+        found = await result_of(first)
+        if found.indexing and await writer.wait_for_index():
+            return await result_of(writer.read(job, seconds))
+        return found
+
+    return asyncio.ensure_future(later())
 
 
 def start_search(
-    writer: StoreWriter, request: SearchRequest, seconds: float = limits.READ_SECONDS_MAX
+    writer: StoreWriter, request: SearchRequest
 ) -> "SearchResults | asyncio.Future[SearchResults]":
-    store = writer.reader()
-    if store is None:
+    if writer.reader() is None:
         return SearchResults([])
-    read = partial(writer.read, lambda store: search(store, request), seconds)
-    if writer.is_being_indexed or not store.search.is_behind():
-        return read()
-
-    async def after_indexing() -> SearchResults:
-        with suppress(StoreError):  # A search still works when a full disk stops the indexing.
-            await index_small_backlog(writer)
-        return await result_of(read())
-
-    return asyncio.ensure_future(after_indexing())
+    return start_indexed_read(writer, lambda store: search(store, request))

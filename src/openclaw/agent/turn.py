@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
 from openclaw.errors import NotFoundError
 from openclaw.sessions.entry import ActiveRun, parse_entry
+from openclaw.sessions.token_usage import Tokens, usage_field
 
 _API = "openai-completions"
 _OVERFLOW_COMPACTIONS_MAX = 3
@@ -40,7 +42,8 @@ class Turn:
         self.is_answered = False
         self.texts_stored = 0  # How many of `run.texts` are already in `added`.
         self.model = ("", "")
-        self.tokens = (0, 0)
+        self.tokens: Tokens = (0, 0, 0, 0)
+        self.side_usage: list[dict[str, Any]] = []
         self.window = 0
         self.workspace = rules.workspace(run.request.agent_id)
         ids = {"traceId": session_id, "sessionId": session_id, "sessionKey": run.key}
@@ -102,7 +105,8 @@ class Turn:
         trajectory.note("context.compiled", systemPrompt=self._system, tools=names)
         trajectory.note("prompt.submitted", prompt=request.text)
         lines = (f"System: {line}\n" for notice in notices for line in notice.splitlines())
-        preface = await recalled(self._rules, self.run.writer, row, request) + "".join(lines)
+        preface = await recalled(self._rules, self.run.writer, row, request, self.window)
+        preface += "".join(lines)
         await self._converse(endpoint, preface, names)
 
     async def _converse(self, endpoint: Endpoint, preface: str, names: tuple[str, ...]) -> None:
@@ -174,7 +178,8 @@ class Turn:
 
     def _add(self, completion: Completion) -> None:
         now, text, self.tokens = clock.now_ms(), completion.text, completion.tokens
-        message = messages.assistant(text, now, self.model, self.tokens, completion.stop_reason)
+        usage = usage_field(self.tokens, self._rules.models.prices.get(self.model))
+        message = messages.assistant(text, now, self.model, usage, completion.stop_reason)
         if completion.calls and (reasoning := completion.reasoning):
             block = {"type": "thinking", "thinking": reasoning, "thinkingSignature": REASONING}
             message["content"].insert(0, block)
@@ -197,7 +202,9 @@ class Turn:
         older = ModelContext(context.summary, context.items[:start])
         window = self._rules.models.window(endpoint.model)
         async with asyncio.timeout(settings.timeout_seconds):
-            summary = await summarise(self._provider, endpoint, older, window, instructions)
+            summary = await summarise(
+                partial(self._ask_aside, endpoint), older, window, instructions
+            )
         kept = [replace(item, reported_tokens=0) for item in context.items[start:]]
         self._context = ModelContext(summary, kept)
         after, last_id = self._context.tokens(self._system), context.items[-1].id
@@ -214,6 +221,15 @@ class Turn:
         await self.run.writer.write(store)
         return {"summary": summary, "tokensBefore": before, "tokensAfter": after}
 
+    async def _ask_aside(self, endpoint: Endpoint, request: list[dict[str, Any]]) -> str:
+        """Make a call that leaves no message. The end of the run records what it cost."""
+        completion = await self._provider.complete(endpoint, request)
+        if any(completion.tokens):
+            usage = usage_field(completion.tokens, self._rules.models.prices.get(endpoint.model))
+            provider, model = endpoint.model
+            self.side_usage.append({"provider": provider, "model": model, "usage": usage})
+        return completion.text
+
     async def _flush_memory(self) -> None:
         """Once for each compaction, the model may save notes that outlast the summary."""
         flush, cycle = self._settings.compaction.memory_flush, self._entry.compaction_count
@@ -226,7 +242,7 @@ class Turn:
         context = ModelContext(self._context.summary, [*self._context.items[:-1], question])
         with suppress(ModelError, OSError):  # The workspace may be read-only, for example.
             request = prompt.request_messages(self._system, context, self.model)
-            notes = (await self._provider.complete(self._endpoint(flush.model), request)).text
+            notes = await self._ask_aside(self._endpoint(flush.model), request)
             if notes := messages.to_deliver(notes):
                 await asyncio.to_thread(self.workspace.add_notes, notes, self._entry.session_id)
 

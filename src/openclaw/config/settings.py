@@ -1,9 +1,9 @@
 """All of `openclaw.json` that we read."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from _fastcore.keys import fold
 from openclaw.config import ids
@@ -40,9 +40,22 @@ class AgentsSettings(Section, frozen=True):
     list: tuple[AgentSettings, ...] = ()
 
 
+Price = Annotated[float, Meta(ge=0, le=10**6)]
+
+
+class Prices(Section, frozen=True):
+    """In US dollars for a million tokens."""
+
+    input: Price = 0
+    output: Price = 0
+    cache_read: Price = 0
+    cache_write: Price = 0
+
+
 class ModelSettings(Section, frozen=True):
     id: str
     context_window: int | None = None
+    cost: Prices | None = None
 
 
 class ProviderSettings(Section, frozen=True):

@@ -6,7 +6,9 @@ import msgspec
 
 from openclaw.sessions.entry import Route
 from openclaw.sessions.events import INJECTED
+from openclaw.sessions.token_usage import usage_field
 
+_NO_USAGE = usage_field((0, 0, 0, 0), None)
 _SILENCE = ("NO_REPLY", "REPLY_SKIP", "ANNOUNCE_SKIP")
 _HEARTBEAT_OK = "HEARTBEAT_OK"
 _ACKNOWLEDGEMENT_CHARS_MAX = 300
@@ -16,17 +18,16 @@ def assistant(
     text: str,
     now: int,
     model: tuple[str, str] = ("openclaw", INJECTED),
-    tokens: tuple[int, int] = (0, 0),
+    usage: dict[str, Any] | None = None,
     stop_reason: str = "stop",
 ) -> dict[str, Any]:
-    usage = {"input": tokens[0], "output": tokens[1], "cacheRead": 0, "cacheWrite": 0}
     return {
         "role": "assistant",
         "content": [{"type": "text", "text": text}] if text else [],
         "api": "openai-completions",
         "provider": model[0],
         "model": model[1],
-        "usage": usage | {"totalTokens": sum(tokens)},
+        "usage": usage or _NO_USAGE,
         "stopReason": stop_reason,
         "timestamp": now,
     }

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
@@ -44,7 +44,6 @@ class StoreWriter:
     """
 
     is_incognito = False
-    is_being_indexed = False  # Whether a job process is building the search index.
 
     def __init__(
         self,
@@ -72,6 +71,8 @@ class StoreWriter:
         self._expected_jobs = 0
         self._locked_since: float | None = None
         self._folder: BackgroundFolder | None = None
+        # The gateway sets this. It waits a short while, and says whether the index has caught up.
+        self.wait_for_index: Callable[[], Awaitable[bool]] = lambda: asyncio.sleep(0, False)
 
     def is_visible_to(self, viewer: Operator) -> bool:
         """A client sees all of a store's sessions, or none."""

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -57,9 +58,9 @@ class Gateway:
         self.incognito: dict[str, StoreWriter] = {}  # by agent
         self.gateway_id = new_gateway_id(config.location(config.settings.default_agent))
         self.peers = Peers()
+        self.indexer = Indexer(JobProcess(lambda: self.config, self.writer_at))
         self.configure(config)
         self.job_process = JobProcess(lambda: self.config, self.writer_at)
-        self.indexer = Indexer(JobProcess(lambda: self.config, self.writer_at))
         self.runs = Runs(self, self._broadcast)
         self.cron = CronScheduler(
             self, lambda writer, job: self._publish(writer, [CronJobChanged(job)])
@@ -92,9 +93,9 @@ class Gateway:
         for location in (*map(config.location, roster), *config.all_locations()):
             database = os.path.realpath(location.database)
             if database not in self._by_database:
-                self._by_database[database] = StoreWriter(
-                    location, lambda: self.rules, self._committed, self.gateway_id
-                )
+                writer = StoreWriter(location, lambda: self.rules, self._committed, self.gateway_id)
+                writer.wait_for_index = partial(self.indexer.wait_briefly, writer)
+                self._by_database[database] = writer
             self._writers.setdefault(location.agent_id, self._by_database[database])
         self.stores = list(dict.fromkeys(self._writers.values()))
         self.configured = list(dict.fromkeys(self._writers[name] for name in roster))

@@ -97,6 +97,20 @@ class Connections:
             key, lambda found: job(Head.of(found, counts_messages=False) if found else None)
         )
 
+    def read_store(self, job: Callable[[Store], T]) -> T | None:
+        """Return None if there is no store of ours, or another thread has the connection."""
+        reader = self._reader
+        if not reader.lock.acquire(blocking=False):
+            return None
+        try:
+            with as_store_error(), reader:
+                store = reader.store or (reader.open(self.location) if self._exists() else None)
+                if store:
+                    self._watch_node(store)
+                return job(store) if store else None
+        finally:
+            reader.lock.release()
+
     def try_read(self, key: str, job: Callable[[Head], T]) -> T | None:
         """Read a live session. Return None if that would wait for a lock or open a file."""
         reader = self._reader

@@ -30,11 +30,11 @@ from openclaw.maintenance.restoring import Restored
 from openclaw.sessions.events import LOCAL_SENDER
 from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.keys import stored_key
-from openclaw.sessions.queries import phrases_of
+from openclaw.sessions.queries import terms_of
 from openclaw.store.matching import KeyPattern
-from openclaw.store.opening import searchable
+from openclaw.store.opening import read_indexed
 from openclaw.store.search import indexing, searching
-from openclaw.store.types import Query, SearchTerms, Session
+from openclaw.store.types import Query, Session
 
 T = TypeVar("T")
 
@@ -232,10 +232,12 @@ class Sessions:
         session: Address | str | None = None,
         limit: int = 10,
         agent: str | None = None,
+        any_word: bool = False,
     ) -> builtins.list[searching.Hit]:
         """The best messages that have all the words, in one session or in all of an agent's.
 
-        Text in double quotes is a phrase. All that was appended before the call is searched.
+        Words count in any form, and text in double quotes exactly. With `any_word`, one word is
+        enough. All that was appended before the call is searched, in packs too.
         """
         check_text("query", query)
         check_count("limit", limit)
@@ -243,17 +245,19 @@ class Sessions:
             raise InvalidInputError("give a session or an agent, not both")
         address = None if session is None else self.address(session)
         keys = [address.key] if address else None
-        terms = SearchTerms(phrases_of(query))
+        terms = terms_of(query, is_any_enough=bool(any_word))
         search = searching.SearchRequest(terms, limit, lambda r: not keys or r.key in keys, keys)
-        location = self._store(address.agent_id if address else agent).location
-        with (
-            as_store_error(),
-            opening.with_transcripts(location, warn) as found,
-            searchable(found) as store,
-        ):
-            if store.search.is_behind():
-                self._run(jobs.IndexJob(location), type(None), partial(indexing.catch_up, store))
-            return searching.search(store, search).results
+        connections = self._store(address.agent_id if address else agent)
+        job = partial(searching.search, request=search)
+        found = connections.read_store(job)
+        if found is None or found.indexing:
+            location = connections.location
+            with as_store_error(), opening.with_transcripts(location, warn) as store:
+                catch_up = partial(indexing.catch_up, store)
+                found = read_indexed(
+                    store, job, partial(self._run, jobs.IndexJob(location), type(None), catch_up)
+                )
+        return found.results
 
     def reset(self, session: Address | str) -> str:
         """Start a conversation anew, and give its new id. The old one stays as a generation."""

@@ -15,7 +15,7 @@ from openclaw.migrate.legacy import file_names
 from openclaw.migrate.legacy.index import IndexReader, open_index
 from openclaw.sessions.entry import parse_lineage
 from openclaw.store.packs.storage import is_pack_name
-from openclaw.store.sqlite.connection import SIDE_FILE_SUFFIXES
+from openclaw.store.sqlite.connection import SEARCH_SUFFIX, SIDE_FILE_SUFFIXES
 
 CONFIG_NAME = "openclaw.json"
 _OUTSIDE_STORES = "stores"
@@ -67,9 +67,12 @@ class Contents:
                 with files.locked(location.directory):
                     yield from self._not_yet_added(_store_files(location))
         stores = tuple(each.directory + "/" for each in self._locations if each.standard)
+        indexes = tuple(f"{each}{SEARCH_SUFFIX}/" for each in self.databases)
         for entry in files.walk(self._state):
             if entry.path.startswith(f"{self._state}/tmp/") or entry.name.endswith(_TRANSIENT):
                 continue
+            if entry.path.startswith(indexes):
+                continue  # It is derived from the store, and is built anew after a restore.
             if not entry.is_file(follow_symlinks=False):
                 if self._name(entry.path) not in self._added:
                     self.skipped.append(entry.path)

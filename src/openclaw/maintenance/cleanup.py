@@ -175,7 +175,6 @@ def apply(
     run.move_to_pack(progress)
     if enforces:
         store.trajectories.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
-    store.search.shrink()
     _destroy_and_release(store, config, run.destruction)
     summary = run.summary(dry_run=False)
     summary.applied, summary.applied_count = True, store.count(Query())

@@ -84,14 +84,13 @@ class BackgroundCleanupJob(_StoreJob, tag=True):
 
 
 class IndexJob(_StoreJob, tag="Index"):
-    """Updates the search index. It touches no pack, so it takes no maintenance lock."""
+    """Updates the search index. It changes no pack, so it takes no maintenance lock."""
 
     def perform(self, context: JobContext) -> None:
         with open_at(self.location) as store:
             if lease := context.lease_for(self.location):
                 store.yield_to_gateway(lease)
             indexing.catch_up(store)
-            indexing.forget_removed(store)
             store.release_space(only_if_much=True)
 
 

@@ -44,7 +44,7 @@ class DiskBytes(Struct, rename="camel"):
     transcripts: int
     earlier_generations: int
     trajectories: int
-    indexes: int  # includes everything else in the database file
+    indexes: int  # the search index's files, and everything else in the database file
     free_pages: int
     wal: int
     packs: int
@@ -77,7 +77,8 @@ def measure(store: Store) -> StoreUsage:
     data = _data(inside)
     parts = DiskBytes(
         *data,
-        indexes=max(0, space.database_bytes - space.free_bytes - sum(data)),
+        indexes=max(0, space.database_bytes - space.free_bytes - sum(data))
+        + store.search.file_bytes(),
         free_pages=space.free_bytes,
         wal=space.wal_bytes,
         packs=pack_bytes,

@@ -18,6 +18,7 @@ from openclaw.store.locating import locate
 from openclaw.store.merging import IncomingSession, SessionMerger
 from openclaw.store.opening import locked, open_at
 from openclaw.store.packs import damage
+from openclaw.store.search import indexing
 from openclaw.store.sqlite.recovery import Losses, Salvaged, salvaged
 from openclaw.store.sqlite.store import create_store, move_database, open_store
 from openclaw.store.tombstones import reconcile_packs
@@ -31,6 +32,7 @@ def compact(location: Location) -> StoreReport:
             report.is_target = True
             with locked(location), open_at(location) as store:
                 before = store.space()
+                indexing.forget_destroyed(store)
                 store.compact()
                 after = store.space()
                 report.sqlite_entries = store.count(Query())

@@ -38,8 +38,8 @@ def message_text(event: Event) -> MessageText | None:
     text = message.content
     if type(text) is not str:
         text = "\n".join(map(_text_of, text if type(text) is list else [text]))
-    at = read_time(message.timestamp) or read_time(event.timestamp) or 0
-    return MessageText(message.role, text, at)
+    at = (message.timestamp and read_time(message.timestamp)) or read_time(event.timestamp)
+    return MessageText(message.role, text, at or 0)
 
 
 def _text_of(block: Any) -> str:

@@ -25,6 +25,12 @@ class Models:
             for name, provider in settings.models.providers.items()
             for model in provider.models
         }
+        self.prices = {
+            (name, model.id): model.cost
+            for name, provider in settings.models.providers.items()
+            for model in provider.models
+            if model.cost
+        }
 
     def default(self, agent_id: str) -> tuple[str, str]:
         if agent_id not in self._defaults:

@@ -71,6 +71,12 @@ class People:
         """`is_owner` for the last part of a DM's key, which may be an identity link's name."""
         return peer in self._owner_names or self.is_owner(channel, peer)
 
+    def owner_peers(self) -> set[str]:
+        """Every last part that the key of one of the owner's DMs can have."""
+        ids = {each.partition(":")[2] if is_qualified(each) else each for each in self.owner_ids}
+        linked = (each for name in self._owner_names for each in self.linked_ids(name))
+        return ids | self._owner_names | {each.partition(":")[2] or each for each in linked}
+
     def _name_of_id(self, sender: str) -> str | None:
         channel, colon, peer = sender.partition(":")
         return self.linked_name(channel, peer if colon else sender)

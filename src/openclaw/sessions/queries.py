@@ -4,6 +4,8 @@ import re
 from bisect import bisect_left
 from itertools import islice
 
+from msgspec import Struct
+
 from _fastcore.words import words_and_bounds, words_of
 from openclaw import limits
 from openclaw.errors import InvalidInputError
@@ -18,11 +20,24 @@ _OCCURRENCES_MAX = 32  # of one phrase
 Span = tuple[int, int]
 
 
-def phrases_of(query: str) -> tuple[bytes, ...]:
+class SearchTerms(Struct, frozen=True):
+    phrases: tuple[bytes, ...]  # each as `words_of` gives it
+    since: int = 0
+    until: int = limits.TIME_MS_MAX
+    is_any_enough: bool = False
+    quoted: frozenset[bytes] = frozenset()  # These must be there exactly, and not in another form.
+
+
+def terms_of(
+    query: str, since: int = 0, until: int = limits.TIME_MS_MAX, *, is_any_enough: bool = False
+) -> SearchTerms:
     """Split a query at spaces, keeping quoted text together. There is no other syntax."""
     if not query.strip() or len(query) > limits.QUERY_CHARS_MAX:
         raise InvalidInputError(f"a query has 1 to {limits.QUERY_CHARS_MAX} characters, not blank")
-    return tuple(dict.fromkeys(filter(None, (words_of(m[0]) for m in _PIECE.finditer(query)))))
+    pieces = [(words_of(piece[0]), piece[1] is not None) for piece in _PIECE.finditer(query)]
+    phrases = tuple(dict.fromkeys(phrase for phrase, _ in pieces if phrase))
+    quoted = frozenset(phrase for phrase, is_quoted in pieces if is_quoted)
+    return SearchTerms(phrases, since, until, is_any_enough, quoted)
 
 
 def relevant_part(text: str, phrases: tuple[bytes, ...]) -> str:
@@ -38,15 +53,17 @@ def relevant_part(text: str, phrases: tuple[bytes, ...]) -> str:
     return text[max(0, start - _MARGIN_CHARS) : start + _PART_CHARS + 2 * _MARGIN_CHARS]
 
 
-def snippet(text: str, phrases: tuple[bytes, ...], chars_max: int) -> tuple[str, list[Span]]:
+def snippet(
+    text: str, phrases: tuple[bytes, ...], chars_max: int, words_max: int = _SNIPPET_WORDS_MAX
+) -> tuple[str, list[Span]]:
     """The part of the text with the most of the phrases, and their spans in that part."""
     text = " ".join(text.split())
     found = _occurrences(text, phrases)
     start, stop = 0, len(text)
-    if stop > chars_max or text.count(" ") >= _SNIPPET_WORDS_MAX:
+    if stop > chars_max or text.count(" ") >= words_max:
         anchor = _best_anchor(found, chars_max // 2)
         start = _lead_start(text, anchor)
-        stop = _stop(text, start, anchor, chars_max - 2)
+        stop = _stop(text, start, anchor, chars_max - 2, words_max)
     head, tail = "…" if start > 0 else "", "…" if stop < len(text) else ""
     shift = len(head) - start
     spans: list[Span] = []
@@ -90,8 +107,8 @@ def _lead_start(text: str, anchor: int) -> int:
     return anchor - len(" ".join(whole[-_LEAD_WORDS:]))
 
 
-def _stop(text: str, start: int, anchor: int, chars_max: int) -> int:
-    stop = start + len(" ".join(text[start : start + chars_max].split(" ")[:_SNIPPET_WORDS_MAX]))
+def _stop(text: str, start: int, anchor: int, chars_max: int, words_max: int) -> int:
+    stop = start + len(" ".join(text[start : start + chars_max].split(" ")[:words_max]))
     if stop == len(text) or text[stop] == " ":
         return stop
     space = text.rfind(" ", max(anchor + 1, stop - _LEAD_CHARS), stop)

@@ -84,18 +84,13 @@ def may_see(viewer: Viewer, row: Row, store_agent: str = "") -> bool:
 
 
 def person_of(row: Row, people: People, main_key: str) -> str | None:
-    """Whose private conversation this is, if it is one.
-
-    If the config names no owner, every DM counts as the owner's.
-    """
+    """Whose private conversation this is, if it is one."""
     if row.flags & _NOT_PRIVATE or not row.flags & flags.AGENT_KEYED:
         return None
     rest = split_thread(split(row.key)[1])[0]
     if not row.flags & flags.CHAT_DIRECT:
         is_owners = rest == main_key or rest.startswith(("dashboard:", "explicit:"))
         return OWNER if is_owners else None
-    if not people.knows_owner:
-        return OWNER
     parts = rest.split(":")
     kind = next((n for n, part in enumerate(parts) if part in ("direct", "dm")), len(parts))
     channel = parts[0] if kind else fold(parse_entry(row.entry).channel or "")

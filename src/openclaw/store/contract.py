@@ -12,29 +12,26 @@ from openclaw.store.types import (
     Columns,
     Generation,
     Head,
-    Indexed,
     KeyBatch,
-    Match,
     OutboxItem,
     Pace,
     PackInfo,
     PackRecord,
     Query,
     RowBytes,
-    SearchTerms,
     Session,
     SideTable,
     Space,
     Transcript,
-    TranscriptOwner,
-    Unindexed,
     Update,
     Usage,
     WriteLease,
 )
 
 if TYPE_CHECKING:  # `sessions list` reads no pack, and starts faster without this module.
+    from openclaw.sessions.token_usage import Spending
     from openclaw.store.packs.pack_store import PackStore
+    from openclaw.store.search.types import Due, KeyChange, KeyProgress, Match, Ranking, Statistics
 
 
 class MessageQueues(Protocol):
@@ -106,6 +103,7 @@ class PackIndex(Protocol):
     def of_key(self, key: str) -> list[PackRecord]:
         """The records of a key, the most recently removed first."""
 
+    def of_ids(self, row_ids: Sequence[int]) -> list[PackRecord]: ...
     def of_session_ids(self, session_ids: Sequence[str]) -> list[PackRecord]: ...
     def in_pack(self, pack: int, start: int, limit: int) -> list[PackRecord]:
         """Up to `limit` records from the position `start` on, in the pack's order."""
@@ -116,58 +114,61 @@ class PackIndex(Protocol):
 
 
 class SearchIndex(Protocol):
-    """The full-text index. A write only marks its transcript as due; `indexing.py` indexes it."""
+    """The words and the token usage of every key, live or packed. It is derived data.
 
-    has_own_transactions: bool  # If true, a gateway can index outside its own commits.
+    A write only marks its key as due. `search/indexing.py` brings the index up to date.
+    """
 
     def lock(self) -> AbstractContextManager[None]:
-        """Hold this during a long indexing job, so that no other process repeats the work."""
-
-    def try_lock(self) -> AbstractContextManager[bool]:
-        """Like `lock`, for a single step. It yields False if another indexer has the lock."""
+        """Hold this around every change of the index."""
 
     def is_behind(self) -> bool:
-        """Whether some message is not indexed yet, be it due or still in the journal."""
+        """Whether the index lacks something: a key is due or in the journal, or a part is lost."""
 
-    def has_due(self) -> bool: ...
-    def count_due(self) -> int:
-        """An upper bound on the number of transcripts that wait to be indexed."""
+    def is_sound(self) -> bool:
+        """False if part of the index is lost or damaged."""
 
-    def due(self) -> Iterator[Unindexed]:
-        """Some of the transcripts that wait to be indexed, in ascending order of `ref`.
+    def count_due(self) -> int: ...
+    def due(self, limit: int, after: int = 0, *, only_indexed: bool = False) -> list["Due"]:
+        """Keys that are due, in the order of their ids."""
 
-        This may be empty although `has_due` is true. A call to `add` then makes more available.
-        """
+    def unindexed(self, limit: int, sessions: Sequence[int] | None) -> list[int]:
+        """The ids of up to about `limit` keys that are due or in the journal, among `sessions`."""
 
-    def add(self, batch: Sequence[Indexed]) -> None:
-        """Index a batch, skipping transcripts that were deleted or indexed since they were read."""
+    def progress(self, sessions: Sequence[int]) -> dict[int, tuple[int, "KeyProgress"]]:
+        """By id, the part and the progress of each key that is indexed."""
 
+    def add(self, changes: Iterable["KeyChange"]) -> None: ...
     def has_stale(self) -> bool:
-        """Whether the index still has words of deleted transcripts, which have no `owners`."""
+        """Whether the index still has words of transcripts that were dropped from it."""
 
-    def drop_stale(self, limit: int) -> bool:
-        """Remove up to `limit` messages of deleted transcripts. Return False if none was stale."""
-
-    def merge(self, pages: int) -> bool:
-        """Do one step of the merging that keeps searches fast. Return False if none was needed."""
-
-    def shrink(self) -> None:
-        """After a cleanup, empty the index if rebuilding it is cheaper than `drop_stale`."""
+    def discard_bad_parts(self) -> bool:
+        """Erase the parts that are stale or not sound, and make their keys due. False if none."""
 
     def size_bytes(self) -> int:
         """The part of the store's `used_bytes` that the index takes up."""
 
-    def transcripts_of(self, keys: Sequence[str]) -> list[int]:
-        """The `ref` of every transcript of these keys, earlier generations included."""
+    def file_bytes(self) -> int:
+        """What it takes up outside the database."""
 
-    def ranked(self, terms: SearchTerms, refs: Sequence[int] | None) -> Generator[Match]:
-        """Matches by BM25 score, then newest first, without messages on abandoned branches.
+    def keys(self, prefix: str, part: str = "") -> list[tuple[int, str]]:
+        """The ids and keys, live or packed, that start with `prefix` and contain `part`."""
 
-        With `refs`, only those transcripts are searched.
-        """
+    def key_ids(self, keys: Sequence[str]) -> list[int]: ...
+    def key_names(self, sessions: Sequence[int]) -> dict[int, str]: ...
+    def children(self, parent: str) -> list[str]:
+        """The indexed keys, live or packed, whose entries name this parent."""
 
-    def owners(self, ref: int) -> list[TranscriptOwner]:
-        """The live sessions that have this transcript, sorted by `TranscriptOwner.order`."""
+    def statistics(self) -> "Statistics": ...
+    def frequencies(self, words: Sequence[bytes], enough: int | None = None) -> list[int]:
+        """How many messages have each word. Counting may stop at `enough`."""
+
+    def words_starting_with(self, prefix: str, limit: int) -> list[str]: ...
+    def ranked(self, ranking: "Ranking") -> Generator["Match"]:
+        """The best matches first. Check each against the store: it may be gone, or only similar."""
+
+    def spending(self, since: int, until: int) -> Iterator[tuple[int, "Spending"]]:
+        """The model calls of a period in the order of time, each with its key's id."""
 
 
 class Folder(Protocol):

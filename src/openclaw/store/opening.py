@@ -1,14 +1,22 @@
 """Opens our store at a location, whatever holds it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
+from typing import Protocol, TypeVar
 
 from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.store.contract import Store
 from openclaw.store.locating import locate, postgres
 from openclaw.store.sqlite.store import SqliteStore, create_store, open_store
+
+
+class MayBeIncomplete(Protocol):
+    indexing: bool
+
+
+T = TypeVar("T", bound=MayBeIncomplete)
 
 
 def open_at(location: Location) -> AbstractContextManager[Store]:
@@ -18,17 +26,18 @@ def open_at(location: Location) -> AbstractContextManager[Store]:
     return open_store(locate(location).ours, location)
 
 
-@contextmanager
-def searchable(store: Store) -> Iterator[Store]:
-    """The store or, if its index is behind and cannot be written to, an indexed copy of it."""
-    if not (isinstance(store, SqliteStore) and store.is_read_only and store.search.is_behind()):
-        yield store
-        return
-    from openclaw.store.search.indexing import catch_up
+def read_indexed(store: Store, job: Callable[[Store], T], catch_up: Callable[[], None]) -> T:
+    """Run a job that needs the search index. If that is too far behind, `catch_up` comes first."""
+    if not (found := job(store)).indexing:
+        return found
+    if isinstance(store, SqliteStore) and store.is_read_only:
+        from openclaw.store.search import indexing
 
-    with store.temporary_copy() as copy:
-        catch_up(copy)
-        yield copy
+        with store.temporary_copy() as copy:  # Its index is in memory.
+            indexing.catch_up(copy)
+            return job(copy)
+    catch_up()
+    return job(store)
 
 
 def create_at(location: Location) -> AbstractContextManager[Store]:

@@ -7,7 +7,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from openclaw import limits
 from openclaw.sessions.entry import Row
 from openclaw.store.chunks import EMPTY, Stream
 from openclaw.store.entries import StoredEntry
@@ -147,54 +146,6 @@ class PackInfo(Struct):
     records: int
     live: int  # records still wanted; the others were restored, superseded or purged
     newest: int  # when its newest record was removed
-
-
-class Unindexed(Struct, gc=False):
-    """A transcript with events that the search index lacks."""
-
-    ref: int
-    events: Stream
-    done: int  # the number of events that are indexed already
-    leaf: str | None
-    is_branched: bool  # Its abandoned messages have yet to be marked.
-
-
-class Indexed(Struct, gc=False):
-    """What to add to the search index for the events from `start` up to `stop`."""
-
-    ref: int
-    start: int
-    stop: int
-    leaf: str | None
-    is_branched: bool
-    messages: list[tuple[int, int, bytes]]  # position, time and words
-    abandoned: list[int] | None = None  # the positions of all abandoned events, if they changed
-    is_complete: bool = False  # Nothing was left to index when the transcript was read.
-
-
-class SearchTerms(Struct, frozen=True):
-    phrases: tuple[bytes, ...]  # each as `words_of` gives it
-    since: int = 0
-    until: int = limits.TIME_MS_MAX
-    is_any_enough: bool = False
-
-
-class Match(Struct, gc=False):
-    ref: int
-    position: int
-    score: float
-
-
-class TranscriptOwner(Struct, gc=False):
-    """A live session that has a transcript."""
-
-    row: Row
-    generation: int  # 0 for the session's current transcript, 1 for the one before
-    session_id: str
-    events: Stream
-
-    def order(self) -> tuple[int, int, str]:
-        return self.generation, len(self.row.key), self.row.key
 
 
 class Space(Struct):

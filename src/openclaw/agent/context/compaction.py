@@ -1,12 +1,12 @@
 """Replaces the older part of a context by a summary. The transcript keeps all of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any
 
 import msgspec
 
 from openclaw.agent.context.reading import ContextItem, ModelContext
 from openclaw.agent.model.errors import ContextOverflowError, ModelError
-from openclaw.agent.model.provider import Endpoint, Provider
 from openclaw.config.turns import Compaction
 from openclaw.sessions.models import estimate_tokens
 
@@ -41,8 +41,7 @@ def first_kept(items: Sequence[ContextItem], keep_tokens: int) -> int:
 
 
 async def summarise(
-    provider: Provider,
-    endpoint: Endpoint,
+    ask: Callable[[list[dict[str, Any]]], Awaitable[str]],
     context: ModelContext,
     window: int,
     instructions: str = "",
@@ -57,7 +56,7 @@ async def summarise(
                 earlier = f"<earlier-summary>\n{summary}\n</earlier-summary>\n\n" if summary else ""
                 request = f"{earlier}<conversation>\n{chunk}\n</conversation>\n\n{instructions}"
                 messages = [system, {"role": "user", "content": request.strip()}]
-                summary = (await provider.complete(endpoint, messages)).text.strip()
+                summary = (await ask(messages)).strip()
                 if not summary:
                     raise ModelError("the model wrote an empty summary")
             return summary

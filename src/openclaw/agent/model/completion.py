@@ -9,6 +9,7 @@ from msgspec import Struct
 from openclaw import limits
 from openclaw.agent.model.errors import ModelError, error_in_stream
 from openclaw.sessions import jsontext
+from openclaw.sessions.token_usage import Tokens
 
 
 class _Function(Struct):
@@ -36,9 +37,20 @@ class _Choice(Struct):
     finish_reason: str | None = None
 
 
+class _PromptDetails(Struct):
+    cached_tokens: int | None = None
+
+
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    prompt_tokens_details: _PromptDetails | None = None
+
+    def tokens(self) -> Tokens:
+        """The API counts cached tokens within the prompt, and a transcript counts them apart."""
+        prompt, details = self.prompt_tokens or 0, self.prompt_tokens_details
+        cached = min(prompt, (details and details.cached_tokens) or 0)
+        return prompt - cached, self.completion_tokens or 0, cached, 0
 
 
 class _Chunk(Struct):
@@ -50,7 +62,7 @@ class _Chunk(Struct):
 class Completion(Struct):
     text: str
     calls: list[dict[str, Any]]
-    tokens: tuple[int, int]
+    tokens: Tokens
     stop_reason: str
     reasoning: str
 
@@ -68,7 +80,7 @@ class StreamReader:
         self._calls: list[dict[str, Any]] = []
         self._by_index: dict[int | None, dict[str, Any]] = {}
         self._reasoning: list[str] = []
-        self._tokens = (0, 0)
+        self._tokens: Tokens = (0, 0, 0, 0)
         self._reason: str | None = None
         self._is_stream: bool | None = None
         self._size = 0
@@ -103,7 +115,7 @@ class StreamReader:
         if chunk.error:
             raise error_in_stream(chunk.error)
         if chunk.usage:
-            self._tokens = chunk.usage.prompt_tokens or 0, chunk.usage.completion_tokens or 0
+            self._tokens = chunk.usage.tokens()
         for choice in (chunk.choices or [])[:1]:
             self._reason = choice.finish_reason or self._reason
             if delta := choice.delta or choice.message:

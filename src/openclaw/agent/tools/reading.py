@@ -8,6 +8,7 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from _fastcore.keys import fold
 from openclaw import clock, limits
@@ -22,11 +23,11 @@ from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.sessions.entry import Row
 from openclaw.sessions.events import Event, active_path
-from openclaw.sessions.queries import phrases_of
+from openclaw.sessions.queries import SearchTerms, terms_of
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.search.searching import SearchRequest, merge_results
-from openclaw.store.types import Query, SearchTerms
+from openclaw.store.search.searching import SearchRequest, SearchResults, merge_results
+from openclaw.store.types import Query
 
 SessionKey = Annotated[str, Meta(description="A key, a session id, main or current")]
 _SNIPPET_CHARS_MAX, _HITS_BYTES_MAX = 300, 32 * limits.KIB
@@ -97,7 +98,7 @@ def _around(newest_first: Iterator[Event], message_id: str, later: int) -> Itera
 
 
 class SearchArguments(Arguments):
-    """Find past messages that have all the given words, in the sessions that this one may see."""
+    """Find past messages by their words, in the sessions that this one may see."""
 
     query: str
     session_key: SessionKey = ""
@@ -106,7 +107,24 @@ class SearchArguments(Arguments):
 
 @tool
 async def sessions_search(context: ToolContext, args: SearchArguments) -> Result:
-    terms, limit = SearchTerms(phrases_of(args.query)), min(args.limit, limits.HITS_MAX)
+    terms = terms_of(args.query)
+    found = msgspec.to_builtins(await _search(context, args, terms))
+    if not found["results"] and len(terms.phrases) > 1:
+        found = msgspec.to_builtins(
+            await _search(context, args, replace(terms, is_any_enough=True))
+        )
+        if found["results"]:
+            found["note"] = "No message has all the words. These have some of them."
+    for hit in found["results"]:
+        del hit["highlights"], hit["generation"], hit["position"], hit["stemmed"]
+        if not hit["packed"]:
+            del hit["packed"]
+    kept = context.fitting(found["results"], _HITS_BYTES_MAX)
+    return {**found, "results": kept, **({"truncated": True} if kept != found["results"] else {})}
+
+
+async def _search(context: ToolContext, args: SearchArguments, terms: SearchTerms) -> SearchResults:
+    limit = min(args.limit, limits.HITS_MAX)
     only = context.target(args.session_key) if args.session_key else None
 
     def admits(writer: StoreWriter, row: Row) -> bool:
@@ -120,17 +138,20 @@ async def sessions_search(context: ToolContext, args: SearchArguments) -> Result
             is_shown = partial(admits, writer)
             search = SearchRequest(terms, limit, is_shown, keys, _SNIPPET_CHARS_MAX, redact)
             parts.append(await result_of(start_search(writer, search)))
-    found = msgspec.to_builtins(merge_results(parts, limit))
-    for hit in found["results"]:
-        del hit["highlights"], hit["generation"], hit["position"]
-    kept = context.fitting(found["results"], _HITS_BYTES_MAX)
-    return {**found, "results": kept, **({"truncated": True} if kept != found["results"] else {})}
+    return merge_results(parts, limit)
 
 
 def _keys_if_few(context: ToolContext, writer: StoreWriter, store: Store) -> list[str] | None:
+    """The keys that the caller may see, or None if they are too many or cannot be listed."""
+    viewer = context.viewer
+    is_own = writer is context.host.writer(viewer.agent_id)
+    is_wide = viewer.reach in ("agent", "all") or (viewer.reads_groups and viewer.reach != "self")
     with store.snapshot():
+        if is_wide and (is_own or viewer.other_agents) and store.pack_index.packs():
+            return None
         rows = chain.from_iterable(candidates(context, writer, store, Query()))
         keys = [row.key for row in islice(rows, _NAMED_KEYS_MAX + 1)]
+        keys += store.search.children(viewer.key)  # Those that have finished may be in a pack.
     return keys if len(keys) <= _NAMED_KEYS_MAX else None
 
 

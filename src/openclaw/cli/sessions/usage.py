@@ -1,29 +1,59 @@
 """`openclaw sessions usage`."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import asdict
 
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import Selection, json_option, selection_options
+from openclaw.cli.sessions import indexed
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.maintenance.usage import Share, StoreUsage, measure, measure_in_place
 from openclaw.migrate.findings import Findings
 from openclaw.store.locating import locate
 
+if TYPE_CHECKING:
+    from openclaw.maintenance.token_report import Grouping
+
 
 @click.command()
 @selection_options
+@click.option("--tokens", is_flag=True, help="Show tokens and their cost instead of bytes.")
+@click.option(
+    "--since", type=indexed.Moment(), help="From then on: an age such as 7d, or a local time."
+)
+@click.option("--until", type=indexed.Moment(), help="Before then.")
+@click.option(
+    "--by",
+    type=click.Choice(["session", "person", "model", "agent", "day"], case_sensitive=False),
+    help="What a row of tokens is [session].",
+)
 @json_option
-def usage(selection: Selection, as_json: bool) -> None:
-    """Show where the bytes are.
+def usage(
+    selection: Selection,
+    tokens: bool,
+    since: int | None,
+    until: int | None,
+    by: "Grouping | None",
+    as_json: bool,
+) -> None:
+    """Show where the bytes are, or who has spent which tokens.
 
     \b
-    Example:
+    Examples:
       openclaw sessions usage --all-agents
+      openclaw sessions usage --tokens --since 7d --by person
     """
+    if tokens:
+        from openclaw.cli.sessions import token_usage
+
+        token_usage.report(selection, by or "session", since or 0, until, as_json=as_json)
+        return
+    if by or since is not None or until is not None:
+        raise click.UsageError("--since, --until and --by go with --tokens")
     stores = [_measure(location) for location in selection.locations()]
     document = stores[0] if len(stores) == 1 else {"allAgents": True, "stores": stores}
     lines = [line for store in stores for line in ("", *_lines(store))]

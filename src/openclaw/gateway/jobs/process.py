@@ -32,7 +32,7 @@ class JobProcess:
     ) -> None:
         self._config, self._writer_at = config, writer_at
         self.steps: process_main.Steps | None = None  # the current job's progress, if it has any
-        self._is_closed = False
+        self.is_closed = False
         self._process: Process | None = None
         self._one_at_a_time = asyncio.Lock()
         self._idle_timer: asyncio.TimerHandle | None = None
@@ -40,7 +40,7 @@ class JobProcess:
     async def perform(self, job: process_main.ProcessJob) -> Any:
         """Run the job, and return its result as plain data."""
         async with self._one_at_a_time:
-            if self._is_closed:
+            if self.is_closed:
                 raise shutting_down()
             if self._idle_timer:
                 self._idle_timer.cancel()
@@ -96,7 +96,7 @@ class JobProcess:
         self._process = None
 
     async def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         await self.stop()
 
     async def stop(self) -> None:

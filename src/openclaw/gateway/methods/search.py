@@ -11,11 +11,10 @@ from openclaw.client.protocol import READ, Params
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Name, method
 from openclaw.sessions.entry import Row
-from openclaw.sessions.queries import phrases_of
+from openclaw.sessions.queries import terms_of
 from openclaw.sessions.visibility import may_see
 from openclaw.store.matching import KeyPattern
 from openclaw.store.search.searching import SearchRequest, SearchResults
-from openclaw.store.types import SearchTerms
 
 Time = Annotated[int, Meta(ge=0, le=limits.TIME_MS_MAX)]
 
@@ -26,6 +25,7 @@ class SearchParams(Params):
     session_keys: Annotated[list[Key], Meta(max_length=limits.LIST_ROWS_MAX)] | None = None
     limit: Annotated[int, Meta(ge=1, le=limits.HITS_MAX)] = 10
     match: Key | None = None
+    any: bool = False
     since: Time = 0
     until: Time = limits.TIME_MS_MAX
 
@@ -33,7 +33,7 @@ class SearchParams(Params):
 @method("sessions.search", READ)
 def search(call: Call, params: SearchParams) -> Any:
     gateway = call.gateway
-    terms = SearchTerms(phrases_of(params.query), params.since, params.until)
+    terms = terms_of(params.query, params.since, params.until, is_any_enough=params.any)
     located = [gateway.locate(key, params.agent_id) for key in params.session_keys or ()]
     agents = {agent for _, _, agent in located}
     if len(agents) > 1:

@@ -12,6 +12,7 @@ from openclaw.gateway.methods import (  # noqa: F401
     storage,
     system,
     transcripts,
+    usage,
     writing,
 )
 from openclaw.gateway.methods.call import METHODS

@@ -32,7 +32,6 @@ def _unlisted(settings: Settings, tools: ToolSettings, senders: Senders) -> Iter
     """Check the channels that the config does not name, which the other checks take as unused."""
     ways = {
         "dmScope main": settings.session.dm_scope == "main",
-        "recall": any(map(tools.recalls, settings.roster)) and not senders.people.knows_owner,
         "tools.sessions.visibility": tools.tools.sessions.visibility in ("agent", "all"),
     }
     rules = senders.admission.rules_of(ANY_CHANNEL, "")
@@ -87,17 +86,10 @@ def _recall(settings: Settings, tools: ToolSettings, senders: Senders) -> Iterat
     agents = list(filter(tools.recalls, settings.roster))
     if not agents or not are_several(senders.admitted):
         return
-    if senders.people.knows_owner:
-        effect = (
-            "Each person recalls only their own conversations. A main session that several share "
-            "(dmScope main) would still mix them: all that is said there counts as the owner's."
-        )
-    else:
-        effect = (
-            "The config names no owner (commands.ownerAllowFrom), so all DMs of an agent count as "
-            "one person's, with its main session and the dashboard's threads: any sender can get "
-            "words from all of those. Naming the owner keeps people apart."
-        )
+    effect = (
+        "Each person recalls only their own conversations. In a main session that several share "
+        "(dmScope main), the others can still ask about an answer that drew on the owner's."
+    )
     yield Finding(
         "memory.recall_multiuser",
         "warn",

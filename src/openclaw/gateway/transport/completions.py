@@ -145,8 +145,8 @@ def _finish_reason(result: RunResult) -> str:
 
 def _usage(result: RunResult) -> dict[str, int]:
     usage = (result.message or {}).get("usage", {})
-    names = {"prompt_tokens": "input", "completion_tokens": "output", "total_tokens": "totalTokens"}
-    return {theirs: usage.get(ours, 0) for theirs, ours in names.items()}
+    total, output = usage.get("totalTokens", 0), usage.get("output", 0)
+    return {"prompt_tokens": total - output, "completion_tokens": output, "total_tokens": total}
 
 
 def _error(result: RunResult) -> dict[str, Any]:

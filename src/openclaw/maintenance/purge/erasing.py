@@ -23,6 +23,7 @@ from openclaw.store import redaction, tombstones
 from openclaw.store.contract import Store
 from openclaw.store.packs import reasons
 from openclaw.store.packs.damage import pack_problems
+from openclaw.store.search import indexing
 from openclaw.store.types import PackRecord, Query, Session
 
 _ROUTE_FIELDS = ("delivery", "dockedRoute", "awaitedRoute", "deliveryContext", "origin", "lastTo")
@@ -153,6 +154,7 @@ def finish(store: Store) -> list[str]:
     store.packs.compact(thoroughly=True)
     packs = (pack for pack in store.pack_index.packs() if pack.live < pack.records)
     left = [f"{store.packs.storage.path(pack.name)}, which is damaged" for pack in packs]
+    indexing.forget_destroyed(store)
     held = store.compact()
     if store.is_shared or not held:
         store.set_state(UNFINISHED, None)

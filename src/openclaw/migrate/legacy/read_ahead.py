@@ -42,7 +42,7 @@ class _SentSession(Struct, array_like=True, gc=False):
     used: list[str]  # the names of its files
 
 
-class _Part(Struct, array_like=True):
+class _SentPart(Struct, array_like=True):
     start: int
     stop: int
     sessions: list[_SentSession] = []
@@ -51,7 +51,7 @@ class _Part(Struct, array_like=True):
     file_bytes: int = 0
 
 
-_PART = msgspec.msgpack.Decoder(_Part)
+_SENT_PART = msgspec.msgpack.Decoder(_SentPart)
 
 
 class ReadAhead:
@@ -65,7 +65,7 @@ class ReadAhead:
         starts = index.likely_starts(min(_PART_BYTES_MAX, index.size // _PARTS_MIN + 1))
         parts = list(pairwise([*starts, index.size]))
         with suppress(forking.WorkerError), closing(forking.in_workers(self._read, parts)) as sent:
-            for message in map(_PART.decode, sent):
+            for message in map(_SENT_PART.decode, sent):
                 if not index.skip_entries(message.start, message.stop):
                     return
                 for issue in message.issues:
@@ -112,8 +112,8 @@ class ReadAhead:
         if message.sessions:
             yield self._encoded(message)
 
-    def _new_message(self, start: int) -> _Part:
-        message, transcripts = _Part(start, start), self._transcripts
+    def _new_message(self, start: int) -> _SentPart:
+        message, transcripts = _SentPart(start, start), self._transcripts
 
         def advance(count: int) -> None:
             message.file_bytes += count
@@ -122,7 +122,7 @@ class ReadAhead:
         transcripts.linked = message.linked
         return message
 
-    def _encoded(self, message: _Part) -> bytes:
+    def _encoded(self, message: _SentPart) -> bytes:
         findings = self._transcripts.findings
         message.issues = findings.issues + findings.notices
         return msgspec.msgpack.encode(message)

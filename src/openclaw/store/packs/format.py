@@ -317,5 +317,11 @@ class _PackedStream(Stream):
     def blocks(self) -> Iterator[bytes]:
         return (self._pack.block(frame[0], frame[1]) for frame in self._frames)
 
+    def lines_from(self, position: int) -> Iterator[bytes]:
+        for offset, length, events, _, _ in self._frames:
+            if position < events:
+                yield from jsonl.split(self._pack.block(offset, length))[position:]
+            position = max(0, position - events)
+
     def blocks_backwards(self) -> Iterator[bytes]:
         return (self._pack.block(frame[0], frame[1]) for frame in reversed(self._frames))

@@ -49,6 +49,14 @@ def _supersedes(record: PackRecord, evicted: PackRecord) -> bool:
     return record.pack >= evicted.pack and not is_from_the_future
 
 
+def is_still_wanted(record: PackRecord, of_its_key: Iterable[PackRecord]) -> bool:
+    """Whether only age or the size cap removed a session, and no operator has deleted it since."""
+    others = (each for each in of_its_key if each.reason not in reasons.EVICTED | reasons.LEFTOVERS)
+    return record.reason in reasons.EVICTED and not any(
+        _supersedes(each, record) for each in others
+    )
+
+
 class PackStore:
     def __init__(
         self,
@@ -141,11 +149,10 @@ class PackStore:
 
     def evicted(self, key: str) -> PackRecord | None:
         """The record of a key that is not live, if only its age or the size cap removed it."""
-        records = [each for each in self._index.of_key(key) if each.reason not in reasons.LEFTOVERS]
+        records = self._index.of_key(key)
         evicted = (each for each in records if each.reason in reasons.EVICTED)
         latest = max(evicted, key=lambda each: (each.updated_at, each.removed_at), default=None)
-        others = (each for each in records if each.reason not in reasons.EVICTED)
-        return None if latest and any(_supersedes(each, latest) for each in others) else latest
+        return latest if latest and is_still_wanted(latest, records) else None
 
     def holds(self, session: Session) -> bool:
         """Whether a pack has all of a session, or a later state of it."""

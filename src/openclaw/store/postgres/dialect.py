@@ -18,6 +18,7 @@ _LITERAL = r"'(?:[^']|'')*'"
 # Comments, a second statement, quoted names, named parameters, and `NOT IN carray`.
 _UNKNOWN_SYNTAX = r"""--|/\*|[;"`]|(?<!:):\w|[@$]\w|NOT IN carray"""
 _REWRITES = (
+    (r"\binstr\(", "strpos("),
     (r" (INDEXED BY \w+|NOT INDEXED)", ""),
     (r"IN carray\((\$\d+)\)", r"= ANY(\1)"),
     (r"(?:carray|json_each)\((\$\d+)\)", r"unnest(\1) listed(value)"),

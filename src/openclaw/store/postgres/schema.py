@@ -243,8 +243,61 @@ UPDATE sessions SET flags = flags | {flags.FINISHED_RUN}
         FROM entries WHERE id = sessions.id) IN ('done', 'failed', 'killed');
 """
 
+# The index now follows keys into their packs, so it is built anew.
+_VERSION_3 = """
+DROP TRIGGER note_due ON transcripts;
+DROP FUNCTION note_due;
+DROP TABLE search_due, search_stale, search_progress, search_messages, search_words;
+UPDATE search_totals SET messages = 0, words = 0;
+-- Each change adds a row, so that a gateway never waits for an indexer that is deleting one.
+CREATE TABLE search_due (
+    session bigint NOT NULL,
+    mark bigint GENERATED ALWAYS AS IDENTITY,
+    PRIMARY KEY (session, mark)
+);
+INSERT INTO search_due (session) SELECT id FROM keys;
+CREATE TABLE search_progress (
+    session bigint PRIMARY KEY,
+    part bigint NOT NULL,
+    parent text COLLATE "C",
+    transcripts bytea NOT NULL
+);
+CREATE INDEX ON search_progress USING hash (parent);
+-- Not a tsvector, which forgets the places of words in a long message.
+CREATE TABLE search_words (
+    session bigint NOT NULL,
+    place bigint NOT NULL,
+    at bigint NOT NULL,
+    length bigint NOT NULL,
+    words text COLLATE "C" NOT NULL,
+    PRIMARY KEY (session, place)
+);
+CREATE INDEX ON search_words USING gin (string_to_array(btrim(words), ' '));
+CREATE TABLE search_vocabulary (word text COLLATE "C" PRIMARY KEY);
+CREATE TABLE token_usage (
+    session bigint NOT NULL,
+    place bigint NOT NULL,
+    at bigint NOT NULL,
+    identity bigint NOT NULL,
+    author text NOT NULL,
+    provider text NOT NULL,
+    model text NOT NULL,
+    input bigint NOT NULL,
+    output bigint NOT NULL,
+    cache_read bigint NOT NULL,
+    cache_write bigint NOT NULL,
+    cost bigint NOT NULL,
+    input_cost bigint NOT NULL,
+    output_cost bigint NOT NULL,
+    cache_read_cost bigint NOT NULL,
+    cache_write_cost bigint NOT NULL,
+    PRIMARY KEY (session, place)
+);
+CREATE INDEX token_usage_by_time ON token_usage (at);
+"""
+
 # Step n leads from version n to n + 1. A released step never changes.
-MIGRATIONS = [_VERSION_1, _VERSION_2]
+MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3]
 
 
 def name_for(agent_id: str) -> str:

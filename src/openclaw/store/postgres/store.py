@@ -272,9 +272,6 @@ class PostgresStore(SqlStore):
 
     def compact(self) -> list[str]:
         """This avoids VACUUM FULL, which would block every gateway while it runs."""
-        with self.search.lock():
-            while self.search.drop_stale(limits.SCAN_ROWS_MAX):
-                pass
         self.analyze()
         return ["PostgreSQL's log and replicas, and the free space of its files until VACUUM FULL"]
 

@@ -1,20 +1,23 @@
 """Searches one store, for the CLI, the gateway and the library alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 
 from msgspec import Struct
 
-from _fastcore import flags
+from _fastcore.words import words_of
 from openclaw import limits
-from openclaw.errors import CorruptStoreError
+from openclaw.errors import BrokenIndexError, CorruptStoreError
 from openclaw.sessions.entry import Row
-from openclaw.sessions.events import parse_event
+from openclaw.sessions.events import Event, parse_event
 from openclaw.sessions.jsontext import UNREADABLE
-from openclaw.sessions.message_text import message_text
-from openclaw.sessions.queries import Span, relevant_part, snippet
+from openclaw.sessions.message_text import MessageText, message_text
+from openclaw.sessions.queries import SearchTerms, Span, relevant_part, snippet
+from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.types import Match, SearchTerms, TranscriptOwner
+from openclaw.store.search.corpus import Corpus, Forms
+from openclaw.store.search.places import FoundTranscript, Places
 
 
 class Hit(Struct, rename="camel"):
@@ -28,6 +31,8 @@ class Hit(Struct, rename="camel"):
     highlights: list[Span]  # in the snippet, counted in code points
     generation: int  # 0 is the current transcript, 1 the one before
     position: int  # of the event in that transcript
+    packed: bool  # Age or the cap has moved the session into a pack.
+    stemmed: bool  # It has a word only in another form, and ranks after the hits that do not.
 
 
 class SearchResults(Struct, omit_defaults=True):
@@ -43,68 +48,112 @@ class SearchRequest(Struct, frozen=True):
     keys: Sequence[str] | None = None  # the only keys that `admits` can accept, if known
     snippet_chars: int = limits.SNIPPET_CHARS_MAX
     clean: Callable[[str], str] = str  # applied to a message before a snippet is cut from it
-    skips: Callable[[Store, str], bool] = lambda _store, _session_id: False  # whole transcripts
 
 
 def search(store: Store, request: SearchRequest) -> SearchResults:
-    with store.snapshot():
-        found = SearchResults([], indexing=store.search.is_behind())
-        refs = None if request.keys is None else store.search.transcripts_of(request.keys)
-        if request.terms.phrases and refs != []:
-            with closing(store.search.ranked(request.terms, refs)) as matches:
-                found.results, found.truncated = _hits(store, request, matches)
+    with store.snapshot(), store.packs:
+        sessions = None if request.keys is None else store.search.key_ids(request.keys)
+        if sessions == [] or not request.terms.phrases:
+            return SearchResults([])
+        corpus = Corpus(store, sessions)
+        found = SearchResults([], indexing=not corpus.backlog.is_complete)
+        try:
+            with closing(_Search(store, corpus, request)) as running:
+                found.results, found.truncated = running.best_hits()
+        except BrokenIndexError:
+            found.indexing = True
     return found
 
 
-def _hits(store: Store, request: SearchRequest, matches: Iterable[Match]) -> tuple[list[Hit], bool]:
-    """The best hits, and whether there are more."""
-    owners: dict[int, TranscriptOwner | None] = {}
-    hits: dict[tuple[object, ...], Hit] = {}
-    for match in matches:
-        if match.ref not in owners:
-            visible = (o for o in store.search.owners(match.ref) if not o.row.flags & flags.HIDDEN)
-            owners[match.ref] = next((each for each in visible if request.admits(each.row)), None)
-        if (owner := owners[match.ref]) is None or request.skips(store, owner.session_id):
-            continue
-        if len(hits) == request.limit:
-            return list(hits.values()), True
-        if (hit := _hit(store, request, owner, match)) is None:
-            continue
-        # A shortened transcript repeats the end of the generation before it, so drop duplicates.
-        identity = hit.session_key, hit.session_id, hit.message_id, hit.timestamp, hit.snippet
-        hits.setdefault(identity, hit)
-    return list(hits.values()), False
+class _Search:
+    def __init__(self, store: Store, corpus: Corpus, request: SearchRequest) -> None:
+        self._store, self._corpus, self._request = store, corpus, request
+        self._places = Places(store, corpus, request.admits)
+        self._candidates = self._all_candidates()
+
+    def close(self) -> None:
+        self._candidates.close()
+
+    def best_hits(self) -> tuple[list[Hit], bool]:
+        """The best hits, and whether there are more."""
+        hits: dict[tuple[object, ...], Hit] = {}
+        for score, found, position, forms, is_stemmed in self._candidates:
+            if not (read := read_message(self._store, found.events, position)):
+                continue
+            event, message = read
+            if not self._matches(message, forms):
+                continue  # The index had an older text, or only the start of a long phrase.
+            # Several keys may share a transcript, and a cut one repeats the end of its whole.
+            identity = found.session_id, event.id or position, message.at, message.text
+            if twin := hits.get(identity):
+                if (twin.generation, len(twin.session_key)) <= (
+                    found.generation,
+                    len(found.row.key),
+                ):
+                    continue
+            elif len(hits) == self._request.limit:
+                return list(hits.values()), True
+            text, spans = self._snippet(message, forms)
+            names = found.row.key, found.session_id, event.id, message.role
+            place = found.generation, position, found.is_packed, is_stemmed
+            hits[identity] = Hit(
+                *names, message.at, text, twin.score if twin else score, spans, *place
+            )
+        return list(hits.values()), False
+
+    def _all_candidates(self) -> Generator[tuple[float, FoundTranscript, int, Forms, bool]]:
+        """First the messages with the words as they were typed, then those with other forms."""
+        corpus, terms = self._corpus, self._request.terms
+        exact = [[phrase] for phrase in terms.phrases]
+        seen: set[tuple[int, int]] = set()
+        if terms.is_any_enough:
+            forms = corpus.forms(terms)
+            yield from ((*each, forms, False) for each in self._new(forms, seen))
+            return
+        least = 0.0
+        for least, found, position in self._new(exact, seen):
+            yield least, found, position, exact, False
+        if (forms := corpus.forms(terms)) != exact:
+            scale = None
+            for score, found, position in self._new(forms, seen):
+                scale = scale or (min(1, least / score) if least else 1)
+                yield scale * score, found, position, forms, True
+
+    def _new(
+        self, forms: Forms, seen: set[tuple[int, int]]
+    ) -> Iterator[tuple[float, FoundTranscript, int]]:
+        corpus, request = self._corpus, self._request
+        with closing(corpus.ranked(corpus.ranking(request.terms, forms))) as matches:
+            for match, found, position in self._places.of(matches, request.limit + 1):
+                if match[2:] not in seen:
+                    seen.add(match[2:])
+                    yield match[0], found, position
+
+    def _matches(self, message: MessageText, forms: Forms) -> bool:
+        words = words_of(message.text)
+        found = [any(map(words.__contains__, own)) for own in forms]
+        return any(found) if self._request.terms.is_any_enough else all(found)
+
+    def _snippet(self, message: MessageText, forms: Forms) -> tuple[str, list[Span]]:
+        phrases, request = tuple(chain(*forms)), self._request
+        part = request.clean(relevant_part(message.text, phrases))
+        return snippet(part, phrases, request.snippet_chars)
 
 
-def _hit(store: Store, request: SearchRequest, owner: TranscriptOwner, match: Match) -> Hit | None:
-    """Return None if the message was damaged after it was indexed."""
+def read_message(store: Store, events: Stream, position: int) -> tuple[Event, MessageText] | None:
+    """None if the message was damaged after it was indexed."""
     try:
         with store.snapshot():
-            event = parse_event(owner.events.line(match.position))
+            event = parse_event(events.line(position))
     except (CorruptStoreError, *UNREADABLE):
         return None
-    if not (message := message_text(event)):
-        return None
-    phrases = request.terms.phrases
-    part = request.clean(relevant_part(message.text, phrases))
-    text, spans = snippet(part, phrases, request.snippet_chars)
-    return Hit(
-        owner.row.key,
-        owner.session_id,
-        event.id,
-        message.role,
-        message.at,
-        text,
-        match.score,
-        spans,
-        owner.generation,
-        match.position,
-    )
+    message = message_text(event)
+    return (event, message) if message else None
 
 
 def merge_results(parts: Sequence[SearchResults], limit: int) -> SearchResults:
     """Merge the results of several stores."""
     hits = [hit for part in parts for hit in part.results]
-    hits.sort(key=lambda hit: (-hit.score, -hit.timestamp))
+    hits.sort(key=lambda hit: (hit.stemmed, -hit.score, -hit.timestamp))
     truncated = len(hits) > limit or any(part.truncated for part in parts)
     return SearchResults(hits[:limit], truncated, any(part.indexing for part in parts))

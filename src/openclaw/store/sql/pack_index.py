@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import astuple
 
 from openclaw.store.sql.db import ALL_ROWS
-from openclaw.store.sql.writing import SqlTables
+from openclaw.store.sql.writing import MARK_DUE, SqlTables, mark_due
 from openclaw.store.types import PackInfo, PackRecord
 
 _RECORDS = """SELECT pack, position, k.key, session_id, reason, removed_at, updated_at, archived,
@@ -27,6 +27,7 @@ class SqlPackIndex(SqlTables):
 
     def empty_pack(self, pack: int) -> None:
         with self._store.transaction():
+            self._db.execute(f"{MARK_DUE} DISTINCT key FROM removed WHERE pack = ?", (pack,))
             query = f"""DELETE FROM keys WHERE id IN (SELECT key FROM removed WHERE pack = ?1)
                 AND {_IS_NOT_LIVE}
                 AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id AND pack != ?1)"""
@@ -45,6 +46,7 @@ class SqlPackIndex(SqlTables):
             ids = self._store.key_ids([record.key for record in unnumbered])
             for record, row_id in zip(unnumbered, ids, strict=True):
                 record.row_id = row_id
+            mark_due(self._db, ids)  # The others come from live rows, which changes no word.
             query = "INSERT INTO removed VALUES (?1, ?2, ?10, ?4, ?5, ?6, ?7, ?8, ?9)"
             self._db.executemany(query, map(astuple, records))
             self._adjust_live(Counter(record.pack for record in records), 1)
@@ -59,10 +61,13 @@ class SqlPackIndex(SqlTables):
     def release_keys(self, row_ids: Sequence[int]) -> None:
         query = f"""DELETE FROM keys WHERE id IN carray(?) AND {_IS_NOT_LIVE}
                 AND NOT EXISTS (SELECT 1 FROM removed r WHERE r.key = keys.id) RETURNING id"""
-        if released := [row_id for (row_id,) in self._write(query, self._db.numbers(row_ids))]:
-            self._write(
-                "DELETE FROM restored WHERE session IN carray(?)", self._db.numbers(released)
-            )
+        db = self._db
+        with self._store.transaction():
+            mark_due(db, row_ids)
+            if released := [row_id for (row_id,) in db.execute(query, (db.numbers(row_ids),))]:
+                db.execute(
+                    "DELETE FROM restored WHERE session IN carray(?)", (db.numbers(released),)
+                )
 
     def _adjust_live(self, by_pack: Counter[int], sign: int) -> None:
         changes = [(sign * count, pack) for pack, count in by_pack.items()]
@@ -70,6 +75,9 @@ class SqlPackIndex(SqlTables):
 
     def of_key(self, key: str) -> list[PackRecord]:
         return list(self._select("k.key = ? ORDER BY removed_at DESC, updated_at DESC", key))
+
+    def of_ids(self, row_ids: Sequence[int]) -> list[PackRecord]:
+        return list(self._select("r.key IN carray(?)", self._db.numbers(row_ids)))
 
     def of_session_ids(self, session_ids: Sequence[str]) -> list[PackRecord]:
         listed = self._db.texts(session_ids)

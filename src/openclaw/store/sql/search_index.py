@@ -1,22 +1,20 @@
-"""The search index's bookkeeping. A message's id is `transcript << 32 | position`."""
+"""The search index's bookkeeping, and the token usage that is collected with it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import groupby
+from operator import itemgetter
 
-from openclaw.sessions.entry import Row
-from openclaw.store.sql.db import LOW, SPAN, Db
-from openclaw.store.sql.streams import StoredEvents
-from openclaw.store.types import Indexed, TranscriptOwner, Unindexed
+import msgspec
 
-_OWNERS = """SELECT s.id, k.key, s.updated_at, s.flags, e.json, u.generation,
-    t.session_id, t.events, t.tail_bytes FROM (
-        SELECT id AS session, 0 AS generation FROM sessions WHERE transcript = ?1
-        UNION ALL SELECT session, (SELECT count(*) FROM generations later
-            WHERE later.session = g.session AND later.position >= g.position)
-        FROM generations g WHERE transcript = ?1
-    ) u CROSS JOIN sessions s ON s.id = u.session CROSS JOIN keys k ON k.id = s.id
-    CROSS JOIN entries e ON e.id = s.id CROSS JOIN transcripts t ON t.id = ?1"""
+from openclaw.errors import CorruptStoreError
+from openclaw.sessions.token_usage import Spending
+from openclaw.store.search.types import Due, KeyChange, KeyProgress
+from openclaw.store.sql.db import LOW, Db
+
+IN_SLOT = f"session = ?1 AND place BETWEEN ?2 << 32 AND (?2 << 32) + {LOW}"
+_PROGRESS = msgspec.msgpack.Decoder(KeyProgress)
 
 
 class SqlSearchIndex(ABC):
@@ -24,99 +22,96 @@ class SqlSearchIndex(ABC):
         self._db, self._writing = db, writing
 
     @abstractmethod
-    def _add_words(self, rows: list[tuple[int, int, bytes]]) -> None: ...
-    @abstractmethod
-    def _drop_words(self, ids: list[int]) -> None: ...
+    def is_sound(self) -> bool: ...
 
     def is_behind(self) -> bool:
-        return self.has_due()
-
-    def has_due(self) -> bool:
-        return bool(self._db.execute("SELECT EXISTS (SELECT 1 FROM search_due)").get)
+        return bool(self.unindexed(1, None)) or not self.is_sound()
 
     def count_due(self) -> int:
-        return int(self._db.execute("SELECT count(DISTINCT transcript) FROM search_due").get)
+        return int(self._db.execute("SELECT count(DISTINCT session) FROM search_due").get)
 
-    def due(self) -> Iterator[Unindexed]:
-        rows = self._db.scan(
-            """SELECT t.id, t.events, t.tail_bytes, coalesce(p.events, 0), p.leaf, p.is_branched
-            FROM (SELECT DISTINCT transcript FROM search_due ORDER BY 1) d
-            CROSS JOIN transcripts t ON t.id = d.transcript
-            LEFT JOIN search_progress p ON p.transcript = t.id ORDER BY d.transcript"""
-        )
-        for ref, count, tail_bytes, done, leaf, is_branched in rows:
-            events = StoredEvents(self._db, ref, count, tail_bytes)
-            yield Unindexed(ref, events, done, leaf, bool(is_branched))
+    def due(self, limit: int, after: int = 0, *, only_indexed: bool = False) -> list[Due]:
+        indexed = "AND EXISTS (SELECT 1 FROM search_progress p WHERE p.session = d.session)"
+        query = f"""SELECT session, mark FROM search_due WHERE session IN (
+                SELECT DISTINCT session FROM search_due d WHERE session > ?
+                {indexed if only_indexed else ""} ORDER BY session LIMIT ?
+            ) ORDER BY session"""
+        rows = self._db.execute(query, (after, limit))
+        return [Due(key, [mark for _, mark in own]) for key, own in groupby(rows, itemgetter(0))]
 
-    def add(self, batch: Sequence[Indexed]) -> None:
+    def unindexed(self, limit: int, sessions: Sequence[int] | None) -> list[int]:
         db = self._db
-        with self._writing():
-            query = """SELECT t.id, coalesce(p.events, 0) FROM carray(?)
-                CROSS JOIN transcripts t ON t.id = value
-                LEFT JOIN search_progress p ON p.transcript = t.id"""
-            done = dict(db.execute(query, (db.numbers([each.ref for each in batch]),)).fetchall())
-            batch = [each for each in batch if done.get(each.ref) == each.start]
-            self._add_messages(batch)
-            db.executemany(
-                """INSERT INTO search_progress VALUES (?, ?, ?, ?) ON CONFLICT (transcript) DO
-                UPDATE SET events = excluded.events, leaf = excluded.leaf,
-                is_branched = excluded.is_branched""",
-                [(each.ref, each.stop, each.leaf, each.is_branched) for each in batch],
+        if sessions is None:
+            rows = db.execute("SELECT DISTINCT session FROM search_due LIMIT ?", (limit,))
+        else:
+            query = "SELECT DISTINCT session FROM search_due WHERE session IN carray(?) LIMIT ?"
+            rows = db.execute(query, (db.numbers(sessions), limit))
+        return [session for (session,) in rows]
+
+    def progress(self, sessions: Sequence[int]) -> dict[int, tuple[int, KeyProgress]]:
+        query = """SELECT session, part, transcripts FROM carray(?)
+            CROSS JOIN search_progress ON session = value"""
+        rows = self._db.execute(query, (self._db.numbers(sessions),))
+        try:
+            return {session: (part, _PROGRESS.decode(packed)) for session, part, packed in rows}
+        except msgspec.DecodeError:
+            raise CorruptStoreError(
+                "the records of the search index are corrupt: "
+                "run `openclaw doctor --session-sqlite recover`"
+            ) from None
+
+    def key_names(self, sessions: Sequence[int]) -> dict[int, str]:
+        query = "SELECT id, key FROM keys WHERE id IN carray(?)"
+        return dict(self._db.execute(query, (self._db.numbers(sessions),)).fetchall())
+
+    def _record(self, changes: Sequence[KeyChange]) -> None:
+        """Store everything of the changes but their words."""
+        db = self._db
+        slots = [(each.due.session, slot) for each in changes for slot in each.dropped]
+        db.executemany(f"DELETE FROM token_usage WHERE {IN_SLOT}", slots)
+        db.executemany(
+            f"INSERT INTO token_usage VALUES (?{', ?' * 15}) ON CONFLICT DO NOTHING",
+            [
+                _usage_row(change.due.session, each)
+                for change in changes
+                for each in change.spending
+            ],
+        )
+        kept = [each for each in changes if each.progress.transcripts]
+        db.executemany(
+            """INSERT INTO search_progress VALUES (?, ?, ?, ?) ON CONFLICT (session) DO UPDATE
+            SET parent = excluded.parent, transcripts = excluded.transcripts""",
+            [(c.due.session, c.part, c.parent, msgspec.msgpack.encode(c.progress)) for c in kept],
+        )
+        gone = [(each.due.session,) for each in changes if not each.progress.transcripts]
+        db.executemany("DELETE FROM search_progress WHERE session = ?", gone)
+        done = [(c.due.session, mark) for c in changes if c.is_complete for mark in c.due.marks]
+        db.executemany("DELETE FROM search_due WHERE session = ? AND mark = ?", done)
+
+    def keys(self, prefix: str, part: str = "") -> list[tuple[int, str]]:
+        query = "SELECT id, key FROM keys WHERE key >= ? AND key < ? AND instr(key, ?) > 0"
+        return self._db.execute(query, (prefix, prefix + "\U0010ffff" * 2, part)).fetchall()
+
+    def key_ids(self, keys: Sequence[str]) -> list[int]:
+        query = "SELECT k.id FROM json_each(?) CROSS JOIN keys k ON k.key = value"
+        return [row_id for (row_id,) in self._db.execute(query, (self._db.texts(keys),))]
+
+    def children(self, parent: str) -> list[str]:
+        query = "SELECT k.key FROM search_progress JOIN keys k ON k.id = session WHERE parent = ?"
+        return [key for (key,) in self._db.execute(query, (parent,))]
+
+    def spending(self, since: int, until: int) -> Iterator[tuple[int, Spending]]:
+        query = "SELECT * FROM token_usage WHERE at BETWEEN ? AND ? ORDER BY at, session, place"
+        for row in self._db.scan(query, (since, until)):
+            place, at, identity, author, provider, model = row[1:7]
+            yield (
+                row[0],
+                Spending(
+                    place, at, identity, author, provider, model, row[7:11], row[11], row[12:]
+                ),
             )
-            query = """DELETE FROM search_due WHERE transcript IN carray(?) AND NOT EXISTS (
-                    SELECT 1 FROM transcripts t CROSS JOIN search_progress p ON p.transcript = t.id
-                    WHERE t.id = search_due.transcript AND t.events > p.events)"""
-            db.execute(query, (db.numbers([each.ref for each in batch if each.is_complete]),))
 
-    def _add_messages(self, batch: Sequence[Indexed]) -> None:
-        db = self._db
-        rows = [
-            (each.ref << 32 | position, at, words)
-            for each in batch
-            for position, at, words in each.messages
-        ]
-        db.executemany("INSERT INTO search_messages VALUES (?, ?, 0)", [row[:2] for row in rows])
-        self._add_words(rows)
-        for each in batch:
-            if each.abandoned is not None:
-                query = f"""UPDATE search_messages SET is_abandoned =
-                    CASE WHEN id & {LOW} IN carray(?2) THEN 1 ELSE 0 END WHERE {SPAN}"""
-                db.execute(query, (each.ref, db.numbers(each.abandoned)))
 
-    def has_stale(self) -> bool:
-        return bool(self._db.execute("SELECT EXISTS (SELECT 1 FROM search_stale)").get)
-
-    def drop_stale(self, limit: int) -> bool:
-        if not self.has_stale():
-            return False
-        db = self._db
-        with self._writing():
-            stale = db.execute("SELECT transcript FROM search_stale ORDER BY 1 LIMIT ?", (limit,))
-            refs = [ref for (ref,) in stale]
-            query = f"""SELECT id FROM carray(?) CROSS JOIN search_messages
-                ON id BETWEEN value << 32 AND (value << 32) + {LOW} LIMIT ?"""
-            ids = [message for (message,) in db.execute(query, (db.numbers(refs), limit))]
-            self._drop_words(ids)
-            db.execute("DELETE FROM search_messages WHERE id IN carray(?)", (db.numbers(ids),))
-            for table in ("search_progress", "search_stale"):
-                query = f"""DELETE FROM {table} WHERE transcript IN carray(?) AND NOT EXISTS (
-                        SELECT 1 FROM search_messages
-                        WHERE id BETWEEN transcript << 32 AND (transcript << 32) + {LOW})"""
-                db.execute(query, (db.numbers(refs),))
-        return True
-
-    def transcripts_of(self, keys: Sequence[str]) -> list[int]:
-        rows = self._db.execute(
-            """WITH k AS (SELECT keys.id FROM json_each(?) CROSS JOIN keys ON keys.key = value)
-            SELECT transcript FROM k CROSS JOIN sessions s ON s.id = k.id
-            UNION SELECT transcript FROM k CROSS JOIN generations ON session = k.id""",
-            (self._db.texts(keys),),
-        )
-        return [ref for (ref,) in rows]
-
-    def owners(self, ref: int) -> list[TranscriptOwner]:
-        owners = []
-        for *row, generation, session_id, count, tail_bytes in self._db.execute(_OWNERS, (ref,)):
-            events = StoredEvents(self._db, ref, count, tail_bytes)
-            owners.append(TranscriptOwner(Row(*row), generation, session_id, events))
-        return sorted(owners, key=TranscriptOwner.order)
+def _usage_row(session: int, each: Spending) -> tuple[int | str, ...]:
+    names = each.author, each.provider, each.model
+    return session, each.place, each.at, each.identity, *names, *each.tokens, each.cost, *each.costs

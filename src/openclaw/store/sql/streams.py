@@ -16,6 +16,8 @@ _CHUNKS_FROM = f"""SELECT id & {LOW}, frame FROM chunks WHERE (id & {LOW}) + eve
     AND id BETWEEN ({_START.format("chunks")}) AND (?1 << 32) + {LOW} ORDER BY id"""
 _BEFORE = f"""SELECT id & {LOW}, {{}} FROM {{}}
     WHERE id BETWEEN ?1 << 32 AND (?1 << 32) + ?2 - 1 ORDER BY id DESC"""
+_LAST_TAIL_BEFORE = _BEFORE.format("lines", "tails") + " LIMIT 1"
+_LAST_CHUNK_BEFORE = _BEFORE.format("frame", "chunks") + " LIMIT 1"
 
 
 def id_hash(session_id: str) -> int:
@@ -63,6 +65,14 @@ class StoredEvents(Stream):
             yield from jsonl.split(decompress(frame))[max(0, position - first) :]
         for first, block in self._db.execute(_TAILS_FROM, where) if self.tail_bytes else ():
             yield from jsonl.split(block)[max(0, position - first) :]
+
+    def line(self, position: int) -> bytes:
+        where, line = (self._ref, position + 1), None
+        if self.tail_bytes and (found := self._db.execute(_LAST_TAIL_BEFORE, where).get):
+            line = jsonl.line_at(found[1], position - found[0])
+        elif found := self._db.execute(_LAST_CHUNK_BEFORE, where).get:
+            line = jsonl.line_at(decompress(found[1]), position - found[0])
+        return line or super().line(position)
 
     def lines_before(self, position: int) -> Iterator[bytes]:
         where = self._ref, min(position, self._count)

@@ -21,6 +21,7 @@ _PARTS_OF_A_ROW = (
     ("entries", "id"),
     *((table, "session") for table in ("labels", "parents", "generations", "entry_bulky")),
 )
+MARK_DUE = "INSERT INTO search_due (session) SELECT"
 _IF_ABSENT = " ON CONFLICT DO NOTHING"
 # If another key has appended to the same transcript first, the CASE gives NULL and the write fails.
 _GROW = """UPDATE transcripts SET events = CASE WHEN events = ? THEN events + ? END,
@@ -29,11 +30,18 @@ _GROW = """UPDATE transcripts SET events = CASE WHEN events = ? THEN events + ? 
 Growth = tuple[int, int, int, int, str | None, int]  # the arguments of `_GROW`
 
 
+def mark_due(db: Db, sessions: Sequence[int]) -> None:
+    """Tell the search index that the transcripts of these keys have changed."""
+    if sessions:
+        db.execute(f"{MARK_DUE} value FROM carray(?)", (db.numbers(sessions),))
+
+
 def grow_transcripts(db: Db, growths: Sequence[Growth], tails: Sequence[tuple[int, bytes]]) -> None:
     if growths:
         db.executemany(_GROW, growths)
         db.executemany("INSERT INTO tails VALUES (?, ?)", tails)
-        query = "INSERT INTO search_due SELECT value FROM carray(?) WHERE true" + _IF_ABSENT
+        query = f"""{MARK_DUE} id FROM sessions WHERE transcript IN carray(?1)
+            UNION SELECT session FROM generations WHERE transcript IN carray(?1)"""
         db.execute(query, (db.numbers([each[-1] for each in growths]),))
 
 
@@ -160,6 +168,8 @@ class SqlWriter(SqlReader):
             query = "INSERT INTO entry_bulky VALUES (?, ?, (SELECT id FROM bulky WHERE digest = ?))"
             db.executemany(query, links)
             self._drop_unused(transcripts, bulky)
+            pairs = zip(ids, sessions, strict=True)
+            mark_due(db, ids if transcripts else [i for i, each in pairs if _has_events(each)])
         return ids
 
     def key_ids(self, keys: Sequence[str]) -> list[int]:
@@ -232,10 +242,6 @@ class SqlWriter(SqlReader):
             return
         refs = (db.numbers(unused),)
         db.execute("DELETE FROM transcripts WHERE id IN carray(?)", refs)
-        db.execute("DELETE FROM search_due WHERE transcript IN carray(?)", refs)
-        query = """INSERT INTO search_stale SELECT transcript FROM search_progress
-            WHERE transcript IN carray(?)"""
-        db.execute(query, refs)
         for table in ("chunks", "tails", "trajectories"):
             query = f"""DELETE FROM {table} WHERE id IN (SELECT id FROM carray(?) CROSS JOIN {table}
                 ON id BETWEEN value << 32 AND (value << 32) + {LOW})"""
@@ -248,10 +254,15 @@ class SqlWriter(SqlReader):
             query = "UPDATE sessions SET revision = ? WHERE id IN carray(?)"
             db.execute(query, (self._next_revision(), db.numbers([row_id for row_id, _ in pairs])))
             self._drop_unused([ref for _, ref in pairs], ())
+            mark_due(db, [row_id for row_id, _ in pairs])
 
     def add_marks(self, marks: Iterable[bytes]) -> None:
         with self.transaction():
             self._db.executemany("INSERT INTO marks VALUES (?)" + _IF_ABSENT, zip(marks))
+
+
+def _has_events(session: Session) -> bool:
+    return session.current.events is not EMPTY or bool(session.earlier)
 
 
 class SqlTables:

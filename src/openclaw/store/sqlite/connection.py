@@ -15,6 +15,7 @@ from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.store.sqlite import schema, wal
 
 SIDE_FILE_SUFFIXES = ("-wal", "-shm")
+SEARCH_SUFFIX = "-search"  # of the directory that has the search index
 _MIGRATION_WAIT_SECONDS = 3
 _URI_ESCAPES = {ord(character): f"%{ord(character):02x}" for character in "%?#"}
 
@@ -160,6 +161,7 @@ def connect_new(path: str) -> SqliteDb:
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"
     ).fetchall()
     schema.migrate(db, path)
+    db.execute("PRAGMA incremental_vacuum").fetchall()  # Later steps drop tables of earlier ones.
     return db
 
 

@@ -66,18 +66,14 @@ class JournaledReader(SqliteSessions):
         with self.snapshot():
             return self.current_journal().revision
 
-    def has_unfolded_sessions(self) -> bool:
-        with self.snapshot():
-            return bool(self.current_journal().times)
-
     # Single sessions
 
     def get(self, key: str) -> Row | None:
         with self.snapshot():
             row = super().get(key)
-            return row and self.with_journal([row])[0]
+            return row and self._with_journal([row])[0]
 
-    def with_journal(self, rows: list[Row]) -> list[Row]:
+    def _with_journal(self, rows: list[Row]) -> list[Row]:
         """Bring rows that were read from the tables up to date."""
         journal = self.current_journal()
         stale = [row for row in rows if row.id in journal.times]
@@ -100,7 +96,7 @@ class JournaledReader(SqliteSessions):
         sizes = messages + append.messages, tail_bytes + len(append.block)
         return JournaledEvents(self._db, append, *sizes)
 
-    def events_with_journal(self, session: int, ref: int | None, stored: Stream) -> Stream:
+    def _events_with_journal(self, session: int, ref: int | None, stored: Stream) -> Stream:
         """Bring events that were read from the tables up to date."""
         append = self.current_journal().append_of(session)
         if not (append and append.block and append.ref == ref):
@@ -118,7 +114,7 @@ class JournaledReader(SqliteSessions):
         return iter(found)
 
     def _continue_transcript(self, session: int, transcript: Transcript) -> None:
-        transcript.events = self.events_with_journal(session, transcript.ref, transcript.events)
+        transcript.events = self._events_with_journal(session, transcript.ref, transcript.events)
 
     def transcripts(self, session_id: str) -> list[Transcript]:
         with self.snapshot():
@@ -177,7 +173,7 @@ class JournaledReader(SqliteSessions):
 
     def _matching(self, query: Query, ids: "array[int] | None") -> list[Row]:
         """Like `rows`, among a few rows. It tests in Python what the journal can change."""
-        rows = self.with_journal(list(super().rows(replace(_timeless(query), ids=ids))))
+        rows = self._with_journal(list(super().rows(replace(_timeless(query), ids=ids))))
         rows = [row for row in rows if row.updated_at >= query.since]
         if query.after:
             start = -query.after[0], query.after[1]

@@ -37,11 +37,11 @@ _STAYING = {
         table: f"SELECT x.* FROM {_OF_TRANSCRIPTS.format(table)}"
         for table in ("chunks", "tails", "trajectories")
     },
-    "counters": "SELECT revision + 1, transcript, 0 FROM old.counters",
+    "counters": "SELECT revision + 1, transcript FROM old.counters",
 }
-# The triggers fill `tallies`, and the search index is built anew when it is needed.
+# The triggers fill `tallies`.
 _COPIED_WHOLE = """SELECT name FROM old.sqlite_schema WHERE type = 'table'
-    AND name != 'tallies' AND name NOT GLOB 'search_*' ORDER BY name = 'sqlite_sequence'"""
+    AND name != 'tallies' ORDER BY name = 'sqlite_sequence'"""
 # Each value is a row's id, and in its lowest byte the index of its reason.
 _RECORDS = f"""INSERT INTO main.removed SELECT :pack, listed.rowid - 1, s.id, t.session_id,
     :reasons ->> (value & 255), :now, s.updated_at, s.flags & {flags.ARCHIVED} != 0, t.events

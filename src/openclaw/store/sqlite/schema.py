@@ -210,6 +210,54 @@ CREATE TABLE journal (
     appends BLOB,
     receipts BLOB
 ) STRICT;
+
+-- The words move to files beside the database, and the index now follows keys into their packs.
+DROP TABLE search_words;
+DROP TABLE search_messages;
+DROP TABLE search_progress;
+DROP TABLE search_stale;
+DROP TABLE search_due;
+ALTER TABLE counters DROP COLUMN searched;
+CREATE TABLE search_due (
+    session INTEGER PRIMARY KEY ON CONFLICT REPLACE,
+    mark INTEGER NOT NULL DEFAULT (random() & 0x7fffffff)
+) STRICT;
+INSERT INTO search_due (session) SELECT id FROM keys;
+CREATE TABLE search_progress (
+    session INTEGER PRIMARY KEY,
+    part INTEGER NOT NULL,
+    parent TEXT,
+    transcripts BLOB NOT NULL
+) STRICT;
+CREATE INDEX search_progress_by_parent ON search_progress (parent) WHERE parent NOT NULL;
+CREATE TABLE search_parts (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    commits INTEGER NOT NULL,
+    messages INTEGER NOT NULL,
+    words INTEGER NOT NULL,
+    is_stale INTEGER NOT NULL
+) STRICT;
+CREATE TABLE token_usage (
+    session INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    identity INTEGER NOT NULL,
+    author TEXT NOT NULL,
+    provider TEXT NOT NULL,
+    model TEXT NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    cost INTEGER NOT NULL,
+    input_cost INTEGER NOT NULL,
+    output_cost INTEGER NOT NULL,
+    cache_read_cost INTEGER NOT NULL,
+    cache_write_cost INTEGER NOT NULL,
+    PRIMARY KEY (session, place)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX token_usage_by_time ON token_usage (at);
 """
 
 # Step n leads from version n to n + 1. A released step never changes.

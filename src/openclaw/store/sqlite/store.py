@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from typing import BinaryIO
 
 import apsw
@@ -11,11 +12,10 @@ import apsw
 from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError, StoreError
-from openclaw.store.contract import BulkRemoval
+from openclaw.store.contract import BulkRemoval, SearchIndex
 from openclaw.store.sqlite import connection, rebuilding
 from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.journaled_writes import JournaledWriter
-from openclaw.store.sqlite.search_index import SqliteSearchIndex
 from openclaw.store.types import Query, Space
 
 # SQLite searches its list of free pages for each page that it moves, so that list is kept short.
@@ -29,8 +29,13 @@ class SqliteStore(JournaledWriter):
         super().__init__(db, path)
         self.location = location
         self.is_shared = bool(location.url)  # A scratch store may replace a PostgreSQL store.
-        self.search = SqliteSearchIndex(db, self)
         self._is_served_here = False
+
+    @cached_property
+    def search(self) -> SearchIndex:
+        from openclaw.store.sqlite.search_index import SqliteSearchIndex
+
+        return SqliteSearchIndex(self._db, self)
 
     @property
     def is_read_only(self) -> bool:
@@ -118,7 +123,6 @@ class SqliteStore(JournaledWriter):
 
     def compact(self) -> list[str]:
         self.journal.fold_all()
-        self.search.scrub()
         is_clean = self._scrub_in_steps() if self.pace else self._vacuum()
         held = f"{self.path}, which a program is reading: purge again when that has ended"
         return [] if is_clean else [held]
@@ -197,7 +201,10 @@ def memory_store(location: Location) -> Iterator[SqliteStore]:
 
 
 def move_database(source: str, target: str) -> None:
-    """Rename a database that nobody has open, with its WAL."""
+    """Rename a database that nobody has open, with its WAL. Its search index is erased."""
+    import shutil  # It imports three compression libraries.
+
+    shutil.rmtree(source + connection.SEARCH_SUFFIX, ignore_errors=True)
     for suffix in (*connection.SIDE_FILE_SUFFIXES, ""):
         if os.path.exists(source + suffix):
             os.rename(source + suffix, target + suffix)

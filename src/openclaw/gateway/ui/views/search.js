@@ -23,22 +23,24 @@ const PERIODS = [
 const asked = new State({ text: "", agent: "", days: "" });
 
 /** The gateway searches one agent at a time. One that fails leaves the others' hits standing. */
-async function search(query, agent, days) {
+async function search(query, agent, days, any = false) {
   if (!query) return null;
   const since = days ? Date.now() - days * DAY_MS : 0;
   const agents = agent
     ? [agent]
     : connection.value.agents.filter((each) => each.configured).map(({ id }) => id);
   const outcomes = await Promise.allSettled(
-    agents.map((agentId) => searchAgent({ query, agentId, since })),
+    agents.map((agentId) => searchAgent({ query, agentId, since, any })),
   );
   const parts = outcomes.flatMap(({ value }) => value ?? []);
   const failure = outcomes.find(({ reason }) => reason)?.reason;
   if (!parts.length) throw failure;
   const hits = parts
     .flatMap((part) => part.hits)
-    .sort((a, b) => b.score - a.score || b.timestamp - a.timestamp);
+    .sort((a, b) => a.stemmed - b.stemmed || b.score - a.score || b.timestamp - a.timestamp);
+  if (!hits.length && !any && /\s/.test(query)) return search(query, agent, days, true);
   return {
+    any,
     hits: hits.slice(0, HITS_MAX),
     truncated: hits.length > HITS_MAX || parts.some((part) => part.truncated),
     indexing: parts.some((part) => part.indexing),
@@ -95,35 +97,37 @@ export function SearchView() {
 function Results({ query, data, error, isLoading, again }) {
   if (!query) {
     return html`<${Empty} icon="search" title="Find what was said">
-      In any language, earlier generations included. Put a phrase in "quotes". Incognito threads are
-      never searched.
+      In any language, earlier generations and packs included. Put exact words in "quotes".
+      Incognito threads are never searched.
     <//>`;
   }
   if (error) return html`<${Problem} error=${error} retry=${again} />`;
   if (!data) return html`<${Loading} what="results" />`;
-  const { hits, truncated, indexing, failure } = data;
+  const { any, hits, truncated, indexing, failure } = data;
   const count = truncated
-    ? `The best ${hits.length} results. More words narrow them down.`
+    ? `The best ${hits.length} results.${any ? "" : " More words narrow them down."}`
     : counted(hits.length, "result");
   return html`
     ${failure && html`<${Problem} error=${failure} retry=${again} />`}
     <div class="results" aria-busy=${Boolean(isLoading)}>
       <p role="status">
+        ${any && hits.length > 0 && "No message has every word. These have some of them."}
         ${hits.length > 0 && count} ${indexing && "Some messages are still being indexed."}
       </p>
-      ${!hits.length && html`<${Empty} icon="search" title="Nothing found">A message has to hold every word, whole.<//>`}
+      ${!hits.length && html`<${Empty} icon="search" title="Nothing found">No message has any of these words.<//>`}
       ${hits.map((hit) => html`<${Hit} ...${hit} />`)}
     </div>
   `;
 }
 
-function Hit({ row, role, timestamp, generation, position, snippet, highlights }) {
+function Hit({ row, role, timestamp, generation, position, packed, snippet, highlights }) {
   return html`
     <a class="hit" href=${chatLink(row, { generation, at: position })}>
       <span class="about">
         <b><bdi>${titleOf(row)}</bdi></b>
         <span>${row.agentId} · ${role}</span>
         ${generation > 0 && html`<span class="badge">Earlier generation</span>`}
+        ${packed && html`<span class="badge">In a pack</span>`}
         <span class="when">${timestamp > 0 && moment(timestamp)}</span>
       </span>
       <span class="snippet" dir="auto">${highlighted(snippet, highlights)}</span>
