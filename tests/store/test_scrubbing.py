@@ -99,3 +99,14 @@ def test_a_gateway_goes_on_writing_through_a_purge(site):
         assert files_holding(site.state, "quince") == files_holding(site.state, "direct:ann") == []
         assert client.history("agent:main:irc:direct:bob", limit=1000) == sent[-1000:]
     site.ok("doctor")
+
+
+def test_a_database_with_another_layout_is_written_anew_instead(site, monkeypatch):
+    site.add("main")
+    with closing(apsw.Connection(str(site.imported().database))) as db:
+        db.execute("PRAGMA auto_vacuum = NONE; VACUUM")
+    monkeypatch.setattr(scrubbing, "scrub", None)
+    with open_at(site.location) as store:
+        store.yield_to_gateway(nullcontext)
+        assert store.compact() == []
+    assert site.holds_everything()

@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import apsw
+
 PAGE_BYTES = 4096
 LOCK_PAGE = (1 << 30) // PAGE_BYTES + 1
 _MAPPED_PAGES = PAGE_BYTES // 5  # by each page of the pointer map
@@ -23,6 +25,12 @@ _INTEGER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}
 _CONSTANTS = {0: None, 8: 0, 9: 1}
 
 Record = tuple[int | None, list[Any]]  # the rowid, if the tree has rowids, and the values
+
+
+def has_usual_layout(db: apsw.Connection) -> bool:
+    """False if someone has written the database anew with settings of their own."""
+    layout = db.pragma("page_size"), db.reserve_bytes(), db.pragma("journal_mode")
+    return layout == (PAGE_BYTES, 0, "wal") and bool(db.pragma("auto_vacuum"))
 
 
 def map_page_of(number: int) -> int:

@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from itertools import islice, starmap
 from time import monotonic
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -32,7 +33,7 @@ _DISCARDED = -1  # as a part's number of commits
 _CHECK_SECONDS = 0.02
 _QUICK_POSTINGS_MAX = 300_000
 # Opening a part takes longer than searching it, so all connections of a process share it.
-_open_parts: dict[str, dict[str, "SearchPart"]] = {}
+_open_parts: "WeakValueDictionary[str, SearchPart]" = WeakValueDictionary()
 
 
 class _PartRow(Struct, gc=False):
@@ -51,7 +52,7 @@ class SqliteSearchIndex(SqlSearchIndex):
         super().__init__(db, store.transaction)
         self._store = store
         self._directory = db.filename + SEARCH_SUFFIX if db.filename else None
-        self._opened = _open_parts.setdefault(self._directory, {}) if self._directory else {}
+        self._opened: dict[str, SearchPart] = {}  # by name
         self._sound: list[SearchPart] = []
         self._is_locked = False
         self._checked: tuple[list[_PartRow], float] = [], 0.0
@@ -102,10 +103,11 @@ class SqliteSearchIndex(SqlSearchIndex):
     def _open_if_sound(self, row: _PartRow) -> "SearchPart | None":
         from openclaw.store.sqlite import search_part
 
-        part, path = self._opened.get(row.name), f"{self._directory}/{row.name}"
-        if row.commits == _DISCARDED or not self._directory:
-            return part if row.commits != _DISCARDED else None
-        commits = search_part.stamped_commits(path)
+        if row.commits == _DISCARDED:
+            return None
+        if not self._directory:
+            return self._opened.get(row.name)
+        commits = search_part.stamped_commits(path := f"{self._directory}/{row.name}")
         if commits is None and not self._is_locked:
             # Files change while an indexer works, but Tantivy keeps them fit to be searched.
             with self._unless_indexing() as is_idle:
@@ -115,11 +117,12 @@ class SqliteSearchIndex(SqlSearchIndex):
             self._opened.pop(row.name, None)
             return None
         with suppress(StoreError, OSError):
-            if part is None:
-                part = search_part.SearchPart(path, is_new=False)
-                part.commits, self._opened[row.name] = row.commits, part
+            if (part := self._opened.get(row.name) or _open_parts.get(path)) is None:
+                part = _open_parts[path] = search_part.SearchPart(path, is_new=False)
+                part.commits = row.commits
             elif part.commits < row.commits:
                 part.reload(row.commits)
+            self._opened[row.name] = part
             return part
         return None
 

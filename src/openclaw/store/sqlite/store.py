@@ -13,7 +13,7 @@ from openclaw import files, limits
 from openclaw.config.paths import Location
 from openclaw.errors import CorruptStoreError, StoreError
 from openclaw.store.contract import BulkRemoval, SearchIndex
-from openclaw.store.sqlite import connection, rebuilding
+from openclaw.store.sqlite import connection, pages, rebuilding
 from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.journaled_writes import JournaledWriter
 from openclaw.store.types import Query, Space
@@ -68,9 +68,9 @@ class SqliteStore(JournaledWriter):
         return Space(files.size_of(file), files.size_of(f"{file}-wal"), free)
 
     def used_bytes(self) -> int:
-        pages = self._db.pragma("page_count") - self._db.pragma("freelist_count")
+        in_use = self._db.pragma("page_count") - self._db.pragma("freelist_count")
         journal = self._one("SELECT pageno - 1 FROM dbstat('main', 1) WHERE name = 'journal'")
-        return int((pages - journal) * self._db.pragma("page_size"))
+        return int((in_use - journal) * self._db.pragma("page_size"))
 
     def size_cache_for(self, rows: int) -> None:
         # The cache must hold the index pages that such a job touches at random.
@@ -123,12 +123,13 @@ class SqliteStore(JournaledWriter):
 
     def compact(self) -> list[str]:
         self.journal.fold_all()
-        is_clean = self._scrub_in_steps() if self.pace else self._vacuum()
+        may_scrub = self.pace and pages.has_usual_layout(self._db)
+        is_clean = self._scrub_in_steps() if may_scrub else self._vacuum()
         held = f"{self.path}, which a program is reading: purge again when that has ended"
         return [] if is_clean else [held]
 
     def _vacuum(self) -> bool:
-        with self._writing():
+        with self.exclusive(), self._writing():
             self._db.execute("VACUUM")
             is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
         return not is_busy
