@@ -46,6 +46,10 @@ class BrokenIndexError(StoreError):
     """A part of the search index failed. The next indexing builds it anew."""
 
 
+class UpgradeBlockedError(StoreError):
+    """A store in an older format is held open by an older release."""
+
+
 class CorruptStoreError(StoreError):
     pass
 

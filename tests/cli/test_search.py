@@ -222,3 +222,14 @@ def test_several_processes_may_index_and_search_at_once(site):
             False,
             totals["events"] - 600,
         )
+
+
+@pytest.mark.parametrize("rule", [{"maxDiskBytes": 1}, {"resetArchiveRetention": "1ms"}])
+def test_what_a_cleanup_destroys_leaves_the_index(site, rule):
+    site.add("hook:old", ["quince"], days_old=40)
+    site.add("main", ["pear"])
+    index(site.imported()).cleanup()
+    assert "quince" in indexed_words(index(site))
+    site.retain(**rule)
+    site.cleanup()
+    assert indexed_words(site) == ["pear"]

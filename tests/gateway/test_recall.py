@@ -2,6 +2,7 @@ import re
 from contextlib import closing
 
 from tests.migrate import node_store
+from tests.support import encode, joined
 
 ON = {
     "memory": {"search": {"rememberAcrossConversations": True}},
@@ -98,3 +99,19 @@ def test_what_node_was_told_to_forget_is_not_recalled(start, site, model):
         node.execute("INSERT INTO memory_session_tombstones VALUES ('b', 'main', 'forgotten', 1)")
     start(**model.config(), **ON).connect().inbound("ann", "passport?")
     assert ("the drawer" in model.last_prompt(), "the safe" in model.last_prompt()) == (True, False)
+
+
+def test_a_link_gets_nothing_of_a_former_holder_of_its_name(start, site, model):
+    def said(number, role, text, **fields):
+        message = {"role": role, "content": text, **fields}
+        return encode({"type": "message", "id": str(number), "message": message})
+
+    site.add("irc:direct:bob", [])
+    lines = [said(0, "user", "my locker is 4711", senderId="bob")]
+    lines += (said(n, "toolResult", "working") for n in range(1, 100))
+    site.write("id0.jsonl", joined([*lines, said(100, "assistant", "your locker is 4711")]))
+    links = {"identityLinks": {"bob": ["slack:1"]}, **ON["session"]}
+    client = start(**model.config(), **ON | {"session": links}).connect()
+    client.inbound("1", "my locker is blue", channel="slack", reply=False)
+    client.inbound("1", "which locker?", channel="slack", threadId="3")
+    assert ("blue" in model.last_prompt(), "4711" in model.last_prompt()) == (True, False)

@@ -75,3 +75,11 @@ def test_the_tool_finds_a_packed_child_and_says_when_it_settles_for_some_words(s
     assert "No message has all" in found["note"]
     answer = client.inbound("ann", use("sessions_search", query="parcels"))
     assert ("parcel left" in str(answer), "parcel came" in str(answer)) == (True, False)
+
+
+def test_the_question_itself_does_not_keep_the_tool_from_settling_for_some_words(start, model):
+    client = start(**model.config()).connect()
+    client.inbound("ann", "the parcel comes on Friday", reply=False)
+    answer = client.inbound("ann", use("sessions_search", query="parcel delivery date"))
+    found = json.loads(answer["replies"][0]["text"])["results"]
+    assert [hit["snippet"] for hit in found] == ["the parcel comes on Friday"]

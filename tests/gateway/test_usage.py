@@ -142,3 +142,14 @@ def test_a_turn_is_priced_and_a_fork_is_not_paid_for_twice(site, start, model):
     assert rows(site, "--by", "person") == [("irc:ann", 1000, 20, 0.00345)]
     client.call("sessions.compact", key=key)
     assert rows(site) == [(key, 2000, 40, 0.0069)]
+
+
+def test_a_rewound_session_s_calls_count_once_and_a_negative_price_is_none(site):
+    prices = {"models": [{"id": "big", "cost": {"input": -1_000_000}}]}
+    site.configure(models={"providers": {"acme": prices}})
+    lines = joined(exchange("a", site.now, 100))
+    site.add("main", [], previousSessionId="first")
+    site.add("other", [])
+    for name in ("first", "id0", "id1"):
+        site.write(f"{name}.jsonl", lines)
+    assert rows(site) == [(MAIN, 100, 10, 0), ("agent:main:other", 100, 10, 0)]

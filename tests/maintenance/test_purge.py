@@ -95,8 +95,9 @@ def test_a_reader_that_keeps_the_old_pages_alive_is_named(site, location, monkey
     key = site.add("gone")
     site.imported()
     monkeypatch.setattr("openclaw.limits.BUSY_WAIT_MS_MAX", 10)
+    monkeypatch.setattr("openclaw.store.sqlite.scrubbing._READER_WAIT_SECONDS", 0.05)
     with open_at(location) as store, store.snapshot():
         store.barrier()
-        assert "a program is reading" in site.ok("sessions", "purge", key, "--yes").out
+        site.fails("sessions", "purge", key, "--yes", saying="a program reads the store")
     site.run("sessions", "purge", key, "--yes")
     assert files_holding(site.state, "<gone>") == []

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 import msgspec
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from openclaw import __version__, limits
@@ -101,6 +101,11 @@ def connected(address: GatewayAddress, timeout_ms: int | None = None) -> Iterato
     except TimeoutError:
         problem = f"the gateway at {address.shown} did not answer in time: see --timeout"
         raise OpenClawError(problem) from None
+    except ConnectionClosed:
+        raise OpenClawError(
+            f"the gateway at {address.shown} hung up, and may have done part of the work: "
+            "check that it runs, and repeat the command"
+        ) from None
     except (OSError, WebSocketException, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else type(error).__name__
         raise OpenClawError(

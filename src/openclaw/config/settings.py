@@ -40,7 +40,7 @@ class AgentsSettings(Section, frozen=True):
     list: tuple[AgentSettings, ...] = ()
 
 
-Price = Annotated[float, Meta(ge=0, le=10**6)]
+Price = Annotated[float, Meta(le=10**6)]
 
 
 class Prices(Section, frozen=True):

@@ -20,7 +20,7 @@ from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.engine.writer import StoreWriter
-from openclaw.errors import ConfigError, OpenClawError
+from openclaw.errors import ConfigError, OpenClawError, UpgradeBlockedError
 from openclaw.gateway import background
 from openclaw.gateway.auth.credentials import token_path
 from openclaw.gateway.state import Gateway
@@ -29,6 +29,7 @@ from openclaw.gateway.transport.websocket import TICK_SECONDS
 from openclaw.maintenance import doctor
 from openclaw.migrate.left_behind import not_imported
 from openclaw.store.locating import locate
+from openclaw.store.opening import open_at
 from openclaw.store.types import Query
 
 _log = logging.getLogger("openclaw.gateway")
@@ -80,6 +81,7 @@ async def _serve(
         advice = "stop what uses it, or give --port" if is_taken else "give --port"
         raise OpenClawError(f"cannot listen on port {port} ({cause}): {advice}") from None
     try:
+        _upgrade_stores(gateway)
         _import_stores(gateway)
         if gateway.gateway_id:
             from openclaw.gateway.cluster.membership import Cluster  # It loads the database driver.
@@ -117,6 +119,20 @@ async def _serve(
     finally:
         await loop.shutdown_default_executor()
         gateway.close()
+
+
+def _upgrade_stores(gateway: Gateway) -> None:
+    """Refuse to start beside an older release, or every request would wait for it to end."""
+    for writer in gateway.stores:
+        if writer.location.is_in_files:
+            try:
+                if locate(writer.location).exists:
+                    with open_at(writer.location):
+                        pass
+            except UpgradeBlockedError:
+                raise
+            except (OpenClawError, OSError):
+                continue  # The import reports what is wrong with the store.
 
 
 def _import_stores(gateway: Gateway) -> None:

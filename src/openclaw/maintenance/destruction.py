@@ -227,6 +227,7 @@ class Destruction:
         if not (self.counts() or store.state(UNFINISHED)):
             return
         from openclaw.maintenance.purge import erasing, purging  # Few cleanups need them.
+        from openclaw.store.search import indexing
 
         moved = (r for key in self._moved_keys for r in store.pack_index.of_key(key))
         records = [*self._records, *(r for r in moved if r.removed_at == now)]
@@ -240,6 +241,7 @@ class Destruction:
             self.remains = purging.expire(store, config, self._erased, self._erased_before)
         store.packs.compact(thoroughly=True)
         self.remains += erasing.finish(store)
+        indexing.forget_destroyed(store)
 
     def measure_again(self) -> None:
         """Replace the budget's estimates by the sizes that the cleanup has left."""

@@ -275,6 +275,7 @@ class PurgeJob(_MultiStoreJob, tag="Purge"):
             if not self.dry_run:
                 erasing.forget(store, records, before)
                 result.may_still_hold += erasing.finish(store)
+                result.unfinished |= erasing.is_unfinished(store)
             result.freed_bytes += size - store.packs.size_bytes()
 
 

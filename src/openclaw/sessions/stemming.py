@@ -50,8 +50,13 @@ _PREFIXES = {
     "indonesian": ("di", "ke", "ter", "ber", "per", "me", "mem", "men", "meng", "pem", "pen"),
 }
 _WORD_CHARS_MIN, _FORMS_MAX = 3, 32
-# Our words have lost their accents, but Russian endings need this one.
-_SHORT_I = re.compile("(?<=[аеоуыэюяи])и")
+# Our words have lost their accents, but the stemmers know these endings only with them.
+_ACCENTS = {
+    "french": [("e(?=es?$)", "é")],
+    "polish": [("ow$", "ów")],
+    "portuguese": [("cao$", "ção"), ("coes$", "ções")],
+    "russian": [("(?<=[аеоуыэюяи])и", "й")],
+}
 _local = threading.local()
 
 
@@ -63,7 +68,7 @@ def languages_of(is_common: Callable[[Sequence[bytes]], bool]) -> list[str]:
 def script_of(word: bytes) -> str:
     """Empty for a word that has no other forms, such as a number or a Chinese character."""
     text = word.decode()
-    if len(text) < _WORD_CHARS_MIN or any(map(str.isdigit, text)):
+    if len(word) < _WORD_CHARS_MIN or len(text) == 1 or any(map(str.isdigit, text)):
         return ""
     script = name(text[0], "").partition(" ")[0]
     return script if script in _BY_SCRIPT else ""
@@ -104,9 +109,10 @@ def _stems(language: str, words: list[str]) -> list[str]:
         import Stemmer  # Most searches find enough without it.
 
         stemmers[language] = Stemmer.Stemmer(language, 0)
-    if language == "russian":
-        words = [_SHORT_I.sub("й", word) for word in words]
-    elif language == "tamil":
+    for bare, accented in _ACCENTS.get(language, ()):
+        restore = re.compile(bare).sub
+        words = [restore(accented, word) for word in words]
+    if language == "tamil":
         words = [normalize("NFC", word) for word in words]
     stems: list[str] = stemmers[language].stemWords(words)
     return stems

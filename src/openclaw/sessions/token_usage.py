@@ -30,7 +30,7 @@ class Spending(Struct, gc=False):
 
     place: int
     at: int
-    identity: int  # the same in every copy of the event
+    identity: int  # checksums of the session's id and, in the low 32 bits, of the event's
     author: str  # whose message it answered, or "" if that is not known
     provider: str
     model: str
@@ -66,11 +66,12 @@ def usage_field(tokens: Tokens, prices: Prices | None) -> dict[str, Any]:
 
 def priced(tokens: Tokens, prices: Prices) -> Tokens:
     per_token = NANO // 10**6  # A price is for a million tokens.
+    # A router's catalogue gives a negative price for a model whose price varies.
     return (
-        round(tokens[0] * prices.input * per_token),
-        round(tokens[1] * prices.output * per_token),
-        round(tokens[2] * prices.cache_read * per_token),
-        round(tokens[3] * prices.cache_write * per_token),
+        round(tokens[0] * max(0, prices.input) * per_token),
+        round(tokens[1] * max(0, prices.output) * per_token),
+        round(tokens[2] * max(0, prices.cache_read) * per_token),
+        round(tokens[3] * max(0, prices.cache_write) * per_token),
     )
 
 
@@ -91,7 +92,8 @@ def spending_of(
     if not (cost or any(tokens)):
         return None
     at = read_time(answer.timestamp) or read_time(event.timestamp) or 0
-    identity = crc32(f"{session_id} {event.id or place & 0xFFFFFFFF}".encode())
+    event_id = str(event.id or place & 0xFFFFFFFF)
+    identity = crc32(session_id.encode()) >> 1 << 32 | crc32(event_id.encode())
     model = str(answer.provider or ""), str(answer.model or "")
     return Spending(place, at, identity, author, *model, tokens, cost, costs)
 

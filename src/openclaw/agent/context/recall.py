@@ -84,13 +84,20 @@ def _find(viewer: RecallViewer, terms: SearchTerms, store: Store) -> PastMessage
 
 
 def _is_stranger(viewer: RecallViewer, author: str) -> bool:
-    """Others may have written in the owner's main session."""
+    """A key can have been someone else's, or shared, before the owner or a link was changed."""
     channel, colon, peer = author.partition(":")
-    if viewer.person != OWNER or not colon:
+    person, people = viewer.person, viewer.people
+    if not colon or channel == CLIENT_CHANNEL:
         return False
-    if channel == UNKNOWN_CHANNEL:  # Node's old messages name only the sender's id.
-        return peer not in viewer.people.owner_peers()
-    return channel != CLIENT_CHANNEL and not viewer.people.is_owner(channel, peer)
+    is_bare = channel == UNKNOWN_CHANNEL  # Node's old messages name only the sender's id.
+    if person == OWNER:
+        return not (peer in people.owner_peers() if is_bare else people.is_owner(channel, peer))
+    if person.startswith(PEER_PREFIX):  # Under `per-peer`, one id on two channels shares a key.
+        return not (is_bare or person.removeprefix(PEER_PREFIX).partition(":")[0] in ("", channel))
+    name = person.partition(" ")[2]
+    if is_bare:
+        return not any(peer in (each, each.partition(":")[2]) for each in people.linked_ids(name))
+    return people.linked_name(channel, peer) != name
 
 
 def _sessions_of(viewer: RecallViewer, store: Store) -> list[int]:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Annotated
 
 import msgspec
@@ -11,6 +11,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from _fastcore.keys import fold
+from _fastcore.words import words_of
 from openclaw import clock, limits
 from openclaw.agent.search import start_search
 from openclaw.agent.tools.context import Arguments, Result, ToolContext, tool
@@ -26,7 +27,7 @@ from openclaw.sessions.events import Event, active_path
 from openclaw.sessions.queries import SearchTerms, terms_of
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
-from openclaw.store.search.searching import SearchRequest, SearchResults, merge_results
+from openclaw.store.search.searching import Hit, SearchRequest, SearchResults, merge_results
 from openclaw.store.types import Query
 
 SessionKey = Annotated[str, Meta(description="A key, a session id, main or current")]
@@ -108,13 +109,14 @@ class SearchArguments(Arguments):
 @tool
 async def sessions_search(context: ToolContext, args: SearchArguments) -> Result:
     terms = terms_of(args.query)
-    found = msgspec.to_builtins(await _search(context, args, terms))
-    if not found["results"] and len(terms.phrases) > 1:
-        found = msgspec.to_builtins(
-            await _search(context, args, replace(terms, is_any_enough=True))
-        )
-        if found["results"]:
-            found["note"] = "No message has all the words. These have some of them."
+    is_question = partial(_is_the_question, context)
+    searched = await _search(context, args, terms)
+    if settles := len(terms.phrases) > 1 and all(map(is_question, searched.results)):
+        searched = await _search(context, args, replace(terms, is_any_enough=True))
+        searched.results = list(filterfalse(is_question, searched.results))
+    found = msgspec.to_builtins(searched)
+    if settles and searched.results:
+        found["note"] = "No message has all the words. These have some of them."
     for hit in found["results"]:
         del hit["highlights"], hit["generation"], hit["position"], hit["stemmed"]
         if not hit["packed"]:
@@ -139,6 +141,13 @@ async def _search(context: ToolContext, args: SearchArguments, terms: SearchTerm
             search = SearchRequest(terms, limit, is_shown, keys, _SNIPPET_CHARS_MAX, redact)
             parts.append(await result_of(start_search(writer, search)))
     return merge_results(parts, limit)
+
+
+def _is_the_question(context: ToolContext, hit: Hit) -> bool:
+    """A model takes its search words from the message that it answers, so that always matches."""
+    run = context.run
+    is_here = (hit.session_key, hit.generation, hit.role) == (run.key, 0, "user")
+    return is_here and words_of(hit.snippet) in words_of(run.request.text)
 
 
 def _keys_if_few(context: ToolContext, writer: StoreWriter, store: Store) -> list[str] | None:

@@ -74,6 +74,8 @@ def purge(
         for key in result.unknown_authorship
     ]
     problems += result.not_imported
+    if result.unfinished:
+        problems.append("the purge is not finished, since a program reads the store: run it again")
     document = {"ok": not problems, "dryRun": dry_run, "result": result}
     lines = _lines(result, "Would erase" if dry_run else "Erased", in_bulk)
     terminal.print_result(as_json, document, lines)

@@ -72,6 +72,7 @@ class Purge:
                     if erasure.found or target.person:
                         erasure.run(rules, now)
                     self._note(erasing.finish(store))
+                    self.result.unfinished |= erasing.is_unfinished(store)
                 self.result.notes += erasure.notes
                 self._note(_out_of_reach(store, rules, erasure, has_erased=bool(found or shared)))
                 advance(1)

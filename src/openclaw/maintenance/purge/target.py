@@ -20,6 +20,7 @@ class Purged(Struct, rename="camel"):
     freed_bytes: int = 0
     notes: int = 0  # A dry run does not count them.
     may_still_hold: list[str] = []
+    unfinished: bool = False  # Erased bytes are still in a database, until the next purge.
     # These are for a person.
     messages_erased_in: list[str] = []
     unknown_authorship: list[str] = []

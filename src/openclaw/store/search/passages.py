@@ -20,6 +20,7 @@ from openclaw.sessions.events import parse_event
 from openclaw.sessions.jsontext import UNREADABLE
 from openclaw.sessions.message_text import MessageText, message_text
 from openclaw.sessions.queries import SearchTerms, relevant_part
+from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
 from openclaw.store.search.corpus import Corpus, Forms, times_in
 from openclaw.store.search.places import FoundTranscript, Places
@@ -28,6 +29,7 @@ from openclaw.store.search.scoring import rarity, saturation
 _MATCHES_MAX = 100
 _NEIGHBOURS = 2  # on each side
 _EVENTS_AROUND = 8  # Tool calls and their results may lie between two messages.
+_EVENTS_IN_A_STEP = 64
 _OWN, _AROUND, _CONVERSATION, _DATE = 1, 3, 2, 3  # the weights of the four scores
 _MONTHS = b" january february march april may june july august september october november december "
 
@@ -98,24 +100,39 @@ def _runs_around(
             spans[-1][1] = position + _EVENTS_AROUND + 1
         else:
             spans.append([max(0, position - _EVENTS_AROUND), position + _EVENTS_AROUND + 1])
-    return [_own_messages(store, transcript, range(*span), is_stranger) for span in spans]
+    return [_own_messages(store, transcript, range(*s), positions, is_stranger) for s in spans]
 
 
 def _own_messages(
-    store: Store, transcript: FoundTranscript, span: range, is_stranger: Callable[[str], bool]
+    store: Store,
+    transcript: FoundTranscript,
+    span: range,
+    matched: set[int],
+    is_stranger: Callable[[str], bool],
 ) -> list[tuple[int, MessageText]]:
+    """The messages that a stranger neither wrote nor got as an answer."""
     found: list[tuple[int, MessageText, bool | None]] = []
-    is_own = None  # Who asked is unknown until the first user's message.
-    channel = channel_of(transcript.row.key)
+    is_own = None if span.start else True  # Who asked is unknown until the first user's message.
+    events, channel, is_first_own = transcript.events, channel_of(transcript.row.key), False
     with suppress(CorruptStoreError, *UNREADABLE), store.snapshot():
-        for position, line in zip(span, transcript.events.lines_from(span.start), strict=False):
+        for position, line in zip(span, events.lines_from(span.start), strict=False):
             if message := message_text(event := parse_event(line)):
                 if message.role == "user":
                     is_own = not is_stranger(author_of(event, channel) or "")
                 if message.text.strip() and position not in transcript.abandoned:
                     found.append((position, message, is_own))
-    is_shared = any(each[2] is False for each in found)
-    return [each[:2] for each in found if each[2] or not is_shared]
+        if any(own is None and position in matched for position, _, own in found):
+            is_first_own = not is_stranger(_last_author(events, span.start, channel))
+    return [each[:2] for each in found if (is_first_own if each[2] is None else each[2])]
+
+
+def _last_author(events: Stream, before: int, channel: str) -> str:
+    for stop in range(before, 0, -_EVENTS_IN_A_STEP):
+        start = max(0, stop - _EVENTS_IN_A_STEP)
+        for line in reversed(list(islice(events.lines_from(start), stop - start))):
+            if (message := message_text(event := parse_event(line))) and message.role == "user":
+                return author_of(event, channel) or ""
+    return ""
 
 
 def _counted(

@@ -98,10 +98,13 @@ class SpendingReader:
         recent = ((key, call) for key, change in changes.items() for call in change.spending)
         in_period = sorted((each for each in recent if since <= each[1].at <= until), key=_order)
         for _, same_time in groupby(heapq.merge(stored, in_period, key=_order), lambda e: e[1].at):
-            first_copies: dict[int, tuple[int, Spending]] = {}
-            for each in same_time:
-                first_copies.setdefault(each[1].identity, each)
-            yield from first_copies.values()
+            seen: set[object] = set()
+            for session, call in same_time:
+                # Two keys can share a transcript, and a rewind copies events under a new id.
+                names = call.identity, (session, call.identity & 0xFFFFFFFF)
+                if seen.isdisjoint(names):
+                    yield session, call
+                seen.update(names)
 
     def _look_up(self, sessions: list[int]) -> None:
         search, changes = self._store.search, self._backlog.changes

@@ -11,7 +11,7 @@ import apsw
 import msgspec
 
 from openclaw import files, limits
-from openclaw.errors import CorruptStoreError, StoreError
+from openclaw.errors import CorruptStoreError, StoreError, UpgradeBlockedError
 from openclaw.store.sqlite import schema, wal
 
 SIDE_FILE_SUFFIXES = ("-wal", "-shm")
@@ -81,7 +81,7 @@ def connect(path: str) -> SqliteDb:
             if _migrate_if_alone(db, path):
                 continue
         if monotonic() > deadline:
-            raise StoreError(
+            raise UpgradeBlockedError(
                 f"{path} must be upgraded, but another program has it open: stop the gateway of "
                 "the older openclaw, and any program that uses its library, then try again"
             )

@@ -129,10 +129,12 @@ class SqliteStore(JournaledWriter):
         return [] if is_clean else [held]
 
     def _vacuum(self) -> bool:
+        from openclaw.store.sqlite.scrubbing import retried
+
         with self.exclusive(), self._writing():
             self._db.execute("VACUUM")
-            is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
-        return not is_busy
+            # SQLite waits for readers, but not for another connection's checkpoint.
+            return retried(lambda: not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0])
 
     def _scrub_in_steps(self) -> bool:
         from openclaw.store.sqlite import scrubbing
