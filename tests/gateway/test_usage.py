@@ -153,3 +153,11 @@ def test_a_rewound_session_s_calls_count_once_and_a_negative_price_is_none(site)
     for name in ("first", "id0", "id1"):
         site.write(f"{name}.jsonl", lines)
     assert rows(site) == [(MAIN, 100, 10, 0), ("agent:main:other", 100, 10, 0)]
+
+
+def test_archives_and_orphans_count_before_an_import_as_after_it(site):
+    site.add("main")
+    for name in ("orphan.jsonl", "id0.jsonl.reset.2026-01-02T03-04-05.000Z"):
+        site.write(name, joined(exchange(name, site.now, 100)))
+    expected = [("main", 200, 20, 0)]
+    assert rows(site, "--by", "agent") == rows(site.imported(), "--by", "agent") == expected

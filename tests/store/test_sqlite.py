@@ -91,6 +91,7 @@ def test_a_store_is_not_migrated_while_an_older_release_has_it_open(site, monkey
     with open_at(site.location) as older:
         monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "CREATE TABLE later (x)"])
         site.fails("sessions", saying="stop the gateway of the older openclaw")
+        site.fails("gateway", "--port", 0, saying="stop the gateway of the older openclaw")
         assert older.get(MAIN)
     assert site.keys() == [MAIN]
 

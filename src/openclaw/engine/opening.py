@@ -135,7 +135,9 @@ def for_export(location: Location, warn: Warn) -> Iterator[Store]:
 
 
 @contextmanager
-def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
+def with_transcripts(
+    location: Location, warn: Warn, *, with_leftovers: bool = False
+) -> Iterator[Store]:
     """Open the store with its whole transcripts, whichever release wrote it."""
     databases, findings = locate(location), Findings()
     if databases.exists:
@@ -145,7 +147,7 @@ def with_transcripts(location: Location, warn: Warn) -> Iterator[Store]:
         return
     from openclaw.migrate import in_place
 
-    with in_place.full_view(location, databases, findings) as view:
+    with in_place.full_view(location, databases, findings, with_leftovers=with_leftovers) as view:
         warn_of(findings, warn)
         yield view
 

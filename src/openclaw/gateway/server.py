@@ -117,6 +117,7 @@ async def _serve(
         await routes.sockets.close_all("gateway stopping")
         await server.shutdown(1)
     finally:
+        listener.close()
         await loop.shutdown_default_executor()
         gateway.close()
 

@@ -10,7 +10,8 @@ from openclaw.store.chunks import Sealed, Stream
 from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
 from openclaw.store.locating import Databases
-from openclaw.store.merging import SessionMerger
+from openclaw.store.merging import IncomingSession, SessionMerger
+from openclaw.store.packs import reasons
 from openclaw.store.sqlite.store import scratch_store
 from openclaw.store.types import Session, Transcript
 
@@ -49,8 +50,13 @@ def _up_to_a_message(events: Stream) -> Stream:
 
 
 @contextmanager
-def full_view(location: Location, databases: Databases, findings: Findings) -> Iterator[Store]:
-    """Yield a scratch store with Node's whole sessions, as an import would leave them."""
+def full_view(
+    location: Location, databases: Databases, findings: Findings, *, with_leftovers: bool = False
+) -> Iterator[Store]:
+    """Yield a scratch store with Node's whole sessions, as an import would leave them.
+
+    With `with_leftovers`, the archives and orphans that an import would pack are sessions too.
+    """
     with open_sources(location, databases, findings, lambda _: None) as sources:
         with scratch_store(databases.ours, location) as store:
             merger = SessionMerger(store)
@@ -58,6 +64,9 @@ def full_view(location: Location, databases: Databases, findings: Findings) -> I
                 for incoming in source.entries():
                     source.attach(incoming.session)
                     merger.add(incoming)
+                for packed in source.leftovers() if with_leftovers else ():
+                    if packed.reason != reasons.FILE:
+                        merger.add(IncomingSession(packed.session))
             merger.flush()
             yield store
 

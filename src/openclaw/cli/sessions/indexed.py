@@ -31,8 +31,10 @@ class Moment(click.ParamType[int]):
             self.fail(f"{value!r} is no time: write 7d, 12h, 2026-03-01 or 2026-03-01T09:30", param)
 
 
-def read(config: Config, location: Location, job: Callable[[Store], T]) -> T:
-    with opening.with_transcripts(location, terminal.warn) as store:
+def read(
+    config: Config, location: Location, job: Callable[[Store], T], *, with_leftovers: bool = False
+) -> T:
+    with opening.with_transcripts(location, terminal.warn, with_leftovers=with_leftovers) as store:
         return read_indexed(store, job, partial(_catch_up, config, store))
 
 

@@ -15,7 +15,10 @@ def report(
 ) -> None:
     config, last = selection.config, limits.TIME_MS_MAX if until is None else until - 1
     count = TokenReport(config.settings, by, since, last).count
-    parts = [indexed.read(config, location, count) for location in selection.locations()]
+    parts = [
+        indexed.read(config, location, count, with_leftovers=True)
+        for location in selection.locations()
+    ]
     if any(part.indexing for part in parts):
         raise StoreError(
             "not every transcript could be counted, so a sum would be wrong: try again"
