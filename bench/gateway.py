@@ -23,9 +23,9 @@ from bench.sides import expect
 from openclaw.config.loading import standard_location
 from openclaw.store.opening import open_at
 
-TARGETS = {"sessions.list": 20, "chat.history": 20, "search, a rare word": 10}
-TARGETS |= {"search, a common word": 10, "sessions.patch": 30, "chat.inject": 50}
-TARGETS |= {"sessions.create": 200}
+TARGETS = {"sessions.list": 20, "chat.history": 40, "search, a rare word": 30}
+TARGETS |= {"search, a common word": 30, "sessions.patch": 50, "chat.inject": 70}
+TARGETS |= {"sessions.create": 300}
 RARE_WORDS, RARE_MESSAGES = 100, 12
 # Each is in about one message of twenty.
 COMMON_WORDS = [word.encode() for word in Writer(SHAPES["served"], 1).words[61:90]]
@@ -34,6 +34,7 @@ CONFIG = {
     "gateway": {"mode": "local", "auth": {"mode": "token", "token": "bench-token"}},
     "update": {"checkOnStart": False},
     "plugins": {"enabled": False},
+    "cron": {"sessionRetention": False},  # Or a cleanup of old runs would start in the background.
     "agents": {"defaults": {"skipBootstrap": True, "heartbeat": {"every": "0m"}}},
 }
 

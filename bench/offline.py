@@ -18,10 +18,11 @@ READS = {
 CLEANUP = ("sessions", "cleanup", "--enforce", "--json")
 SEARCH = ("sessions", "search", "--json", "会话")
 TARGETS = {
-    "import": 40,
-    "import and index": 15,
+    "import": 60,
+    "import and index": 30,
     **dict.fromkeys(READS, 20),
-    "cleanup --enforce": 10,
+    "cleanup --dry-run": 30,
+    "cleanup --enforce": 22,
 }
 DATABASE = "agents/*/agent/*.sqlite*"
 SLOW_JOB_SECONDS = 15
