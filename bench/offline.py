@@ -24,7 +24,7 @@ TARGETS = {
     "cleanup --dry-run": 30,
     "cleanup --enforce": 22,
 }
-DATABASE = "agents/*/agent/*.sqlite*"
+DATABASE = "agents/*/agent/*.sqlite*", "agents/*/agent/*-search/*/*"
 SLOW_JOB_SECONDS = 15
 
 
@@ -60,7 +60,7 @@ def measure(side, legacy, totals, scratch, repeats, imports):
             expect("the number of hits", len(index.json()["results"]), 10)
             peak_mb = max(index.peak_mb, runs["import"].peak_mb)
             runs["import and index"] = Run(runs["import"].seconds + index.seconds, peak_mb, b"")
-        disk["database after import"] = disk_mb(state, DATABASE)
+        disk["database after import"] = disk_mb(state, *DATABASE)
     fresh_copy(state if imports else legacy, ready)
     runs |= read_jobs(side, fresh_copy(ready, state), totals, repeats)
     runs["cleanup --enforce"] = typical(
@@ -69,8 +69,8 @@ def measure(side, legacy, totals, scratch, repeats, imports):
     left = side.run(state, "sessions", "--json").json()["totalCount"]
     expect(f"what {side.name} left", left, totals["sessions"] - totals["stale"])
     if imports:
-        disk["database after cleanup"] = disk_mb(state, DATABASE)
-    disk["store and archives after cleanup"] = disk_mb(state, DATABASE, "agents/*/sessions/*")
+        disk["database after cleanup"] = disk_mb(state, *DATABASE)
+    disk["store and archives after cleanup"] = disk_mb(state, *DATABASE, "agents/*/sessions/*")
     return runs, disk
 
 
