@@ -10,6 +10,7 @@ from openclaw.store.search.types import KeyChange
 # A round is one commit of the index, and keeps the records of its keys in memory until then.
 _ROUND_BYTES, _ROUND_RECORDS = 512 * limits.MIB, 60_000
 _STEP_BYTES, _STEP_KEYS = 4 * limits.MIB, 256
+_STEPS_AT_ONCE = 4  # within one long key, where each step costs a commit
 
 Advance = Callable[[int], None]
 
@@ -38,25 +39,26 @@ def forget_destroyed(store: Store) -> None:
 
 def _index_due(store: Store, advance: Advance, *, only_indexed: bool = False) -> None:
     """One pass over the keys, since a busy gateway never stops making them due again."""
-    after, is_done = 0, False
+    after, is_done, is_within_key = 0, False, False
 
     def one_round() -> Iterator[KeyChange]:
-        nonlocal after, is_done
+        nonlocal after, is_done, is_within_key
         room, records = _ROUND_BYTES, 0
         while room > 0 and records < _ROUND_RECORDS:
             if is_done := not (
                 dues := store.search.due(_STEP_KEYS, after, only_indexed=only_indexed)
             ):
                 return
+            step_bytes = _STEP_BYTES * (_STEPS_AT_ONCE if is_within_key else 1)
             with store.packs:
-                changes = changes_of(store, dues, _STEP_BYTES, may_exceed=True)
+                changes = changes_of(store, dues, step_bytes, may_exceed=True)
             finished = [each.due.session for each in changes if each.is_complete]
             room -= sum([each.read_bytes for each in changes])
             records += sum([1 + len(each.spending) for each in changes])
             after = max(finished, default=after)
             yield from changes
             advance(len(finished))
-            if len(finished) < len(changes):
+            if is_within_key := len(finished) < len(changes):
                 return  # The rest of that key can be read once this part of it is recorded.
 
     while not is_done and store.search.due(1, after, only_indexed=only_indexed):
