@@ -95,7 +95,7 @@ def test_a_reader_that_keeps_the_old_pages_alive_is_named(site, location, monkey
     key = site.add("gone")
     site.imported()
     monkeypatch.setattr("openclaw.limits.BUSY_WAIT_MS_MAX", 10)
-    monkeypatch.setattr("openclaw.store.sqlite.scrubbing._READER_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("openclaw.store.sqlite.wal._READER_WAIT_SECONDS", 0.05)
     with open_at(location) as store, store.snapshot():
         store.barrier()
         site.fails("sessions", "purge", key, "--yes", saying="a program reads the store")

@@ -66,7 +66,7 @@ def test_no_deleted_byte_stays_and_no_other_changes(site, seed, monkeypatch):
 
 
 def test_a_reader_of_an_old_state_is_named(site, monkeypatch):
-    monkeypatch.setattr(scrubbing, "_READER_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("openclaw.store.sqlite.wal._READER_WAIT_SECONDS", 0.05)
     site.add("main")
     with open_at(site.imported().location) as reader, open_at(site.location) as store:
         store.yield_to_gateway(nullcontext)

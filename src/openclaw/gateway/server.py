@@ -125,15 +125,14 @@ async def _serve(
 def _upgrade_stores(gateway: Gateway) -> None:
     """Refuse to start beside an older release, or every request would wait for it to end."""
     for writer in gateway.stores:
-        if writer.location.is_in_files:
-            try:
-                if locate(writer.location).exists:
-                    with open_at(writer.location):
-                        pass
-            except UpgradeBlockedError:
-                raise
-            except (OpenClawError, OSError):
-                continue  # The import reports what is wrong with the store.
+        try:
+            if writer.location.is_in_files and locate(writer.location).exists:
+                with open_at(writer.location):
+                    pass  # Opening a store upgrades it.
+        except UpgradeBlockedError:
+            raise
+        except (OpenClawError, OSError):
+            continue  # The import reports what is wrong with the store.
 
 
 def _import_stores(gateway: Gateway) -> None:

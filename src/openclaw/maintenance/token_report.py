@@ -81,7 +81,7 @@ def _local_day(at: int) -> str:
 
 
 def rows_of(parts: Iterable[Counted]) -> list[TokenRow]:
-    """The dearest first."""
+    """The most expensive first."""
     merged: dict[str, Totals] = defaultdict(Totals)
     for part in parts:
         for name, totals in part.totals.items():

@@ -69,9 +69,8 @@ class Admission:
         channel = fold(route.channel or "")
         peer = recipient_id(channel, route.to or "")
         if not peer or is_qualified(peer):
-            return (
-                False  # Node's route may name a conversation, as `channel:1`, and not its person.
-            )
+            # Node's route may name a conversation, as `channel:1`, and not its person.
+            return False
         return not self.admits(Sender(channel, ids.account_id(route.account_id), peer, None))
 
     def _admits_to_group(self, sender: Sender, group_id: str, rules: AccountSettings) -> bool:

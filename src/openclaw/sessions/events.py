@@ -10,9 +10,8 @@ from msgspec import Raw, Struct
 from _fastcore import jsonl
 from openclaw.sessions import jsontext
 
-LOCAL_SENDER = (
-    "local"  # An operator, a program or another session wrote it, and no person in a chat.
-)
+# The sender of what an operator, a program or another session wrote, and no person in a chat.
+LOCAL_SENDER = "local"
 INJECTED = "gateway-injected"  # The `model` of an assistant's message that no model wrote.
 _ROLES = ("user", "assistant", "tool", "toolResult", "system")
 TREE_TYPES = frozenset(

@@ -111,11 +111,11 @@ async def sessions_search(context: ToolContext, args: SearchArguments) -> Result
     terms = terms_of(args.query)
     is_question = partial(_is_the_question, context)
     searched = await _search(context, args, terms)
-    if settles := len(terms.phrases) > 1 and all(map(is_question, searched.results)):
+    if is_fallback := len(terms.phrases) > 1 and all(map(is_question, searched.results)):
         searched = await _search(context, args, replace(terms, is_any_enough=True))
         searched.results = list(filterfalse(is_question, searched.results))
     found = msgspec.to_builtins(searched)
-    if settles and searched.results:
+    if is_fallback and searched.results:
         found["note"] = "No message has all the words. These have some of them."
     for hit in found["results"]:
         del hit["highlights"], hit["generation"], hit["position"], hit["stemmed"]

@@ -62,9 +62,8 @@ def clean_up(
 
         run, report = cleanup_run.apply, terminal.fail
         for location in locations if preview_id and len(locations) > 1 else ():
-            preview(
-                selection.config, location, request, True
-            )  # It refuses before any store changes.
+            # This refuses a stale preview before any store changes.
+            preview(selection.config, location, request, True)
     for location in locations:
         with skipping_store(location, OpenClawError, may_skip=len(locations) > 1, report=report):
             summaries.append(run(selection.config, location, request, as_json))

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from openclaw import clock
+from openclaw import clock, limits
 from openclaw.cli import terminal
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
@@ -29,6 +29,17 @@ class Moment(click.ParamType[int]):
             return max(0, round(datetime.fromisoformat(text.upper()).timestamp() * 1000))
         except (ValueError, OverflowError):
             self.fail(f"{value!r} is no time: write 7d, 12h, 2026-03-01 or 2026-03-01T09:30", param)
+
+
+since_option = click.option(
+    "--since", type=Moment(), help="From then on: an age such as 7d, or a local time."
+)
+until_option = click.option("--until", type=Moment(), help="Before then.")
+
+
+def period(since: int | None, until: int | None) -> tuple[int, int]:
+    """The first and the last millisecond that --since and --until admit."""
+    return since or 0, limits.TIME_MS_MAX if until is None else until - 1
 
 
 def read(

@@ -5,7 +5,7 @@ from functools import partial
 
 import click
 
-from openclaw import clock, limits
+from openclaw import clock
 from openclaw.cli import options, terminal
 from openclaw.cli.options import Count, Selection, skipping_store
 from openclaw.cli.sessions import indexed
@@ -19,10 +19,8 @@ from openclaw.store.search.searching import SearchRequest, SearchResults, merge_
 @click.argument("query", nargs=-1, required=True)
 @options.selection_options
 @options.match_option
-@click.option(
-    "--since", type=indexed.Moment(), help="From then on: an age such as 7d, or a local time."
-)
-@click.option("--until", type=indexed.Moment(), help="Before then.")
+@indexed.since_option
+@indexed.until_option
 @click.option("--any", "is_any_enough", is_flag=True, help="Any of the words, the best first.")
 @click.option("--limit", type=Count(), default=10, help="How many hits [10].")
 @options.json_option
@@ -42,9 +40,8 @@ def search_sessions(
     Example:
       openclaw sessions search 'lisbon "window seat"' --since 30d
     """
-    last = limits.TIME_MS_MAX if until is None else until - 1
     pattern = KeyPattern(match or "*")
-    terms = terms_of(" ".join(query), since or 0, last, is_any_enough=is_any_enough)
+    terms = terms_of(" ".join(query), *indexed.period(since, until), is_any_enough=is_any_enough)
     request = SearchRequest(terms, limit, lambda row: pattern.matches(row.key))
     locations, parts = selection.locations(), []
     for location in locations:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from openclaw import limits
 from openclaw.cli import terminal
 from openclaw.cli.options import Selection
 from openclaw.cli.sessions import indexed
@@ -10,11 +9,9 @@ from openclaw.errors import StoreError
 from openclaw.maintenance.token_report import Grouping, TokenReport, TokenRow, rows_of
 
 
-def report(
-    selection: Selection, by: Grouping, since: int, until: int | None, *, as_json: bool
-) -> None:
-    config, last = selection.config, limits.TIME_MS_MAX if until is None else until - 1
-    count = TokenReport(config.settings, by, since, last).count
+def report(selection: Selection, by: Grouping, period: tuple[int, int], *, as_json: bool) -> None:
+    config = selection.config
+    count = TokenReport(config.settings, by, *period).count
     parts = [
         indexed.read(config, location, count, with_leftovers=True)
         for location in selection.locations()

@@ -22,10 +22,8 @@ if TYPE_CHECKING:
 @click.command()
 @selection_options
 @click.option("--tokens", is_flag=True, help="Show tokens and their cost instead of bytes.")
-@click.option(
-    "--since", type=indexed.Moment(), help="From then on: an age such as 7d, or a local time."
-)
-@click.option("--until", type=indexed.Moment(), help="Before then.")
+@indexed.since_option
+@indexed.until_option
 @click.option(
     "--by",
     type=click.Choice(["session", "person", "model", "agent", "day"], case_sensitive=False),
@@ -50,7 +48,9 @@ def usage(
     if tokens:
         from openclaw.cli.sessions import token_usage
 
-        token_usage.report(selection, by or "session", since or 0, until, as_json=as_json)
+        token_usage.report(
+            selection, by or "session", indexed.period(since, until), as_json=as_json
+        )
         return
     if by or since is not None or until is not None:
         raise click.UsageError("--since, --until and --by go with --tokens")

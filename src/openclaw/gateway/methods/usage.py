@@ -149,7 +149,7 @@ _Counted = Iterable[tuple[_Cell, Totals]]
 
 
 def _grouped(cells: _Counted, name_of: Callable[[_Cell], K]) -> dict[K, Totals]:
-    """The dearest first."""
+    """The most expensive first."""
     groups: dict[K, Totals] = defaultdict(Totals)
     for cell, totals in cells:
         groups[name_of(cell)].merge(totals)
@@ -162,12 +162,12 @@ def _total(cells: _Counted) -> Totals:
 
 def _by_day(cells: _Counted) -> list[dict[str, Any]]:
     days = sorted(_grouped(cells, lambda cell: cell.day).items())
-    return [{"date": day, **totals.as_node_has_it()} for day, totals in days]
+    return [{"date": day, **totals.to_protocol()} for day, totals in days]
 
 
 def _by_model(cells: _Counted) -> list[dict[str, Any]]:
     return [
-        {"provider": provider, "model": model, "count": each.calls, "totals": each.as_node_has_it()}
+        {"provider": provider, "model": model, "count": each.calls, "totals": each.to_protocol()}
         for (provider, model), each in _grouped(cells, lambda c: (c.provider, c.model)).items()
     ]
 
@@ -182,8 +182,8 @@ async def cost(call: Call, params: CostParams) -> dict[str, Any]:
     )
     if days <= _RANGE_DAYS["1y"] + 1:  # A chart needs the days without calls too.
         names = ((period.first + timedelta(n)).isoformat() for n in range(days))
-        daily = {day: daily.get(day) or {"date": day, **Totals().as_node_has_it()} for day in names}
-    totals = _total(cells).as_node_has_it()
+        daily = {day: daily.get(day) or {"date": day, **Totals().to_protocol()} for day in names}
+    totals = _total(cells).to_protocol()
     return {
         "updatedAt": clock.now_ms(),
         "days": days,
@@ -209,7 +209,7 @@ async def sessions_usage(call: Call, params: SessionsUsageParams) -> dict[str, A
         "startDate": period.first.isoformat(),
         "endDate": period.last.isoformat(),
         "sessions": [_session(call, own, is_family=is_family) for own in listed],
-        "totals": _total(cells).as_node_has_it(),
+        "totals": _total(cells).to_protocol(),
         "aggregates": {"sessionCount": len(sessions), **_aggregates(cells)},
     }
 
@@ -232,7 +232,7 @@ def _session(call: Call, cells: list[tuple[_Cell, Totals]], *, is_family: bool) 
         "updatedAt": total.last_at,
         "agentId": cell.agent_id,
         "usage": {
-            **total.as_node_has_it(),
+            **total.to_protocol(),
             "firstActivity": total.first_at,
             "lastActivity": total.last_at,
             "dailyBreakdown": days,
@@ -245,7 +245,7 @@ def _aggregates(cells: _Counted) -> dict[str, Any]:
     def listed(field: str, name_of: Callable[[_Cell], str]) -> list[dict[str, Any]]:
         groups = _grouped(cells, name_of).items()
         return [
-            {field: name, "count": each.calls, "totals": each.as_node_has_it()}
+            {field: name, "count": each.calls, "totals": each.to_protocol()}
             for name, each in groups
             if name != UNKNOWN_CHANNEL
         ]

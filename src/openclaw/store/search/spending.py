@@ -49,10 +49,10 @@ class Totals(Struct, gc=False):
         self.last_at = max(self.last_at, other.last_at)
 
     def order(self) -> tuple[int, int]:
-        """The dearest first."""
+        """The most expensive first."""
         return -self.cost, -sum(self.tokens)
 
-    def as_node_has_it(self) -> dict[str, Any]:
+    def to_protocol(self) -> dict[str, Any]:
         kinds = ("input", "output", "cacheRead", "cacheWrite")
         return {
             **dict(zip(kinds, self.tokens, strict=True)),

@@ -65,6 +65,14 @@ _HEADERS = msgspec.json.Decoder(list[_Header])
 _pack, _to_json = msgspec.msgpack.Encoder().encode, msgspec.json.Encoder().encode
 
 
+def _session_partition(session: int) -> int:
+    return (session >> _RUN_BITS) % PARTITIONS
+
+
+def _receipt_partition(digest: bytes) -> int:
+    return digest[0] * PARTITIONS // 256
+
+
 class Journal:
     """Call `refresh` first in each transaction, and `forget` if a write has been undone."""
 
@@ -124,7 +132,7 @@ class Journal:
         times, unread, row_id = self.times, self._unread, header.id
         for session in header.sessions:
             if times.pop(session, None) is None:
-                self._members[session >> _RUN_BITS & PARTITIONS - 1].add(session)
+                self._members[_session_partition(session)].add(session)
             times[session] = header.at
             unread.setdefault(session, []).append(row_id)
             self._entries.pop(session, None)
@@ -135,7 +143,7 @@ class Journal:
             self._folded_at = [header.id - 1] * PARTITIONS
         for session in header.folded_sessions:
             if self.times.pop(session, None) is not None:
-                self._members[session >> _RUN_BITS & PARTITIONS - 1].remove(session)
+                self._members[_session_partition(session)].remove(session)
                 for known in (self._appends, self._unread, self._entries):
                     known.pop(session, None)
         for partition in header.folded_partitions:
@@ -196,7 +204,7 @@ class Journal:
     def receipt(self, digest: bytes) -> OutboxItem | None:
         if self._receipts_read_to != self._last_id:
             self._read_receipts()
-        return self._receipts[digest[0] >> 1].get(digest)
+        return self._receipts[_receipt_partition(digest)].get(digest)
 
     def receipts(self) -> Receipts:
         self._read_receipts()
@@ -206,8 +214,8 @@ class Journal:
         query = "SELECT id, receipts FROM journal WHERE id > ? AND receipts NOT NULL ORDER BY id"
         for row_id, packed in self._db.execute(query, (self._receipts_read_to,)):
             for digest, item in self._decode(RECEIPTS, packed).items():
-                if row_id > self._folded_at[digest[0] >> 1]:
-                    self._receipts[digest[0] >> 1][digest] = item
+                if row_id > self._folded_at[_receipt_partition(digest)]:
+                    self._receipts[_receipt_partition(digest)][digest] = item
         self._receipts_read_to = self._last_id
 
     def _decode(
@@ -233,7 +241,7 @@ class Journal:
         self._insert(_Header(self.revision + 1, len(packed), at, sessions), packed, None)
         for session, append in zip(sessions, appends, strict=True):
             if times.pop(session, None) is None:
-                self._members[session >> _RUN_BITS & PARTITIONS - 1].add(session)
+                self._members[_session_partition(session)].add(session)
             else:
                 append.absorb(sums[session])
             times[session], sums[session] = at, append
@@ -244,7 +252,7 @@ class Journal:
         packed = _pack(receipts)
         self._insert(_Header(self.revision + 1, len(packed)), None, packed)
         for digest, item in receipts.items():
-            self._receipts[digest[0] >> 1][digest] = item
+            self._receipts[_receipt_partition(digest)][digest] = item
 
     def _insert(self, header: _Header, appends: bytes | None, receipts: bytes | None) -> None:
         row = header.id, _to_json(header), appends, receipts

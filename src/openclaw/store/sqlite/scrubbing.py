@@ -7,7 +7,6 @@ straight into the file. It changes no byte that SQLite reads, so a crash at any 
 
 import os
 import struct
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache, cached_property, partial
@@ -19,9 +18,9 @@ from openclaw import files
 from openclaw.errors import CorruptStoreError
 from openclaw.store.sqlite.connection import SqliteDb, connect
 from openclaw.store.sqlite.pages import LOCK_PAGE, PAGE_BYTES, map_page_of
+from openclaw.store.sqlite.wal import retry_checkpoint
 
 _STEP_PAGES = 512
-_READER_WAIT_SECONDS, _RETRY_SECONDS = 5, 0.005
 _ROOT, _FREE, _FIRST_OVERFLOW, _LATER_OVERFLOW, _CHILD = range(1, 6)  # in the pointer map
 _FILE_HEADER_BYTES, _WAL_HEADER_BYTES, _FRAME_HEADER_BYTES = 100, 32, 24
 
@@ -154,19 +153,10 @@ def scrub(db: SqliteDb, transaction: _Transaction) -> bool:
             other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             scrubber, start = _Scrubber(db, other, file), 1
             while start <= db.pragma("page_count"):
-                if not retried(partial(scrubber.step, transaction, start)):
+                if not retry_checkpoint(partial(scrubber.step, transaction, start)):
                     return False
                 start += _STEP_PAGES
         file.xSync(apsw.SQLITE_SYNC_FULL)
     finally:
         file.xClose()
-    return True
-
-
-def retried(attempt: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + _READER_WAIT_SECONDS
-    while not attempt():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(_RETRY_SECONDS)
     return True

@@ -16,6 +16,7 @@ from openclaw.store.contract import BulkRemoval, SearchIndex
 from openclaw.store.sqlite import connection, pages, rebuilding
 from openclaw.store.sqlite.connection import SqliteDb
 from openclaw.store.sqlite.journaled_writes import JournaledWriter
+from openclaw.store.sqlite.wal import retry_checkpoint
 from openclaw.store.types import Query, Space
 
 # SQLite searches its list of free pages for each page that it moves, so that list is kept short.
@@ -129,12 +130,11 @@ class SqliteStore(JournaledWriter):
         return [] if is_clean else [held]
 
     def _vacuum(self) -> bool:
-        from openclaw.store.sqlite.scrubbing import retried
-
         with self.exclusive(), self._writing():
             self._db.execute("VACUUM")
             # SQLite waits for readers, but not for another connection's checkpoint.
-            return retried(lambda: not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0])
+            query = "PRAGMA wal_checkpoint(TRUNCATE)"
+            return retry_checkpoint(lambda: not self._db.execute(query).get[0])
 
     def _scrub_in_steps(self) -> bool:
         from openclaw.store.sqlite import scrubbing
@@ -145,7 +145,7 @@ class SqliteStore(JournaledWriter):
 
         self.release_space()
         with self._writing():
-            return scrubbing.scrub(self._db, self.transaction) and scrubbing.retried(empty_wal)
+            return scrubbing.scrub(self._db, self.transaction) and retry_checkpoint(empty_wal)
 
     def analyze(self) -> None:
         """No statistics are needed, because the queries fix their indexes and join order."""

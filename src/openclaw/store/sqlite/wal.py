@@ -1,8 +1,9 @@
 """Keeps the WAL small enough for the disk that it is on."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, sleep
 
 import apsw
 
@@ -17,6 +18,17 @@ _PAGE_BYTES = 4096
 # A checkpoint can add all of the WAL to the database, and a cleanup needs room for its pack.
 _SHARE_OF_ROOM = 8
 _MEASURE_SECONDS = 1
+_READER_WAIT_SECONDS, _RETRY_SECONDS = 5, 0.005
+
+
+def retry_checkpoint(attempt: Callable[[], bool]) -> bool:
+    """Repeat until no other connection is in the way. Return False if that takes too long."""
+    deadline = monotonic() + _READER_WAIT_SECONDS
+    while not attempt():
+        if monotonic() > deadline:
+            return False
+        sleep(_RETRY_SECONDS)
+    return True
 
 
 class WalLimit:
