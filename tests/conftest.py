@@ -19,8 +19,11 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch, tmp_path):
-    """No test can reach the state directory of whoever runs it."""
+    """No test can reach the state directory of whoever runs it, or use their keys."""
     for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_TOKEN")):
+            monkeypatch.delenv(name)
+            continue
         if name.startswith("OPENCLAW_") and name not in (
             "OPENCLAW_SHARED",
             "OPENCLAW_PEERS",

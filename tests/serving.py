@@ -117,6 +117,14 @@ class Served:
         presence = gateway_lock.find(str(self.site.state))
         return presence and presence.url
 
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
     def open(self, **options):
         socket = connect(
             self.url,

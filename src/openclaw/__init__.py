@@ -5,7 +5,7 @@ with openclaw.open("./state") as sessions:
     print(sessions.history("notes"))
 """
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Every command imports this module, so each public name is imported only on first use.
 # Type checkers read the same names in __init__.pyi.

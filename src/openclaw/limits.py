@@ -59,6 +59,7 @@ LABEL_CHARS_MAX = 512
 ID_CHARS_MAX = 512
 NOTICE_CHARS_MAX = 4096
 NOTICES_MAX = 20  # for one session
+UNSEEN_REPLIES_MAX = 5  # for one session
 RECEIPT_DAYS = 7
 # The size of one transaction of a long job. Requests wait while it runs.
 SLICE_ROWS_MAX = 128
@@ -74,6 +75,8 @@ SENDS_MAX = 25  # the sends and spawns that one message from a person may lead t
 FINISHED_RUNS_MAX = 20_000
 INCOGNITO_BYTES_MAX = 512 * MIB  # for one agent
 CRON_RUNS_MAX = 2000  # for one job
+IMAGES_IN_PROMPT_MAX = 8
+IMAGE_PIXELS_MAX = 64_000_000  # A larger one is only named to the model.
 COMPLETION_BYTES_MAX = 20 * MIB
 HOOK_BYTES_MAX = 256 * KIB
 TRACE_EVENT_BYTES_MAX = 256 * KIB

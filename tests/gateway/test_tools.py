@@ -108,8 +108,8 @@ def test_a_parent_hears_of_a_child_that_someone_else_has_stopped(start, model):
 def test_a_parent_s_next_turn_hears_of_a_child_that_a_crash_has_ended(start, model):
     gateway = start(**model.config())
     child = result(gateway.connect(), "sessions_spawn", task="hold")["childSessionKey"]
-    gateway.process.kill()
-    gateway.process.wait()
+    gateway.kill()
+    start().kill()  # The child has gone on once, and is not resumed again.
     start().connect().inbound("ann", "any news?")
     assert f"{child} was cut short" in json.dumps(model.requests[-1])
 

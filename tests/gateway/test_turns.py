@@ -1,11 +1,10 @@
 import json
 
-import openai
 import pytest
 
 from openclaw.client import gateway_lock
 from openclaw.store.opening import open_at
-from tests.serving import READ, TOKEN, WRITE, dm, eventually
+from tests.serving import READ, WRITE, dm, eventually
 from tests.support import DAY, files_holding, joined, transcript
 
 ANN = "agent:main:irc:direct:ann"
@@ -58,20 +57,6 @@ def test_with_no_model_a_turn_says_what_to_set_and_keeps_the_message(start):
     client = start().connect()
     assert "models.providers" in said(client.inbound("ann", "hi"))[0]
     assert client.history(ANN) == ["hi"]
-
-
-def test_a_crash_leaves_no_row_running_and_loses_no_waiting_message(start, model):
-    gateway = start(**model.config())
-    client = gateway.connect()
-    held(client)
-    client.call("chat.send", sessionKey=ANN, message="waiting", idempotencyKey="1")
-    gateway.process.kill()
-    gateway.process.wait()
-    client = start().connect()
-    (row,) = client.call("sessions.list")["sessions"]
-    assert (row["status"], row["hasActiveRun"]) == ("killed", False)
-    assert client.history(ANN) == ["hold", "waiting"]
-    assert said(client.inbound("ann", "again")) == ["re: again"]
 
 
 def test_a_reply_whose_bridge_has_gone_waits_in_the_outbox(start, model):
@@ -193,31 +178,6 @@ def test_an_incognito_message_is_in_no_file_and_only_admins_see_it(start, site, 
     assert start().connect().keys() == []
 
 
-def test_the_openai_client_streams_and_keeps_a_users_session(start, model):
-    gateway = start(
-        **model.config(), gateway={"http": {"endpoints": {"chatCompletions": {"enabled": True}}}}
-    )
-    url = gateway.url.replace("ws:", "http:") + "/v1"
-    with openai.OpenAI(
-        base_url=url, api_key=TOKEN, http_client=openai.DefaultHttpxClient(trust_env=False)
-    ) as client:
-
-        def ask(*texts, **options):
-            roles = ("user", "assistant", "user")
-            messages = [{"role": roles[n], "content": text} for n, text in enumerate(texts)]
-            return client.chat.completions.create(model="openclaw", messages=messages, **options)
-
-        chunks = ask("one", user="kim", stream=True)
-        assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "re: one"
-        assert ask("two", user="kim").choices[0].message.content == "re: two"
-        assert [m["content"] for m in model.requests[-1][1:]] == ["one", "re: one", "two"]
-        ask("a", "b", "c", user="Kim")
-        assert [m["content"] for m in model.requests[-1][1:]] == ["a", "b", "c"]
-        model.answer = lambda handler, _: handler.refuse(400)
-        with pytest.raises(openai.APIError, match="answered 400"):
-            list(ask("three", stream=True))
-
-
 def test_the_commands_of_a_conversation(start, site, model, tmp_path):
     client = start(**model.config(), **OWNER).connect()
     secret = "sk-" + "a1" * 12
@@ -274,22 +234,6 @@ def test_a_purge_answers_the_requests_that_wait_in_its_session(start, site, mode
     site.ok("sessions", "purge", ANN, "--yes")
     assert [said(client.reply(each)["payload"]) for each in requests] == [[], []]
     assert files_holding(site.state, "queued secret") == []
-
-
-def test_a_turn_that_a_restart_cut_short_says_so(start, model):
-    gateway = start(**model.config())
-    client = gateway.connect()
-    model.answer = lambda handler, _: handler.refuse(400)
-    repeated = {"sessionKey": "notes", "message": "hi", "idempotencyKey": "1"}
-    client.call("agent", **repeated)
-    client.event("chat", state="error")
-    model.answer = model.echo
-    held(client)
-    gateway.process.kill()
-    gateway.process.wait()
-    client = start().connect()
-    assert "send that again" in client.event("outbound", to="ann")["text"]
-    assert "answered 400" in client.refused("agent", **repeated)["message"]
 
 
 def test_a_turn_for_a_peer_runs_in_that_peers_session(start, site, model):

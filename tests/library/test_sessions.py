@@ -423,3 +423,24 @@ def test_the_example_runs(site):
             "A cleanup would keep 2 of 2 sessions.",
         ],
     )
+
+
+def test_messages_in_openai_s_format_are_kept_shown_and_given_to_a_model(site, sessions):
+    call = {
+        "id": "c",
+        "type": "function",
+        "function": {"name": "weather", "arguments": '{"city": "Oslo"}'},
+    }
+    chat = [
+        {"role": "user", "content": "Is it cold?"},
+        {"role": "assistant", "content": None, "tool_calls": [call], "refusal": None},
+        {"role": "tool", "tool_call_id": "c", "content": "-3 C"},
+    ]
+    sessions.append("notes", *chat)
+    assert sessions.history("notes") == chat
+    assert '[calls weather {"city":"Oslo"}]' in site.ok("sessions", "show", "notes").out
+    with running_model() as model:
+        site.configure(**model.config())
+        site.ok("agent", "--local", "--session-key", "notes", "-m", "So?")
+    asked, answered = model.requests[0][2:4]
+    assert (answered["tool_call_id"], answered["content"]) == (asked["tool_calls"][0]["id"], "-3 C")

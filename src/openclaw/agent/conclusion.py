@@ -5,32 +5,51 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from openclaw.agent.context.reading import UNANSWERED
+from openclaw.agent.record import TurnRecord
 from openclaw.agent.run import Run
-from openclaw.agent.turn import Turn
 from openclaw.engine import messages, queue
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.delivery import may_reply
 from openclaw.engine.draft import SessionDraft
+from openclaw.engine.inbound.preferences import usage_mode
 from openclaw.engine.notifications import RunEnded, RunReady, SessionChanged
-from openclaw.engine.run_requests import RunRequest, RunResult, decode_result
-from openclaw.sessions.token_usage import SIDE_USAGE
+from openclaw.engine.run_requests import (
+    CUT_SHORT,
+    INTERRUPTED,
+    RunRequest,
+    RunResult,
+    decode_result,
+)
+from openclaw.sessions.events import UNANSWERED
+from openclaw.sessions.lifecycle import NO_RUN
+from openclaw.sessions.silence import to_deliver
+from openclaw.sessions.token_usage import NANO, SIDE_USAGE, described
 from openclaw.store.chunks import Chunk
 
 _STATUS = {"ok": "done", "error": "failed", "aborted": "killed"}
+_TOKEN_KINDS = ("input", "output", "cacheRead", "cacheWrite")
 
 
 def finish_run(
-    turn: Turn, ready: RunReady, outcome: RunResult, chunks: tuple[Chunk, ...], batch: WriteBatch
+    record: TurnRecord,
+    ready: RunReady,
+    outcome: RunResult,
+    chunks: tuple[Chunk, ...],
+    batch: WriteBatch,
 ) -> None:
-    run, draft = turn.run, turn.own_draft(batch)
+    run, draft = record.run, record.store(batch, record.unsaved)
     result = replace(outcome, ended_at=batch.now, is_new=run.request.is_new)
     if draft:
         draft.trajectories += chunks
-        _store_turn(draft, turn, result)
+        for call in record.side_usage:
+            draft.add_event("custom", customType=SIDE_USAGE, data=call)
+        if result.error == CUT_SHORT and draft.entry.resumable_turn:
+            _suspend(batch, draft, ready, result)
+            return
+        _end_turn(draft, record, result)
         if result.status == "ok" and ready.notices:
             _drop_notices(batch.find(run.request.watched or run.key), ready.notices)
-        _deliver(batch, draft, run, result)
+        _deliver(batch, draft, record, result)
         batch.notifications.append(SessionChanged(draft.row(), "end", run.id))
         if run.request.receipt:
             receipt = msgspec.json.encode(replace(result, message=None))
@@ -48,6 +67,16 @@ def finish_run(
         queue.start_next(batch, draft)
 
 
+def _suspend(batch: WriteBatch, draft: SessionDraft, ready: RunReady, result: RunResult) -> None:
+    """Leave the session as a crash would, so that the next gateway goes on with it."""
+    result.is_suspended, result.error = True, f"{INTERRUPTED}, and goes on when it starts again"
+    own = (each for each in batch.waiting(draft) if each.gateway_id == batch.gateway_id)
+    waiting = [*(run_id for run_id, _ in ready.merged_runs), *(each.run_id for each in own)]
+    for run_id in waiting:
+        batch.notifications.append(RunEnded(draft.key, run_id, replace(result, message=None)))
+    batch.notifications.append(RunEnded(draft.key, ready.request.run_id, result))
+
+
 def _stored_already(batch: WriteBatch, run: Run) -> RunResult | None:
     """Find the result of an earlier commit that succeeded although its connection broke."""
     body = run.request.receipt and batch.receipt(run.request.receipt, run.key)
@@ -62,48 +91,63 @@ def _drop_notices(draft: SessionDraft | None, shown: tuple[str, ...]) -> None:
 
 
 def _reply_text(request: RunRequest, result: RunResult) -> str:
-    if result.status == "ok":
-        return messages.to_deliver(result.text)
-    if request.is_background or not result.error:
-        return ""
+    is_readable = result.status == "ok" or result.stop_reason == "length"
+    text = to_deliver(result.text, is_background=request.is_background) if is_readable else ""
+    if not result.error or (request.is_background and not text):
+        return text
     # Only the operator may see the text of a provider's error.
     may_see = request.is_private or result.is_for_anyone or request.kind != "turn"
-    return f"⚠️ {result.error if may_see else 'The model could not answer. Try again later.'}"
+    warning = result.error if may_see else "The model could not answer. Try again later."
+    return f"{text}\n\n⚠️ {warning}".lstrip()
 
 
-def _deliver(batch: WriteBatch, draft: SessionDraft, run: Run, result: RunResult) -> None:
+def _usage_footer(mode: str, record: TurnRecord) -> str:
+    usages = [message["usage"] for message in record.messages if "usage" in message]
+    if mode == "off" or not usages:
+        return ""
+    tokens: Any = tuple(sum(usage[kind] for usage in usages) for kind in _TOKEN_KINDS)
+    cost = round(NANO * sum(usage.get("cost", {}).get("total", 0) for usage in usages))
+    model = f", {'/'.join(record.model)}" if mode == "full" else ""
+    return f"\n\nUsage: {described(tokens, cost)}{model}"
+
+
+def _deliver(batch: WriteBatch, draft: SessionDraft, record: TurnRecord, result: RunResult) -> None:
     """Give the reply to the bridge's request if that still waits, or else to the outbox."""
-    text, route = _reply_text(run.request, result), run.request.route
+    run, request = record.run, record.run.request
+    text, route = _reply_text(request, result), request.route
     if not (text and route and may_reply(batch.rules, draft, route.channel)):
         return
+    if result.status == "ok":
+        text += _usage_footer(usage_mode(batch.rules, draft), record)
     result.is_delivered = True
-    if run.request.is_awaited and (not run.waiters or any(is_there() for is_there in run.waiters)):
+    # A run can end before the request that started it has begun to wait.
+    is_early = not (run.waiters or request.is_adopted)
+    if request.is_awaited and (is_early or any(is_there() for is_there in run.waiters)):
         result.replies = [messages.reply(text, route)]
     else:
-        batch.post(draft.key, text, route)
+        batch.post(draft.key, text, route, run.id)
 
 
-def _store_turn(draft: SessionDraft, turn: Turn, result: RunResult) -> None:
-    for call in turn.side_usage:
-        draft.add_event("custom", customType=SIDE_USAGE, data=call)
-    for message in turn.added:
-        draft.add_message(message)
+def _end_turn(draft: SessionDraft, record: TurnRecord, result: RunResult) -> None:
     changes: dict[str, Any] = {}
-    if turn.run.request.kind == "turn" and not (turn.is_answered or result.message):
-        draft.add_event("custom", customType=UNANSWERED, data={"status": result.status})
-    if turn.run.request.kind == "turn" and turn.added:
-        provider, model = turn.model
-        changes.update(modelProvider=provider, model=model, contextTokens=turn.window)
-        changes["totalTokensFresh"] = any(turn.tokens)
-        if any(turn.tokens):
-            received = turn.tokens[1]
-            sent = sum(turn.tokens) - received
+    is_turn = record.run.request.kind == "turn"
+    if is_turn and not result.message:
+        reason = INTERRUPTED if result.error == CUT_SHORT else result.error
+        data = {"status": result.status} | ({"error": reason} if reason else {})
+        draft.add_event("custom", customType=UNANSWERED, data=data)
+    if is_turn and record.messages:
+        provider, model = record.model
+        changes.update(modelProvider=provider, model=model, contextTokens=record.window)
+        changes["totalTokensFresh"] = any(record.tokens)
+        if any(record.tokens):
+            received = record.tokens[1]
+            sent = sum(record.tokens) - received
             changes.update(inputTokens=sent, outputTokens=received, totalTokens=sent + received)
+    is_aborted = result.status == "aborted"
     draft.touch(
         status=_STATUS[result.status],
         endedAt=draft.now,
-        awaitedRoute=None,
-        activeRun=None,
-        abortedLastRun=result.status == "aborted",
+        abortedLastRun=is_aborted,
+        **NO_RUN,
         **changes,
     )

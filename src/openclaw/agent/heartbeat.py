@@ -1,6 +1,7 @@
 """A heartbeat is an unprompted turn. It runs in its own session, beside the one it watches."""
 
 from _fastcore.ids import new_id
+from openclaw.agent.model.endpoint import problem_of
 from openclaw.config.turns import Heartbeat
 from openclaw.engine import commands, delivery, queue
 from openclaw.engine.batch import WriteBatch
@@ -9,7 +10,7 @@ from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest
 from openclaw.sessions.entry import Route
 
-_PROMPT = "This is a heartbeat. If nothing here needs the person's attention, write HEARTBEAT_OK."
+_PROMPT = "This is a heartbeat. Write HEARTBEAT_OK if nothing here needs the person's attention."
 
 
 def checklist(rules: Rules, agent_id: str) -> str:
@@ -24,7 +25,7 @@ def submit_heartbeat(batch: WriteBatch, key: str, agent_id: str) -> None:
     route, tasks = _route(batch.rules, settings, watched), checklist(rules, agent_id)
     # Without a route for the reply, notices wait for the watched session's next turn.
     has_notices = bool(route and watched and watched.entry.pending_notices)
-    if not (rules.turns.models.providers and (has_notices or tasks or settings.prompt)):
+    if not ((has_notices or tasks or settings.prompt) and _has_model(rules, agent_id)):
         return
     own, _ = commands.open_session(batch, f"{key}:heartbeat")
     if own.is_running and (batch.waiting(own) or not has_notices):
@@ -44,6 +45,15 @@ def submit_heartbeat(batch: WriteBatch, key: str, agent_id: str) -> None:
         watched=key if route else "",
     )
     queue.submit(batch, own, request)
+
+
+def _has_model(rules: Rules, agent_id: str) -> bool:
+    """With no model, each beat would only add a failed turn."""
+    named, models = rules.heartbeat(agent_id).model, rules.models
+    first = models.named(named) if named else models.default(agent_id)
+    return not all(
+        problem_of(rules, agent_id, each) for each in (first, *models.fallbacks(agent_id))
+    )
 
 
 def _route(rules: Rules, settings: Heartbeat, watched: SessionDraft | None) -> Route | None:

@@ -32,6 +32,8 @@ class Run:
         self.texts: list[str] = []
         self._publish = publish
         self._sent = self._seq = 0
+        self._kept = 0  # So many of the texts belong to answers that are complete.
+        self._is_replaced = False  # The next delta's text does not continue the last one's.
         self._pause: asyncio.TimerHandle | None = None
 
     def abort(self) -> None:
@@ -55,6 +57,21 @@ class Run:
         if self._pause is None:
             self._publish_text()
 
+    def keep_text(self) -> None:
+        self._kept = len(self.texts)
+
+    def unfinished_text(self) -> str:
+        return "".join(self.texts[self._kept :])
+
+    def retract_text(self) -> bool:
+        """Drop the unfinished text. A client of a plain stream cannot be told to do that."""
+        if len(self.texts) > self._kept:
+            if self.on_text:
+                return False
+            del self.texts[self._kept :]
+            self._is_replaced, self._sent = True, 0
+        return True
+
     def _publish_text(self, *, is_last: bool = False) -> None:
         self._pause = None
         if self._sent == len(self.texts):
@@ -63,8 +80,11 @@ class Run:
         self._sent = len(self.texts)
         content = [{"type": "text", "text": text}]
         message = {"role": "assistant", "content": content, "timestamp": now}
-        self._event("agent", ts=now, stream="assistant", data={"text": text, "delta": delta})
-        self._event("chat", state="delta", deltaText=delta, message=message)
+        mode, self._is_replaced = {"replace": True} if self._is_replaced else {}, False
+        self._event(
+            "agent", ts=now, stream="assistant", data={"text": text, "delta": delta, **mode}
+        )
+        self._event("chat", state="delta", deltaText=delta, message=message, **mode)
         if not is_last:
             pause = _DELTA_SECONDS * (1 + len(text) / 20_000)
             self._pause = asyncio.get_running_loop().call_later(pause, self._publish_text)
@@ -73,12 +93,12 @@ class Run:
         if self._pause:
             self._pause.cancel()
         self._publish_text(is_last=True)
+        about = {"message": result.message, "errorMessage": result.error}
         if result.status == "error":
             self.publish_phase("error", error=result.error)
-            self._event("chat", state="error", errorMessage=result.error)
         else:
             self.publish_phase("end", aborted=result.status == "aborted")
-            message = {"message": result.message} if result.message else {}
-            self._event("chat", state="final" if result.status == "ok" else "aborted", **message)
+        state = "final" if result.status == "ok" else result.status
+        self._event("chat", state=state, **{name: each for name, each in about.items() if each})
         self.texts, self.waiters, self.on_text = [], [], None
         self.ended.set_result(result)

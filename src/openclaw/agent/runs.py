@@ -10,17 +10,23 @@ from openclaw import clock, limits
 from openclaw.agent.audit import Audit
 from openclaw.agent.conclusion import finish_run
 from openclaw.agent.host import Host
-from openclaw.agent.model.errors import ContextOverflowError
+from openclaw.agent.model.endpoint import Endpoint
+from openclaw.agent.model.errors import ContextOverflowError, UnfinishedReplyError
+from openclaw.agent.model.failover import Failover
 from openclaw.agent.model.provider import Provider
+from openclaw.agent.recipient import tell_recipient
+from openclaw.agent.record import TurnRecord
 from openclaw.agent.run import Publish, Run
 from openclaw.agent.tools.sending import report_back
 from openclaw.agent.turn import Turn
 from openclaw.engine import messages, notifications
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.notifications import RunEnded, RunReady, StopChildren, StopRun
-from openclaw.engine.run_requests import CUT_SHORT, RunResult
+from openclaw.engine.run_requests import CUT_SHORT, INTERRUPTED, RunRequest, RunResult
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, OpenClawError, log_unexpected
+from openclaw.sessions.entry import Entry
+from openclaw.sessions.events import LOCAL_SENDER
 
 _log = logging.getLogger("openclaw.agent")
 _REMEMBERED_MS = 5 * clock.MINUTE_MS
@@ -48,6 +54,10 @@ class Runs:
 
     def by_id(self, run_id: str) -> Run | None:
         return self._latest.get(run_id)
+
+    def first_endpoint(self, request: RunRequest, entry: Entry) -> Endpoint:
+        """Where a turn for this request would be asked first."""
+        return Failover.for_turn(self._provider, self._host.rules, request, entry).endpoint
 
     def is_waiting(self, key: str, run_id: str) -> bool:
         return self.get(key, run_id) in self._waiting
@@ -125,23 +135,20 @@ class Runs:
         await self._provider.close()
 
     async def _execute(self, run: Run, ready: RunReady) -> None:
-        began, turn = clock.now_ms(), Turn(run, self._host, self._provider, ready.session_id)
+        began, record = clock.now_ms(), TurnRecord(run, self._host.rules, ready.session_id)
         run.publish_phase("start")
         loop = asyncio.get_running_loop()
-        tracing = loop.call_later(_TRACE_AFTER_SECONDS, _store_trajectory, turn)
-        result = await self._attempt(run, turn, ready)
+        tracing = loop.call_later(_TRACE_AFTER_SECONDS, _store_trajectory, record)
+        result = await self._attempt(run, record, ready)
         tracing.cancel()
         if result.status == "aborted" and self.is_closing:
             result.error, result.is_for_anyone = CUT_SHORT, True
         result.session_id, result.duration_ms = ready.session_id, clock.now_ms() - began
-        if result.status != "ok" and (text := "".join(run.texts[turn.texts_stored :])):
-            now = clock.now_ms()
-            message = messages.assistant(text, now, turn.model, stop_reason=result.status)
-            turn.added.append(message)
-            result.text, result.message = text, message
+        if result.status != "ok":
+            _keep_partial_answer(record, result)
         if run.request.kind == "turn":
-            turn.trajectory.note_end(result)
-        job = partial(finish_run, turn, ready, result, turn.trajectory.take())
+            record.trajectory.note_end(result)
+        job = partial(finish_run, record, ready, result, record.trajectory.take())
         while True:
             try:
                 await run.writer.write(job, run.key)
@@ -150,15 +157,20 @@ class Runs:
                 # The session stays busy until the end is stored. The likely cause is a full disk.
                 _log.error("a turn's end cannot be stored yet: %s", error)
                 await asyncio.sleep(1)
-        if run.request.origin:
-            try:
-                await report_back(self._host, run, run.ended.result())
-            except (OpenClawError, OSError) as error:
-                _log.error("an answer stays in the session that gave it: %s", error)
+        try:
+            await self._pass_on(run, run.ended.result())
+        except (OpenClawError, OSError) as error:
+            _log.error("an answer stays in the session that gave it: %s", error)
         if run.writer.is_incognito:
             await self._audit.record("incognito.turn", run.key, result.status)
 
-    async def _attempt(self, run: Run, turn: Turn, ready: RunReady) -> RunResult:
+    async def _pass_on(self, run: Run, result: RunResult) -> None:
+        if run.request.origin and not result.is_suspended:
+            await report_back(self._host, run, result)
+        if result.is_delivered and run.request.sender == LOCAL_SENDER:
+            await tell_recipient(self._host, run, result)
+
+    async def _attempt(self, run: Run, record: TurnRecord, ready: RunReady) -> RunResult:
         request = run.request
         timeout_ms = request.timeout_ms
         if timeout_ms is None:
@@ -168,7 +180,7 @@ class Runs:
         run.task = asyncio.current_task()
         try:
             async with asyncio.timeout(timeout_ms / 1000 or None), self._slots:
-                return await self._perform(run, turn, ready)
+                return await self._perform(run, record, ready)
         except asyncio.CancelledError:
             if not run.is_aborted:
                 raise
@@ -177,7 +189,9 @@ class Runs:
             return RunResult(status="error", error="the run took longer than its timeout")
         except (OpenClawError, OSError) as error:
             _log.warning("a run of agent %s failed (%s)", request.agent_id, type(error).__name__)
-            is_for_anyone = isinstance(error, ConfigError | ContextOverflowError)
+            is_for_anyone = isinstance(
+                error, ConfigError | ContextOverflowError | UnfinishedReplyError
+            )
             return RunResult(status="error", error=str(error), is_for_anyone=is_for_anyone)
         except Exception as error:
             log_unexpected(error)
@@ -185,30 +199,41 @@ class Runs:
         finally:
             run.task = None
 
-    async def _perform(self, run: Run, turn: Turn, ready: RunReady) -> RunResult:
+    async def _perform(self, run: Run, record: TurnRecord, ready: RunReady) -> RunResult:
         if run.request.kind == "turn":
-            await turn.answer(ready.notices)
-            text = "\n".join(block["text"] for block in turn.added[-1]["content"])
-            return RunResult(status="ok", text=text, message=turn.added[-1])
+            return await Turn(record, self._host, self._provider).answer(ready.notices)
         result = None
         if run.request.kind == "compact":
-            result = await turn.compact_all()
+            result = await Turn(record, self._host, self._provider).compact_all()
             text = "There is nothing to compact."
             if result:
                 text = f"Compacted: {result['tokensBefore']:,} -> {result['tokensAfter']:,} tokens."
         else:
-            text = f"Exported to {await self._host.export(run, turn.workspace.path)}"
+            workspace = self._host.rules.workspace(run.request.agent_id)
+            text = f"Exported to {await self._host.export(run, workspace.path)}"
         message = messages.assistant(text, clock.now_ms())
         return RunResult(status="ok", text=text, result=result, message=message)
 
 
-def _store_trajectory(turn: Turn) -> None:
-    chunks = turn.trajectory.take()
+def _keep_partial_answer(record: TurnRecord, result: RunResult) -> None:
+    """What the model has written so far is stored, with the reason why there is no more."""
+    if text := record.run.unfinished_text():
+        message = messages.assistant(text, clock.now_ms(), record.model, stop_reason=result.status)
+        reason = INTERRUPTED if result.error == CUT_SHORT else result.error
+        record.messages.append(message | ({"errorMessage": reason} if reason else {}))
+    last = record.messages[-1] if record.messages else {}
+    if text or "errorMessage" in last:
+        result.message = last
+        result.text = "".join(block.get("text", "") for block in last["content"])
+
+
+def _store_trajectory(record: TurnRecord) -> None:
+    chunks = record.trajectory.take()
 
     def job(batch: WriteBatch) -> None:
-        if draft := turn.own_draft(batch):
+        if draft := record.own_draft(batch):
             draft.trajectories += chunks
 
     if chunks:
         # A diagnostic that cannot be stored is no reason to fail the turn.
-        turn.run.writer.write(job).add_done_callback(lambda done: done.exception())
+        record.run.writer.write(job).add_done_callback(lambda done: done.exception())

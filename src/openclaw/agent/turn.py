@@ -1,253 +1,227 @@
-"""One turn: compact if need be, ask the model, and collect the messages to store."""
+"""One turn: compact if need be, ask the model, and run the tools that it calls."""
 
-import asyncio
-from contextlib import suppress
-from functools import partial
+from datetime import datetime
+from itertools import count
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from openclaw import clock, limits
-from openclaw.agent.context import compaction, prompt
-from openclaw.agent.context.compaction import summarise
-from openclaw.agent.context.reading import REASONING, ModelContext, item_of, read_context
+from openclaw.agent.compactor import Compactor
+from openclaw.agent.context.compaction import summary_section
+from openclaw.agent.context.images import load_images
+from openclaw.agent.context.pruning import pruned
+from openclaw.agent.context.reading import ModelContext, item_of, read_context
 from openclaw.agent.context.recall import recalled
+from openclaw.agent.context.repair import repaired
 from openclaw.agent.host import Host
 from openclaw.agent.model.completion import Completion
-from openclaw.agent.model.errors import ContextOverflowError, ModelError
-from openclaw.agent.model.provider import Endpoint, Provider
-from openclaw.agent.run import Run
+from openclaw.agent.model.endpoint import Endpoint
+from openclaw.agent.model.errors import ContextOverflowError, ModelError, UnfinishedReplyError
+from openclaw.agent.model.failover import Failover
+from openclaw.agent.model.prompt import Block, Prompt, UserMessage
+from openclaw.agent.model.provider import Provider
+from openclaw.agent.record import TurnRecord
 from openclaw.agent.tools import calling
 from openclaw.agent.tools.context import ToolContext
-from openclaw.agent.trajectory import Trajectory
-from openclaw.engine import messages
-from openclaw.engine.batch import WriteBatch
-from openclaw.engine.draft import SessionDraft
+from openclaw.engine.run_requests import ModelOptions, RunResult, ToolSchema
 from openclaw.errors import NotFoundError
-from openclaw.sessions.entry import ActiveRun, parse_entry
-from openclaw.sessions.token_usage import Tokens, usage_field
+from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.models import estimate_tokens
+from openclaw.sessions.thinking import thinking_level
 
-_API = "openai-completions"
 _OVERFLOW_COMPACTIONS_MAX = 3
 # A turn reads and summarises at most this many context windows of an uncompacted transcript.
 _WINDOWS_READ_MAX = 8
+_NO_OPTIONS = ModelOptions()
+_CUT_OFF = "The answer was cut off at the model's length limit."
+_USED_UP = "The model reached its length limit before it had written an answer."
+_FILTERED = "The provider's content filter stopped the answer."
+_EMPTY = "The model gave an empty answer. Try again."
 
 
 class Turn:
-    def __init__(self, run: Run, host: Host, provider: Provider, session_id: str) -> None:
-        rules, self._host = host.rules, host
-        self.run, self.session_id = run, session_id
-        self.added: list[dict[str, Any]] = []  # The messages to store.
-        self.is_answered = False
-        self.texts_stored = 0  # How many of `run.texts` are already in `added`.
-        self.model = ("", "")
-        self.tokens: Tokens = (0, 0, 0, 0)
-        self.side_usage: list[dict[str, Any]] = []
-        self.window = 0
-        self.workspace = rules.workspace(run.request.agent_id)
-        ids = {"traceId": session_id, "sessionId": session_id, "sessionKey": run.key}
-        about = ids | {"runId": run.id, "workspaceDir": self.workspace.path}
-        is_kept = rules.keeps_trajectories and not run.writer.is_incognito
-        self.trajectory = Trajectory(about, is_kept=is_kept)
-        self._rules, self._provider, self._request = rules, provider, run.request
-        self._settings = rules.turns.agents.defaults
+    """The constructor reads the session."""
 
-    def own_draft(self, batch: WriteBatch) -> SessionDraft | None:
-        """The session's draft, or None if it was reset or deleted, or its run was ended as lost."""
-        draft = batch.find(self.run.key)
-        if not (draft and draft.entry.session_id == self.session_id):
-            return None
-        own = ActiveRun(batch.gateway_id, self.run.id) if batch.gateway_id else None
-        return draft if draft.is_running and draft.entry.active_run == own else None
+    def __init__(self, record: TurnRecord, host: Host, provider: Provider) -> None:
+        run, rules = record.run, host.rules
+        self._record, self._run, self._request = record, run, run.request
+        self._host, self._rules, self._provider = host, rules, provider
+        self._options = run.request.options or _NO_OPTIONS
+        self._load()
+        row, agent = self._row, run.request.agent_id
+        offered = rules.permissions.offered(agent, row.key, row.flags, self._entry, record.model)
+        self._client_tools = {tool.name for tool in self._options.tools}
+        is_forced = self._options.tool_choice == "required"
+        self._names = tuple(n for n in offered if not (is_forced or n in self._client_tools))
+        system = rules.workspace(agent).system_prompt(is_private=run.request.is_private)
+        self._system = f"{system}\n\n{run.request.instructions}".strip()
+        fixed = estimate_tokens(self._system) + calling.schema_tokens(self._names)
+        self._compactor = Compactor(record, rules, self._context, fixed, self._models_for)
 
     def _load(self) -> None:
-        store, request, models = self.run.writer.reader(), self._request, self._rules.models
+        record, request, store = self._record, self._request, self._run.writer.reader()
         assert store
         with store.snapshot():
-            head = store.head(self.run.key)
-            if head is None or (entry := parse_entry(head.entry)).session_id != self.session_id:
+            head = store.head(self._run.key)
+            if head is None or (entry := parse_entry(head.entry)).session_id != record.session_id:
                 raise NotFoundError("the session has ended")
             self._row, self._entry = head, entry
-            if request.model:
-                self.model = models.choose(request.model)
-            else:
-                self.model = models.selected(request.agent_id, entry)
-            self.window = models.window(self.model)
-            if request.is_isolated:
+            self._models = Failover.for_turn(self._provider, self._rules, request, entry)
+            endpoint = self._models.endpoint
+            record.model, record.window = endpoint.model, self._rules.models.window(endpoint.model)
+            if request.is_isolated and not request.is_continuation:
                 message = {"role": "user", "content": request.text} | request.fields
                 self._context = ModelContext("", [item_of(message)])
             else:
-                self._context = read_context(head.events, _WINDOWS_READ_MAX * self.window)
-        system = self.workspace.system_prompt(is_private=request.is_private)
-        self._system = f"{system}\n\n{request.instructions}".strip()
-        self.trajectory.about.update(provider=self.model[0], modelId=self.model[1], modelApi=_API)
+                self._context = read_context(head.events, _WINDOWS_READ_MAX * record.window)
+        self._calls_before: list[Block] = []  # A resumed turn made these before the restart.
+        if request.is_continuation and request.is_adopted:
+            begun = self._context.items[self._context.turn_start() :]
+            self._calls_before = [call for item in begun for call in item.calls]
+            self._request = replace(request, text=begun[0].text if begun else "")
+            if request.is_isolated:
+                self._context = ModelContext("", begun)
+        provider, model = endpoint.model
+        record.trajectory.about.update(provider=provider, modelId=model, modelApi=endpoint.api)
 
-    def _endpoint(self, model_name: str = "") -> Endpoint:
-        model = self._rules.models.choose(model_name) if model_name else self.model
-        return self._provider.endpoint(self._rules, model)
+    def _models_for(self, name: str) -> Failover:
+        if not name:
+            return self._models
+        model = self._rules.models.named(name)
+        return Failover(self._provider, self._rules, self._request.agent_id, [model])
 
-    async def answer(self, notices: tuple[str, ...]) -> None:
-        self._load()
-        request, trajectory, settings = self._request, self.trajectory, self._settings.compaction
-        endpoint = self._endpoint()
-        trigger = "background" if request.is_background else "user"
-        trajectory.note("session.started", trigger=trigger)
-        trajectory.note("trace.metadata", model="/".join(self.model), contextWindow=self.window)
-        threshold = compaction.threshold(settings, self.window)
-        self._keep_tokens = min(settings.keep_recent_tokens, threshold // 2)
-        if settings.enabled and self._context.tokens(self._system) >= threshold:
-            await self._flush_memory()
-            with suppress(ModelError, TimeoutError):  # The prompt may fit without compaction.
-                await self._compact(compaction.first_kept(self._context.items, self._keep_tokens))
-        row, permissions = self._row, self._rules.permissions
-        names = permissions.offered(request.agent_id, row.key, row.flags, self._entry, self.model)
-        trajectory.note("context.compiled", systemPrompt=self._system, tools=names)
+    async def compact_all(self) -> dict[str, Any]:
+        return await self._compactor.compact(len(self._context.items), self._request.text)
+
+    async def answer(self, notices: tuple[str, ...]) -> RunResult:
+        request, record, trajectory = self._request, self._record, self._record.trajectory
+        trajectory.note(
+            "session.started", trigger="background" if request.is_background else "user"
+        )
+        trajectory.note("trace.metadata", model="/".join(record.model), contextWindow=record.window)
+        await self._compactor.ahead_of_limit(self._entry, self._system)
+        trajectory.note("context.compiled", systemPrompt=self._system, tools=self._names)
         trajectory.note("prompt.submitted", prompt=request.text)
         lines = (f"System: {line}\n" for notice in notices for line in notice.splitlines())
-        preface = await recalled(self._rules, self.run.writer, row, request, self.window)
-        preface += "".join(lines)
-        await self._converse(endpoint, preface, names)
+        self._preface = await recalled(
+            self._rules, self._run.writer, self._row, request, record.window
+        )
+        self._preface += "".join(lines)
+        self._images = await load_images(self._context.items)
+        self._date = self._date_section()
+        return await self._converse()
 
-    async def _converse(self, endpoint: Endpoint, preface: str, names: tuple[str, ...]) -> None:
-        context = None
+    def _date_section(self) -> str:
+        """A conversation gets no time of day, since each change spoils the provider's cache."""
+        zone, now = self._rules.zone, clock.now_ms()
+        today = f"{datetime.fromtimestamp(now // 1000, zone):%A, %Y-%m-%d}"
+        if self._request.is_background and len(self._context.items) == 1:
+            today = self._rules.local_time(now)
+        return f"## Date\n\nIt is {today}, in the time zone {zone}."
+
+    async def _converse(self) -> RunResult:
+        tools, said = (*calling.schemas(self._names), *self._options.tools), ""
         for rounds_left in reversed(range(limits.TOOL_ROUNDS_MAX)):
-            tools: dict[str, Any] = {"tools": calling.schemas(names)} if names else {}
-            is_last = names and not rounds_left
-            choice = {"tool_choice": "none"} if is_last else {}
-            completion = await self._ask(endpoint, preface, tools | choice)
-            if is_last and completion.calls:  # Some servers ignore tool_choice.
-                completion = await self._ask(endpoint, preface, {})
-            self._add(completion)
-            if not completion.calls:
-                self.is_answered = True
-                return
-            context = context or self._tool_context()
-            for number, call in enumerate(completion.calls if rounds_left else ()):
-                await self._call(context, call, names if number < limits.TOOL_CALLS_MAX else ())
+            choice = self._options.tool_choice if rounds_left else "none"
+            completion = await self._ask(tools, choice)
+            if completion.calls and choice == "none":  # Some servers ignore tool_choice.
+                self._run.retract_text()
+                completion = await self._ask((), choice)
+            said, calls = completion.text or said, completion.calls
+            message = self._keep(completion, said)
+            own = [call for call in calls if call["name"] not in self._client_tools]
+            if own and rounds_left:
+                await self._run_tools(own)
+            if len(own) < len(calls) or not calls:
+                return RunResult(status="ok", text=said, message=message)
         raise ModelError("the model kept calling tools")
 
-    def _tool_context(self) -> ToolContext:
-        viewer = self._rules.permissions.viewer(self._request.agent_id, self.run.key)
-        # One byte for each token of the window lets a result fill about a quarter of the window.
-        room = max(self.window, 4 * limits.KIB)
-        return ToolContext(self._host, self._rules, self.run, self._entry, viewer, room)
+    def _keep(self, completion: Completion, said: str) -> dict[str, Any]:
+        """Record an answer, and raise if it is no success. `said` is the turn's latest text."""
+        has_own_call = any(call["name"] not in self._client_tools for call in completion.calls)
+        reason, problem = "toolUse" if completion.calls else "stop", ""
+        if completion.finish == "filter":
+            reason, problem = "content_filter", _FILTERED
+        elif completion.finish == "length" and not has_own_call:
+            reason, problem = "length", _CUT_OFF if completion.text else _USED_UP
+        elif not (said or completion.calls or self._options.stop):
+            reason, problem = "error", _EMPTY
+        message = self._record.add_answer(self._models.endpoint, completion, reason)
+        if completion.calls and completion.text and has_own_call:
+            self._run.add_text("\n\n")
+        self._run.keep_text()
+        if problem:
+            message["errorMessage"] = problem
+            raise UnfinishedReplyError(problem)
+        return message
 
-    async def _call(
-        self, context: ToolContext, call: dict[str, Any], offered: tuple[str, ...]
-    ) -> None:
-        name = call["name"]
-        self.trajectory.note("tool.call", name=name)
-        result = {"status": "forbidden", "error": "this tool is not on offer now"}
-        if "partialArgs" in call:
-            result = {"status": "error", "error": "the arguments are not a whole JSON object"}
-        elif name in offered:
-            result = await calling.call(context, name, call["arguments"])
-        content = [{"type": "text", "text": msgspec.json.encode(result).decode()}]
-        about = {"role": "toolResult", "toolCallId": call["id"], "toolName": name}
-        outcome = {"content": content, "isError": "error" in result, "timestamp": clock.now_ms()}
-        self.added.append(about | outcome)
-        self.trajectory.note("tool.result", name=name, success="error" not in result)
-
-    async def _ask(self, endpoint: Endpoint, preface: str, tools: dict[str, Any]) -> Completion:
-        thinking = self._request.thinking or self._entry.thinking_level or ""
-        for attempt in range(1, _OVERFLOW_COMPACTIONS_MAX + 2):
+    async def _ask(self, tools: tuple[ToolSchema, ...], choice: str) -> Completion:
+        for attempt in count(1):
             try:
-                return await self._provider.complete(
-                    endpoint, self._messages(preface), self.run.add_text, thinking, tools
+                return await self._models.complete(
+                    lambda e: self._prompt(e, tools, choice), self._run
                 )
             except ContextOverflowError:
-                size = sum(item.tokens for item in self._context.items)
-                keep_tokens = min(self._keep_tokens, size) // 4**attempt
-                start = compaction.first_kept(self._context.items, keep_tokens)
-                if attempt > _OVERFLOW_COMPACTIONS_MAX or not start:
+                is_worth_trying = attempt <= _OVERFLOW_COMPACTIONS_MAX and self._run.retract_text()
+                if not (is_worth_trying and await self._compactor.after_overflow(attempt)):
                     break
-                await self._compact(start)
         raise ContextOverflowError(
             "the conversation does not fit the model's context: shorten the message, or send /new"
         )
 
-    def _messages(self, preface: str) -> list[dict[str, Any]]:
-        pruning = self._settings.context_pruning
-        context = prompt.pruned(self._context, pruning, self.window, clock.now_ms())
-        context = ModelContext(context.summary, context.items + list(map(item_of, self.added)))
-        request = prompt.request_messages(self._system, context, self.model)
-        if preface and (last := next((m for m in reversed(request) if m["role"] == "user"), None)):
-            last["content"] = f"{preface}\n{last['content']}"
-        return request
+    def _prompt(self, endpoint: Endpoint, tools: tuple[ToolSchema, ...], choice: str) -> Prompt:
+        request, record, rules = self._request, self._record, self._rules
+        pruning = rules.turns.agents.defaults.context_pruning
+        context = pruned(self._context, pruning, record.window, clock.now_ms())
+        items = context.items + list(map(item_of, record.messages))
+        prompt = Prompt(
+            system=self._system,
+            system_tail=f"{summary_section(context.summary)}\n\n{self._date}".lstrip(),
+            messages=repaired(items, (*endpoint.model, endpoint.api), self._images),
+            tools=tools,
+            tool_choice=choice,
+            thinking=thinking_level(request.thinking)
+            or rules.thinking(request.agent_id, self._entry, endpoint.model),
+            options=self._options,
+            cache_key=record.session_id[:64],
+        )
+        if self._preface and isinstance(last := prompt.messages[prompt.turn_start()], UserMessage):
+            last.text = f"{self._preface}\n{last.text}"
+        return prompt
 
-    def _add(self, completion: Completion) -> None:
-        now, text, self.tokens = clock.now_ms(), completion.text, completion.tokens
-        usage = usage_field(self.tokens, self._rules.models.prices.get(self.model))
-        message = messages.assistant(text, now, self.model, usage, completion.stop_reason)
-        if completion.calls and (reasoning := completion.reasoning):
-            block = {"type": "thinking", "thinking": reasoning, "thinkingSignature": REASONING}
-            message["content"].insert(0, block)
-        message["content"] += completion.calls
-        self.added.append(message)
-        self.trajectory.note("model.completed", usage=message["usage"], assistantTexts=[text])
-        if completion.calls and text:
-            self.run.add_text("\n\n")
-        self.texts_stored = len(self.run.texts)
-
-    async def compact_all(self) -> dict[str, Any]:
-        self._load()
-        return await self._compact(len(self._context.items), self._request.text)
-
-    async def _compact(self, start: int, instructions: str = "") -> dict[str, Any]:
-        context, settings = self._context, self._settings.compaction
-        if not start:
-            return {}
-        endpoint, before = self._endpoint(settings.model), context.tokens(self._system)
-        older = ModelContext(context.summary, context.items[:start])
-        window = self._rules.models.window(endpoint.model)
-        async with asyncio.timeout(settings.timeout_seconds):
-            summary = await summarise(
-                partial(self._ask_aside, endpoint), older, window, instructions
+    async def _run_tools(self, calls: list[Block]) -> None:
+        """A call is on disk before it is made, so that a resumed turn does not make it again."""
+        await self._record.save()
+        viewer = self._rules.permissions.viewer(self._request.agent_id, self._run.key)
+        # One byte for each token of the window lets a result fill about a quarter of the window.
+        room = max(self._record.window, 4 * limits.KIB)
+        context = ToolContext(self._host, self._rules, self._run, self._entry, viewer, room)
+        for number, call in enumerate(calls):
+            name, trajectory = call["name"], self._record.trajectory
+            trajectory.note("tool.call", name=name)
+            result = self._refusal(call, number) or await calling.call(
+                context, name, call["arguments"]
             )
-        kept = [replace(item, reported_tokens=0) for item in context.items[start:]]
-        self._context = ModelContext(summary, kept)
-        after, last_id = self._context.tokens(self._system), context.items[-1].id
+            content = [{"type": "text", "text": msgspec.json.encode(result).decode()}]
+            about = {"role": "toolResult", "toolCallId": call["id"], "toolName": name}
+            outcome = {
+                "content": content,
+                "isError": "error" in result,
+                "timestamp": clock.now_ms(),
+            }
+            self._record.messages.append(about | outcome)
+            trajectory.note("tool.result", name=name, success="error" not in result)
+        await self._record.save()
 
-        def store(batch: WriteBatch) -> None:
-            if draft := self.own_draft(batch):
-                first = kept[0].id if kept else draft.id_after(last_id)
-                draft.add_event(
-                    "compaction", summary=summary, firstKeptEntryId=first, tokensBefore=before
-                )
-                count = draft.entry.compaction_count + 1
-                draft.touch(compactionCount=count, totalTokens=after, totalTokensFresh=True)
-
-        await self.run.writer.write(store)
-        return {"summary": summary, "tokensBefore": before, "tokensAfter": after}
-
-    async def _ask_aside(self, endpoint: Endpoint, request: list[dict[str, Any]]) -> str:
-        """Make a call that leaves no message. The end of the run records what it cost."""
-        completion = await self._provider.complete(endpoint, request)
-        if any(completion.tokens):
-            usage = usage_field(completion.tokens, self._rules.models.prices.get(endpoint.model))
-            provider, model = endpoint.model
-            self.side_usage.append({"provider": provider, "model": model, "usage": usage})
-        return completion.text
-
-    async def _flush_memory(self) -> None:
-        """Once for each compaction, the model may save notes that outlast the summary."""
-        flush, cycle = self._settings.compaction.memory_flush, self._entry.compaction_count
-        if self._request.is_background or self.run.writer.is_incognito:
-            return
-        is_done = self._entry.memory_flush_compaction_count == cycle
-        if is_done or not (flush.enabled and self._request.is_private):
-            return
-        question = item_of({"role": "user", "content": compaction.FLUSH_REQUEST})
-        context = ModelContext(self._context.summary, [*self._context.items[:-1], question])
-        with suppress(ModelError, OSError):  # The workspace may be read-only, for example.
-            request = prompt.request_messages(self._system, context, self.model)
-            notes = await self._ask_aside(self._endpoint(flush.model), request)
-            if notes := messages.to_deliver(notes):
-                await asyncio.to_thread(self.workspace.add_notes, notes, self._entry.session_id)
-
-        def mark(batch: WriteBatch) -> None:
-            if draft := self.own_draft(batch):
-                draft.touch(memoryFlushAt=batch.now, memoryFlushCompactionCount=cycle)
-
-        await self.run.writer.write(mark)
+    def _refusal(self, call: Block, number: int) -> dict[str, str] | None:
+        if "partialArgs" in call:
+            return {"status": "error", "error": "the arguments are not a whole JSON object"}
+        if call["name"] not in self._names or number >= limits.TOOL_CALLS_MAX:
+            return {"status": "forbidden", "error": "this tool is not on offer now"}
+        for made in self._calls_before:
+            if (made.get("name"), made.get("arguments")) == (call["name"], call["arguments"]):
+                error = "this call was made before the gateway restarted, and is not repeated"
+                return {"status": "error", "error": error}
+        return None

@@ -13,6 +13,7 @@ from openclaw.cli import remote, terminal
 from openclaw.cli.options import existing_file, flag, json_option, load_config
 from openclaw.client import discovery, temporary_gateway
 from openclaw.client.discovery import ConnectionOptions
+from openclaw.client.protocol import ProtocolError
 from openclaw.errors import InvalidInputError, OpenClawError
 
 _FILE_CHARS_MAX = 4 * limits.MIB
@@ -58,6 +59,10 @@ def agent(timeout: int, local: bool, as_json: bool, **given: Any) -> None:
     with source as address, remote.connect(address, wait_ms) as gateway:
         try:
             reply = gateway.call("agent", params, expect_final=True)
+        except ProtocolError as error:
+            if not as_json:  # An answer that was cut off is still worth reading.
+                _print_reply(error.payload or {})
+            raise
         except KeyboardInterrupt:
             if gateway.accepted:
                 run = {name: gateway.accepted[name] for name in ("sessionKey", "runId")}
@@ -67,8 +72,12 @@ def agent(timeout: int, local: bool, as_json: bool, **given: Any) -> None:
     if as_json:
         terminal.print_json(reply)
     else:
-        for payload in reply.get("result", {}).get("payloads", []):
-            terminal.print_lines((payload.get("text") or "").splitlines())
+        _print_reply(reply)
+
+
+def _print_reply(reply: dict[str, Any]) -> None:
+    for payload in reply.get("result", {}).get("payloads", []):
+        terminal.print_lines((payload.get("text") or "").splitlines())
 
 
 def _camel_case(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -14,9 +15,9 @@ from openclaw.client import gateway_lock
 from openclaw.config import ids
 from openclaw.config.gateway import ignored_settings
 from openclaw.config.loading import Config
-from openclaw.config.paths import Location
+from openclaw.config.paths import Location, Paths
 from openclaw.engine.rules import Rules
-from openclaw.errors import InvalidInputError
+from openclaw.errors import ConfigError, InvalidInputError
 from openclaw.maintenance import doctor as checks
 from openclaw.migrate import old_state
 from openclaw.migrate.left_behind import not_imported
@@ -50,8 +51,8 @@ def doctor(
 ) -> None:
     """Check the config and the stores, and import those that Node wrote.
 
-    With no flag it changes nothing. Whatever was lost or skipped is named, and the exit status
-    is then 1.
+    With no flag it changes nothing. Whatever was lost or skipped, or would keep the gateway from
+    starting, is named, and the exit status is then 1.
 
     \b
     Examples:
@@ -64,7 +65,8 @@ def doctor(
         context.exit(_EXIT_MISUSED)
     repair = None
     if mode is None:
-        config, repair = checks.load_upgraded(context.obj, os.environ, save=fix)
+        config, repair = _checked_config(context.obj, fix=fix)
+        fix = fix and not repair.blockers
         mode, all_agents = "import" if fix else "dry-run", True
     else:
         config = load_config()
@@ -87,8 +89,9 @@ def doctor(
         sources = [source for source, target in pairs if not old_state.refusal(source, target)]
         left = not_imported(origin or config.paths.state, sources, is_copy=bool(origin))
     if as_json:
-        document = _document(mode, outcome) | {"notImported": left}
+        document: dict[str, Any] = _document(mode, outcome) | {"notImported": left}
         if repair:
+            document["totals"]["issues"] += len(repair.blockers)
             document["config"] = msgspec.to_builtins(repair) | {
                 "path": config.paths.config,
                 "ignored": ignored_settings(config),
@@ -97,10 +100,25 @@ def doctor(
         terminal.print_json(document)
     else:
         terminal.print_lines(_config_lines(config, repair, fix) if repair else ())
-        terminal.print_lines(_lines(mode, outcome.reports, config))
+        terminal.print_lines(_lines(mode, outcome.reports, config, repair))
         terminal.print_lines(f"Not imported: {what}" for what in left)
-    if any(report.issues for report in outcome.reports) or (repair and repair.changes and not fix):
+    is_unready = repair and (repair.blockers or (repair.changes and not fix))
+    if is_unready or any(report.issues for report in outcome.reports):
         context.exit(1)
+
+
+def _checked_config(paths: Paths, *, fix: bool) -> tuple[Config, checks.ConfigRepair]:
+    """Old settings are saved only if the gateway could then start, since Node may need them."""
+    from openclaw.gateway.checks import blockers, model_warnings  # The other modes start faster.
+
+    config, repair = checks.load_upgraded(paths, os.environ, save=False)
+    found = blockers(config)
+    if fix and repair.changes and not found:
+        config, repair = checks.load_upgraded(paths, os.environ, save=True)
+    repair.blockers = found
+    with suppress(ConfigError):  # That error is among the blockers.
+        repair.warnings = list(model_warnings(Rules(config)))
+    return config, repair
 
 
 def _misuse(fix: bool, mode: str | None, selectors: list[bool], origin: str | None) -> str | None:
@@ -156,6 +174,8 @@ def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> I
         yield f"  updated: {change}" if fixed else f"  needs `openclaw doctor --fix`: {change}"
     for backup in repair.backups:
         yield f"  the file as it was, with its comments: {backup}"
+    yield from (f"  the gateway cannot start: {blocker}" for blocker in repair.blockers)
+    yield from (f"  warning: {warning}" for warning in repair.warnings)
     if advice := Rules(config).owner_advice():
         yield f"  {advice}"
     if ignored := ignored_settings(config):
@@ -164,15 +184,22 @@ def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> I
         yield f"  without effect here: {', '.join(ignored[:_IGNORED_NAMED_MAX])}{rest}"
 
 
-def _lines(mode: str, reports: list[StoreReport], config: Config) -> Iterator[str]:
-    issues = sum(len(report.issues) for report in reports)
-    yield f"{mode}: {cells.counted(len(reports), 'store')}, {cells.counted(issues, 'issue')}"
+def _lines(
+    mode: str, reports: list[StoreReport], config: Config, repair: checks.ConfigRepair | None
+) -> Iterator[str]:
+    blockers, warnings = (repair.blockers, repair.warnings) if repair else ([], [])
+    issues = len(blockers) + sum(len(report.issues) for report in reports)
+    counts = [cells.counted(len(reports), "store"), cells.counted(issues, "issue")]
+    counts += [cells.counted(len(warnings), "warning")] if warnings else []
+    yield f"{mode}: {', '.join(counts)}"
     for report in reports:
         yield f"{report.agent_id}: {_counts(mode, report)}"
         yield f"  {cells.counted(report.sqlite_entries, 'session')} in {report.sqlite_path}"
         yield from (f"  {note}" for note in _notes(report, config))
         yield from (f"  {issue.line()}" for issue in (*report.issues, *report.notices))
-    if mode == "dry-run" and any(report.legacy_entries for report in reports):
+    if blockers:
+        yield "Nothing was changed. Mend what keeps the gateway from starting, and run this again."
+    elif mode == "dry-run" and any(report.legacy_entries for report in reports):
         yield "Nothing was changed. To import: openclaw doctor --fix"
 
 

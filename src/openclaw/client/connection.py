@@ -72,7 +72,7 @@ class Connection:
                 self._answers[str(frame.get("id"))] = frame
         frame = self._answers.pop(request_id)
         if not frame.get("ok"):
-            raise ProtocolError(msgspec.convert(frame.get("error"), Failure))
+            raise ProtocolError(msgspec.convert(frame.get("error"), Failure), frame.get("payload"))
         return frame.get("payload")
 
     def receive(self, seconds: float | None) -> dict[str, Any]:

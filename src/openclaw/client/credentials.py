@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
-from openclaw.config.gateway import GatewaySettings, reveal
+from openclaw.config.gateway import GatewaySettings
 from openclaw.config.loading import Config
+from openclaw.config.secrets import reveal
 
 
 class Secret(Struct, frozen=True):

@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from openclaw.client import gateway_lock
 from openclaw.client.credentials import Secret, configured_secret
-from openclaw.config.gateway import gateway_settings, port_of, reveal
+from openclaw.config.gateway import gateway_settings, port_of
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
+from openclaw.config.secrets import reveal
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.store.locating import is_blank, locate
 

@@ -22,7 +22,7 @@ def started(paths: Paths) -> Iterator[GatewayAddress]:
     arguments = ["gateway", "--port", "0", "--bind", "loopback"]
     command = [sys.executable, "-P", "-m", "openclaw", *arguments]
     places = {"OPENCLAW_STATE_DIR": paths.state, "OPENCLAW_CONFIG_PATH": paths.config}
-    env = os.environ | places | {"OPENCLAW_SKIP_CRON": "1"}
+    env = os.environ | places | {"OPENCLAW_TEMPORARY_GATEWAY": "1"}
     # The gateway gets its own process group, so that Ctrl-C stops the turn before the gateway.
     with (
         TemporaryFile("w+") as log,

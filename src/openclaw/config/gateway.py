@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from openclaw.config.loading import Config
+from openclaw.config.secrets import Secret, SecretSettings
 from openclaw.config.section import Section, StrictSection
 from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import TurnSettings
@@ -20,14 +21,6 @@ Positive = Annotated[int, Meta(ge=1)]
 # Access settings that cannot be checked, since a bridge's message lacks the facts they need.
 _UNCHECKABLE = ("dm", "guilds", "teams", "channels", "rooms", "groupSenderAllowFrom")
 _RESTRICTIONS = ("allowFrom", "groupAllowFrom", "users", "roles", "groupPolicy", "dmPolicy")
-
-
-class SecretRef(Section, frozen=True):
-    source: str
-    id: str
-
-
-Secret = str | SecretRef
 
 
 class ScopedToken(StrictSection, frozen=True):
@@ -97,7 +90,7 @@ def gateway_settings(config: Config) -> GatewaySettings:
 def ignored_settings(config: Config) -> list[str]:
     """The keys of the file that have no effect here: those that every reader ignores."""
     readers = [config.ignored]
-    for section in (_Root, TurnSettings, ToolSettings):
+    for section in (_Root, TurnSettings, ToolSettings, SecretSettings):
         with suppress(ConfigError):  # The gateway reports this error when it starts.
             readers.append(config.read(section)[1])
 
@@ -106,18 +99,6 @@ def ignored_settings(config: Config) -> list[str]:
 
     keys = dict.fromkeys(key for ignored in readers for key in ignored if key != "env")
     return [key for key in keys if all(is_ignored(key, ignored) for ignored in readers)]
-
-
-def reveal(secret: Secret, config: Config) -> str:
-    if isinstance(secret, str):
-        return secret.strip()
-    value = config.variables.get(secret.id) if secret.source == "env" else None
-    if value is None:
-        raise ConfigError(
-            f"a gateway secret comes from the {secret.source} source {secret.id}; only an "
-            "environment variable that is set can be read"
-        )
-    return value.strip()
 
 
 def port_of(config: Config, settings: GatewaySettings) -> int:

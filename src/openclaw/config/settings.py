@@ -16,14 +16,29 @@ SenderId = str | int
 
 class ModelChoice(Section, frozen=True):
     primary: str = ""
+    fallbacks: tuple[str, ...] | None = None
+
+
+class ModelParams(Section, frozen=True):
+    thinking: str | bool | None = None
+    max_tokens: Annotated[int, Meta(ge=1, le=2**31)] | None = None
+    temperature: float | None = None
+    cache_retention: str = "short"
+
+
+class ModelPolicy(Section, frozen=True):
+    allow: tuple[str, ...] = ()
 
 
 class ModelAlias(Section, frozen=True):
     alias: str = ""
+    params: ModelParams = field(default_factory=ModelParams)
 
 
 class AgentDefaults(Section, frozen=True):
-    models: dict[str, ModelAlias] = field(default_factory=dict)  # if set, the only ones allowed
+    # Without a `model_policy`, the models listed here are the only ones allowed.
+    models: dict[str, ModelAlias] = field(default_factory=dict)
+    model_policy: ModelPolicy | None = None
     model: str | ModelChoice = ""
     context_tokens: int | None = None
 
@@ -32,6 +47,7 @@ class AgentSettings(Section, frozen=True):
     id: str = ""  # in `agents.list` only
     default: bool = False
     model: str | ModelChoice = ""
+    model_policy: ModelPolicy | None = None
 
 
 class AgentsSettings(Section, frozen=True):
@@ -115,7 +131,16 @@ class CommandsSettings(Section, frozen=True):
     allow_from: dict[str, tuple[SenderId, ...]] = field(default_factory=dict)
 
 
+class Migrations(Section, frozen=True):
+    model_policy_allowlist: bool = False  # `agents.defaults.models` restricts nothing.
+
+
+class ConfigMeta(Section, frozen=True):
+    migrations: Migrations = field(default_factory=Migrations)
+
+
 class Settings(Section, frozen=True):
+    meta: ConfigMeta = field(default_factory=ConfigMeta)
     session: SessionSettings = field(default_factory=SessionSettings)
     agents: AgentsSettings = field(default_factory=AgentsSettings)
     models: ModelsSettings = field(default_factory=ModelsSettings)

@@ -1,9 +1,11 @@
 """The settings of model turns and background work. Only the gateway reads them."""
 
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from msgspec import Meta, field
 
+from openclaw.config.providers import AuthOrder, Providers
 from openclaw.config.quantities import parse_duration
 from openclaw.config.section import Section
 
@@ -12,29 +14,17 @@ Count = Annotated[int, Meta(ge=0, le=2**31)]
 QueueMode = Literal["steer", "followup", "collect", "interrupt"]
 
 
-class Compatibility(Section, frozen=True):
-    supports_tools: bool = True
+def zone_named(name: str, setting: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name.strip())
+    except (KeyError, ValueError, OSError):
+        from zoneinfo import available_timezones  # It reads a directory tree.
 
-
-class ModelLimits(Section, frozen=True):
-    id: str
-    max_tokens: Positive | None = None
-    reasoning: bool = False
-    compat: Compatibility = field(default_factory=Compatibility)
-
-
-class ProviderEndpoint(Section, frozen=True):
-    base_url: str = ""
-    # These two are resolved for each turn, so a missing API key stops only this provider's turns.
-    api_key: object = None
-    headers: object = None
-    api: str = "openai-completions"
-    timeout_seconds: Positive = 120  # without any data from the provider
-    models: tuple[ModelLimits, ...] = ()
-
-
-class Providers(Section, frozen=True):
-    providers: dict[str, ProviderEndpoint] = field(default_factory=dict)
+        # JavaScript takes a zone's name in any case.
+        for known in available_timezones():
+            if known.lower() == name.strip().lower():
+                return ZoneInfo(known)
+        raise ValueError(f"{setting} must be a zone such as Europe/Paris") from None
 
 
 class MemoryFlush(Section, frozen=True):
@@ -86,15 +76,22 @@ class Heartbeat(Section, frozen=True):
 class AgentTurnSettings(Section, frozen=True):
     id: str = ""
     workspace: str = ""
+    agent_dir: str = ""
+    thinking_default: str = ""
     heartbeat: Heartbeat | None = None
 
 
 class TurnDefaults(AgentTurnSettings, frozen=True):
+    user_timezone: str = ""
     timeout_seconds: Count = 600
     max_concurrent: Positive = 4096
     bootstrap_max_chars: Positive = 20_000
     compaction: Compaction = field(default_factory=Compaction)
     context_pruning: Pruning = field(default_factory=Pruning)
+
+    def __post_init__(self) -> None:
+        if self.user_timezone:
+            zone_named(self.user_timezone, "userTimezone")
 
 
 class AgentsTurnSettings(Section, frozen=True):
@@ -111,6 +108,7 @@ class QueueSettings(Section, frozen=True):
 
 class Messages(Section, frozen=True):
     queue: QueueSettings = field(default_factory=QueueSettings)
+    response_usage: str | dict[str, str] = "off"
 
 
 class Hooks(Section, frozen=True):
@@ -137,3 +135,4 @@ class TurnSettings(Section, frozen=True):
     messages: Messages = field(default_factory=Messages)
     hooks: Hooks = field(default_factory=Hooks)
     cron: CronSettings = field(default_factory=CronSettings)
+    auth: AuthOrder = field(default_factory=AuthOrder)

@@ -39,12 +39,13 @@ class WriteBatch:
         self._outbox: list[OutboxItem] = []
         self._receipts: dict[bytes, OutboxItem] = {}
         self._own_receipts: dict[bytes, OutboxItem] = {}
+        self._late: list[tuple[str, str, list[dict[str, Any]]]] = []
         self._is_shared = store.is_shared
         self._is_ours: dict[str, bool] = {}  # Whether this batch holds the claim on a name.
 
     def attempt(self, job: Callable[["WriteBatch"], Any]) -> Outcome:
         """Run a job, and keep its changes only if it succeeds."""
-        notifications, items = len(self.notifications), len(self._outbox)
+        notifications, items, late = len(self.notifications), len(self._outbox), len(self._late)
         self._own, self._own_receipts = {}, {}
         try:
             result = job(self)
@@ -53,7 +54,7 @@ class WriteBatch:
                 raise  # The database has rolled back, so the other jobs are lost too.
             if isinstance(error, ContendedError):  # Later jobs on its sessions must wait for it.
                 self._is_ours |= dict.fromkeys(self._own, False)
-            del self.notifications[notifications:], self._outbox[items:]
+            del self.notifications[notifications:], self._outbox[items:], self._late[late:]
             self._own, self._own_receipts = {}, {}
             return None, error
         self._drafts.update(self._own)
@@ -130,9 +131,15 @@ class WriteBatch:
         holders.update(key for key, other in self._drafts.items() if other.entry.label == label)
         return bool(holders - {besides})
 
-    def post(self, key: str, text: str, route: Route) -> None:
+    def add_to_ended(self, key: str, session_id: str, added: list[dict[str, Any]]) -> None:
+        """Add messages to a generation that a reset has ended, if the session still has it."""
+        self.claim(key)
+        self._late.append((key, session_id, added))
+
+    def post(self, key: str, text: str, route: Route, run_id: str = "") -> None:
         self.claim("outbox")  # Otherwise a bridge could see an item before one with a lower id.
-        body = msgspec.json.encode({"sessionKey": key, **messages.reply(text, route)})
+        about = {"sessionKey": key} | ({"runId": run_id} if run_id else {})
+        body = msgspec.json.encode(about | messages.reply(text, route))
         self._outbox.append(OutboxItem(key, self.now, body))
         self.notifications.append(OutboxChanged())
 
@@ -148,6 +155,8 @@ class WriteBatch:
     def flush(self) -> None:
         """Store the changes of all successful jobs, in few statements."""
         self._store(list(self._drafts.values()))
+        for late in self._late:
+            self._store_in_ended(*late)
         for key in self._inboxes:
             draft = self._drafts.get(key)
             if draft and draft.waiting is not None:
@@ -156,6 +165,17 @@ class WriteBatch:
             self.store.queues.add_to_outbox(self._outbox)
         if self._receipts:
             self.store.queues.add_receipts(self._receipts)
+
+    def _store_in_ended(self, key: str, session_id: str, added: list[dict[str, Any]]) -> None:
+        session = self.store.session(key)
+        earlier = reversed(session.earlier) if session else ()
+        ended = next((each for each in earlier if each.session_id == session_id), None)
+        if ended and ended.ref and (head := self.store.head(key)):
+            head = replace(head, ref=ended.ref, events=ended.events, leaf=None)
+            draft = SessionDraft.of(head, self.now)
+            draft.add_messages(added)
+            self.store.update([draft.as_update(head)])
+            self.last_written_key = key
 
     def _store_inbox(self, key: str, waiting: tuple[RunRequest, ...]) -> None:
         """Requests leave at the front and join at the back, so the rows between stay unchanged."""

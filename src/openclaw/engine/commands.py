@@ -14,7 +14,7 @@ from _fastcore import flags
 from _fastcore.keys import classify, trim
 from openclaw import limits
 from openclaw.config.settings import Settings
-from openclaw.engine import delivery, messages, queue
+from openclaw.engine import delivery, lost_runs, messages, queue
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import SessionChanged, StopChildren, chat_message
@@ -24,10 +24,10 @@ from openclaw.sessions import freshness, lifecycle
 from openclaw.sessions.entry import ActiveRun, Entry
 from openclaw.sessions.events import active_path
 from openclaw.sessions.keys import is_main
+from openclaw.sessions.models import Model
 from openclaw.store import history
 
 T = TypeVar("T")
-Model = tuple[str, str]
 
 
 class SessionState(Protocol):
@@ -74,8 +74,8 @@ def check_expected(session_id: str | None, expected: str | None) -> None:
 
 def _make_idle(batch: WriteBatch, draft: SessionDraft, *, stop_turn: bool = False) -> None:
     """Mark a turn killed if its gateway is gone. A live turn raises, unless `stop_turn` is set."""
-    if draft.is_running and queue.is_run_lost(batch, draft):
-        queue.end_lost_run(batch, draft)
+    if draft.is_running and lost_runs.is_lost(batch, draft):
+        lost_runs.end(batch, draft)
     elif stop_turn:
         queue.kill_run(batch, draft)
     refuse_if_running(draft.key, draft.is_running)
@@ -141,7 +141,10 @@ def _reset_if_expired(batch: WriteBatch, draft: SessionDraft, kind: str, channel
     policy = batch.rules.reset_policy(kind, channel)
     if freshness.check_freshness(policy, draft.entry, draft.updated_at, batch.now).fresh:
         return False
+    unseen = draft.entry.unseen_replies
     reset(batch, draft.key)
+    if unseen:  # The message that causes this reset may well answer them.
+        draft.change(unseenReplies=unseen)
     return True
 
 
@@ -349,6 +352,15 @@ def queue_notice(batch: WriteBatch, key: str, text: str, agent_id: str | None = 
     open_session(batch, key, agent_id)[0].add_notice(text)
 
 
+def note_sent(batch: WriteBatch, key: str, text: str, *, may_create: bool) -> bool:
+    """Keep for a session's next message what was sent to its chat. False if there is none."""
+    draft = batch.find(key) or (open_session(batch, key)[0] if may_create else None)
+    if draft:
+        unseen = (*draft.entry.unseen_replies, text)
+        draft.change(unseenReplies=unseen[-limits.UNSEEN_REPLIES_MAX :])
+    return bool(draft)
+
+
 # Runs
 
 
@@ -371,12 +383,19 @@ def abort(batch: WriteBatch, key: str, run_id: str | None, running_id: str | Non
     return [running_id, *waiting] if running_id and run_id in (None, running_id) else waiting
 
 
-def end_lost_run(
-    batch: WriteBatch, key: str, run: ActiveRun | None, alive: Collection[int] = ()
+def recover_lost_run(
+    batch: WriteBatch,
+    key: str,
+    run: ActiveRun | None,
+    alive: Collection[int] = (),
+    *,
+    may_resume: bool,
 ) -> None:
-    """End a run whose gateway is gone, unless the session has moved on since the caller looked."""
+    """Resume or end a run whose gateway is gone, unless the session has moved on meanwhile."""
     if (draft := batch.peek(key)) and draft.is_running and draft.entry.active_run == run:
-        queue.end_lost_run(batch, _find(batch, key), alive)
+        draft = _find(batch, key)
+        if not (may_resume and lost_runs.resume(batch, draft, alive)):
+            lost_runs.end(batch, draft, alive)
 
 
 # Removing

@@ -9,9 +9,6 @@ from openclaw.sessions.events import INJECTED
 from openclaw.sessions.token_usage import usage_field
 
 _NO_USAGE = usage_field((0, 0, 0, 0), None)
-_SILENCE = ("NO_REPLY", "REPLY_SKIP", "ANNOUNCE_SKIP")
-_HEARTBEAT_OK = "HEARTBEAT_OK"
-_ACKNOWLEDGEMENT_CHARS_MAX = 300
 
 
 def assistant(
@@ -31,14 +28,6 @@ def assistant(
         "stopReason": stop_reason,
         "timestamp": now,
     }
-
-
-def to_deliver(text: str) -> str:
-    """The text to send to a chat, which is empty if the model has chosen to say nothing."""
-    text = text.strip()
-    rest = text.removeprefix(_HEARTBEAT_OK).removesuffix(_HEARTBEAT_OK).strip()
-    is_acknowledgement = rest != text and len(rest) <= _ACKNOWLEDGEMENT_CHARS_MAX
-    return "" if text in _SILENCE or is_acknowledgement else rest
 
 
 def reply(text: str, route: Route) -> dict[str, Any]:

@@ -4,23 +4,28 @@ A session is busy while its status is `running`. The status and the inbox change
 as the transcript, so after a crash each message is in either the inbox or the transcript.
 """
 
-from collections.abc import Collection
 from itertools import takewhile
 
+import msgspec
 from msgspec.structs import replace
 
-from _fastcore.keys import split
 from openclaw import limits
 from openclaw.engine.batch import WriteBatch
-from openclaw.engine.delivery import may_reply
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import RunEnded, RunQueued, RunReady, SessionChanged, StopRun
-from openclaw.engine.run_requests import CLIENT_CHANNEL, CUT_SHORT, RunRequest, RunResult
+from openclaw.engine.run_requests import (
+    CLIENT_CHANNEL,
+    ResumableTurn,
+    RunRequest,
+    RunResult,
+)
 from openclaw.errors import BusyError
+from openclaw.sessions import jsontext
 from openclaw.sessions.entry import ActiveRun
 from openclaw.sessions.lifecycle import KILLED
 
-_MUST_MATCH_TO_MERGE = ("route", "is_private", "gateway_id")
+_MUST_MATCH_TO_MERGE = ("route", "is_private", "gateway_id", "options")
+_SENT = "sent-in-background"  # the type of the event for a reply that another session has sent
 
 
 def _mode(batch: WriteBatch, request: RunRequest) -> str:
@@ -50,7 +55,11 @@ def submit(batch: WriteBatch, draft: SessionDraft, request: RunRequest) -> None:
 
 
 def _record(draft: SessionDraft, request: RunRequest) -> None:
-    if request.kind in ("turn", "note"):
+    if request.kind in ("turn", "note") and not request.is_continuation:
+        if draft.entry.unseen_replies and not request.is_background:
+            for text in draft.entry.unseen_replies:
+                draft.add_event("custom_message", customType=_SENT, content=text, display=True)
+            draft.change(unseenReplies=None)
         message = {"role": "user", "content": request.text, "timestamp": draft.now}
         draft.add_message(message | request.fields, request.sender)
 
@@ -62,13 +71,28 @@ def _begin(batch: WriteBatch, draft: SessionDraft, requests: list[RunRequest]) -
     *earlier, request = requests
     if request.kind == "note":
         return
+    merged_runs = tuple((each.run_id, each.receipt) for each in earlier)
+    resumable = None
+    # A client of the OpenAI endpoint has no way to collect an answer later.
+    if request.kind == "turn" and request.options is None:
+        resumable = ResumableTurn(replace(request, text="", fields={}), batch.now, merged_runs)
+    start_run(batch, draft, request, merged_runs, resumable)
+
+
+def start_run(
+    batch: WriteBatch,
+    draft: SessionDraft,
+    request: RunRequest,
+    merged_runs: tuple[tuple[str, bytes], ...],
+    resumable: ResumableTurn | None,
+) -> None:
     # Notices stay in the entry until a turn has succeeded.
     source = batch.peek(request.watched) if request.watched else draft
     notices = source.entry.pending_notices if source and request.kind == "turn" else ()
     awaited = request.route if request.awaits_answer else None
     active = ActiveRun(request.gateway_id, request.run_id) if request.gateway_id else None
-    draft.touch(status="running", startedAt=batch.now, awaitedRoute=awaited, activeRun=active)
-    merged_runs = tuple((each.run_id, each.receipt) for each in earlier)
+    run = {"awaitedRoute": awaited, "activeRun": active, "resumableTurn": resumable}
+    draft.touch(status="running", startedAt=batch.now, **run)
     ready = RunReady(draft.key, request, draft.entry.session_id, notices, merged_runs)
     batch.notifications.append(ready)
     batch.notifications.append(SessionChanged(draft.row(), "start", request.run_id))
@@ -95,20 +119,31 @@ def stop(batch: WriteBatch, draft: SessionDraft, run_id: str | None = None) -> l
     if not draft.is_running:
         return []
     batch.notifications.append(StopRun(draft.key, run_id))
+    turn, active = resumable_turn(draft), draft.entry.active_run
+    running_id = turn.request.run_id if turn else active and active.id
+    if run_id in (None, running_id):  # If the gateway dies first, the turn must stay stopped.
+        draft.change(resumableTurn=None, awaitedRoute=None)
     kept, stopped = [], []
     for request in batch.waiting(draft):
         if request.kind == "note" or run_id not in (None, request.run_id):
             kept.append(request)
             continue
         stopped.append(request.run_id)
-        batch.notifications.append(_aborted(draft, request.run_id))
+        batch.notifications.append(aborted(draft, request.run_id))
         if request.kind == "turn":
             kept.append(replace(request, kind="note"))
     draft.waiting = tuple(kept)
     return stopped
 
 
-def _aborted(draft: SessionDraft, run_id: str) -> RunEnded:
+def resumable_turn(draft: SessionDraft) -> ResumableTurn | None:
+    try:
+        return msgspec.json.decode(draft.entry.resumable_turn, type=ResumableTurn)
+    except jsontext.UNREADABLE:
+        return None
+
+
+def aborted(draft: SessionDraft, run_id: str) -> RunEnded:
     result = RunResult(status="aborted", session_id=draft.entry.session_id, ended_at=draft.now)
     return RunEnded(draft.key, run_id, result)
 
@@ -117,42 +152,14 @@ def kill_run(batch: WriteBatch, draft: SessionDraft) -> None:
     """Mark the running turn as killed, and move the waiting messages into the transcript."""
     if draft.is_running:
         stop(batch, draft)
-        for request in batch.waiting(draft):
-            _record(draft, request)
-        draft.waiting = ()
+        record_notes(batch, draft)
         draft.change(**KILLED)
 
 
-def is_run_lost(batch: WriteBatch, draft: SessionDraft) -> bool:
-    """Whether the gateways of a running session's turn and of its waiting messages are all gone."""
-    active = draft.entry.active_run
-    gateways = {active.gateway_id if active else 0, *(r.gateway_id for r in batch.waiting(draft))}
-    return gateways.isdisjoint(batch.store.live_gateways())
-
-
-def end_lost_run(batch: WriteBatch, draft: SessionDraft, alive: Collection[int] = ()) -> None:
-    """End a crashed gateway's run. Each waiting chat is told, unless its gateway is in `alive`."""
-    lost = [each for each in batch.waiting(draft) if each.gateway_id not in alive]
-    waiting = (each.route for each in lost if each.awaits_answer)
-    for route in dict.fromkeys([draft.entry.awaited_route, *waiting]):
-        if route and may_reply(batch.rules, draft, route.channel):
-            batch.post(draft.key, f"⚠️ {CUT_SHORT}", route)
-    if active := draft.entry.active_run:
-        batch.notifications += (StopRun(draft.key, active.id), _aborted(draft, active.id))
-    for request in lost:
-        stop(batch, draft, request.run_id)
-    draft.change(**KILLED)
-    _tell_parent(batch, draft)
-    batch.notifications.append(SessionChanged(draft.row(), "patch"))
-    start_next(batch, draft)
-
-
-def _tell_parent(batch: WriteBatch, child: SessionDraft) -> None:
-    """Keep the parent from waiting for ever. A parent in another agent's store cannot be told."""
-    key = child.entry.spawned_by
-    parent = batch.find(key) if key and split(key)[0] == split(child.key)[0] else None
-    if not parent or parent.is_archived:
-        return
-    # A parent that was reset since is not waiting.
-    if (parent.entry.session_started_at or 0) <= (child.entry.session_started_at or batch.now):
-        parent.add_notice(f"Sub-agent {child.key} was cut short, and will not report back.")
+def record_notes(batch: WriteBatch, draft: SessionDraft) -> None:
+    """Move the messages that start no run from the front of the inbox into the transcript."""
+    waiting = batch.waiting(draft)
+    notes = list(takewhile(lambda each: each.kind == "note", waiting))
+    for request in notes:
+        _record(draft, request)
+    draft.waiting = waiting[len(notes) :]

@@ -1,22 +1,27 @@
 """Everything that is derived from the config, built once for each version of the config."""
 
+from datetime import datetime, tzinfo
 from functools import cached_property, lru_cache, partial
 from typing import Self
 
 from openclaw.config import ids
 from openclaw.config.loading import Config
 from openclaw.config.tools import ToolSettings
-from openclaw.config.turns import AgentTurnSettings, Heartbeat, TurnSettings
+from openclaw.config.turns import AgentTurnSettings, Heartbeat, TurnSettings, zone_named
 from openclaw.engine import owner
 from openclaw.engine.workspace import Workspace
 from openclaw.errors import StoreError
 from openclaw.sessions.admission import Admission
+from openclaw.sessions.entry import Entry
 from openclaw.sessions.freshness import policy_for
-from openclaw.sessions.models import Models
+from openclaw.sessions.models import Model, Models
 from openclaw.sessions.permissions import Permissions
 from openclaw.sessions.routing import Router
 from openclaw.sessions.slash_commands import CommandParser
+from openclaw.sessions.thinking import thinking_level
 from openclaw.store.contract import Store
+
+_NO_SETTINGS = AgentTurnSettings()
 
 
 class Rules:
@@ -75,9 +80,38 @@ class Rules:
     def keeps_trajectories(self) -> bool:
         return self.config.variables.get("OPENCLAW_TRAJECTORY") not in ("0", "false", "off")
 
+    def agent_directories(self, agent_id: str) -> list[str]:
+        """Where Node keeps an agent's credentials: its own directory, then the main agent's."""
+        paths, agents = self.config.paths, (agent_id, self.settings.default_agent, ids.MAIN_AGENT)
+        named = ((name, self._agent(name).agent_dir) for name in dict.fromkeys(agents))
+        return [paths.expand(path or f"{paths.state}/agents/{name}/agent") for name, path in named]
+
+    def _agent(self, agent_id: str) -> AgentTurnSettings:
+        return self._agents.get(agent_id, _NO_SETTINGS)
+
+    def thinking(self, agent_id: str, entry: Entry, model: Model) -> str:
+        """A session's thinking level, or "" if that is left to the provider."""
+        own, shared = self._agent(agent_id), self.turns.agents.defaults
+        by_model = self.models.params(model).thinking
+        names = entry.thinking_level, own.thinking_default, by_model, shared.thinking_default
+        return next(
+            filter(None, (thinking_level(each) for each in names if each not in (None, ""))), ""
+        )
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        """The zone of the people who write."""
+        from tzlocal import get_localzone  # Only a gateway needs it.
+
+        name = self.turns.agents.defaults.user_timezone
+        return zone_named(name, "userTimezone") if name else get_localzone()
+
+    def local_time(self, at: int) -> str:
+        return f"{datetime.fromtimestamp(at // 1000, self.zone):%A, %Y-%m-%d %H:%M %Z}"
+
     def _workspace(self, agent_id: str) -> Workspace:
         defaults, paths = self.turns.agents.defaults, self.config.paths
-        path = self._agents.get(agent_id, AgentTurnSettings()).workspace
+        path = self._agent(agent_id).workspace
         if agent_id == self.settings.default_agent:
             path = path or defaults.workspace or f"{paths.state}/workspace"
         elif defaults.workspace:
@@ -89,8 +123,8 @@ class Rules:
     def heartbeat_agents(self) -> list[str]:
         """The agents with a heartbeat of their own, else the default one."""
         own = [name for name, agent in self._agents.items() if agent.heartbeat]
-        return (own or [self.settings.default_agent]) if self.turns.models.providers else []
+        return own or [self.settings.default_agent]
 
     def heartbeat(self, agent_id: str) -> Heartbeat:
-        own = self._agents.get(agent_id, AgentTurnSettings()).heartbeat
+        own = self._agent(agent_id).heartbeat
         return own or self.turns.agents.defaults.heartbeat or Heartbeat()

@@ -8,7 +8,8 @@ from msgspec import Struct, field
 from openclaw.sessions.entry import Route
 from openclaw.sessions.events import LOCAL_SENDER
 
-CUT_SHORT = "the gateway stopped before it had answered: send that again"
+INTERRUPTED = "the gateway stopped before it had answered"
+CUT_SHORT = f"{INTERRUPTED}: send that again"
 CLIENT_CHANNEL = "webchat"  # The channel of a message that came through no bridge.
 
 
@@ -24,6 +25,24 @@ class Requester(Struct, omit_defaults=True, kw_only=True):
     is_parent: bool = False
     discards: bool = False  # The child is deleted once it has answered.
     onward: "Requester | None" = None  # The requester's own parent, if it is a sub-agent.
+
+
+class ToolSchema(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ModelOptions(Struct, omit_defaults=True, frozen=True, kw_only=True):
+    """What a client of the OpenAI endpoint asks of the model."""
+
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    sampling: dict[str, float | int] = {}
+    response_format: dict[str, Any] | None = None
+    tools: tuple[ToolSchema, ...] = ()  # The client runs these itself.
+    tool_choice: str = "auto"
+    parallel_tool_calls: bool | None = None
 
 
 class RunRequest(Struct, omit_defaults=True, kw_only=True):
@@ -49,11 +68,20 @@ class RunRequest(Struct, omit_defaults=True, kw_only=True):
     watched: str = ""  # The session whose notices the turn gets, if not its own.
     gateway_id: int = field(default=0, name="home")  # The gateway that accepted it and must run it.
     origin: Requester | None = None
+    options: ModelOptions | None = None
+    is_continuation: bool = False  # The transcript already ends with what the model is to answer.
+    is_adopted: bool = False  # The gateway process that accepted it is gone, with its client.
     cause: str = ""  # The run that began this chain of messages between sessions, if any.
 
     @property
     def awaits_answer(self) -> bool:
         return self.kind != "note" and not self.is_background
+
+
+class ResumableTurn(Struct, omit_defaults=True):
+    request: RunRequest  # without its message, which is in the transcript
+    started_at: int
+    merged_runs: tuple[tuple[str, bytes], ...] = ()
 
 
 decode_request = msgspec.json.Decoder(RunRequest).decode
@@ -72,6 +100,11 @@ class RunResult(Struct, omit_defaults=True, kw_only=True):
     is_delivered: bool = False
     replies: list[dict[str, Any]] = []  # The replies for the bridge's waiting request.
     is_new: bool = False
+    is_suspended: bool = False  # The gateway is stopping, and its next start goes on with the run.
+
+    @property
+    def stop_reason(self) -> str:
+        return str((self.message or {}).get("stopReason", ""))
 
     @property
     def cause(self) -> str:

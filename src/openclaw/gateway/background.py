@@ -1,4 +1,4 @@
-"""The gateway's background work: ending runs that a crash left, cron jobs and heartbeats."""
+"""The gateway's background work: the runs that a crash left, cron jobs and heartbeats."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ _log = logging.getLogger("openclaw.gateway")
 _POLL_SECONDS = 0.5
 
 
-async def end_lost_runs(gateway: Gateway) -> None:
+async def recover_lost_runs(gateway: Gateway) -> None:
     """No turn runs at start-up, and a row left marked as running would never get another turn."""
     running = Query(with_flags=flags.RUNNING)
     for writer in gateway.stores:
@@ -28,7 +28,8 @@ async def end_lost_runs(gateway: Gateway) -> None:
             # With the exact count, the scan stops at the last running row.
             rows = store.rows(running, store.count(running)) if store else ()
             runs = {row.key: parse_entry(row.entry).active_run for row in rows}
-            jobs = (partial(commands.end_lost_run, key=key, run=run) for key, run in runs.items())
+            recover = partial(commands.recover_lost_run, may_resume=gateway.may_act)
+            jobs = (partial(recover, key=key, run=run) for key, run in runs.items())
             await asyncio.gather(*map(writer.write, jobs))
         except (OpenClawError, OSError) as error:
             _log.error("agent %s: %s", writer.agent_id, error)
@@ -37,10 +38,11 @@ async def end_lost_runs(gateway: Gateway) -> None:
 async def run_schedules(gateway: Gateway) -> None:
     last_heartbeat: dict[str, float] = {}
     while True:
-        if gateway.peers.is_leader:
+        is_in_charge = gateway.peers.is_leader and gateway.may_act
+        if is_in_charge:
             gateway.cron.start_due_jobs()
         now = time.monotonic() * 1000  # A jump of the wall clock does not change this.
-        for agent in gateway.rules.heartbeat_agents if gateway.peers.is_leader else ():
+        for agent in gateway.rules.heartbeat_agents if is_in_charge else ():
             every = parse_duration(gateway.rules.heartbeat(agent).every, "m")
             if every and now - last_heartbeat.setdefault(agent, now) >= every:
                 last_heartbeat[agent] = now

@@ -28,6 +28,10 @@ class OutboxSender:
             self._is_scheduled = True
             asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._resume)
 
+    def is_sent(self, writer: StoreWriter, number: int) -> bool:
+        """Whether a bridge that is still connected has been sent this item."""
+        return any(each.outbox_seen.get(writer.agent_id, 0) >= number for each in self._hub.clients)
+
     def _resume(self) -> None:
         self._is_scheduled = False
         self.deliver()

@@ -15,13 +15,12 @@ from aiohttp import web
 from openclaw import clock
 from openclaw.client import gateway_lock, protocol
 from openclaw.client.credentials import Secret
-from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.engine.writer import StoreWriter
-from openclaw.errors import ConfigError, OpenClawError, UpgradeBlockedError
-from openclaw.gateway import background
+from openclaw.errors import OpenClawError, UpgradeBlockedError
+from openclaw.gateway import background, checks
 from openclaw.gateway.auth.credentials import token_path
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport.http import Routes
@@ -33,7 +32,6 @@ from openclaw.store.opening import open_at
 from openclaw.store.types import Query
 
 _log = logging.getLogger("openclaw.gateway")
-_HOSTS = {"loopback": "127.0.0.1", "auto": "127.0.0.1", "lan": "0.0.0.0"}
 # At Python's default of 700, one group commit's requests would be scanned while they are alive.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 _DRAIN_SECONDS = 10
@@ -43,12 +41,7 @@ _NODE_POLL_SECONDS = 2
 
 
 def run(config: Config, port: int, bind: str | None, cli_secret: Secret) -> None:
-    settings = gateway_settings(config)
-    if settings.mode == "remote":
-        raise ConfigError("gateway.mode is remote, so this machine is a client: set it to local")
-    host = _HOSTS.get(bind or settings.bind)
-    if host is None:
-        raise ConfigError(f"gateway.bind {settings.bind!r} cannot be honoured: use loopback or lan")
+    host = checks.host_to_bind(config, bind)
     _allow_many_files()
     with gateway_lock.acquire(config.paths.state) as lock:
         uvloop.run(_serve(config, host, port, cli_secret, lock))
@@ -89,7 +82,7 @@ async def _serve(
             gateway.peers = cluster = Cluster(gateway)
             await cluster.start()
         else:
-            await background.end_lost_runs(gateway)
+            await background.recover_lost_runs(gateway)
         gateway.maintenance.forget_writes()
         gateway.indexer.note(gateway.stores)
         gateway.cron.load()
@@ -103,6 +96,8 @@ async def _serve(
             _log.info("no credential is configured, so the token is in %s", token_path(config))
         if owner_advice := gateway.rules.owner_advice():
             _log.warning("%s", owner_advice)
+        for warning in checks.model_warnings(gateway.rules):
+            _log.warning("%s", warning)
         _log.info("listening on ws://%s:%d", host, port)
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)

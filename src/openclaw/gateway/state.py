@@ -26,6 +26,7 @@ from openclaw.engine.notifications import Broadcast, Notification, OutboxChanged
 from openclaw.engine.rules import Rules
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, InvalidInputError, OpenClawError
+from openclaw.gateway import checks
 from openclaw.gateway.auth.authenticator import Authenticator
 from openclaw.gateway.auth.credentials import Credentials
 from openclaw.gateway.auth.lockout import Lockout
@@ -49,6 +50,8 @@ class Gateway:
         self.started_at = clock.now_ms()
         self.run_secret = os.urandom(24).hex()
         self.is_draining = False
+        # A gateway that was started for one turn leaves cron jobs and interrupted turns alone.
+        self.may_act = config.variables.get("OPENCLAW_TEMPORARY_GATEWAY") != "1"
         self.in_flight = 0
         self.hub, self.metrics = Hub(), Metrics()
         self._cli_secret, self._lockout = cli_secret, Lockout()
@@ -79,12 +82,11 @@ class Gateway:
         refuse_unsupported_access(config, settings)
         credentials = Credentials(config, settings, self._cli_secret, self.run_secret)
         rules = Rules(config).checked()
-        hooks_token = rules.turns.hooks.token.strip()
-        if rules.turns.hooks.enabled and credentials.scopes_of(Secret(hooks_token, hooks_token)):
-            raise ConfigError("hooks.token must differ from the gateway's own credentials")
+        checks.refuse_shared_hooks_token(rules, credentials)
+        authenticator = Authenticator(settings, credentials, self._lockout)
         self.config, self.credentials, self.rules = config, credentials, rules
         self.serves_completions = settings.http.endpoints.chat_completions.enabled
-        self.authenticator = Authenticator(settings, credentials, self._lockout)
+        self.authenticator = authenticator
         for client in list(self.hub.clients):
             if not self.authenticator.still_allows(client.secret, client.scopes):
                 client.disconnect()

@@ -15,6 +15,7 @@ from openclaw.errors import InvalidInputError
 _DEPTH_MAX = 100
 _MESSAGE_BYTES_MAX = limits.EVENT_BYTES_MAX - limits.KIB  # The enclosing event needs the rest.
 _CONTENT = (str, list)
+_IN_PLACE_OF_CONTENT = ("tool_calls", "function_call", "refusal")
 _ENCODER = msgspec.json.Encoder()
 
 
@@ -39,12 +40,20 @@ def is_plain(value: object) -> bool:
     return flaw_of(value, _DEPTH_MAX // 2) is None
 
 
+def _needs_no_content(message: dict[str, Any]) -> bool:
+    """In OpenAI's format, a message that calls a tool or refuses has no content."""
+    has_other = message["role"] == "function" or any(map(message.get, _IN_PLACE_OF_CONTENT))
+    return has_other and message.get("content") is None
+
+
 def encode_messages(messages: Sequence[Any]) -> list[Raw]:
     for message in messages:
         if not isinstance(message, dict) or type(message.get("role")) is not str:
             raise InvalidInputError('a message is a dict such as {"role": "user", "content": "Hi"}')
-        if not isinstance(message.get("content"), _CONTENT):
-            raise InvalidInputError("a message's content is a str, or a list of blocks")
+        if not (isinstance(message.get("content"), _CONTENT) or _needs_no_content(message)):
+            raise InvalidInputError(
+                "a message's content is a str or a list of blocks, or None beside tool_calls"
+            )
     if flaw := flaw_of(messages, _DEPTH_MAX):
         raise InvalidInputError(f"a message must be plain JSON data, but one has {flaw}")
     try:

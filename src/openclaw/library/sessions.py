@@ -162,6 +162,7 @@ class Sessions:
 
         The session is made, or brought back from its pack, as needed. With a `user` message among
         them, the reset policy applies first. Raises `BusyError` while a turn runs in the session.
+        A message has the form of a transcript's, or that of OpenAI's chat API.
         """
         address, encoded = self.address(session), encode_messages(messages)
         if not messages:

@@ -39,6 +39,8 @@ Pair = tuple[Location, Location]  # where Node's store is, and where ours is
 class ConfigRepair(Struct):
     changes: list[str]
     backups: list[str]
+    blockers: list[str] = []  # These keep the gateway from starting.
+    warnings: list[str] = []
 
 
 class MigrationRun(Struct, rename="camel"):

@@ -7,11 +7,11 @@ from glob import escape, glob
 
 from openclaw.config.paths import Location
 from openclaw.errors import StoreError
+from openclaw.migrate.node_tables import SHARED_DATABASE
 from openclaw.store.sqlite.connection import connect_untouched, explained
 
-_SHARED_DATABASE = "state/openclaw.sqlite"
 _SENDERS = "paired senders (list them in channels.<name>.allowFrom)"
-_KEYS = "model credentials and secrets (set models.providers.<name>.apiKey)"
+_KEYS = "subscription logins and the secret store (set models.providers.<name>.apiKey)"
 
 # Node has moved most kinds from files into tables, each in a different release.
 _FILES = {
@@ -19,7 +19,7 @@ _FILES = {
     "the history of cron jobs and tasks": ("cron/runs/*", "tasks/*.sqlite", "flows/*.sqlite"),
     _SENDERS: ("credentials/*-allowFrom.json", "credentials/*-pairing.json"),
     "paired devices": ("devices/paired.json", "nodes/paired.json"),
-    _KEYS: ("agents/*/agent/auth-profiles.json", "credentials/oauth.json", "secrets.json"),
+    _KEYS: ("credentials/oauth.json",),
     "logins to chat networks": ("credentials/*/*",),
     "undelivered replies": ("delivery-queue/*.json", "session-delivery-queue/*.json"),
     "the register of sub-agent runs": ("subagents/runs.json",),
@@ -40,7 +40,7 @@ _TABLES = {
     _SENDERS: ("channel_pairing_allow_entries", "channel_pairing_requests"),
     "paired devices": ("device_pairing_paired", "node_pairing_paired"),
     "push subscriptions": ("web_push_subscriptions", "apns_registrations"),
-    _KEYS: ("auth_profile_store", "auth_profile_stores", "secret_store_entries"),
+    _KEYS: ("secret_store_entries",),
     "logins to MCP servers": ("mcp_oauth_stores",),
     "undelivered replies": ("delivery_queue_entries",),
     "the queue of incoming chat events": ("channel_ingress_events",),
@@ -65,6 +65,7 @@ _TABLES = {
 }
 # These stay in use where they are, unless the import is a copy into another state directory.
 _FILES_OF_A_COPY = {
+    "auth profiles and secrets": ("agents/*/agent/auth-profiles.json", "secrets.json"),
     "the config": ("openclaw.json", "clawdbot.json", ".env"),
     "workspaces, with their memory notes": ("workspace", "workspace-*"),
 }
@@ -73,7 +74,7 @@ _FILES_OF_A_COPY = {
 def not_imported(state: str, origins: Sequence[Location], *, is_copy: bool = False) -> list[str]:
     """A line for each kind that the state directory has, with the places where it is."""
     found = list(_in_files(state, _FILES | _FILES_OF_A_COPY if is_copy else _FILES))
-    databases = [f"{state}/{_SHARED_DATABASE}", *(each.database for each in origins)]
+    databases = [f"{state}/{SHARED_DATABASE}", *(each.database for each in origins)]
     for path in filter(os.path.isfile, databases):
         found += ((kind, path) for kind in _in_tables(path))
     places: dict[str, dict[str, None]] = {}

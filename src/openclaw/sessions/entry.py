@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from _fastcore import flags, keys
 from openclaw.sessions import jsontext
@@ -57,10 +57,13 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     docked_route: Route | None = None
     awaited_route: Route | None = None  # of the running turn
     active_run: ActiveRun | None = None
+    resumable_turn: Raw = Raw()  # What another gateway process needs to go on with the turn.
     incognito: bool | None = None
     compaction_count: int = 0
     memory_flush_compaction_count: int | None = None
+    compact_after_tokens: int = 0  # A compaction has failed, and is not tried again below this.
     pending_notices: tuple[str, ...] = ()
+    unseen_replies: tuple[str, ...] = ()  # Other sessions have sent these to this session's chat.
     status: str | None = None
     chat_type: str | None = None
     origin: Origin | None = None
@@ -71,6 +74,7 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     model: str | None = None
     provider_override: str | None = None
     model_override: str | None = None
+    model_override_source: str | None = None
     input_tokens: Number | None = None
     output_tokens: Number | None = None
     total_tokens: Number | None = None
@@ -97,6 +101,11 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     @property
     def has_fresh_total(self) -> bool:
         return self.total_tokens is not None and self.total_tokens_fresh is not False
+
+    @property
+    def has_chosen_model(self) -> bool:
+        """Some of Node's releases stored a fallback as an override, which nobody has chosen."""
+        return bool(self.model_override) and self.model_override_source != "auto"
 
     @property
     def parents(self) -> set[str]:

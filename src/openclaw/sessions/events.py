@@ -13,6 +13,8 @@ from openclaw.sessions import jsontext
 # The sender of what an operator, a program or another session wrote, and no person in a chat.
 LOCAL_SENDER = "local"
 INJECTED = "gateway-injected"  # The `model` of an assistant's message that no model wrote.
+# The types of custom events: a turn has ended with no answer, or goes on after a restart.
+UNANSWERED, RESUMED = "turn-unanswered", "turn-resumed"
 _ROLES = ("user", "assistant", "tool", "toolResult", "system")
 TREE_TYPES = frozenset(
     {
@@ -47,6 +49,7 @@ class Event(Struct, rename="camel"):
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None  # in version 1, which has no ids
     custom_type: str | None = None
+    exclude_from_context: bool | None = None
     summary: str | None = None
     reason: str | None = None
     sender: str | None = None  # See `authorship.py`.

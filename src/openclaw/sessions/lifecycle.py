@@ -26,8 +26,11 @@ CLEARED_BY_RESET = (
     "memoryFlushCompactionCount",
     "systemPromptReport",
     "pendingNotices",
+    "unseenReplies",
+    "compactAfterTokens",
 )
-KILLED = {"status": "killed", "abortedLastRun": True, "awaitedRoute": None, "activeRun": None}
+NO_RUN = dict.fromkeys(("awaitedRoute", "activeRun", "resumableTurn"))
+KILLED = {"status": "killed", "abortedLastRun": True, **NO_RUN}
 UNARCHIVED = dict.fromkeys(("archivedAt", "archivedBy", "archiveReason"))
 
 
@@ -43,7 +46,7 @@ def with_model(model: tuple[str, str] | None) -> dict[str, str | None]:
     """The changes that select a model. None selects the agent's default."""
     provider, name = model or (None, None)
     # Clear the last run's model, or lists would show it in place of the default.
-    stale = dict.fromkeys(("modelProvider", "model", "contextTokens"))
+    stale = dict.fromkeys(("modelProvider", "model", "contextTokens", "modelOverrideSource"))
     return {"providerOverride": provider, "modelOverride": name, **stale}
 
 

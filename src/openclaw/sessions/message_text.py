@@ -8,6 +8,7 @@ from msgspec import Struct
 from openclaw.clock import read_time
 from openclaw.sessions import jsontext
 from openclaw.sessions.events import Event
+from openclaw.sessions.passages import TEXT_TYPES
 
 
 class MessageText(Struct, gc=False):
@@ -43,6 +44,6 @@ def message_text(event: Event) -> MessageText | None:
 
 
 def _text_of(block: Any) -> str:
-    if type(block) is dict and block.get("type") in ("text", "input_text", "output_text"):
+    if type(block) is dict and block.get("type") in TEXT_TYPES:
         block = block.get("text")
     return block if type(block) is str else ""

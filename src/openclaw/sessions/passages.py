@@ -8,6 +8,10 @@ from msgspec import Struct
 
 from openclaw.clock import read_time, to_iso
 from openclaw.sessions.events import Event
+from openclaw.sessions.openai_format import from_openai
+
+TEXT_TYPES = ("text", "input_text", "output_text")
+_REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
 
 
 class Passage(Struct):
@@ -21,7 +25,7 @@ def passage_of(event: Event) -> Passage | None:
     time = read_time(event.timestamp)
     at = "" if time is None else to_iso(time)
     if event.is_message:
-        message = event.parsed_message()
+        message = from_openai(event.parsed_message())
         role = str(message.get("role") or "message")
         if role == "toolResult":
             role = f"tool {message.get('toolName') or ''}".strip()
@@ -39,9 +43,9 @@ def texts_of(content: Any) -> Iterator[str]:
     for block in content if isinstance(content, list) else [content]:
         if isinstance(block, str):
             yield block
-        elif not isinstance(block, dict) or block.get("type") == "thinking":
+        elif not isinstance(block, dict) or block.get("type") in _REASONING_TYPES:
             continue
-        elif block.get("type") == "text":
+        elif block.get("type") in TEXT_TYPES:
             yield str(block.get("text") or "")
         elif block.get("type") == "toolCall":
             arguments = msgspec.json.encode(block.get("arguments", {})).decode()

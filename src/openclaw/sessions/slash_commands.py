@@ -11,7 +11,30 @@ from openclaw.sessions.models import Models
 _DEFAULT_TRIGGERS = ("/new", "/reset")
 _COMMAND_CHARS_MAX = 2000
 _STOP_CHARS_MAX = 100
-_NAMED = r"/(status|context|compact|stop|export-trajectory|trajectory)(?:[\s:](.*))?"
+_NAMES = (
+    "status",
+    "context",
+    "compact",
+    "stop",
+    "export-trajectory",
+    "model",
+    "think",
+    "usage",
+    "help",
+    "whoami",
+)
+_OTHER_NAMES = {
+    "trajectory": "export-trajectory",
+    "export_trajectory": "export-trajectory",
+    "models": "model",
+    "thinking": "think",
+    "t": "think",
+    "commands": "help",
+    "id": "whoami",
+}
+_NAMED = re.compile(rf"/({'|'.join([*_NAMES, *_OTHER_NAMES])})(?:[\s:](.*))?", re.I | re.DOTALL)
+# Telegram's clients add the bot's name to a command that is chosen from the menu in a group.
+_ADDRESSED = re.compile(r"(\s*/[\w-]+)@\w+(?=\s|\Z)")
 _STOP_WORDS = frozenset(
     "stop abort esc exit halt interrupt stopp arrête detente pare стоп 停止 やめて रुको توقف".split()  # noqa: SIM905
 )
@@ -32,7 +55,7 @@ class SendCommand(Struct, frozen=True):
 
 
 class NamedCommand(Struct, frozen=True):
-    name: str  # status, context, compact, stop or export-trajectory
+    name: str  # one of _NAMES
     argument: str = ""
     is_bare: bool = False  # a word without the slash, which is a command only during a turn
 
@@ -48,6 +71,8 @@ class CommandParser:
         self._trigger = re.compile(rf"\s*({triggers})(?:\s|\Z)", re.IGNORECASE)
 
     def parse(self, text: str) -> Command | None:
+        if "@" in text and (found := _ADDRESSED.match(text)):
+            text = found[1] + text[found.end() :]
         if found := self._trigger.match(text):
             return ResetCommand(found[1].lower(), *self._model_and_rest(trim(text[found.end() :])))
         if len(text) > _COMMAND_CHARS_MAX:
@@ -57,9 +82,9 @@ class CommandParser:
                 len(text) < _STOP_CHARS_MAX and fold(text).rstrip(".!?。！") in _STOP_WORDS
             )
             return NamedCommand("stop", is_bare=True) if is_stop_word else None
-        if found := re.fullmatch(_NAMED, trim(text), re.IGNORECASE | re.DOTALL):
+        if found := _NAMED.fullmatch(trim(text)):
             name, argument = found[1].lower(), trim(found[2] or "")
-            return NamedCommand("export-trajectory" if name == "trajectory" else name, argument)
+            return NamedCommand(_OTHER_NAMES.get(name, name), "" if name == "models" else argument)
         if found := re.fullmatch(r"/dock[-_]([\w-]+)", fold(text)):
             return DockCommand(found[1])
         if found := re.fullmatch(r"/send(?:\s+(\S+))?", fold(text)):
@@ -70,5 +95,6 @@ class CommandParser:
         first, second, rest = [*text.split(None, 2), "", "", ""][:3]
         if second and (model := self._models.find(f"{first}/{second}")):
             return model, rest
-        model = self._models.find(first) or self._models.guess(first)
+        # The first word of a sentence may happen to be a provider's name, as in "local news".
+        model = self._models.find(first) or self._models.guess(first, by_provider=not second)
         return (model, trim(text[len(first) :])) if model else (None, text)

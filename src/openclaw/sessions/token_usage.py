@@ -64,6 +64,11 @@ def usage_field(tokens: Tokens, prices: Prices | None) -> dict[str, Any]:
     return usage
 
 
+def described(tokens: Tokens, cost: int) -> str:
+    sent, cached = sum(tokens) - tokens[1], f" ({tokens[2]:,} cached)" if tokens[2] else ""
+    return f"{sent:,} in{cached}, {tokens[1]:,} out" + (f", ${cost / NANO:,.4f}" if cost else "")
+
+
 def priced(tokens: Tokens, prices: Prices) -> Tokens:
     per_token = NANO // 10**6  # A price is for a million tokens.
     # A router's catalogue gives a negative price for a model whose price varies.

@@ -1,21 +1,28 @@
 """What the model sees of a transcript: the last summary, and all that it does not cover."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from openclaw.sessions.events import Event, active_path
+from openclaw.agent.model.prompt import Block
+from openclaw.sessions.attachments import Attachment, attachments_of
+from openclaw.sessions.events import UNANSWERED, Event, active_path
 from openclaw.sessions.models import estimate_tokens
+from openclaw.sessions.openai_format import from_openai
 from openclaw.sessions.passages import texts_of
 from openclaw.store.chunks import Stream
 
-UNANSWERED = "turn-unanswered"  # The type of the custom event for a turn without an answer.
-REASONING = "reasoning_content"  # Marks thinking that must go back with its tool calls.
+NO_ANSWER = "[No answer was given.]"
 
 _IMAGE_TOKENS = 1200
 _MESSAGE_TOKENS = 4
+_NAME_CHARS_MAX = 80
+_CALL_TYPES = ("toolCall", "toolUse", "tool_use", "functionCall")
+_LOOKS_LIKE_NOTICE = re.compile(r"(?im)^([ \t]*System):")
+_MIRROR = "delivery-mirror"  # the `model` of Node's copy of a reply that it has delivered
 
 
 class ContextItem(Struct, gc=False):
@@ -23,65 +30,109 @@ class ContextItem(Struct, gc=False):
     role: str  # user, assistant or toolResult
     text: str
     tokens: int
-    calls: list[dict[str, Any]] = []
+    calls: list[Block] = []
     call_id: str = ""
     tool: str = ""
     at: int = 0
-    model: tuple[Any, Any] = ("", "")
-    reasoning: str = ""
+    origin: tuple[Any, Any, Any] = ("", "", "")  # the provider, model and API that wrote it
+    blocks: list[Block] = []
+    images: list[Attachment] = []
+    is_failed: bool = False  # It is a tool's error, or a reply that did not reach its end.
     reported_tokens: int = 0  # The provider's count, up to and including this message.
+
+    @property
+    def is_mirror(self) -> bool:
+        return bool(self.origin[1] == _MIRROR)
 
 
 class ModelContext(Struct):
     summary: str = ""
     items: list[ContextItem] = []  # oldest first
 
-    def tokens(self, system: str) -> int:
-        """The provider's latest count, plus an estimate for the items that came after it."""
+    def tokens(self, fixed: int) -> int:
+        """The provider's latest count, plus an estimate for the items that came after it.
+
+        `fixed` is an estimate for the system prompt and the tools.
+        """
         since = 0
         for item in reversed(self.items):
             if item.reported_tokens:
                 return item.reported_tokens + since
             since += item.tokens
-        return estimate_tokens(system) + estimate_tokens(self.summary) + since
+        return fixed + estimate_tokens(self.summary) + since
+
+    def turn_start(self) -> int:
+        """The index of the user's last message."""
+        users = (n for n in reversed(range(len(self.items))) if self.items[n].role == "user")
+        return next(users, 0)
 
 
 def item_of(message: dict[str, Any], event_id: str | None = None) -> ContextItem:
+    message = from_openai(message)
     role, content = message.get("role"), message.get("content")
-    calls: list[dict[str, Any]] = []
-    blocks: list[dict[str, Any]] = []
+    blocks: list[Block] = []
+    calls: list[Block] = []
     if isinstance(content, str):
-        text, tokens = content, _MESSAGE_TOKENS
+        text = content
     else:
-        parts = content if isinstance(content, list) else []
+        parts = content if isinstance(content, list) else [content]
         blocks = [part for part in parts if isinstance(part, dict)]
-        calls = [block for block in blocks if block.get("type") == "toolCall"]
-        text = "\n".join(texts_of([block for block in blocks if block.get("type") != "toolCall"]))
-        images = sum(block.get("type") == "image" for block in blocks)
-        tokens = _MESSAGE_TOKENS + _IMAGE_TOKENS * images + len(msgspec.json.encode(calls)) // 4
-    if role == "user" and (sender := message.get("senderId")):
-        text = f"[{sender}] {text}"
-    elif role == "user" and (source := _source_session(message.get("provenance"))):
-        text = f"[From the session {source}, not from a person]\n{text}"
-    item = ContextItem(event_id, "user", text, tokens + estimate_tokens(text))
+        calls = [block for block in blocks if block.get("type") in _CALL_TYPES]
+        text = "\n".join(texts_of([part for part in parts if part not in calls]))
+    item = ContextItem(event_id, "user", text, _MESSAGE_TOKENS)
     if role == "assistant":
-        usage, at = message.get("usage"), message.get("timestamp")
-        total = usage.get("totalTokens") if isinstance(usage, dict) else 0
-        item.role, item.calls, item.at = role, calls, at if isinstance(at, int) else 0
-        item.reported_tokens = total if isinstance(total, int) else 0
-        if calls:
-            thoughts = (each for each in blocks if each.get("thinkingSignature") == REASONING)
-            item.reasoning = "".join(str(each.get("thinking")) for each in thoughts)
-            item.model = message.get("provider"), message.get("model")
-    elif role in ("toolResult", "tool"):
-        item.role, item.call_id = "toolResult", str(message.get("toolCallId"))
-        item.tool = str(message.get("toolName") or "tool")
+        _read_answer(item, message, blocks, calls)
+    elif role == "toolResult":
+        call_id = message.get("toolCallId") or message.get("toolUseId")
+        item.role, item.call_id, item.tool = (
+            role,
+            str(call_id),
+            str(message.get("toolName") or "tool"),
+        )
+        item.is_failed = message.get("isError") is True
+    elif role == "user":
+        item.text = _as_said(text, message)
+        item.images = [each for each in attachments_of(message) if each.is_image]
+        item.tokens += _IMAGE_TOKENS * len(item.images)
+    elif text.strip():
+        item.text = f"System: {text}"
+    item.tokens += estimate_tokens(item.text)
     return item
 
 
-def _source_session(provenance: Any) -> Any:
-    is_passed_on = isinstance(provenance, dict) and provenance.get("kind") == "inter_session"
-    return is_passed_on and provenance.get("sourceSessionKey")
+def _read_answer(
+    item: ContextItem, message: dict[str, Any], blocks: list[Block], calls: list[Block]
+) -> None:
+    usage, at = message.get("usage"), message.get("timestamp")
+    total = usage.get("totalTokens") if isinstance(usage, dict) else 0
+    item.role, item.calls, item.at = "assistant", calls, at if isinstance(at, int) else 0
+    item.reported_tokens = total if isinstance(total, int) else 0
+    item.origin = message.get("provider"), message.get("model"), message.get("api")
+    item.blocks, item.is_failed = blocks, message.get("stopReason") in ("error", "aborted")
+    if calls:
+        item.tokens += len(msgspec.json.encode(calls)) // 4
+
+
+def _as_said(text: str, message: dict[str, Any]) -> str:
+    """A person's text, under their name. No line of it can pass for a notice or another's."""
+    if ":" in text:
+        text = _LOOKS_LIKE_NOTICE.sub(r"\1 (quoted):", text)
+    if speaker := _speaker(message):
+        return f"[{speaker}] " + "\n  ".join(text.splitlines())
+    provenance = message.get("provenance")
+    if isinstance(provenance, dict) and provenance.get("kind") == "inter_session":
+        return f"[From the session {provenance.get('sourceSessionKey')}, not from a person]\n{text}"
+    return text
+
+
+def _speaker(message: dict[str, Any]) -> str:
+    extra = message.get("__openclaw")
+    fields = extra | message if isinstance(extra, dict) else message
+    sender, name = fields.get("senderId"), fields.get("senderName") or fields.get("senderLabel")
+    if not (sender or name):
+        return ""
+    name = " ".join(re.sub(r"[][()]", " ", str(name or "")).split())[:_NAME_CHARS_MAX]
+    return f"{name} ({sender})" if name and sender else name or str(sender or "")
 
 
 def read_context(events: Stream, tokens_max: int) -> ModelContext:
@@ -121,11 +172,13 @@ def _live_events(events: Stream, context: ModelContext) -> Iterator[tuple[Event,
 
 
 def _item(event: Event) -> ContextItem | None:
+    if event.exclude_from_context:
+        return None
     if event.type == "message" or event.is_message:
-        return item_of(event.parsed_message(), event.id)
+        message = event.parsed_message()
+        return None if message.get("excludeFromContext") else item_of(message, event.id)
     if event.type in ("custom_message", "branch_summary"):
-        return item_of({"role": "user", "content": event.summary or event.content}, event.id)
+        return item_of({"role": "system", "content": event.summary or event.content}, event.id)
     if event.custom_type == UNANSWERED:
-        # Many chat templates refuse two user messages in a row.
-        return item_of({"role": "assistant", "content": "[No answer was given.]"}, event.id)
+        return item_of({"role": "assistant", "content": NO_ANSWER, "stopReason": "error"}, event.id)
     return None

@@ -12,21 +12,41 @@ from openclaw.sessions import jsontext
 
 _RETRY_AFTER_SECONDS_MAX = 120
 _DETAIL_CHARS_MAX = 300
-_OVERFLOW = (
-    r"(?i)context[ _](length|size|window)|maximum context|too many tokens|prompt is too long"
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window|limit|overflow)|maximum context|too many (input )?tokens"
+    r"|(prompt|input|request)( is)?[ _]too[ _](long|large)|max(imum)? (prompt|model) len"
+    r"|(prompt|input|total tokens?|tokens in request)\b.{0,60}(exceed|longer than|more than)"
+    r"|maximum allowed input|range of input length|model token limit|token limit exceeded"
+    r"|length of the messages"
+    r"|inputs.? tokens.{0,40}must be <=|上下文(过长|超出|长度)|超出最大上下文",
+    re.IGNORECASE,
 )
-_NO_TOOLS = (
-    r"(?i)support\w* (tool|function)|tools? (param|choice) requires"
-    r"|\btools?\b.{0,40}(not supported|unsupported)|(unsupported|unrecognized).{0,40}\btools\b"
-)
+# These speak of tokens too, but waiting helps and a shorter conversation does not.
+_RATE_LIMIT = re.compile(r"(?i)rate[ _]limit|too many requests|throttl|per (min|day)|quota|\btpm\b")
+_OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit balance")
+# A stream's status is 200, so an error in it says by its type or code what the status would be.
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
 
 
 class ModelError(OpenClawError):
-    pass
+    status = 0  # of the provider's response
 
 
 class ContextOverflowError(ModelError):
     """The prompt does not fit the model's window."""
+
+
+class UnfinishedReplyError(ModelError):
+    """The model has ended its reply, but it is empty, cut off or filtered."""
 
 
 class TransientError(ModelError):
@@ -35,23 +55,35 @@ class TransientError(ModelError):
         self.pause = pause
 
 
-class NoToolsError(ModelError):
-    pass
+class RefusedRequestError(ModelError):
+    """The provider objects to something in the request, which `text` may name."""
 
-
-class ToolsOrReasoningError(NoToolsError):
-    """The model accepts tools only if reasoning is turned off."""
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message)
+        self.text = text
 
 
 def error_for_status(name: str, status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
+    error = _classify(name, status, headers, body)
+    error.status = status
+    return error
+
+
+def _classify(name: str, status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
     text = body.decode(errors="replace")
-    if status == 413 or (status == 400 and re.search(_OVERFLOW, text)):
+    if status in (401, 403):  # These bodies are left out, since they quote part of the API key.
+        return ModelError(f"{name} answered {status}: check its API key, and what that may use")
+    # An image or the limit for the reply can be too large too, whatever the conversation's length.
+    is_other = _RATE_LIMIT.search(text) or re.search(r"(?i)image.{0,40}(exceed|too large)", text)
+    if status == 413 or (_OVERFLOW.search(text) and not is_other):
         return ContextOverflowError(f"{name} finds the conversation too long")
-    # The bodies of 401 and 403 answers are left out, since they quote part of the API key.
-    message = f"{name} answered {status}{'' if status in (401, 403) else _detail(body)}"
-    if status in (400, 404, 422, 500) and re.search(_NO_TOOLS, text):
-        return (ToolsOrReasoningError if "reasoning_effort" in text else NoToolsError)(message)
-    may_retry = (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text
+    message = f"{name} answered {status}{_detail(body)}"
+    if status in (400, 404, 415, 422):
+        return RefusedRequestError(message, text)
+    # llama.cpp and Ollama answer 500 to a request that they do not support.
+    if status == 500 and re.search(r"(?i)not support|unsupported|requires --", text):
+        return RefusedRequestError(message, text)
+    may_retry = (status in (408, 409, 429) or status >= 500) and not _OUT_OF_CREDIT.search(text)
     if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_retry):
         return ModelError(message)
     for header, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
@@ -63,20 +95,20 @@ def error_for_status(name: str, status: int, headers: Mapping[str, str], body: b
 
 
 def error_in_stream(error: Any) -> ModelError:
-    """The HTTP status of a stream is 200, so take the real status from the error's body."""
+    fields = error if isinstance(error, dict) else {}
+    code = str(fields.get("code"))
+    named = _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(fields.get("type")), 500)
+    status = int(code) if re.fullmatch(r"[45]\d\d", code, re.ASCII) else named
     body = msgspec.json.encode({"error": error})
-    code = error.get("code") if isinstance(error, dict) else None
-    is_overflow = re.search(_OVERFLOW, body.decode())
-    status = 400 if is_overflow else code if isinstance(code, int) else 500
     return error_for_status("the provider, in mid-answer,", status, {}, body)
 
 
 def _detail(body: bytes) -> str:
-    """Find the error's text, which servers put in a list, under `error`, `message`, or both."""
+    """Find the error's text, which servers put in a list, and under one or more of three names."""
     with suppress(*jsontext.UNREADABLE):
         found = msgspec.json.decode(body)
         found = found[0] if isinstance(found, list) and found else found
-        for field in ("error", "message"):
+        for field in ("error", "detail", "message"):
             found = found.get(field, found) if isinstance(found, dict) else found
         if isinstance(found, str):
             return f": {found[:_DETAIL_CHARS_MAX]}"

@@ -4,21 +4,27 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from msgspec import Raw
 
 from openclaw.agent.tools import listing, reading, sending
 from openclaw.agent.tools.context import TOOLS, Result, ToolContext
+from openclaw.engine.run_requests import ToolSchema
 from openclaw.errors import NotAllowedError, OpenClawError
+from openclaw.sessions.models import estimate_tokens
 
 __all__ = ["call", "listing", "reading", "schemas", "sending"]
 
 
 @lru_cache(64)
-def schemas(names: tuple[str, ...]) -> Raw:
-    return Raw(msgspec.json.encode(list(map(_schema, names))))
+def schemas(names: tuple[str, ...]) -> tuple[ToolSchema, ...]:
+    return tuple(map(_schema, names))
 
 
-def _schema(name: str) -> dict[str, Any]:
+@lru_cache(64)
+def schema_tokens(names: tuple[str, ...]) -> int:
+    return estimate_tokens(msgspec.json.encode(schemas(names)).decode())
+
+
+def _schema(name: str) -> ToolSchema:
     (schema,) = msgspec.json.schema(TOOLS[name].arguments)["$defs"].values()
     for field in schema["properties"].values():
         if not field.get("default", True):
@@ -27,8 +33,7 @@ def _schema(name: str) -> dict[str, Any]:
             inner["type"] = "string"  # Some providers refuse an enum without a type.
     about = " ".join(schema["description"].split())
     parameters = {part: schema[part] for part in ("type", "properties", "required")}
-    function = {"name": name, "description": about, "parameters": parameters}
-    return {"type": "function", "function": function}
+    return ToolSchema(name, about, parameters)
 
 
 async def call(context: ToolContext, name: str, arguments: dict[str, Any]) -> Result:

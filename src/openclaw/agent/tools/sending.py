@@ -16,7 +16,7 @@ from openclaw.agent.tools.context import Arguments, Result, Target, ToolContext,
 from openclaw.agent.tools.excerpts import clean
 from openclaw.agent.tools.reading import SessionKey
 from openclaw.config import ids
-from openclaw.engine import commands, delivery, messages, queue
+from openclaw.engine import commands, delivery, queue
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.notifications import SessionChanged
 from openclaw.engine.run_requests import Requester, RunRequest, RunResult
@@ -24,6 +24,7 @@ from openclaw.errors import BusyError, InvalidInputError, NotAllowedError, NotFo
 from openclaw.sessions import lifecycle
 from openclaw.sessions.keys import split_thread, stored_key
 from openclaw.sessions.permissions import depth_of
+from openclaw.sessions.silence import to_deliver
 from openclaw.store.types import Query
 
 _WAIT_SECONDS_MAX = 600
@@ -32,7 +33,7 @@ _CAUSES_MAX = 10_000
 _sends_by_cause: dict[str, int] = {}  # The number of sends, by the run that began their chain.
 _FOR_A_CHILD = """\
 You are a sub-agent. Do the task in the last message, and answer with its result, which goes to \
-the session that args for it and to no person."""
+the session that asked for it and to no person."""
 _FOR_A_PEER = """\
 The last message is from another session's assistant, not from a person. Your answer goes back to \
 it. To end the exchange, write REPLY_SKIP and nothing else."""
@@ -226,7 +227,7 @@ async def report_back(host: Host, run: Run, result: RunResult) -> None:
     """Send a run's answer to the requesting session, unless a tool call has collected it."""
     origin = run.request.origin
     assert origin
-    is_silent = result.status == "ok" and not messages.to_deliver(result.text)
+    is_silent = result.status == "ok" and not to_deliver(result.text, is_background=True)
     if not (run.is_collected or is_silent or run.is_stopped_by_parent):
         writer = host.locate(origin.key, origin.agent_id)[0]
         await writer.write(partial(_submit_answer, run, origin, result))

@@ -27,6 +27,7 @@ from openclaw.sessions.slash_commands import Command, DockCommand, NamedCommand,
 class InboundMessage(MessageSource, frozen=True, kw_only=True, forbid_unknown_fields=True):
     text: str
     sender_id: SenderId = ""
+    sender_name: Annotated[str, Meta(max_length=limits.ID_CHARS_MAX)] = ""
     idempotency_key: Annotated[str, Meta(max_length=limits.ID_CHARS_MAX)] = ""
     reply: bool = True
 
@@ -97,6 +98,8 @@ class Inbound:
         fields = {"idempotencyKey": message.idempotency_key} if message.idempotency_key else {}
         if message.sender_id and self._from.kind != "direct":
             fields["senderId"] = str(message.sender_id)
+        if message.sender_name and self._from.kind != "direct":
+            fields["senderName"] = message.sender_name
         return RunRequest(
             run_id=digest.hex() or (new_id() if message.reply or "/" in message.text else ""),
             agent_id=self.agent_id,

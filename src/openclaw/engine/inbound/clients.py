@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from hashlib import blake2b
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -30,7 +31,8 @@ def accept_message(
     if not trim(request.text):
         raise InvalidInputError("message cannot be blank")
     command = batch.rules.commands.parse(request.text)
-    if isinstance(command, ResetCommand | SendCommand) or slash.is_export(command):
+    is_for_admins = slash.is_export(command) or slash.changes_model(command)
+    if is_for_admins or isinstance(command, ResetCommand | SendCommand):
         require_admin()
     draft, _ = commands.open_fresh(batch, key, reset_type(key), CLIENT_CHANNEL, request.agent_id)
     if not isinstance(command, SendCommand):
@@ -69,10 +71,16 @@ def accept_once(
 def accept_completion(
     batch: WriteBatch, key: str, request: RunRequest, earlier: list[dict[str, Any]]
 ) -> None:
-    """An OpenAI client sends its whole history. Only a new session takes that `earlier` part."""
+    """An OpenAI client sends its whole history, and `earlier` is all but the user's new message.
+
+    A new session takes all of that. Another takes only the results of tool calls at its end.
+    """
     draft, is_new = commands.open_fresh(batch, key, "direct", CLIENT_CHANNEL)
-    if is_new:
-        draft.add_messages(earlier)
+    results = list(takewhile(lambda each: each["role"] == "toolResult", reversed(earlier)))
+    if results:
+        commands.refuse_if_running(key, draft.is_running)
+    is_empty = is_new or not (draft.has_messages or draft.is_running)
+    draft.add_messages(earlier if is_empty else results[::-1])
     request.is_private = delivery.is_private(batch.rules, draft, None)
     queue.submit(batch, draft, request)
     draft.touch(lastInteractionAt=batch.now)

@@ -6,13 +6,22 @@ from _fastcore import flags
 from openclaw.engine import commands, queue
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
-from openclaw.engine.inbound import reports
+from openclaw.engine.inbound import preferences, reports
 from openclaw.engine.notifications import StopChildren
 from openclaw.engine.run_requests import RunRequest
+from openclaw.sessions import lifecycle
 from openclaw.sessions.slash_commands import Command, NamedCommand, ResetCommand, SendCommand
+from openclaw.sessions.thinking import thinking_level
 from openclaw.store.types import Query
 
 _SEND_SETTINGS = {"on": "allow", "off": "deny", "inherit": None}
+_PREFERENCES = {"model": preferences.model, "think": preferences.think, "usage": preferences.usage}
+
+
+def changes_model(command: Command | None) -> bool:
+    if not (isinstance(command, NamedCommand) and command.name == "model"):
+        return False
+    return preferences.changes_model(command.argument)
 
 
 def is_export(command: Command | None) -> bool:
@@ -31,6 +40,10 @@ def execute_or_queue(
     if isinstance(command, ResetCommand) and command.first_message and not draft.is_locked:
         _reset(batch, draft, command)
         request, command = replace(request, text=command.first_message, is_new=True), None
+    if isinstance(command, NamedCommand) and command.name == "think":
+        word, *rest = command.argument.split(None, 1) or [""]
+        if rest and thinking_level(word) and not thinking_level(command.argument):
+            request, command = replace(request, text=rest[0], thinking=thinking_level(word)), None
     if command is None:
         queue.submit(batch, draft, request)
         return None
@@ -56,7 +69,7 @@ def _reset(batch: WriteBatch, draft: SessionDraft, command: ResetCommand) -> str
         reason = "reset" if command.trigger == "/reset" else "new"
         commands.reset(batch, draft.key, reason, stop_turn=True)
     if command.model:
-        draft.touch(providerOverride=command.model[0], modelOverride=command.model[1])
+        draft.touch(**lifecycle.with_model(command.model))
     if command.trigger == "/reset":
         return "✅ Session reset."
     model = f" Model: {'/'.join(command.model)}" if command.model else ""
@@ -73,6 +86,12 @@ def _set_send_policy(draft: SessionDraft, command: SendCommand) -> str:
 def _execute_named(
     batch: WriteBatch, draft: SessionDraft, request: RunRequest, command: NamedCommand
 ) -> str | None:
+    if preference := _PREFERENCES.get(command.name):
+        return preference(batch, draft, request, command.argument)
+    if command.name == "help":
+        return reports.HELP
+    if command.name == "whoami":
+        return reports.whoami(draft, request)
     if command.name == "status":
         return reports.status(batch.rules, draft, request.agent_id, len(batch.waiting(draft)))
     if command.name == "context":

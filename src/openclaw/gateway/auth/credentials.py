@@ -7,8 +7,9 @@ from hmac import compare_digest
 
 from openclaw import clock, files
 from openclaw.client.credentials import Secret, configured_secret
-from openclaw.config.gateway import GatewaySettings, reveal
+from openclaw.config.gateway import GatewaySettings
 from openclaw.config.loading import Config
+from openclaw.config.secrets import reveal
 from openclaw.errors import ConfigError
 from openclaw.gateway.auth import passes
 
@@ -36,17 +37,28 @@ def is_same_secret(offered: str, secret: bytes) -> bool:
 
 class Credentials:
     def __init__(
-        self, config: Config, settings: GatewaySettings, cli_secret: Secret, run_secret: str
+        self,
+        config: Config,
+        settings: GatewaySettings,
+        cli_secret: Secret,
+        run_secret: str,
+        *,
+        is_trial: bool = False,
     ) -> None:
-        """`run_secret` is for the CLI on this machine, and lasts until the gateway stops."""
+        """`run_secret` is for the CLI on this machine, and lasts until the gateway stops.
+
+        A trial only checks the settings, and writes no token.
+        """
         secret = cli_secret or configured_secret(config, settings)
         mode = "" if cli_secret else settings.auth.mode
         if secret.token and secret.password and not mode:
             problem = "both a token and a password are set: choose one by gateway.auth.mode"
             raise ConfigError(problem)
         self.mode = mode or ("password" if secret.password else "token")
-        self.is_generated = self.mode == "token" and not secret.token
-        main = generated_token(config) if self.is_generated else getattr(secret, self.mode)
+        self.is_generated = self.mode != "password" and not secret.token
+        main = secret.password if self.mode == "password" else secret.token
+        if self.is_generated:
+            main = run_secret if is_trial else generated_token(config)
         if not main:
             raise ConfigError(f"gateway.auth.mode is {self.mode}, but that is empty: set it")
         everything = frozenset({"operator.admin"})

@@ -49,8 +49,8 @@ class LostRunMonitor:
                     lost = RunResult(status="aborted", error=CUT_SHORT, ended_at=clock.now_ms())
                     self._gateway.runs.handle(writer, RunEnded(key, run, lost))
                 else:
-                    end_run = partial(commands.end_lost_run, key=key, run=run, alive=alive)
-                    await writer.write(end_run, key)
+                    recover = partial(commands.recover_lost_run, may_resume=self._gateway.may_act)
+                    await writer.write(partial(recover, key=key, run=run, alive=alive), key)
 
     async def _suspects(self, writer: StoreWriter, alive: Collection[int]) -> list[Suspect]:
         waiting = self._gateway.runs.waiting(writer)

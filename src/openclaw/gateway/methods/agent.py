@@ -13,6 +13,7 @@ from openclaw.gateway.methods.call import Accepted, Call, Key, LenientParams, Na
 from openclaw.gateway.methods.chat import Duration, Submission
 from openclaw.sessions.entry import Route
 from openclaw.sessions.routing import Chat, MessageSource
+from openclaw.sessions.silence import to_deliver
 
 
 class AgentParams(LenientParams):
@@ -80,13 +81,15 @@ def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
 
 
 def _result(run_id: str, result: RunResult) -> dict[str, Any]:
-    if result.status != "ok":
-        payload = {"runId": run_id, "status": "error", "summary": result.cause}
-        raise ProtocolError(Failure("UNAVAILABLE", result.cause), payload)
-    message = result.message or {}
+    message, text = result.message or {}, to_deliver(result.text)
     model = {name: message.get(name) for name in ("provider", "model")}
     meta = {"durationMs": result.duration_ms, "agentMeta": {"sessionId": result.session_id} | model}
-    answer = {"payloads": [{"text": result.text}] if result.text else [], "meta": meta}
+    answer = {"payloads": [{"text": text}] if text else [], "meta": meta}
+    if result.status != "ok":
+        payload = {"runId": run_id, "status": "error", "summary": result.cause}
+        is_readable = text and result.stop_reason == "length"
+        cut_off = {"result": answer} if is_readable else {}
+        raise ProtocolError(Failure("UNAVAILABLE", result.cause), payload | cut_off)
     return {"runId": run_id, "status": "ok", "summary": "completed", "result": answer}
 
 

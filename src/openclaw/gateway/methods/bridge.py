@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from openclaw import limits
+from openclaw.client import protocol
 from openclaw.client.protocol import WRITE, Params
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.inbound.bridge import Inbound, InboundMessage, StoredInbound
+from openclaw.engine.inbound.repeats import reclaim_reply
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.cluster import remote_runs
@@ -21,23 +23,28 @@ def inbound(call: Call, params: InboundMessage) -> "asyncio.Future[Any]":
     message = Inbound(call.gateway.rules, params)
     writer, key = call.gateway.writer(message.agent_id), message.key
     if params.reply or "/" in params.text:  # A slash command may start a run too.
-        return asyncio.ensure_future(_await_replies(call, writer, writer.write(message.store, key)))
+        write, may_repeat = writer.write(message.store, key), bool(params.idempotency_key)
+        return asyncio.ensure_future(_await_replies(call, writer, write, may_repeat=may_repeat))
     return writer.write(lambda batch: message.store(batch).answer(), key)
 
 
 async def _await_replies(
-    call: Call, writer: StoreWriter, write: "asyncio.Future[StoredInbound]"
+    call: Call, writer: StoreWriter, write: "asyncio.Future[StoredInbound]", *, may_repeat: bool
 ) -> dict[str, Any]:
     stored = await write
-    key, run_id = stored.key, stored.run_id
-    run = call.gateway.runs.get(key, run_id)
-    if run is None:
-        if stored.is_repeat and writer.gateway_id:
-            receipt = bytes.fromhex(run_id)
-            return stored.answer(await remote_runs.result_of_run(writer, key, run_id, receipt))
-        return stored.answer()
-    run.waiters.append(lambda: not call.is_gone)
-    return stored.answer(await asyncio.shield(run.ended))
+    key, run_id, result = stored.key, stored.run_id, stored.initial
+    if run := call.gateway.runs.get(key, run_id):
+        run.waiters.append(lambda: not call.is_gone)
+        result = await asyncio.shield(run.ended)
+    elif stored.is_repeat and writer.gateway_id:
+        result = await remote_runs.result_of_run(writer, key, run_id, bytes.fromhex(run_id))
+    if result.is_suspended and may_repeat:
+        raise protocol.shutting_down()
+    if stored.is_repeat and result.is_delivered and not result.replies:
+        is_sent = partial(call.gateway.outbox_sender.is_sent, writer)
+        reclaimed = await writer.write(partial(reclaim_reply, key, run_id, is_sent), key)
+        result = reclaimed or result
+    return stored.answer(result)
 
 
 class AckParams(Params):

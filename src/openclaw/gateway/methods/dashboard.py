@@ -35,13 +35,7 @@ def list_agents(call: Call, params: Params) -> dict[str, Any]:
 
 @method("models.list", READ)
 def list_models(call: Call, params: Params) -> dict[str, Any]:
-    settings, models = call.gateway.rules.settings, call.gateway.rules.models
-    providers = settings.models.providers.items()
-    named = (
-        *settings.agents.defaults.models,
-        *(f"{name}/{model.id}" for name, provider in providers for model in provider.models),
-        *("/".join(models.default(agent)) for agent in settings.roster),
-    )
-    found = dict.fromkeys(filter(None, map(models.find, named)))
+    models = call.gateway.rules.models
+    found = models.configured
     rows = [{"provider": m[0], "id": m[1], "contextWindow": models.window(m)} for m in found]
     return {"models": rows}

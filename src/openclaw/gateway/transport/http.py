@@ -18,8 +18,9 @@ from openclaw.gateway.auth.authenticator import RemotePeer
 from openclaw.gateway.methods.call import Call
 from openclaw.gateway.metrics import Readings
 from openclaw.gateway.state import Gateway
-from openclaw.gateway.transport import bodies, completions, dispatch, hooks
+from openclaw.gateway.transport import bodies, dispatch, hooks
 from openclaw.gateway.transport.bodies import json_response
+from openclaw.gateway.transport.openai import completions, targets
 from openclaw.gateway.transport.websocket import Sockets
 from openclaw.store.types import Query
 
@@ -29,7 +30,7 @@ _STATUS_BY_DETAIL = {
     "CONTROL_UI_ORIGIN_NOT_ALLOWED": 403,
     "TOO_LARGE": 413,
 }
-_COMPLETIONS = "/v1/chat/completions"
+_COMPLETIONS, _MODELS = "/v1/chat/completions", "/v1/models"
 Route = Callable[[web.BaseRequest, RemotePeer], Awaitable[web.StreamResponse]]
 _Endpoint = tuple[tuple[str, ...], Route]  # the verbs that a path allows, and its route
 
@@ -41,8 +42,10 @@ def _refusal(failure: Failure, path: str = "") -> web.Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     if failure.retry_after_ms:
         headers["Retry-After"] = str(-(-failure.retry_after_ms // 1000))
-    if path == _COMPLETIONS:
-        kind = {401: "unauthorized", 503: "api_error"}.get(status, "invalid_request_error")
+    if path.startswith((_COMPLETIONS, _MODELS)):
+        kind = {401: "unauthorized", 403: "forbidden", 503: "api_error"}.get(
+            status, "invalid_request_error"
+        )
         error = {"message": failure.message, "type": kind}
         return json_response({"error": error}, status, **headers)
     is_hook = path.endswith(("/wake", "/agent"))
@@ -97,7 +100,8 @@ class Routes:
             return await route(request, peer)
         except Exception as error:
             failure = protocol.failure_of(error)
-            gateway.metrics.count_failure(request.path, failure.code)
+            counted = _MODELS if request.path.startswith(_MODELS) else request.path
+            gateway.metrics.count_failure(counted, failure.code)
             return _refusal(failure, request.path)
         finally:
             gateway.in_flight -= is_write
@@ -106,6 +110,8 @@ class Routes:
         gateway, settings = self._gateway, self._gateway.rules.turns.hooks
         if path == _COMPLETIONS and gateway.serves_completions:
             return ("POST",), self._complete
+        if f"{path}/".startswith(f"{_MODELS}/") and gateway.serves_completions:
+            return ("GET",), self._models
         for name, hook in (("wake", hooks.wake), ("agent", hooks.agent)):
             if settings.enabled and path == f"/{settings.path.strip('/')}/{name}":
                 return ("POST",), partial(hook, gateway)
@@ -122,6 +128,19 @@ class Routes:
 
     async def _complete(self, request: web.BaseRequest, peer: RemotePeer) -> web.StreamResponse:
         return await completions.complete(self._authorize(request, peer, protocol.WRITE), request)
+
+    async def _models(self, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
+        self._authorize(request, peer, protocol.READ)
+        models = targets.listed_models(self._gateway.config.settings)
+        if not (name := request.path.removeprefix(_MODELS).strip("/")):
+            return json_response({"object": "list", "data": models})
+        if model := next((each for each in models if each["id"] == name), None):
+            return json_response(model)
+        error = {
+            "message": f"there is no such model: see {_MODELS}",
+            "type": "invalid_request_error",
+        }
+        return json_response({"error": error}, 404)
 
     async def _healthz(self, _request: web.BaseRequest, _peer: RemotePeer) -> web.Response:
         return json_response({"ok": True, "status": "live"})

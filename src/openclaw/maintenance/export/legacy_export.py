@@ -18,6 +18,7 @@ from openclaw.migrate.legacy import file_names
 from openclaw.migrate.legacy.leftovers import copy_prompts
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.lifecycle import NO_RUN
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
 from openclaw.store.locating import is_blank
@@ -111,7 +112,10 @@ class _LegacyWriter:
 
     def _session(self, session: Session, store: Store) -> bytes:
         entry, current = session.entry.whole(), session.current
-        named = parse_entry(session.entry.narrow).session_file
+        parsed = parse_entry(session.entry.narrow)
+        named = parsed.session_file
+        if parsed.resumable_turn:  # An import of this export must not go on with the turn.
+            entry = jsontext.patch(entry, NO_RUN)
         usual = current.session_id + file_names.TRANSCRIPT
         name = self._shared.get(current.ref or 0)
         if name is None:

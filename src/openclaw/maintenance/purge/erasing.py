@@ -26,7 +26,15 @@ from openclaw.store.packs.damage import pack_problems
 from openclaw.store.search import indexing
 from openclaw.store.types import PackRecord, Query, Session
 
-_ROUTE_FIELDS = ("delivery", "dockedRoute", "awaitedRoute", "deliveryContext", "origin", "lastTo")
+_ROUTE_FIELDS = (
+    "delivery",
+    "dockedRoute",
+    "awaitedRoute",
+    "resumableTurn",
+    "deliveryContext",
+    "origin",
+    "lastTo",
+)
 
 
 class Erasure:
@@ -198,7 +206,7 @@ def _rest(session: Session, target: PurgeTarget) -> Session:
     assert target.person
     fields, mentions = jsontext.decode(_FIELDS, session.entry.narrow), Mentions(target.person)
     theirs = (name for name in _ROUTE_FIELDS if mentions.are_in([bytes(fields.get(name, b""))]))
-    narrow = jsontext.patch(session.entry.narrow, dict.fromkeys(theirs))
+    narrow = jsontext.patch(session.entry.narrow, dict.fromkeys([*theirs, "unseenReplies"]))
     rest = redaction.without_author(session, target.is_by_person)
     return replace(rest, entry=replace(session.entry, narrow=narrow))
 

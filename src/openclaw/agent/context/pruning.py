@@ -1,12 +1,9 @@
-"""From a context to the messages of a request. The transcript is never changed here."""
+"""Shortens old tool results in the prompt. The transcript is never changed here."""
 
-from typing import Any
-
-import msgspec
 from msgspec.structs import replace
 
 from _fastcore.glob import Globs
-from openclaw.agent.context.reading import REASONING, ContextItem, ModelContext
+from openclaw.agent.context.reading import ContextItem, ModelContext
 from openclaw.config.quantities import parse_duration
 from openclaw.config.turns import Pruning
 from openclaw.sessions.models import estimate_tokens
@@ -15,43 +12,6 @@ _RECENT_ANSWERS = 3
 _TRIM_FROM_SHARE, _CLEAR_FROM_SHARE = 0.3, 0.5
 _TRIM_OVER_CHARS, _TRIM_KEEPS_CHARS = 4000, 1500
 _CLEAR_FROM_CHARS = 50_000
-
-
-def request_messages(
-    system: str, context: ModelContext, model: tuple[str, str]
-) -> list[dict[str, Any]]:
-    """Each tool call is followed by one result, and no result lacks its call."""
-    if context.summary:
-        system += f"\n\n## The conversation so far\n\n{context.summary}"
-    messages: list[dict[str, Any]] = [{"role": "system", "content": system}]
-    unanswered: dict[str, dict[str, Any]] = {}
-    for item in context.items:
-        if item.role == "toolResult":
-            if result := unanswered.pop(item.call_id, None):
-                result["content"] = item.text
-        elif item.calls:
-            # A reasoning model needs its own traces back, and any other model would refuse them.
-            is_own = item.model == model
-            calls = [_function_call(block, is_own=is_own) for block in item.calls]
-            thoughts = {REASONING: item.reasoning} if is_own and item.reasoning else {}
-            unanswered = {
-                call["id"]: {"role": "tool", "tool_call_id": call["id"], "content": "[No result.]"}
-                for call in calls
-            }
-            messages.append(
-                {"role": "assistant", "content": item.text or None, "tool_calls": calls, **thoughts}
-            )
-            messages += unanswered.values()
-        elif item.text:
-            messages.append({"role": item.role, "content": item.text})
-    return messages
-
-
-def _function_call(block: dict[str, Any], *, is_own: bool) -> dict[str, Any]:
-    arguments = msgspec.json.encode(block.get("arguments") or {}).decode()
-    function = {"name": str(block.get("name")), "arguments": arguments}
-    extra = {"extra_content": block["extraContent"]} if is_own and "extraContent" in block else {}
-    return {"id": str(block.get("id")), "type": "function", "function": function, **extra}
 
 
 def pruned(context: ModelContext, settings: Pruning, window: int, now: int) -> ModelContext:

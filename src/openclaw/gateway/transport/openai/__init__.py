@@ -1,0 +1,1 @@
+"""The agents behind OpenAI's chat API."""
