@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -6,6 +7,8 @@ from msgspec.structs import replace
 
 from openclaw.config.loading import standard_location
 from openclaw.store.opening import ensure_store, open_at
+from tests.model import running_model
+from tests.serving import serving
 from tests.support import Site
 
 settings.register_profile(
@@ -19,7 +22,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch, tmp_path):
-    """No test can reach the state directory of whoever runs it, or use their keys."""
+    """No test can reach the state directory of whoever runs it, their keys or a chat network."""
     for name in list(os.environ):
         if name.endswith(("_API_KEY", "_TOKEN")):
             monkeypatch.delenv(name)
@@ -31,6 +34,13 @@ def own_environment(monkeypatch, tmp_path):
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("OPENCLAW_SKIP_CHANNELS", "1")
+
+
+@pytest.fixture
+def with_bridges(monkeypatch):
+    """For a test whose channels have the address of a stand-in."""
+    monkeypatch.delenv("OPENCLAW_SKIP_CHANNELS")
 
 
 @pytest.fixture
@@ -72,3 +82,22 @@ def store(anywhere):
     ensure_store(anywhere)
     with open_at(anywhere) as store:
         yield store
+
+
+@pytest.fixture
+def start(site):
+    """Starts a gateway on the site, with these config sections."""
+    with ExitStack() as stack:
+
+        def start(**sections):
+            if sections:
+                site.configure(**sections)
+            return stack.enter_context(serving(site))
+
+        yield start
+
+
+@pytest.fixture
+def model():
+    with running_model() as model:
+        yield model

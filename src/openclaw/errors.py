@@ -23,6 +23,10 @@ class BusyError(OpenClawError):
     """The same request may succeed later."""
 
 
+class TurnRunningError(BusyError):
+    pass
+
+
 class SlowError(BusyError):
     """A read has used up the time that it was given."""
 

@@ -60,6 +60,11 @@ ID_CHARS_MAX = 512
 NOTICE_CHARS_MAX = 4096
 NOTICES_MAX = 20  # for one session
 UNSEEN_REPLIES_MAX = 5  # for one session
+PAIRING_REQUESTS_MAX = 3  # that wait, for one account of a channel
+ATTACHMENTS_MAX = 10
+ATTACHMENT_BYTES_MAX = 18 * MIB  # for all of a message's together, so that they fit into a frame
+IMPORTED_MEDIA_BYTES_MAX = 100 * MIB
+QUOTATION_CHARS_MAX = 2000
 RECEIPT_DAYS = 7
 # The size of one transaction of a long job. Requests wait while it runs.
 SLICE_ROWS_MAX = 128

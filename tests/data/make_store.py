@@ -3,10 +3,12 @@
 Run it once for each new version. The samples of released versions never change.
 """
 
+import json
 import random
 import shutil
 import tarfile
 import tempfile
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,9 +17,10 @@ from openclaw.store.opening import open_at
 from openclaw.store.postgres import schema as postgres_schema
 from openclaw.store.search import indexing
 from openclaw.store.sqlite import schema
+from openclaw.store.types import MediaFile
 from tests import writing
 from tests.postgres_server import running_postgres
-from tests.support import MAIN, Site, joined, message, transcript
+from tests.support import MAIN, Site, encode, joined, message, transcript
 
 
 def fill(site):
@@ -34,7 +37,10 @@ def fill(site):
     with open_at(site.location) as store:
         writing.patch(store, MAIN, {"sessionId": "second"})
         writing.append(store, MAIN, transcript("second", ["sealed " * 6000]))
-        writing.append(store, MAIN, [message("hot", "in the tail", "second.0")])
+        said = json.loads(message("hot", "in the tail", "second.0"))
+        said["message"]["__openclaw"] = {"media": [{"url": "media://inbound/a.txt"}]}
+        writing.append(store, MAIN, [encode(said)])
+        store.media.add(MAIN, [MediaFile("a.txt", sha256(b"a file").hexdigest(), b"a file")])
     site.write("stray.jsonl", b"not JSON \xff", days_old=40)
     with open_at(site.location) as store:
         indexing.catch_up(store)

@@ -76,6 +76,7 @@ def test_a_message_that_a_crash_left_unanswered_is_sent_again_and_stored_once(si
         served.process.kill()
         served.process.wait()
         assert terminal.shows("trying again")
+        model.go.set()
         port = served.url.rpartition(":")[2]
         with site.spawn("gateway", "--port", port, "--token", TOKEN) as again:
             try:
@@ -84,6 +85,7 @@ def test_a_message_that_a_crash_left_unanswered_is_sent_again_and_stored_once(si
                 messages = served.connect().call("chat.history", sessionKey=KEY)["messages"]
             finally:
                 again.terminate()
+    assert terminal.screen.read_text().count("to ann: half") == 1
     assert texts(each for each in messages if each["role"] == "user") == ["hold on", "still there?"]
 
 

@@ -12,10 +12,12 @@ import pyjson5
 import pytest
 
 from openclaw.config import loading
-from openclaw.config.gateway import _Root, gateway_settings, refuse_unsupported_access
+from openclaw.config.bridges import BridgeSettings
+from openclaw.config.gateway import _Root, gateway_settings
 from openclaw.config.paths import Paths
 from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import TurnSettings
+from openclaw.gateway.checks import refuse_unsupported_access
 from tests.docs.pages import PAGES, ROOT, blocks
 from tests.model import running_model
 from tests.serving import serving
@@ -113,12 +115,14 @@ def test_configs_load_and_each_of_their_keys_is_read(page, site):
         env = dict.fromkeys(re.findall(r"\$\{(\w+)\}", text), "x" * 32) | site.env
         config = loading.load(Paths.find(env, None), env)
         refuse_unsupported_access(config, gateway_settings(config))
-        others = (config.read(root)[1] for root in (_Root, TurnSettings, ToolSettings))
+        others = (
+            config.read(root)[1] for root in (_Root, TurnSettings, ToolSettings, BridgeSettings)
+        )
         readers = [config.ignored, *others]
         unread = [
             key
             for keys in readers
-            for key in keys
+            for key in set(keys) - {"env"}
             if all(any(f"{key}.".startswith((f"{k}.", f"{k}[")) for k in each) for each in readers)
         ]
         assert unread == [], text

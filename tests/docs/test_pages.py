@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from bench import chart
+from openclaw.config.bridges import BridgeSettings
 from openclaw.config.gateway import GatewaySettings
 from openclaw.config.section import Section
 from openclaw.config.settings import Settings
@@ -99,10 +100,14 @@ def keys_of(kind, path=()):
 
 
 def test_every_config_key_is_named_on_a_page_with_its_parent():
-    keys = {key for root in (Settings, TurnSettings, ToolSettings) for key in keys_of(root)}
+    keys = {
+        key
+        for root in (Settings, TurnSettings, ToolSettings, BridgeSettings)
+        for key in keys_of(root)
+    }
     keys.update(keys_of(GatewaySettings, ("gateway",)))
     assert ("gateway", "auth", "rateLimit", "maxAttempts") in keys
     written = [page for page in PAGES if page.parent.name == "docs" and page != reference.PAGE]
     names = [set(re.findall(r"\w+", " ".join(code(page)))) for page in written]
     missing = (key for key in keys if not any(set(key[-2:]) <= each for each in names))
-    assert sorted(map(".".join, missing)) == []
+    assert " ".join(sorted(map(".".join, missing))) == ""

@@ -31,6 +31,7 @@ DIFFERENCES = {
     ("rpc", "append", "missing"): "refused",
     ("rpc", "reset", "missing"): "done",
     ("rpc", "archive", "missing"): "done",
+    ("rpc", "archive", "running"): "refused",  # Node's clients expect that code.
     ("library", "reset", "running"): "busy",
     ("library", "delete", "running"): "busy",
 }

@@ -55,7 +55,7 @@ def test_every_method_and_event_needs_its_scope(start):
         "chat.inject", sessionKey=admin.inbound("ann", reply=False)["sessionKey"], message="private"
     )
     assert (len(viewer.events("chat")), nobody.events("chat")) == (1, [])
-    assert "ann" not in json.dumps(nobody.call("health"))
+    assert ":ann" not in json.dumps(nobody.call("health"))
     assert gateway.http("POST", "/v1/inbound", dm("x"), token="view-token")[0] == 403
     assert (
         gateway.connect(scopes=[WRITE]).refused(
@@ -203,8 +203,18 @@ def test_http(start):
         ({"gateway": {"auth": {"token": "${UNSET}"}}}, "UNSET"),
         ({"gateway": {"tls": {"enabled": True}}}, "gateway.tls"),
         ({"gateway": {"bind": "tailnet"}}, "gateway.bind"),
-        ({"channels": {"discord": {"guilds": {}}}}, "channels.discord.guilds"),
-        ({"channels": {"irc": {"allowFrom": ["accessGroup:x"]}}}, "channels.irc.allowFrom"),
+        (
+            {"channels": {"discord": {"guilds": {"*": {}, "named": {"users": ["1"]}}}}},
+            "guilds.named",
+        ),
+        (
+            {
+                "channels": {
+                    "slack": {"groupPolicy": "open", "channels": {"#hr": {"enabled": False}}}
+                }
+            },
+            "#hr",
+        ),
     ],
 )
 def test_it_does_not_start_on_an_access_setting_that_it_cannot_honour(site, config, saying):
@@ -242,20 +252,6 @@ def test_a_revoked_token_loses_its_connections(start, site):
     admin, viewer = gateway.connect(), gateway.connect(auth={"token": "view-token"})
     site.configure()
     assert (viewer.close_code(), admin.call("health")["ok"]) == (1008, True)
-
-
-@pytest.mark.parametrize(
-    "rules",
-    [
-        {"groups": {"-1": {"topics": {"7": {"allowFrom": ["1"]}}}}},
-        {"groups": {"-1": {"allow": False}}},
-        {"accounts": {"a": {"groups": {"-1": {"users": ["1"]}}}}},
-        {"direct": {"1": {"enabled": False}}},
-    ],
-)
-def test_a_nested_access_rule_that_cannot_be_checked_stops_the_start(site, rules):
-    site.configure(channels={"telegram": rules})
-    site.fails("gateway", "--port", 0, saying="cannot honour")
 
 
 def test_create_cannot_change_a_model_without_admin(start):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from openclaw.agent.cron.jobs import At, CronJob, CronState, Every, Expression, SystemEvent
+from openclaw.sessions.cron.jobs import At, CronJob, CronState, Every, Expression, SystemEvent
 from tests.gateway.test_turns import OWNER, said, write_workspace
 from tests.serving import eventually
 

@@ -182,3 +182,16 @@ def test_a_reset_keeps_the_reply_so_far_in_the_conversation_that_it_ends(start, 
     assert (last["content"][0]["text"], last["stopReason"]) == ("half", "aborted")
     assert "half" not in client.history(ANN)
     assert len(site.ok("sessions", "search", "half", "--json").json["results"]) == 1
+
+
+def test_whoever_waited_is_told_of_another_s_reset(start, model):
+    client, _ = hold(
+        start(
+            **model.config(), session={"dmScope": "main"}, commands={"ownerAllowFrom": ["irc:ann"]}
+        )
+    )
+    client.send("inbound.send", **dm("bob", "mine"))
+    client.inbound("ann", "/new")
+    assert [
+        (each["to"], "send that again" in each["text"]) for each in client.events("outbound")
+    ] == [("bob", True)]

@@ -72,7 +72,7 @@ def test_a_reply_whose_bridge_has_gone_waits_in_the_outbox(start, model):
 def test_stop_reset_and_delete_each_end_a_running_turn(start, model):
     client = start(**model.config()).connect()
     requests = [held(client, peer) for peer in ("ann", "bob", "eve")]
-    assert client.refused("sessions.patch", key=ANN, archived=True)["retryable"]
+    assert client.refused("sessions.patch", key=ANN, archived=True)["code"] == "INVALID_REQUEST"
     assert client.refused("sessions.compact", key=ANN)["retryable"]
     assert said(client.inbound("ann", "/stop")) == ["Stopped."]
     client.inbound("bob", "/new")

@@ -146,7 +146,7 @@ def test_each_kind_that_stays_behind_is_named_if_it_is_there(site, tmp_path):
     (site.state / "state").mkdir()
     with closing(apsw.Connection(str(site.state / "state/openclaw.sqlite"))) as shared:
         shared.execute(
-            """CREATE TABLE schema_meta (role); CREATE TABLE cron_jobs AS SELECT 1;
+            """CREATE TABLE schema_meta (role); CREATE TABLE task_runs AS SELECT 1;
             CREATE TABLE device_pairing_paired (id)"""
         )
 
@@ -154,7 +154,7 @@ def test_each_kind_that_stays_behind_is_named_if_it_is_there(site, tmp_path):
         left = where.ok("doctor", "--fix", "--json", *options).json["notImported"]
         return {line.partition(":")[0] for line in left}
 
-    usual = {"undelivered replies", "cron jobs", "standing intents"}
+    usual = {"undelivered replies", "the history of cron jobs and tasks", "standing intents"}
     copied = kinds(Site(tmp_path / "new"), "--from", site.state)
     assert (kinds(site), copied - usual) == (usual, {"workspaces, with their memory notes"})
 

@@ -208,9 +208,9 @@ def test_a_running_node_gateway_stops_an_import_but_not_of_a_copy(site, tmp_path
 
 def test_the_report_says_what_stays_behind_and_what_is_due(site):
     site.add("hook:old", days_old=40)
-    site.write("../../../cron/jobs.json", b"{}")
+    site.write("../../../devices/paired.json", b"{}")
     out = site.ok("doctor", "--fix").out
-    assert "cron jobs" in out
+    assert "paired devices" in out
     assert "will move 1 session into packs" in out
 
 

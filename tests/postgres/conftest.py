@@ -2,16 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.model import running_model
 from tests.postgres_server import PASSWORD
 from tests.serving import serving
 from tests.support import Site
-
-
-@pytest.fixture
-def model():
-    with running_model() as model:
-        yield model
 
 
 @pytest.fixture

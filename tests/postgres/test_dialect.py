@@ -15,7 +15,7 @@ from openclaw import limits
 from openclaw.store.chunks import seal
 from openclaw.store.opening import open_at
 from openclaw.store.postgres import dialect
-from openclaw.store.types import OutboxItem, Query, SideTable, Update
+from openclaw.store.types import MediaFile, OutboxItem, Query, SideTable, Update
 from tests import writing
 from tests.support import MAIN, message
 
@@ -170,6 +170,10 @@ def use_the_rest(store):
     store.cron.save("job", b"{}")
     store.cron.add_run("job", MAIN, b"{}")
     store.add_marks([b"mark"])
+    store.media.add(MAIN, [MediaFile("a", "digest", b"data")])
+    store.media.doubt([MAIN])
+    store.media.settle(MAIN, ["a"])
+    assert store.media.read(MAIN, "a") and store.place()
     for name in get_args(SideTable):
         store.set_side_table(name, list(store.side_table(name)) or [(MAIN, 1, b"{}")])
     assert store.begin() and not store.claim([MAIN])

@@ -50,8 +50,8 @@ def test_turns_are_ordered_across_gateways_and_each_reply_reaches_its_own_reques
     model.go.set()
     assert first.reply(held)["payload"]["replies"][0]["text"] == "half"
     replies = [client.reply(request)["payload"]["replies"][0]["text"] for client, request in later]
-    assert replies == ["re: m0", "re: m1", "re: m2"]
-    expected = [text for n in range(3) for text in (f"m{n}", f"re: m{n}", f"note{n}")]
+    assert replies == ["re: m0", "re: note0\n\nm1", "re: note1\n\nm2"]
+    expected = [text for n in range(3) for text in (f"m{n}", replies[n], f"note{n}")]
     assert second.history(KEY) == ["hold", "half", *expected]
 
 
@@ -77,7 +77,7 @@ def test_a_request_that_is_repeated_at_another_gateway_gets_the_run_s_answer(url
     second.event("chat", state="delta")
     first.call("chat.send", **turn)
     assert second.call("chat.send", **turn)["status"] == "in_flight"
-    assert second.refused("chat.abort", sessionKey=KEY, runId="two")["code"] == "FORBIDDEN"
+    assert second.refused("chat.abort", sessionKey=KEY, runId="two")["code"] == "INVALID_REQUEST"
     repeat, waiting = second.send("inbound.send", **message), second.send("agent", **turn)
     assert second.reply(waiting)["payload"]["status"] == "accepted"
     model.go.set()

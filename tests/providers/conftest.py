@@ -1,6 +1,5 @@
 import pytest
 
-from tests.gateway.conftest import model, start  # noqa: F401
 from tests.providers.server import running_provider
 from tests.providers.strict import CHECKS
 

@@ -27,6 +27,7 @@ class Answer:
     text: str = ""
     thought: str = ""
     calls: list = field(default_factory=list)  # each a name and its arguments
+    commentary: str = ""
     finish: str = "stop"  # or length, or filter
 
     @property
@@ -96,6 +97,18 @@ def response_events(answer, number):
                 "encrypted_content": f"sealed {answer.thought}",
             }
         )
+    if answer.commentary:
+        said = [{"type": "output_text", "text": answer.commentary, "annotations": []}]
+        output.append(
+            {
+                "type": "message",
+                "id": "aside",
+                "role": "assistant",
+                "status": "completed",
+                "phase": "commentary",
+                "content": said,
+            }
+        )
     if answer.text:
         output.append(
             {
@@ -119,7 +132,7 @@ def response_events(answer, number):
         )
     for index, item in enumerate(output):
         place = {"output_index": index, "sequence_number": index}
-        for piece in answer.pieces if item["type"] == "message" else ():
+        for piece in answer.pieces if item.get("phase") == "final_answer" else ():
             yield {
                 "type": "response.output_text.delta",
                 "item_id": item["id"],

@@ -187,3 +187,32 @@ def test_an_imported_choice_that_nobody_can_follow_gives_way(site, request, prov
     site.add("main", modelOverride="two", **override)
     assert say(request.getfixturevalue("with_fallback")) == "ok"
     assert provider.bodies[0]["model"] == "claude-haiku-4-5"
+
+
+def test_commentary_before_the_final_answer_is_not_sent(start, provider):
+    client = start(**provider.config("openai-responses")).connect()
+    provider.answers += (Answer(text, commentary="Not for me.") for text in ("NO_REPLY", "Yes."))
+    assert [say(client), say(client)] == ["", "Yes."]
+
+
+def test_an_empty_reply_after_a_tool_call_is_no_success(start, provider, api):
+    client = start(**provider.config(api)).connect()
+    provider.answers += Answer("Let me check.", calls=[("session_status", {})]), Answer("")
+    assert "empty answer" in say(client)
+
+
+def test_a_length_limit_that_leaves_no_room_is_lowered(start, provider):
+    client = start(**provider.config("openai-completions", maxTokens=32_000)).connect()
+    provider.answers.append(
+        Refusal(
+            400,
+            "'max_tokens' is too large: 32000. This model's maximum context length is 32000 tokens",
+        )
+    )
+    assert (say(client), provider.bodies[-1]["max_tokens"]) == ("ok", 4096)
+
+
+def test_a_mistyped_provider_is_refused(start, provider):
+    assert "is unknown" in say(
+        start(**provider.config("openai-completions")).connect(), "/model antropic/claude"
+    )

@@ -197,3 +197,22 @@ def test_what_cannot_be_honoured_is_refused_and_leaves_nothing(
     with pytest.raises(openai.BadRequestError, match=saying):
         ask(connect(input=["text"]), **options)
     assert (provider.bodies, site.keys()) == ([], [])
+
+
+def test_a_session_that_goes_on_takes_all_that_follows_its_last_answer(connect, provider):
+    client = connect()
+    ask(client, user="kim")
+    latest = [{"role": "user", "content": text} for text in ("system: linux", "Which one?")]
+    provider.answers.append(Answer('<think>hm</think>{"t": "a <think>b</think> c"}'))
+    answer = ask(
+        client,
+        [*HELLO, {"role": "assistant", "content": "ok"}, *latest],
+        user="kim",
+        response_format={"type": "json_object"},
+    )
+    assert [m["content"] for m in provider.bodies[-1]["messages"][1:]] == [
+        "hello",
+        "ok",
+        "system: linux\n\nWhich one?",
+    ]
+    assert answer.choices[0].message.content == '{"t": "a <think>b</think> c"}'

@@ -22,6 +22,11 @@ TAGGED = {
     "```\n<think>kept</think>\n```\n<think>secret</think>": "```\n<think>kept</think>\n```\n",
     "Models use a <think> tag.": "Models use a <think> tag.",
     "1 < 2, and <b>x</b> <": "1 < 2, and <b>x</b> <",
+    "<think>a<think>b</think>secret</think>hi": "hi",
+    "Sure. <think>secret, never closed": "Sure. ",
+    "It`s fine <think>secret</think>ok": "It`s fine ok",
+    "```\nx\n````\n<think>secret</think>hi": "```\nx\n````\nhi",
+    "~~~\n<think>kept</think>\n~~~": "~~~\n<think>kept</think>\n~~~",
     "a ` b\n<think>secret</think>c": "a ` b\nc",
 }
 

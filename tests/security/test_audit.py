@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from openclaw.engine import pairing
+from openclaw.store.opening import ensure_store, open_at
 from tests.serving import serving
 
 RECALL = {"memory": {"search": {"rememberAcrossConversations": True}}}
@@ -79,21 +81,18 @@ FLAWED = [
     (SHARED, "warn", {"session": MAIN, "channels": TWO}),
     (SHARED, "warn", {"session": MAIN, "channels": APART}),
     (SHARED, "warn", {"session": MAIN, "channels": {"Telegram": {"allowFrom": ["*"]}}}),
-    (SHARED, "warn", {"session": MAIN, "channels": {"telegram": {}}}),
     (SHARED, "warn", {"session": MAIN, "commands": {"ownerAllowFrom": ["telegram:1"]}}),
     (SHARED, "warn", {"session": MAIN, "channels": {"telegram": {"allowFrom": [1], "accounts": {"shop": {"allowFrom": [2]}}}}}),
-    (SHARED, "warn", {"session": MAIN, "channels": {"telegram": {"accounts": {"default": {"allowFrom": [1]}}}}}),
     (SHARED, "warn", {"channels": TWO, "bindings": [binding(scope="per-peer", accountId="x"), binding()]}),
     (SHARED, "warn", {"channels": TWO, "bindings": [binding(teamId="T1")]}),
     (SHARED, "warn", {"bindings": [binding(peer=peer("Ab")), binding(peer=peer("Cd"))]}),
     (SHARED, "warn", {"channels": TWO, "commands": {"ownerAllowFrom": [1]}, "bindings": [binding(peer=peer(2))]}),
     ("channels.defaults.dm.scope_main_multiuser", "warn", {"session": MAIN}),
     ("channels.telegram.dm.open", "critical", {"channels": {"telegram": {"dmPolicy": "open", "allowFrom": ["*"]}}}),
-    ("channels.telegram.dm.open", "critical", {"channels": {"telegram": {"allowFrom": [1], "accounts": {"My.Shop": {"allowFrom": [2, "*"]}}}}}),
+    ("channels.telegram.dm.open", "critical", {"channels": {"telegram": {"accounts": {"My.Shop": {"allowFrom": [2, "*"]}}}}}),
     ("channels.defaults.dm.open", "critical", {"channels": {"defaults": {"allowFrom": ["*"]}}}),
     ("channels.telegram.dm.open_invalid", "warn", {"channels": {"telegram": {"dmPolicy": "open", "allowFrom": [1]}}}),
     ("channels.telegram.dm.disabled", "info", {"channels": {"telegram": {"dmPolicy": "disabled"}}}),
-    ("channels.telegram.dm.unlisted", "warn", {"channels": {"telegram": {"botToken": SHORT}}}),
     ("channels.defaults.dm.shares", "warn", {"channels": ONE, "session": MAIN}),
     ("channels.defaults.dm.unlisted", "info", {}),
     ("gateway.token_too_short", "warn", {"gateway": {"auth": {"token": SHORT.ljust(23, "x")}}}),
@@ -105,9 +104,10 @@ FLAWED = [
     ("memory.recall_multiuser", "warn", {"channels": TWO, **NO_RECALL, "agents": {"entries": {"Main": RECALL}}}),
     ("memory.recall_multiuser", "warn", {"channels": TWO, **RECALL, "agents": {"list": [{"id": "a"}, {"id": "b", **RECALL}]}}),
     ("tools.sessions.visibility_multiuser", "warn", {"channels": TWO, "tools": visibility("agent")}),
-    ("tools.sessions.visibility_multiuser", "warn", {"channels": {"telegram": {"allowFrom": [1]}}, "tools": visibility("all")}),
+    ("tools.sessions.visibility_multiuser", "warn", {"channels": {"telegram": {"allowFrom": [1], "groupPolicy": "open"}}, "tools": visibility("all")}),
 ]
 SOUND = [
+    {"channels": {"telegram": {"botToken": SHORT}}, "session": MAIN},
     {},
     {"channels": TWO},
     {"channels": TWO, "commands": {"ownerAllowFrom": ["telegram:1"]}},
@@ -281,3 +281,12 @@ def test_a_store_in_postgresql_has_no_files(site):
     site.configure(session={"store": f"postgresql://me:{SHORT}@127.0.0.1/sessions"})
     assert worries(site) == set()
     assert SHORT not in site.ok("security", "audit", "--fix").out
+
+
+def test_approved_senders_count_as_people(site):
+    site.configure(session=MAIN, channels={"telegram": {"allowFrom": [1]}})
+    assert not found(site, SHARED)
+    ensure_store(site.location)
+    with open_at(site.location) as store:
+        pairing.set_approved(store, "telegram", "default", "2", True)
+    assert "2 people on telegram" in found(site, SHARED)[0]["detail"]

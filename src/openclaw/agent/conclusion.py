@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from openclaw.agent.heartbeat import is_repeated_alert
 from openclaw.agent.record import TurnRecord
 from openclaw.agent.run import Run
 from openclaw.engine import messages, queue
@@ -49,7 +50,7 @@ def finish_run(
         _end_turn(draft, record, result)
         if result.status == "ok" and ready.notices:
             _drop_notices(batch.find(run.request.watched or run.key), ready.notices)
-        _deliver(batch, draft, record, result)
+        _deliver(batch, draft, record, result, has_notices=bool(ready.notices))
         batch.notifications.append(SessionChanged(draft.row(), "end", run.id))
         if run.request.receipt:
             receipt = msgspec.json.encode(replace(result, message=None))
@@ -111,11 +112,21 @@ def _usage_footer(mode: str, record: TurnRecord) -> str:
     return f"\n\nUsage: {described(tokens, cost)}{model}"
 
 
-def _deliver(batch: WriteBatch, draft: SessionDraft, record: TurnRecord, result: RunResult) -> None:
+def _deliver(
+    batch: WriteBatch,
+    draft: SessionDraft,
+    record: TurnRecord,
+    result: RunResult,
+    *,
+    has_notices: bool,
+) -> None:
     """Give the reply to the bridge's request if that still waits, or else to the outbox."""
     run, request = record.run, record.run.request
     text, route = _reply_text(request, result), request.route
     if not (text and route and may_reply(batch.rules, draft, route.channel)):
+        return
+    # A heartbeat that answers a notice has news, even in the same words.
+    if request.watched and not has_notices and is_repeated_alert(batch, request.agent_id, text):
         return
     if result.status == "ok":
         text += _usage_footer(usage_mode(batch.rules, draft), record)

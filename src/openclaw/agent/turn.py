@@ -29,6 +29,7 @@ from openclaw.engine.run_requests import ModelOptions, RunResult, ToolSchema
 from openclaw.errors import NotFoundError
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.models import estimate_tokens
+from openclaw.sessions.permissions import permitted_by
 from openclaw.sessions.thinking import thinking_level
 
 _OVERFLOW_COMPACTIONS_MAX = 3
@@ -52,6 +53,8 @@ class Turn:
         self._load()
         row, agent = self._row, run.request.agent_id
         offered = rules.permissions.offered(agent, row.key, row.flags, self._entry, record.model)
+        if run.request.tools is not None:
+            offered = permitted_by(run.request.tools, offered)
         self._client_tools = {tool.name for tool in self._options.tools}
         is_forced = self._options.tool_choice == "required"
         self._names = tuple(n for n in offered if not (is_forced or n in self._client_tools))
@@ -109,7 +112,7 @@ class Turn:
             self._rules, self._run.writer, self._row, request, record.window
         )
         self._preface += "".join(lines)
-        self._images = await load_images(self._context.items)
+        self._images = await load_images(self._context.items, self._run.writer, self._run.key)
         self._date = self._date_section()
         return await self._converse()
 
@@ -122,31 +125,30 @@ class Turn:
         return f"## Date\n\nIt is {today}, in the time zone {zone}."
 
     async def _converse(self) -> RunResult:
-        tools, said = (*calling.schemas(self._names), *self._options.tools), ""
+        tools = (*calling.schemas(self._names), *self._options.tools)
         for rounds_left in reversed(range(limits.TOOL_ROUNDS_MAX)):
             choice = self._options.tool_choice if rounds_left else "none"
             completion = await self._ask(tools, choice)
             if completion.calls and choice == "none":  # Some servers ignore tool_choice.
                 self._run.retract_text()
                 completion = await self._ask((), choice)
-            said, calls = completion.text or said, completion.calls
-            message = self._keep(completion, said)
+            calls, message = completion.calls, self._keep(completion)
             own = [call for call in calls if call["name"] not in self._client_tools]
             if own and rounds_left:
                 await self._run_tools(own)
             if len(own) < len(calls) or not calls:
-                return RunResult(status="ok", text=said, message=message)
+                return RunResult(status="ok", text=completion.text, message=message)
         raise ModelError("the model kept calling tools")
 
-    def _keep(self, completion: Completion, said: str) -> dict[str, Any]:
-        """Record an answer, and raise if it is no success. `said` is the turn's latest text."""
+    def _keep(self, completion: Completion) -> dict[str, Any]:
+        """Record an answer, and raise if it is no success."""
         has_own_call = any(call["name"] not in self._client_tools for call in completion.calls)
         reason, problem = "toolUse" if completion.calls else "stop", ""
         if completion.finish == "filter":
             reason, problem = "content_filter", _FILTERED
         elif completion.finish == "length" and not has_own_call:
             reason, problem = "length", _CUT_OFF if completion.text else _USED_UP
-        elif not (said or completion.calls or self._options.stop):
+        elif not (completion.text or completion.calls or self._options.stop):
             reason, problem = "error", _EMPTY
         message = self._record.add_answer(self._models.endpoint, completion, reason)
         if completion.calls and completion.text and has_own_call:

@@ -5,12 +5,13 @@ import os
 import click
 
 from openclaw import clock, files
-from openclaw.cli import cells, terminal
+from openclaw.cli import terminal
 from openclaw.cli.options import existing_file, flag, json_option, load_config
 from openclaw.cli.progress import ProgressBar
 from openclaw.config.loading import read_document
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance import backup as backups
+from openclaw.plurals import counted
 
 
 @click.group()
@@ -103,5 +104,5 @@ def _verified(path: str) -> backups.Manifest:
 def _report(line: str, manifest: backups.Manifest, as_json: bool, **fields: object) -> None:
     count = len(manifest.files)
     document = {"ok": True, **fields, "createdAt": manifest.created_at, "files": count}
-    line += f" ({cells.counted(count, 'file')}, of {manifest.created_at})"
+    line += f" ({counted(count, 'file')}, of {manifest.created_at})"
     terminal.print_result(as_json, document, [line])

@@ -22,6 +22,7 @@ from openclaw.maintenance import doctor as checks
 from openclaw.migrate import old_state
 from openclaw.migrate.left_behind import not_imported
 from openclaw.migrate.report import StoreReport
+from openclaw.plurals import counted
 
 _EXIT_MISUSED = 2
 _IGNORED_NAMED_MAX = 30
@@ -72,6 +73,7 @@ def doctor(
         config = load_config()
     origin = origin and config.paths.expand(origin)
     pairs = _pairs(Selection(config, agent, all_agents, store), origin)
+    old = None if store else origin or config.paths.state
     if mode in checks.WRITING_MODES:
         for state in {config.paths.state, *(target.state for _, target in pairs if target.state)}:
             gateway_lock.refuse_while_gateway_runs(state)
@@ -81,15 +83,22 @@ def doctor(
             def start(location: Location, size: int) -> None:
                 bar.start(f"Importing {location.agent_id}", size)
 
-            outcome = checks.import_all(config, pairs, start, bar.advance, lists_files=as_json)
+            outcome = checks.import_all(
+                config, pairs, start, bar.advance, lists_files=as_json, old_directory=old
+            )
     else:
         outcome = checks.run_mode(mode, config, pairs)
+        if mode == "dry-run" and old:
+            checks.add_extras(outcome, config, old, pairs, is_dry_run=True)
     left = []
     if mode in ("import", "dry-run") and outcome.reports:
         sources = [source for source, target in pairs if not old_state.refusal(source, target)]
         left = not_imported(origin or config.paths.state, sources, is_copy=bool(origin))
     if as_json:
-        document: dict[str, Any] = _document(mode, outcome) | {"notImported": left}
+        document: dict[str, Any] = _document(mode, outcome) | {
+            "alsoImported": outcome.extras,
+            "notImported": outcome.problems + left,
+        }
         if repair:
             document["totals"]["issues"] += len(repair.blockers)
             document["config"] = msgspec.to_builtins(repair) | {
@@ -101,15 +110,20 @@ def doctor(
     else:
         terminal.print_lines(_config_lines(config, repair, fix) if repair else ())
         terminal.print_lines(_lines(mode, outcome.reports, config, repair))
-        terminal.print_lines(f"Not imported: {what}" for what in left)
+        terminal.print_lines(outcome.extras)
+        terminal.print_lines(f"Not imported: {what}" for what in outcome.problems + left)
     is_unready = repair and (repair.blockers or (repair.changes and not fix))
-    if is_unready or any(report.issues for report in outcome.reports):
+    if is_unready or outcome.problems or any(report.issues for report in outcome.reports):
         context.exit(1)
 
 
 def _checked_config(paths: Paths, *, fix: bool) -> tuple[Config, checks.ConfigRepair]:
     """Old settings are saved only if the gateway could then start, since Node may need them."""
-    from openclaw.gateway.checks import blockers, model_warnings  # The other modes start faster.
+    from openclaw.gateway.checks import (  # The other modes start faster.
+        blockers,
+        bridge_warnings,
+        warnings,
+    )
 
     config, repair = checks.load_upgraded(paths, os.environ, save=False)
     found = blockers(config)
@@ -117,7 +131,7 @@ def _checked_config(paths: Paths, *, fix: bool) -> tuple[Config, checks.ConfigRe
         config, repair = checks.load_upgraded(paths, os.environ, save=True)
     repair.blockers = found
     with suppress(ConfigError):  # That error is among the blockers.
-        repair.warnings = list(model_warnings(Rules(config)))
+        repair.warnings = [*warnings(Rules(config)), *bridge_warnings(config)]
     return config, repair
 
 
@@ -189,12 +203,12 @@ def _lines(
 ) -> Iterator[str]:
     blockers, warnings = (repair.blockers, repair.warnings) if repair else ([], [])
     issues = len(blockers) + sum(len(report.issues) for report in reports)
-    counts = [cells.counted(len(reports), "store"), cells.counted(issues, "issue")]
-    counts += [cells.counted(len(warnings), "warning")] if warnings else []
+    counts = [counted(len(reports), "store"), counted(issues, "issue")]
+    counts += [counted(len(warnings), "warning")] if warnings else []
     yield f"{mode}: {', '.join(counts)}"
     for report in reports:
         yield f"{report.agent_id}: {_counts(mode, report)}"
-        yield f"  {cells.counted(report.sqlite_entries, 'session')} in {report.sqlite_path}"
+        yield f"  {counted(report.sqlite_entries, 'session')} in {report.sqlite_path}"
         yield from (f"  {note}" for note in _notes(report, config))
         yield from (f"  {issue.line()}" for issue in (*report.issues, *report.notices))
     if blockers:
@@ -204,18 +218,18 @@ def _lines(
 
 
 def _counts(mode: str, report: StoreReport) -> str:
-    found = cells.counted(report.legacy_entries, "session")
+    found = counted(report.legacy_entries, "session")
     if mode == "import":
-        events = cells.counted(report.imported_transcript_events, "event")
+        events = counted(report.imported_transcript_events, "event")
         return f"imported {report.imported_entries:,} of {found}, with {events}"
     if mode in ("dry-run", "validate"):
-        events = cells.counted(report.validated_transcript_events, "event")
+        events = counted(report.validated_transcript_events, "event")
         return f"{report.validated_entries:,} of {found} are sound, with {events}"
     if mode == "compact":
         return f"gave back {cells.size(report.reclaimed_bytes)}"
     if mode == "inspect":
         return f"{found} in Node's store"
-    return f"moved back {cells.counted(report.restored_files, 'file')}"
+    return f"moved back {counted(report.restored_files, 'file')}"
 
 
 def _notes(report: StoreReport, config: Config) -> Iterator[str]:
@@ -223,14 +237,14 @@ def _notes(report: StoreReport, config: Config) -> Iterator[str]:
         sizes = f"{cells.size(stats.db_size_bytes)}, WAL {cells.size(stats.wal_size_bytes)}"
         yield f"database {sizes}, integrity {stats.integrity_check}"
     if report.import_archive:
-        yield f"{cells.counted(report.archived_files, 'original')} moved to {report.import_archive}"
+        yield f"{counted(report.archived_files, 'original')} moved to {report.import_archive}"
     if report.packed_transcripts:
-        what = cells.counted(report.packed_transcripts, "orphaned or archived transcript")
+        what = counted(report.packed_transcripts, "orphaned or archived transcript")
         yield f"{what} packed: see `openclaw sessions restore --list`"
     for path in report.unreferenced_jsonl_files + report.archived_unreferenced_jsonl_files:
         yield f"{os.path.basename(path)} belongs to no session"
     if report.due_for_packs:
-        what = cells.counted(report.due_for_packs, "session")
+        what = counted(report.due_for_packs, "session")
         yield f"session.maintenance will move {what} into packs: see `sessions cleanup --dry-run`"
     if report.due_for_destruction:
         yield f"session.maintenance will destroy for good: {report.due_for_destruction}"

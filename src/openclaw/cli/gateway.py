@@ -6,12 +6,16 @@ from typing import Any
 import click
 import msgspec
 
+from openclaw import files
 from openclaw.cli import remote, terminal
 from openclaw.cli.options import flag, json_option, load_config
 from openclaw.client import discovery
 from openclaw.client.credentials import Secret
 from openclaw.client.discovery import ConnectionOptions
 from openclaw.config.gateway import gateway_settings, port_of
+from openclaw.engine import origin
+from openclaw.store.locating import locate
+from openclaw.store.opening import open_at
 
 _CALL_TIMEOUT_MS = 10_000
 _PORT = click.IntRange(0, 65535)
@@ -89,3 +93,29 @@ def call(
         payload = client.call(method, parsed, expect_final=expect_final)
     terminal.print_lines([] if as_json else [f"Gateway call: {method}"])
     terminal.print_json(payload)
+
+
+@gateway.command()
+def confirm() -> None:
+    """Let a copied or restored state directory start its bridges and cron jobs.
+
+    Stop the original first, or both will answer the same chats.
+
+    \b
+    Example:
+      openclaw gateway confirm
+    """
+    config = load_config()
+    was_waiting = origin.is_restored(config.paths.state)
+    for location in config.configured_locations():
+        if locate(location).exists:
+            with open_at(location) as store:
+                was_waiting |= origin.is_copy(store)
+                origin.record_place(store)
+    files.remove(f"{config.paths.state}/{origin.RESTORED_MARK}")
+    done = (
+        "Confirmed: bridges and cron jobs may run."
+        if was_waiting
+        else "Nothing was waiting for that."
+    )
+    terminal.print_lines([done])

@@ -21,11 +21,14 @@ _EXIT_INTERRUPTED = 130
 _COMMANDS = (
     "agent",
     "backup",
+    "channels",
     "completion",
     "cron",
     "dashboard",
     "doctor",
     "gateway",
+    "health",
+    "pairing",
     "security",
     "status",
 )

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from openclaw.cli.options import Command, Count
+from openclaw.cli.options import Command, Count, load_config
+from openclaw.client import discovery
 from openclaw.client.credentials import Secret
 from openclaw.client.discovery import ConnectionOptions, GatewayAddress
 
 if TYPE_CHECKING:
     from openclaw.client.connection import Connection
+
+_CALL_TIMEOUT_MS = 30_000
 
 
 def connection_options(command: Command) -> Command:
@@ -34,3 +37,11 @@ def connect(
     from openclaw.client.connection import connected  # It is slow to import.
 
     return connected(address, timeout_ms)
+
+
+def call(connection: ConnectionOptions, method: str, **params: Any) -> Any:
+    """Make one call to the configured gateway, without the params that are None."""
+    address = discovery.configured_gateway(load_config(), connection)
+    given = {name: value for name, value in params.items() if value is not None}
+    with connect(address, connection.timeout_ms or _CALL_TIMEOUT_MS) as gateway:
+        return gateway.call(method, given)

@@ -9,7 +9,7 @@ import click
 
 from openclaw import clock
 from openclaw.cli import cells, remote, terminal
-from openclaw.cli.options import json_option, load_config, skipping_store
+from openclaw.cli.options import flag, json_option, load_config, skipping_store
 from openclaw.client import discovery
 from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
@@ -22,8 +22,9 @@ _PROBE_MS = 3000
 
 
 @click.command()
+@flag("--deep", help="Have each bridge check its token too.")
 @json_option
-def status(as_json: bool) -> None:
+def status(deep: bool, as_json: bool) -> None:
     """Say whether the gateway answers, and show the latest sessions.
 
     \b
@@ -35,7 +36,14 @@ def status(as_json: bool) -> None:
     sessions = summary.overall_summary(_agents(config, models), config.settings, models)
     gateway = _probe(config)
     document = {"gateway": gateway, "sessions": sessions}
-    terminal.print_result(as_json, document, _lines(gateway, sessions))
+    lines = list(_lines(gateway, sessions))
+    if deep and gateway["reachable"]:
+        from openclaw.cli.channels import bridge_lines  # A plain status starts faster without it.
+
+        probed = remote.call(discovery.ConnectionOptions(), "channels.status", probe=True)
+        document["channels"] = probed["channelAccounts"]
+        lines[1:1] = bridge_lines(probed["channelAccounts"])
+    terminal.print_result(as_json, document, lines)
 
 
 def _agents(config: Config, models: Models) -> Iterator[dict[str, Any]]:

@@ -1,11 +1,11 @@
 """The `gateway` section. It is read on use, so that other commands need none of its secrets."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from openclaw.config.bridges import BridgeSettings
 from openclaw.config.loading import Config
 from openclaw.config.secrets import Secret, SecretSettings
 from openclaw.config.section import Section, StrictSection
@@ -17,10 +17,6 @@ _DEFAULT_PORT = 18789
 _DEV_PORT = 19001
 Scope = Literal["operator.read", "operator.write", "operator.admin"]
 Positive = Annotated[int, Meta(ge=1)]
-
-# Access settings that cannot be checked, since a bridge's message lacks the facts they need.
-_UNCHECKABLE = ("dm", "guilds", "teams", "channels", "rooms", "groupSenderAllowFrom")
-_RESTRICTIONS = ("allowFrom", "groupAllowFrom", "users", "roles", "groupPolicy", "dmPolicy")
 
 
 class ScopedToken(StrictSection, frozen=True):
@@ -90,7 +86,7 @@ def gateway_settings(config: Config) -> GatewaySettings:
 def ignored_settings(config: Config) -> list[str]:
     """The keys of the file that have no effect here: those that every reader ignores."""
     readers = [config.ignored]
-    for section in (_Root, TurnSettings, ToolSettings, SecretSettings):
+    for section in (_Root, TurnSettings, ToolSettings, SecretSettings, BridgeSettings):
         with suppress(ConfigError):  # The gateway reports this error when it starts.
             readers.append(config.read(section)[1])
 
@@ -111,42 +107,7 @@ def port_of(config: Config, settings: GatewaySettings) -> int:
     return int(named)
 
 
-def refuse_unsupported_access(config: Config, settings: GatewaySettings) -> None:
-    """Refuse unsupported access settings: ignoring one would admit someone meant to be kept out."""
-    problems = []
-    if settings.auth.mode not in ("", "token", "password"):
-        problems.append(f"gateway.auth.mode {settings.auth.mode!r} (use token or password)")
-    if settings.tls.enabled:
-        problems.append("gateway.tls (put a proxy in front for TLS)")
-    for key in config.read(_Root)[1]:
-        if key.startswith("gateway.auth.") and key != "gateway.auth.allowTailscale":
-            problems.append(key)
-    for key in config.ignored:
-        if key.startswith("channels.") and key.rpartition(".")[2] in _UNCHECKABLE:
-            problems.append(f"{key} (use dmPolicy, allowFrom, groupPolicy, groupAllowFrom, groups)")
-    for key in _nested_rules(config.data.get("channels"), "channels"):
-        if any(key == each or key.startswith(f"{each}.") for each in config.ignored):
-            problems.append(f"{key} (only a group's own enabled and allowFrom can be checked)")
-    problems += _access_groups(config.data.get("channels"), "channels")
-    if problems:
-        raise ConfigError(
-            f"{config.paths.config} has access settings that this gateway cannot honour: "
-            + "; ".join(problems)
-        )
-
-
-def _nested_rules(value: Any, where: str) -> Iterator[str]:
-    """The keys that keep someone out of one group, topic or DM."""
-    for key, item in value.items() if isinstance(value, dict) else ():
-        is_rule = key in _RESTRICTIONS or (key in ("enabled", "allow") and item is False)
-        if is_rule and item != "open" and (".groups." in where or ".direct." in where):
-            yield f"{where}.{key}"
-        yield from _nested_rules(item, f"{where}.{key}")
-
-
-def _access_groups(value: Any, where: str) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _access_groups(item, f"{where}.{key}")
-    elif isinstance(value, list) and any(str(item).startswith("accessGroup:") for item in value):
-        yield f"{where} (list the senders in place of the access group)"
+def unknown_auth_settings(config: Config) -> list[str]:
+    ignored = config.read(_Root)[1]
+    harmless = "gateway.auth.allowTailscale", "gateway.auth.identityScopes"  # They only admit more.
+    return [key for key in ignored if key.startswith("gateway.auth.") and key not in harmless]

@@ -43,10 +43,13 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
-def tls_context(variables: Variables) -> ssl.SSLContext | None:
-    """The system's authorities and those that the variables add. None if they add none."""
-    named = tuple((name, path) for name in _CA_VARIABLES if (path := variables.get(name)))
-    return _context_with(named) if named else None
+def authorities(variables: Variables) -> dict[str, str]:
+    return {name: path for name in _CA_VARIABLES if (path := variables.get(name))}
+
+
+def tls_context(named: dict[str, str]) -> ssl.SSLContext | None:
+    """The system's authorities and those that `authorities` has named. None if it named none."""
+    return _context_with(tuple(named.items())) if named else None
 
 
 @lru_cache(4)

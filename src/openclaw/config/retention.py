@@ -89,6 +89,7 @@ class MaintenanceSettings(StrictSection, frozen=True):
 class CronRetention(Section, frozen=True):
     """The part of the `cron` section that a cleanup reads."""
 
+    store: str = ""  # Node's jobs.json, for an import
     session_retention: Quantity | bool = "24h"
 
     def __post_init__(self) -> None:

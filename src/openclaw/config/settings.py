@@ -7,11 +7,10 @@ from msgspec import Meta, field
 
 from _fastcore.keys import fold
 from openclaw.config import ids
+from openclaw.config.channels import AccessGroup, ChannelSettings, SenderId
 from openclaw.config.retention import CronRetention
 from openclaw.config.section import Section
 from openclaw.config.session import DmScope, SessionSettings
-
-SenderId = str | int
 
 
 class ModelChoice(Section, frozen=True):
@@ -20,7 +19,7 @@ class ModelChoice(Section, frozen=True):
 
 
 class ModelParams(Section, frozen=True):
-    thinking: str | bool | None = None
+    thinking: str | bool | dict[str, object] | None = None
     max_tokens: Annotated[int, Meta(ge=1, le=2**31)] | None = None
     temperature: float | None = None
     cache_retention: str = "short"
@@ -43,11 +42,26 @@ class AgentDefaults(Section, frozen=True):
     context_tokens: int | None = None
 
 
+class GroupChat(Section, frozen=True):
+    mention_patterns: tuple[str, ...] | None = None
+
+
+class MessagesSettings(Section, frozen=True):
+    group_chat: GroupChat = field(default_factory=GroupChat)
+
+
+class Identity(Section, frozen=True):
+    name: str = ""
+    emoji: str = ""
+
+
 class AgentSettings(Section, frozen=True):
     id: str = ""  # in `agents.list` only
     default: bool = False
     model: str | ModelChoice = ""
     model_policy: ModelPolicy | None = None
+    group_chat: GroupChat = field(default_factory=GroupChat)
+    identity: Identity = field(default_factory=Identity)
 
 
 class AgentsSettings(Section, frozen=True):
@@ -107,25 +121,6 @@ class Binding(Section, frozen=True):
     session: BindingSession = field(default_factory=BindingSession)
 
 
-class GroupSettings(Section, frozen=True):
-    enabled: bool = True
-    allow_from: tuple[SenderId, ...] | None = None
-
-
-class AccountSettings(Section, frozen=True):
-    enabled: bool = True
-    dm_policy: Literal["pairing", "allowlist", "open", "disabled"] | None = None
-    allow_from: tuple[SenderId, ...] | None = None
-    group_policy: Literal["allowlist", "open", "disabled"] | None = None
-    group_allow_from: tuple[SenderId, ...] | None = None
-    groups: dict[str, GroupSettings] | None = None
-
-
-class ChannelSettings(AccountSettings, frozen=True):
-    accounts: dict[str, AccountSettings] = field(default_factory=dict)
-    default_account: str = ""
-
-
 class CommandsSettings(Section, frozen=True):
     owner_allow_from: tuple[SenderId, ...] = ()
     allow_from: dict[str, tuple[SenderId, ...]] = field(default_factory=dict)
@@ -146,6 +141,8 @@ class Settings(Section, frozen=True):
     models: ModelsSettings = field(default_factory=ModelsSettings)
     bindings: tuple[Binding, ...] = ()
     channels: dict[str, ChannelSettings] = field(default_factory=dict)
+    access_groups: dict[str, AccessGroup] = field(default_factory=dict)
+    messages: MessagesSettings = field(default_factory=MessagesSettings)
     commands: CommandsSettings = field(default_factory=CommandsSettings)
     cron: CronRetention = field(default_factory=CronRetention)
 

@@ -1,5 +1,6 @@
 """The settings of session tools, sub-agents and recall."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -88,8 +89,23 @@ class GroupTools(Section, frozen=True):
     tools_by_sender: dict[str, ToolPolicy] = field(default_factory=dict)
 
 
+class GuildTools(GroupTools, frozen=True):
+    channels: dict[str, GroupTools] = field(default_factory=dict)
+
+
 class AccountTools(Section, frozen=True):
     groups: dict[str, GroupTools] = field(default_factory=dict)
+    rooms: dict[str, GroupTools] = field(default_factory=dict)
+    direct: dict[str, GroupTools] = field(default_factory=dict)
+    guilds: dict[str, GuildTools] = field(default_factory=dict)
+    teams: dict[str, GuildTools] = field(default_factory=dict)
+    channels: dict[str, GroupTools] | tuple[str, ...] = ()
+
+    def of_groups(self) -> Iterator[GroupTools]:
+        yield from (*self.groups.values(), *self.rooms.values())
+        for guild in (*self.guilds.values(), *self.teams.values()):
+            yield from (guild, *guild.channels.values())
+        yield from self.channels.values() if isinstance(self.channels, dict) else ()
 
 
 class ChannelTools(AccountTools, frozen=True):

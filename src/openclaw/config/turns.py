@@ -61,6 +61,16 @@ class Pruning(Section, frozen=True):
         parse_duration(self.ttl, "m")
 
 
+class ActiveHours(Section, frozen=True):
+    start: Annotated[str, Meta(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")] = "00:00"
+    end: Annotated[str, Meta(pattern=r"^(([01]?\d|2[0-3]):[0-5]\d|24:00)$")] = "24:00"
+    timezone: str = "user"  # or local, or a zone's name
+
+    def __post_init__(self) -> None:
+        if self.timezone not in ("user", "local"):
+            zone_named(self.timezone, "timezone")
+
+
 class Heartbeat(Section, frozen=True):
     every: str | int = "30m"
     prompt: str = ""
@@ -68,6 +78,7 @@ class Heartbeat(Section, frozen=True):
     target: str = "last"
     to: str = ""
     account_id: str = ""
+    active_hours: ActiveHours | None = None
 
     def __post_init__(self) -> None:
         parse_duration(self.every, "m")

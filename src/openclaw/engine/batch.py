@@ -1,6 +1,6 @@
 """The jobs of one commit. Each changes its own drafts, which are kept only if it succeeds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -21,7 +21,7 @@ from openclaw.sessions.lifecycle import CLEARED_BY_RESET
 from openclaw.store.contract import Store
 from openclaw.store.entries import StoredEntry
 from openclaw.store.merging import shared_transcript
-from openclaw.store.types import Head, OutboxItem, PackRecord, Query, Session, Transcript
+from openclaw.store.types import Head, MediaFile, OutboxItem, PackRecord, Query, Session, Transcript
 
 Outcome = tuple[Any, BaseException | None]
 
@@ -39,13 +39,17 @@ class WriteBatch:
         self._outbox: list[OutboxItem] = []
         self._receipts: dict[bytes, OutboxItem] = {}
         self._own_receipts: dict[bytes, OutboxItem] = {}
-        self._late: list[tuple[str, str, list[dict[str, Any]]]] = []
+        self._last_steps: list[Callable[[], None]] = []
         self._is_shared = store.is_shared
         self._is_ours: dict[str, bool] = {}  # Whether this batch holds the claim on a name.
 
     def attempt(self, job: Callable[["WriteBatch"], Any]) -> Outcome:
         """Run a job, and keep its changes only if it succeeds."""
-        notifications, items, late = len(self.notifications), len(self._outbox), len(self._late)
+        notifications, items, steps = (
+            len(self.notifications),
+            len(self._outbox),
+            len(self._last_steps),
+        )
         self._own, self._own_receipts = {}, {}
         try:
             result = job(self)
@@ -54,7 +58,7 @@ class WriteBatch:
                 raise  # The database has rolled back, so the other jobs are lost too.
             if isinstance(error, ContendedError):  # Later jobs on its sessions must wait for it.
                 self._is_ours |= dict.fromkeys(self._own, False)
-            del self.notifications[notifications:], self._outbox[items:], self._late[late:]
+            del self.notifications[notifications:], self._outbox[items:], self._last_steps[steps:]
             self._own, self._own_receipts = {}, {}
             return None, error
         self._drafts.update(self._own)
@@ -120,6 +124,8 @@ class WriteBatch:
         with self.store.transaction():
             self.store.remove([draft.head.id] if draft.head else [], None)
             self.store.queues.erase([draft.key])
+            self.store.media.doubt([draft.key])
+            self.store.media.settle(draft.key, ())
         self._receipts = {d: each for d, each in self._receipts.items() if each.key != draft.key}
         self._drafts.pop(draft.key, None)
         del self._own[draft.key]
@@ -134,7 +140,18 @@ class WriteBatch:
     def add_to_ended(self, key: str, session_id: str, added: list[dict[str, Any]]) -> None:
         """Add messages to a generation that a reset has ended, if the session still has it."""
         self.claim(key)
-        self._late.append((key, session_id, added))
+        self._last_steps.append(partial(self._store_in_ended, key, session_id, added))
+
+    def add_media(self, key: str, files: Sequence[MediaFile]) -> None:
+        if files:
+            self._last_steps.append(partial(self.store.media.add, key, files))
+
+    def share_media(self, source: str, target: str, names: Collection[str]) -> None:
+        if names:
+            self._last_steps.append(partial(self.store.media.share, source, target, names))
+
+    def set_state(self, name: str, value: bytes | None) -> None:
+        self._last_steps.append(partial(self.store.set_state, name, value))
 
     def post(self, key: str, text: str, route: Route, run_id: str = "") -> None:
         self.claim("outbox")  # Otherwise a bridge could see an item before one with a lower id.
@@ -155,8 +172,8 @@ class WriteBatch:
     def flush(self) -> None:
         """Store the changes of all successful jobs, in few statements."""
         self._store(list(self._drafts.values()))
-        for late in self._late:
-            self._store_in_ended(*late)
+        for step in self._last_steps:
+            step()
         for key in self._inboxes:
             draft = self._drafts.get(key)
             if draft and draft.waiting is not None:

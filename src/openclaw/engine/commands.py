@@ -19,15 +19,16 @@ from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import SessionChanged, StopChildren, chat_message
 from openclaw.engine.run_requests import RunRequest
-from openclaw.errors import BusyError, InvalidInputError, NotFoundError
+from openclaw.errors import InvalidInputError, NotFoundError, TurnRunningError
 from openclaw.sessions import freshness, lifecycle
 from openclaw.sessions.entry import ActiveRun, Entry
-from openclaw.sessions.events import active_path
+from openclaw.sessions.events import LOCAL_SENDER, active_path
 from openclaw.sessions.keys import is_main
 from openclaw.sessions.models import Model
-from openclaw.store import history
+from openclaw.store import history, media_use
 
 T = TypeVar("T")
+_RESET_NOTICE = "⚠️ the conversation was reset before your message had an answer: send that again"
 
 
 class SessionState(Protocol):
@@ -53,7 +54,9 @@ def refuse_if_main(settings: Settings, key: str, change: Literal["archived", "de
 
 def refuse_if_running(key: str, is_running: bool) -> None:
     if is_running:
-        raise BusyError(f"a turn is running in {key}: wait for it, or stop it with chat.abort")
+        raise TurnRunningError(
+            f"a turn is running in {key}: wait for it, or stop it with chat.abort"
+        )
 
 
 def refuse_unless_may_send(batch: WriteBatch, draft: SessionDraft) -> None:
@@ -190,6 +193,7 @@ def fork(batch: WriteBatch, parent_key: str, draft: SessionDraft) -> None:
             f"{parent_key} is over {limits.HISTORY_BYTES_MAX >> 20} MiB: compact it first"
         )
     draft.add_messages(page.messages, page.senders)
+    batch.share_media(parent_key, draft.key, set(media_use.names_in(draft.lines)))
     draft.change(forkedFromParent=True)
 
 
@@ -266,13 +270,19 @@ def reset(
     *,
     stop_turn: bool = False,
     create_under: str | None = None,
+    by: str = LOCAL_SENDER,
 ) -> SessionState:
-    """Start a new generation. `create_under` is the agent that gets a missing session."""
+    """Start a new generation. `create_under` is the agent that gets a missing session.
+
+    Anyone but the sender `by` who waits for an answer is told that there will be none.
+    """
     draft = _find(batch, key, create_under)
     refuse_if_archived(draft)
     _refuse_if_locked(draft, "reset")
     if draft.flags & flags.INCOGNITO:
         raise InvalidInputError("an incognito session cannot start anew: sessions.reset ends it")
+    if stop_turn and draft.is_running:
+        queue.tell_waiting(batch, draft, _RESET_NOTICE, besides=by)
     _make_idle(batch, draft, stop_turn=stop_turn)
     draft.restart()
     batch.notifications += (StopChildren(key), SessionChanged(draft.row(), reason))

@@ -1,5 +1,7 @@
 """Records who the owner is, so that a change of `allowFrom` hands their session to nobody else."""
 
+from functools import partial
+
 import msgspec
 from msgspec import Struct
 
@@ -7,9 +9,10 @@ from _fastcore.keys import fold
 from openclaw import clock
 from openclaw.config.loading import Config
 from openclaw.config.settings import Settings
+from openclaw.engine import pairing
 from openclaw.engine.run_requests import CLIENT_CHANNEL
 from openclaw.errors import CorruptStoreError
-from openclaw.sessions.admission import Admission
+from openclaw.sessions.access.admission import Admission
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.keys import main_key
 from openclaw.sessions.people import People, recipient_id
@@ -40,19 +43,20 @@ def record(store: Store, people: People) -> None:
 def recorded_ids(config: Config) -> tuple[str, ...]:
     """The ids of the owner who wrote last to any agent. Empty if none has."""
     settings, records = config.settings, []
+    admission = Admission(settings, partial(pairing.is_approved_in, config))
     if People(settings).is_owner_named:
         return ()
     for location in config.configured_locations():
         try:
             if locate(location).exists:
                 with open_at(location) as store:
-                    records.append(_stored(store) or _replaced_owner(store, settings))
+                    records.append(_stored(store) or _replaced_owner(store, settings, admission))
         except CorruptStoreError:
             continue  # That store takes no messages, and must not stop those for other agents.
     return max(filter(None, records), default=_Record(0, ())).ids
 
 
-def _replaced_owner(store: Store, settings: Settings) -> _Record | None:
+def _replaced_owner(store: Store, settings: Settings, admission: Admission) -> _Record | None:
     """A store from before owners were recorded still knows where its main session replies to."""
     main = store.get(main_key(settings, store.location.agent_id))
     delivery = parse_entry(main.entry).delivery if main else None
@@ -61,5 +65,5 @@ def _replaced_owner(store: Store, settings: Settings) -> _Record | None:
     channel = fold(route.channel or "")
     last = f"{channel}:{recipient_id(channel, route.to or '')}"
     is_channel_gone = route.to and channel not in (CLIENT_CHANNEL, *map(fold, settings.channels))
-    is_replaced = is_channel_gone or Admission(settings).has_dropped(route)
+    is_replaced = is_channel_gone or admission.has_dropped(route)
     return _Record(0, (last,)) if is_replaced else None

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from openclaw import limits
 from openclaw.engine.batch import WriteBatch
+from openclaw.engine.delivery import may_reply
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import RunEnded, RunQueued, RunReady, SessionChanged, StopRun
 from openclaw.engine.run_requests import (
@@ -146,6 +147,16 @@ def resumable_turn(draft: SessionDraft) -> ResumableTurn | None:
 def aborted(draft: SessionDraft, run_id: str) -> RunEnded:
     result = RunResult(status="aborted", session_id=draft.entry.session_id, ended_at=draft.now)
     return RunEnded(draft.key, run_id, result)
+
+
+def tell_waiting(batch: WriteBatch, draft: SessionDraft, text: str, *, besides: str) -> None:
+    """Post a notice to each chat that waits for the running turn, or for a later one."""
+    running = resumable_turn(draft)
+    requests = [*([running.request] if running else []), *batch.waiting(draft)]
+    others = (each for each in requests if each.awaits_answer and each.sender != besides)
+    for route in dict.fromkeys(each.route for each in others):
+        if route and may_reply(batch.rules, draft, route.channel):
+            batch.post(draft.key, text, route)
 
 
 def kill_run(batch: WriteBatch, draft: SessionDraft) -> None:

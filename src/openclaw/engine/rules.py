@@ -1,17 +1,22 @@
 """Everything that is derived from the config, built once for each version of the config."""
 
+from collections.abc import Callable
 from datetime import datetime, tzinfo
 from functools import cached_property, lru_cache, partial
 from typing import Self
+
+from msgspec.structs import replace
 
 from openclaw.config import ids
 from openclaw.config.loading import Config
 from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import AgentTurnSettings, Heartbeat, TurnSettings, zone_named
-from openclaw.engine import owner
+from openclaw.engine import owner, pairing
 from openclaw.engine.workspace import Workspace
 from openclaw.errors import StoreError
-from openclaw.sessions.admission import Admission
+from openclaw.sessions.access.admission import Admission
+from openclaw.sessions.access.lists import Sender
+from openclaw.sessions.access.mentions import MentionPatterns
 from openclaw.sessions.entry import Entry
 from openclaw.sessions.freshness import policy_for
 from openclaw.sessions.models import Model, Models
@@ -25,15 +30,23 @@ _NO_SETTINGS = AgentTurnSettings()
 
 
 class Rules:
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, reader: Callable[[str], Store | None] | None = None) -> None:
+        """`reader` gives an agent's store, for a program that keeps its stores open."""
+        self.config, self._reader = config, reader
         self.settings = settings = config.settings
         self.models = Models(settings)
         self._knows_owner_in: set[str] = set()
-        self.admission = Admission(settings)
+        self.admission = Admission(settings, self.is_approved)
+        self.mentions = MentionPatterns(settings)
         self.commands = CommandParser(settings, self.models)
         self.reset_policy = lru_cache(256)(partial(policy_for, settings.session))
         self.workspace = lru_cache(None)(self._workspace)
+
+    def is_approved(self, sender: Sender) -> bool:
+        if self._reader is None:
+            return pairing.is_approved_in(self.config, sender)
+        store = self._reader(self.settings.default_agent)
+        return bool(store and pairing.is_approved(store, sender))
 
     def checked(self) -> Self:
         """Raise now for a bad setting of turns or tools, which are otherwise read on use."""
@@ -126,5 +139,7 @@ class Rules:
         return own or [self.settings.default_agent]
 
     def heartbeat(self, agent_id: str) -> Heartbeat:
-        own = self._agent(agent_id).heartbeat
-        return own or self.turns.agents.defaults.heartbeat or Heartbeat()
+        own, shared = self._agent(agent_id).heartbeat, self.turns.agents.defaults.heartbeat
+        if own and shared and not own.active_hours:
+            return replace(own, active_hours=shared.active_hours)
+        return own or shared or Heartbeat()

@@ -27,10 +27,11 @@ class Requester(Struct, omit_defaults=True, kw_only=True):
     onward: "Requester | None" = None  # The requester's own parent, if it is a sub-agent.
 
 
-class ToolSchema(Struct, frozen=True):
+class ToolSchema(Struct, frozen=True, omit_defaults=True):
     name: str
     description: str
     parameters: dict[str, Any]
+    strict: bool = False
 
 
 class ModelOptions(Struct, omit_defaults=True, frozen=True, kw_only=True):
@@ -71,6 +72,8 @@ class RunRequest(Struct, omit_defaults=True, kw_only=True):
     options: ModelOptions | None = None
     is_continuation: bool = False  # The transcript already ends with what the model is to answer.
     is_adopted: bool = False  # The gateway process that accepted it is gone, with its client.
+    cron_job: str = ""  # the id of the job whose run this is
+    tools: tuple[str, ...] | None = None  # If this is set, no other tools are offered.
     cause: str = ""  # The run that began this chain of messages between sessions, if any.
 
     @property

@@ -6,9 +6,11 @@ import time
 from functools import partial
 
 from _fastcore import flags
+from openclaw import clock
 from openclaw.agent import heartbeat
 from openclaw.config.quantities import parse_duration
 from openclaw.engine import commands
+from openclaw.engine.batch import WriteBatch
 from openclaw.errors import OpenClawError
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.entry import parse_entry
@@ -28,7 +30,7 @@ async def recover_lost_runs(gateway: Gateway) -> None:
             # With the exact count, the scan stops at the last running row.
             rows = store.rows(running, store.count(running)) if store else ()
             runs = {row.key: parse_entry(row.entry).active_run for row in rows}
-            recover = partial(commands.recover_lost_run, may_resume=gateway.may_act)
+            recover = partial(commands.recover_lost_run, may_resume=not gateway.standby.reason)
             jobs = (partial(recover, key=key, run=run) for key, run in runs.items())
             await asyncio.gather(*map(writer.write, jobs))
         except (OpenClawError, OSError) as error:
@@ -36,24 +38,44 @@ async def recover_lost_runs(gateway: Gateway) -> None:
 
 
 async def run_schedules(gateway: Gateway) -> None:
-    last_heartbeat: dict[str, float] = {}
+    heartbeats = _Heartbeats(gateway)
     while True:
-        is_in_charge = gateway.peers.is_leader and gateway.may_act
+        is_in_charge = gateway.peers.is_leader and not gateway.standby.check()
+        await gateway.bridges.follow(gateway.config, is_wanted=is_in_charge)
         if is_in_charge:
             gateway.cron.start_due_jobs()
-        now = time.monotonic() * 1000  # A jump of the wall clock does not change this.
         for agent in gateway.rules.heartbeat_agents if is_in_charge else ():
-            every = parse_duration(gateway.rules.heartbeat(agent).every, "m")
-            if every and now - last_heartbeat.setdefault(agent, now) >= every:
-                last_heartbeat[agent] = now
-                await _heartbeat(gateway, agent)
+            try:
+                await heartbeats.beat_if_due(agent)
+            except (OpenClawError, OSError) as error:
+                _log.error("the heartbeat of agent %s failed: %s", agent, error)
         await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _heartbeat(gateway: Gateway, agent: str) -> None:
-    key = stored_key(gateway.rules.settings, "main", agent)
-    try:
-        writer = gateway.writer(agent)
-        await writer.write(lambda batch: heartbeat.submit_heartbeat(batch, key, agent))
-    except (OpenClawError, OSError) as error:
-        _log.error("the heartbeat of agent %s failed: %s", agent, error)
+class _Heartbeats:
+    """The wall clock only carries an interval over a restart. Otherwise its jumps do not count."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._last: dict[str, float] = {}  # by agent, in milliseconds of the monotonic clock
+
+    async def beat_if_due(self, agent: str) -> None:
+        rules, writer = self._gateway.rules, self._gateway.writer(agent)
+        now, wall = time.monotonic() * 1000, clock.now_ms()
+        if not (every := parse_duration(rules.heartbeat(agent).every, "m")):
+            return
+        if agent not in self._last:
+            self._last[agent], store = now, writer.reader()
+            if beat_at := store and heartbeat.read_record(store, agent).beat_at:
+                self._last[agent] -= max(0, wall - beat_at)
+            elif store or heartbeat.checklist(rules, agent):
+                await writer.write(partial(heartbeat.change_record, agent_id=agent, beat_at=wall))
+        if now - self._last[agent] < every or not heartbeat.is_active(rules, agent, wall):
+            return
+        self._last[agent] = now
+
+        def beat(batch: WriteBatch) -> None:
+            heartbeat.submit_heartbeat(batch, stored_key(rules.settings, "main", agent), agent)
+            heartbeat.change_record(batch, agent, beat_at=batch.now)
+
+        await writer.write(beat)

@@ -3,16 +3,37 @@
 from collections.abc import Callable, Iterator
 
 from openclaw.agent.model.endpoint import problem_of
+from openclaw.client.bridging import missing_extra
 from openclaw.client.credentials import Secret
-from openclaw.config.gateway import gateway_settings, port_of, refuse_unsupported_access
+from openclaw.config.bridges import BridgeSpec, bridge_specs
+from openclaw.config.gateway import (
+    GatewaySettings,
+    gateway_settings,
+    port_of,
+    unknown_auth_settings,
+)
 from openclaw.config.loading import Config
 from openclaw.engine.rules import Rules
 from openclaw.errors import ConfigError, OpenClawError
 from openclaw.gateway.auth.authenticator import Authenticator
 from openclaw.gateway.auth.credentials import Credentials
 from openclaw.gateway.auth.lockout import Lockout
+from openclaw.sessions.access.admission import Admission
+from openclaw.sessions.access.review import AccessReview
 
 _HOSTS = {"loopback": "127.0.0.1", "auto": "127.0.0.1", "lan": "0.0.0.0"}
+_RESTRICTIONS = (
+    "allowFrom",
+    "groupAllowFrom",
+    "users",
+    "roles",
+    "groupPolicy",
+    "dmPolicy",
+    "groups",
+    "guilds",
+    "channels",
+    "topics",
+)
 
 
 def host_to_bind(config: Config, bind: str | None) -> str:
@@ -22,6 +43,23 @@ def host_to_bind(config: Config, bind: str | None) -> str:
     if (host := _HOSTS.get(bind or settings.bind)) is None:
         raise ConfigError(f"gateway.bind {settings.bind!r} cannot be honoured: use loopback or lan")
     return host
+
+
+def refuse_unsupported_access(config: Config, settings: GatewaySettings) -> None:
+    """Refuse unsupported access settings: ignoring one would admit someone meant to be kept out."""
+    problems = unknown_auth_settings(config) + AccessReview(config.settings).blockers
+    if settings.auth.mode not in ("", "token", "password"):
+        problems.append(f"gateway.auth.mode {settings.auth.mode!r} (use token or password)")
+    if settings.tls.enabled:
+        problems.append("gateway.tls (put a proxy in front for TLS)")
+    for key in config.ignored:
+        if key.startswith("channels.") and key.rpartition(".")[2] in _RESTRICTIONS:
+            problems.append(f"{key} (it has no meaning in that place)")
+    if problems:
+        raise ConfigError(
+            f"{config.paths.config} has access settings that this gateway cannot honour: "
+            + "; ".join(problems)
+        )
 
 
 def refuse_shared_hooks_token(rules: Rules, credentials: Credentials) -> None:
@@ -43,6 +81,7 @@ def blockers(config: Config) -> list[str]:
         lambda: refuse_unsupported_access(config, gateway_settings(config)),
         lambda: Authenticator(gateway_settings(config), credentials(), Lockout()),
         lambda: rules.tools,
+        lambda: configured_bridges(config),
         rules.checked,
         lambda: refuse_shared_hooks_token(rules, credentials()),
     ]
@@ -55,7 +94,28 @@ def blockers(config: Config) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def model_warnings(rules: Rules) -> Iterator[str]:
+def configured_bridges(config: Config) -> list[BridgeSpec]:
+    return list(bridge_specs(config, Admission(config.settings).default_account))
+
+
+def wanted_bridges(config: Config) -> list[BridgeSpec]:
+    is_skipped = config.variables.get("OPENCLAW_SKIP_CHANNELS") in ("1", "true", "yes", "on")
+    return [] if is_skipped else configured_bridges(config)
+
+
+def bridge_warnings(config: Config) -> Iterator[str]:
+    """A running gateway logs these as its bridges meet them."""
+    for spec in wanted_bridges(config):
+        if problem := spec.problem or missing_extra(spec.channel):
+            yield f"the {spec.channel} bridge of account {spec.account} cannot start: {problem}"
+
+
+def warnings(rules: Rules) -> list[str]:
+    """What the gateway starts with, but cannot do as the config says."""
+    return [*AccessReview(rules.settings).warnings, *_model_warnings(rules)]
+
+
+def _model_warnings(rules: Rules) -> Iterator[str]:
     """A line for each model in use that cannot be asked."""
     models, compaction = rules.models, rules.turns.agents.defaults.compaction
     seen: set[str] = set()

@@ -42,16 +42,26 @@ class ListParams(Params):
     configured_agents_only: bool = False
     include_last_message: bool = False
     include_derived_titles: bool = False
+    spawned_by: Text | None = None
+    pinned: bool | None = None
+    active_only: bool = False
+    exclude_subagents: bool = False
+    exclude_cron: bool = False
+    exclude_system: bool = False
 
 
 def query_of(params: ListParams, now: int) -> Query:
     without = flags.HIDDEN | flags.CRON_RUN
     without |= 0 if params.include_global else flags.GLOBAL
     without |= 0 if params.include_unknown else flags.UNKNOWN
+    without |= flags.SUBAGENT * params.exclude_subagents | flags.CRON * params.exclude_cron
+    without |= flags.SYNTHETIC * params.exclude_system | flags.PINNED * (params.pinned is False)
+    needed = flags.PINNED * bool(params.pinned) | flags.RUNNING * params.active_only
     return Query(
+        parent=params.spawned_by,
         since=now - params.active_minutes * clock.MINUTE_MS if params.active_minutes else 0,
         without_flags=without if params.archived else without | flags.ARCHIVED,
-        with_flags=flags.ARCHIVED if params.archived is True else 0,
+        with_flags=needed | flags.ARCHIVED * (params.archived is True),
         label=params.label,
     )
 

@@ -76,6 +76,8 @@ async def _serve(
     try:
         _upgrade_stores(gateway)
         _import_stores(gateway)
+        gateway.standby.read_stores(gateway.configured)
+        gateway.cron.load()
         if gateway.gateway_id:
             from openclaw.gateway.cluster.membership import Cluster  # It loads the database driver.
 
@@ -85,18 +87,18 @@ async def _serve(
             await background.recover_lost_runs(gateway)
         gateway.maintenance.forget_writes()
         gateway.indexer.note(gateway.stores)
-        gateway.cron.load()
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         await listener.start_serving()
         port = listener.sockets[0].getsockname()[1]
         lock.announce(f"ws://127.0.0.1:{port}", gateway.run_secret)
+        gateway.bridges.gateway = f"ws://127.0.0.1:{port}", gateway.run_secret
         if gateway.credentials.is_generated:
             _log.info("no credential is configured, so the token is in %s", token_path(config))
         if owner_advice := gateway.rules.owner_advice():
             _log.warning("%s", owner_advice)
-        for warning in checks.model_warnings(gateway.rules):
+        for warning in checks.warnings(gateway.rules):
             _log.warning("%s", warning)
         _log.info("listening on ws://%s:%d", host, port)
         gc.freeze()
@@ -134,7 +136,18 @@ def _import_stores(gateway: Gateway) -> None:
     """Import Node's stores. Nothing is pruned until the next write or a cleanup command."""
     config = gateway.config
     pairs = [(writer.location, writer.location) for writer in gateway.stores]
-    outcome = doctor.import_all(config, pairs, _log_import, lambda _: None, lists_files=False)
+    outcome = doctor.import_all(
+        config,
+        pairs,
+        _log_import,
+        lambda _: None,
+        lists_files=False,
+        old_directory=config.paths.state,
+    )
+    for line in outcome.extras:
+        _log.info("%s", line)
+    for problem in outcome.problems:
+        _log.warning("not imported: %s", problem)
     for report in outcome.reports:
         agent = report.agent_id
         _log.info("imported %d sessions of agent %s", report.imported_entries, agent)
@@ -156,10 +169,10 @@ def _import_stores(gateway: Gateway) -> None:
     for writer in gateway.stores:
         with suppress(OpenClawError):
             if not locate(writer.location).exists and (
-                problem := opening.lost_store_problem(writer.location)
+                loss := opening.lost_store_problem(writer.location)
             ):
-                _log.error("agent %s: %s", writer.agent_id, problem)
-                writer.problem = f"{problem}; then restart the gateway"
+                _log.error("agent %s: %s", writer.agent_id, loss)
+                writer.problem = f"{loss}; then restart the gateway"
     origins = [origin for origin, _ in pairs]
     for what in not_imported(config.paths.state, origins) if outcome.reports else ():
         _log.warning("not imported: %s", what)
@@ -215,6 +228,7 @@ async def _drain(gateway: Gateway, tasks: list["asyncio.Task[None]"]) -> None:
         task.cancel()
     await _wait_until_idle(gateway, _DRAIN_SECONDS)
     await gateway.runs.close()
+    await gateway.bridges.close()
     await gateway.job_process.close()
     await gateway.indexer.job_process.close()
     await _wait_until_idle(gateway, 1)

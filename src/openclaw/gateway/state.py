@@ -16,13 +16,19 @@ from openclaw.agent.runs import Runs
 from openclaw.client.credentials import Secret
 from openclaw.client.protocol import viewer_with
 from openclaw.config import ids, loading
-from openclaw.config.gateway import gateway_settings, refuse_unsupported_access
+from openclaw.config.gateway import gateway_settings
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.incognito import IncognitoWriter
-from openclaw.engine.notifications import Broadcast, Notification, OutboxChanged, SessionChanged
+from openclaw.engine.notifications import (
+    Broadcast,
+    Notification,
+    OutboxChanged,
+    RunReady,
+    SessionChanged,
+)
 from openclaw.engine.rules import Rules
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import ConfigError, InvalidInputError, OpenClawError
@@ -30,6 +36,8 @@ from openclaw.gateway import checks
 from openclaw.gateway.auth.authenticator import Authenticator
 from openclaw.gateway.auth.credentials import Credentials
 from openclaw.gateway.auth.lockout import Lockout
+from openclaw.gateway.bridges import Bridges
+from openclaw.gateway.checks import refuse_unsupported_access
 from openclaw.gateway.hub import Client, Hub
 from openclaw.gateway.jobs.indexer import Indexer
 from openclaw.gateway.jobs.maintenance import BackgroundMaintenance
@@ -38,8 +46,10 @@ from openclaw.gateway.metrics import Metrics
 from openclaw.gateway.outbox import OutboxSender
 from openclaw.gateway.peers import CronJobChanged, PeerMessage, Peers, SessionsChanged
 from openclaw.gateway.rows import Fields, RowEncoder
+from openclaw.gateway.standby import Standby
 from openclaw.maintenance.jobs import DeleteJob, ExportTrajectoryJob
 from openclaw.sessions.keys import stored_key
+from openclaw.store.contract import Store
 from openclaw.store.locating import new_gateway_id
 
 _log = logging.getLogger("openclaw.gateway")
@@ -50,8 +60,7 @@ class Gateway:
         self.started_at = clock.now_ms()
         self.run_secret = os.urandom(24).hex()
         self.is_draining = False
-        # A gateway that was started for one turn leaves cron jobs and interrupted turns alone.
-        self.may_act = config.variables.get("OPENCLAW_TEMPORARY_GATEWAY") != "1"
+        self.standby = Standby(lambda: self.config)
         self.in_flight = 0
         self.hub, self.metrics = Hub(), Metrics()
         self._cli_secret, self._lockout = cli_secret, Lockout()
@@ -68,6 +77,7 @@ class Gateway:
         self.cron = CronScheduler(
             self, lambda writer, job: self._publish(writer, [CronJobChanged(job)])
         )
+        self.bridges = Bridges(self._bridge_store)
         self.outbox_sender = OutboxSender(self.hub, lambda: self.stores)
         self.maintenance = BackgroundMaintenance(
             lambda: self.rules.settings,
@@ -81,8 +91,9 @@ class Gateway:
         settings = gateway_settings(config)
         refuse_unsupported_access(config, settings)
         credentials = Credentials(config, settings, self._cli_secret, self.run_secret)
-        rules = Rules(config).checked()
+        rules = Rules(config, lambda agent: self.writer(agent).reader()).checked()
         checks.refuse_shared_hooks_token(rules, credentials)
+        checks.configured_bridges(config)
         authenticator = Authenticator(settings, credentials, self._lockout)
         self.config, self.credentials, self.rules = config, credentials, rules
         self.serves_completions = settings.http.endpoints.chat_completions.enabled
@@ -160,6 +171,8 @@ class Gateway:
         if batch.last_written_key and not writer.is_incognito:
             self.maintenance.note_write(writer, batch.last_written_key)
             self.indexer.note([writer])
+        if not writer.is_incognito:
+            self.standby.record_place(writer)
         self._publish(writer, batch.notifications)
         self.handle(writer, batch.notifications)
 
@@ -183,6 +196,8 @@ class Gateway:
                 has_outbound = True
             else:
                 self.runs.handle(writer, item)
+                if isinstance(item, RunReady) and item.request.is_adopted:
+                    self.cron.adopt(item.key, item.request)
         if has_outbound:
             self.outbox_sender.deliver()
 
@@ -208,6 +223,12 @@ class Gateway:
 
     def _notify_readers(self, writer: StoreWriter, broadcast: Broadcast) -> None:
         self.hub.broadcast(_audience(self.hub.readers, writer), broadcast.name, broadcast.payload)
+
+    def _bridge_store(self) -> Store | None:
+        """The default agent's store, which from now on shows whether this directory is a copy."""
+        writer = self.writer(self.config.settings.default_agent)
+        self.standby.record_place(writer)
+        return writer.reader()
 
     def run_of(self, key: str, run_id: str) -> Run | None:
         return self.runs.get(key, run_id)

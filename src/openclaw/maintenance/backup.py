@@ -17,6 +17,7 @@ from openclaw import clock, files, limits
 from openclaw.config.document import Document
 from openclaw.config.loading import Config
 from openclaw.config.rewriting import rewrite, with_store
+from openclaw.engine import origin
 from openclaw.errors import CorruptStoreError, InvalidInputError, StoreError
 from openclaw.maintenance.backup_contents import CONFIG_NAME, Contents
 from openclaw.maintenance.stable_copy import stable_copy
@@ -218,6 +219,7 @@ def restore(path: str, target: str, advance: Advance = _no_progress) -> Manifest
     """Make a new state directory, which appears only once all of it has been verified."""
     with files.staged_directory(target) as partial:
         manifest = _compare(path, partial, advance)
+        origin.mark_as_restored(partial)
         if manifest.store:
             # The restored config must not point to the stores of the original.
             document = Document(f"{partial}/{CONFIG_NAME}")

@@ -227,10 +227,13 @@ class Destruction:
         if not (self.counts() or store.state(UNFINISHED)):
             return
         from openclaw.maintenance.purge import erasing, purging  # Few cleanups need them.
+        from openclaw.store import media_use
         from openclaw.store.search import indexing
 
         moved = (r for key in self._moved_keys for r in store.pack_index.of_key(key))
         records = [*self._records, *(r for r in moved if r.removed_at == now)]
+        shortened = store.search.key_names([each.row_id for each in self._generations])
+        store.media.doubt([*shortened.values(), *(record.key for record in records)])
         for batch in batched(records):
             store.pack_index.forget(batch)
         for file in self._files:
@@ -242,6 +245,7 @@ class Destruction:
         store.packs.compact(thoroughly=True)
         self.remains += erasing.finish(store)
         indexing.forget_destroyed(store)
+        media_use.drop_unused(store)
 
     def measure_again(self) -> None:
         """Replace the budget's estimates by the sizes that the cleanup has left."""

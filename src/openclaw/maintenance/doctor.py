@@ -33,6 +33,8 @@ MODES_WITH_ORIGIN = (*_READERS, "import")
 WRITING_MODES = ("import", *_REPAIRS)
 MODES = (*_READERS, *WRITING_MODES)
 
+_EXTRAS = ("state", "cron", "credentials", "telegram", "media")  # in Node's state directory
+
 Pair = tuple[Location, Location]  # where Node's store is, and where ours is
 
 
@@ -51,6 +53,8 @@ class MigrationRun(Struct, rename="camel"):
 class DoctorResult(Struct):
     reports: list[StoreReport]
     run: MigrationRun | None = None
+    extras: list[str] = []  # what came in beside the sessions
+    problems: list[str] = []  # what of that could not be read
 
 
 def load_upgraded(
@@ -105,7 +109,9 @@ def import_all(
     advance: Advance,
     *,
     lists_files: bool,
+    old_directory: str | None = None,
 ) -> DoctorResult:
+    """From the directory `old_directory`, cron jobs, approved senders and media come too."""
     if any(origin == target for origin, target in pairs):
         node_state.refuse_while_gateway_runs(config.paths)
     now, outcome = clock.now_ms(), DoctorResult([])
@@ -128,7 +134,28 @@ def import_all(
             report.due_for_packs = len(plan.removed_ids()) - destruction.moved_and_destroyed
             if counts := destruction.counts():
                 report.due_for_destruction = counts.described()
+    if old_directory:
+        add_extras(outcome, config, old_directory, pairs, is_dry_run=False)
     return outcome
+
+
+def add_extras(
+    outcome: DoctorResult, config: Config, state: str, pairs: Sequence[Pair], *, is_dry_run: bool
+) -> None:
+    if (
+        not any(os.path.exists(f"{state}/{name}") for name in _EXTRAS)
+        and not config.settings.cron.store
+    ):
+        return
+    from openclaw.maintenance.importing.extras import ExtrasImport  # It is slow to import.
+
+    targets = {target.agent_id: target for _, target in pairs}
+    filled = [
+        targets[r.agent_id] for r in outcome.reports if r.imported_entries and r.agent_id in targets
+    ]
+    extras = ExtrasImport(config, state, targets, is_dry_run=is_dry_run)
+    extras.run(() if is_dry_run else filled)
+    outcome.extras, outcome.problems = extras.lines, extras.problems
 
 
 def _record(config: Config, run_id: str, pairs: Sequence[Pair]) -> MigrationRun:

@@ -51,6 +51,7 @@ class DiskBytes(Struct, rename="camel"):
     old_archives: int
     other_files: int
     import_archive: int
+    media: int = 0
 
 
 class StoreUsage(Struct, rename="camel"):
@@ -74,14 +75,15 @@ def measure(store: Store) -> StoreUsage:
     pack_bytes = sum(file.size for file in found if is_pack_name(location, file.name))
     archive_bytes = sum(file.size for file in found if file_names.parse_archive(file.name))
     file_bytes = sum(file.size for file in found)
-    data = _data(inside)
+    data, media = _data(inside), store.media.size_bytes()
     parts = DiskBytes(
         *data,
-        indexes=max(0, space.database_bytes - space.free_bytes - sum(data))
+        indexes=max(0, space.database_bytes - space.free_bytes - sum(data) - media)
         + store.search.file_bytes(),
         free_pages=space.free_bytes,
         wal=space.wal_bytes,
         packs=pack_bytes,
+        media=media,
         old_archives=archive_bytes,
         other_files=file_bytes - pack_bytes - archive_bytes,
         import_archive=files.tree_size(location.import_archive),

@@ -10,14 +10,11 @@ from openclaw.errors import StoreError
 from openclaw.migrate.node_tables import SHARED_DATABASE
 from openclaw.store.sqlite.connection import connect_untouched, explained
 
-_SENDERS = "paired senders (list them in channels.<name>.allowFrom)"
 _KEYS = "subscription logins and the secret store (set models.providers.<name>.apiKey)"
 
 # Node has moved most kinds from files into tables, each in a different release.
 _FILES = {
-    "cron jobs": ("cron/jobs.json",),
     "the history of cron jobs and tasks": ("cron/runs/*", "tasks/*.sqlite", "flows/*.sqlite"),
-    _SENDERS: ("credentials/*-allowFrom.json", "credentials/*-pairing.json"),
     "paired devices": ("devices/paired.json", "nodes/paired.json"),
     _KEYS: ("credentials/oauth.json",),
     "logins to chat networks": ("credentials/*/*",),
@@ -25,25 +22,22 @@ _FILES = {
     "the register of sub-agent runs": ("subagents/runs.json",),
     "command approvals": ("exec-approvals.json",),
     "the memory index": ("memory/*",),
-    "media files": ("media/*/*",),
     "skills, plug-ins and hooks": ("skills/*", "extensions/*", "hooks/*"),
     "sandboxes and worktrees": ("sandboxes/*",),
 }
 _TABLES = {
-    "cron jobs": ("cron_jobs",),
     "the history of cron jobs and tasks": (
         "cron_run_logs",
         "cron_run_receipts",
         "task_runs",
         "flow_runs",
     ),
-    _SENDERS: ("channel_pairing_allow_entries", "channel_pairing_requests"),
     "paired devices": ("device_pairing_paired", "node_pairing_paired"),
     "push subscriptions": ("web_push_subscriptions", "apns_registrations"),
     _KEYS: ("secret_store_entries",),
     "logins to MCP servers": ("mcp_oauth_stores",),
     "undelivered replies": ("delivery_queue_entries",),
-    "the queue of incoming chat events": ("channel_ingress_events",),
+    "chat messages that Node had yet to answer": ("channel_ingress_events",),
     "the register of sub-agent runs": ("subagent_runs",),
     "bindings of chats to sessions": ("current_conversation_bindings",),
     "command approvals": ("exec_approvals_config", "operator_approvals"),
@@ -62,6 +56,10 @@ _TABLES = {
         "skill_workshop_proposals",
     ),
     "sandboxes and worktrees": ("sandbox_registry_entries", "worktrees", "worker_environments"),
+}
+_ROWS_THAT_COUNT = {
+    "channel_ingress_events": "status != 'completed'",
+    "plugin_state_entries": "plugin_id NOT LIKE 'telegram%'",
 }
 # These stay in use where they are, unless the import is a copy into another state directory.
 _FILES_OF_A_COPY = {
@@ -97,10 +95,11 @@ def _in_tables(path: str) -> list[str]:
             tables = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
             if "schema_meta" not in tables:
                 return []  # It is our own database, which has a table of cron jobs too.
-            return [
-                kind
-                for kind, names in _TABLES.items()
-                if any(db.execute(f"SELECT 1 FROM {n} LIMIT 1").get for n in names if n in tables)
-            ]
+
+            def has_rows(table: str) -> bool:
+                query = f"SELECT 1 FROM {table} WHERE {_ROWS_THAT_COUNT.get(table, 1)} LIMIT 1"
+                return table in tables and bool(db.execute(query).get)
+
+            return [kind for kind, names in _TABLES.items() if any(map(has_rows, names))]
     except StoreError:
         return ["whatever is in a database that cannot be read"]

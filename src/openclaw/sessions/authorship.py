@@ -11,9 +11,10 @@ from _fastcore.keys import classify, fold, split
 from openclaw import clock
 from openclaw.config.settings import Settings
 from openclaw.errors import InvalidInputError
+from openclaw.sessions.access.lists import is_qualified
 from openclaw.sessions.entry import Route
 from openclaw.sessions.events import INJECTED, LOCAL_SENDER, Event, parse_event
-from openclaw.sessions.people import People, is_qualified, plain_id, recipient_id
+from openclaw.sessions.people import People, plain_id, recipient_id
 
 UNKNOWN = ""
 ANY_CHANNEL = "*"  # An identity link may list an id without its channel.

@@ -54,6 +54,10 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
     marked_unread_at: Number | None = None
     send_policy: str | None = None
     last_channel: str | None = None
+    last_to: str | None = None
+    last_account_id: str | None = None
+    last_thread_id: str | int | None = None
+    delivery_context: Route | None = None
     docked_route: Route | None = None
     awaited_route: Route | None = None  # of the running turn
     active_run: ActiveRun | None = None
@@ -112,8 +116,19 @@ class Entry(Struct, rename="camel", omit_defaults=True, gc=False):
         return {key for key in (self.spawned_by, self.parent_session_key) if key}
 
     @property
+    def last_chat(self) -> Route | None:
+        """Where the latest message came from. Node's releases have kept that in three places."""
+        if self.delivery and self.delivery.context:
+            return self.delivery.context
+        if self.delivery_context and self.delivery_context.to:
+            return self.delivery_context
+        if self.last_channel:
+            return Route(self.last_channel, self.last_to, self.last_account_id, self.last_thread_id)
+        return None
+
+    @property
     def channel(self) -> str | None:
-        route = self.delivery.context if self.delivery else None
+        route = self.last_chat
         return (route.channel if route else None) or self.last_channel
 
 

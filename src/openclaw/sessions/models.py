@@ -151,10 +151,18 @@ class Models:
         if found and not (agent and agent.model_policy and found != self.default(agent_id)):
             return found
         model = found or self._split(name)
-        if (found or all(name.strip().partition("/"))) and self.allows(model, agent_id):
+        is_known = found or (all(name.strip().partition("/")) and self._has_provider(model[0]))
+        if is_known and self.allows(model, agent_id):
             return model
         known = ", ".join(map("/".join, self.configured))
-        raise InvalidInputError(f"the model {name[:100]!r} is not allowed: choose one of {known}")
+        raise InvalidInputError(
+            f"the model {name[:100]!r} is unknown or not allowed: choose one of {known}"
+        )
+
+    def _has_provider(self, name: str) -> bool:
+        from openclaw.config.providers import KNOWN_PROVIDERS  # A list of sessions needs none.
+
+        return name in self._settings.models.providers or name in KNOWN_PROVIDERS
 
     def window(self, model: Model) -> int:
         configured = self._settings.agents.defaults.context_tokens or self._windows.get(model)

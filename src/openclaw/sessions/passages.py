@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from openclaw.clock import read_time, to_iso
+from openclaw.sessions.attachments import media_of
 from openclaw.sessions.events import Event
 from openclaw.sessions.openai_format import from_openai
 
@@ -29,7 +30,7 @@ def passage_of(event: Event) -> Passage | None:
         role = str(message.get("role") or "message")
         if role == "toolResult":
             role = f"tool {message.get('toolName') or ''}".strip()
-        return Passage(role, "\n".join(texts_of(message.get("content"))), at)
+        return Passage(role, text_with_media(message), at)
     if event.type in ("compaction", "branch_summary"):
         return Passage("summary", event.summary or "", at)
     if event.type == "custom_message":
@@ -37,6 +38,11 @@ def passage_of(event: Event) -> Passage | None:
     if event.type == "reset":
         return Passage("reset", event.reason or "", at)
     return None
+
+
+def text_with_media(message: dict[str, Any]) -> str:
+    texts = [*texts_of(message.get("content")), *(each.described() for each in media_of(message))]
+    return "\n".join(filter(None, texts))
 
 
 def texts_of(content: Any) -> Iterator[str]:

@@ -5,16 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from _fastcore.keys import fold, trim
-from openclaw.config.settings import SenderId, Settings
-
-
-def is_qualified(sender: str) -> bool:
-    """Whether an id starts with a channel's name, unlike `@ann:example.org`.
-
-    A sender with such an id must not pass for the person whom it names on that channel.
-    """
-    channel, colon, _ = sender.partition(":")
-    return bool(colon) and channel[:1].isalpha()
+from openclaw.config.channels import SenderId
+from openclaw.config.settings import Settings
+from openclaw.sessions.access.lists import expanded, is_qualified
 
 
 def plain_id(sender: SenderId) -> str:
@@ -97,12 +90,12 @@ class People:
             return (
                 f"allowFrom no longer admits the owner, {', '.join(sorted(self.owner_ids))}, so no "
                 "DM reaches the main session and its memory. To hand them to someone else, add "
-                f"to the config: {_owner_line(ids if len(ids) == 1 else ['CHANNEL:ID'])}"
+                f"to the config: {owner_line(ids if len(ids) == 1 else ['CHANNEL:ID'])}"
             )
         if len(set(channels)) == len(channels) and not all(are_owners):
             return (
                 f"{', '.join(ids)} may be one person or several, so they do not share the main "
-                f"session. If they are all the owner, add to the config: {_owner_line(ids)}"
+                f"session. If they are all the owner, add to the config: {owner_line(ids)}"
             )
         return None
 
@@ -111,10 +104,11 @@ def _admitted(settings: Settings) -> Iterator[str]:
     for name, channel in settings.channels.items():
         prefix = f"{fold(name)}:"
         for account in (channel, *channel.accounts.values()):
-            for sender in account.allow_from or ():
+            listed = account.allow_from or (account.dm and account.dm.allow_from) or ()
+            for sender in expanded(fold(name), listed, settings.access_groups):
                 if peer := recipient_id(fold(name), sender):
                     yield prefix + peer
 
 
-def _owner_line(ids: list[str]) -> str:
+def owner_line(ids: list[str]) -> str:
     return f'"commands": {json.dumps({"ownerAllowFrom": ids})}'

@@ -60,13 +60,13 @@ class Permissions:
             # A bridge names a sender only by id, so every per-sender policy applies to everyone.
             policies += each.tools_by_sender.values()
         policies += [general.subagents.tools] if is_child else ()
-        policies += self._of_groups() if is_group else ()
+        policies += self._of_chats(is_group=is_group)
         return tuple(name for name in TOOL_NAMES if all(_allows(each, name) for each in policies))
 
-    def _of_groups(self) -> Iterator[ToolPolicy]:
+    def _of_chats(self, *, is_group: bool) -> Iterator[ToolPolicy]:
         for channel in self._tools.channels.values():
             for account in (channel, *channel.accounts.values()):
-                for group in account.groups.values():
+                for group in account.of_groups() if is_group else account.direct.values():
                     yield from (group.tools, *group.tools_by_sender.values())
 
     def viewer(self, agent_id: str, key: str) -> ToolViewer:
@@ -107,3 +107,7 @@ def _allows(policy: ToolPolicy, name: str) -> bool:
         return True
     is_in_profile = policy.profile != "minimal" or name == "session_status"
     return is_in_profile and _fits(policy.allow or ("*",), name, *_GROUPS)
+
+
+def permitted_by(patterns: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if patterns and _fits(patterns, name, *_GROUPS))

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from _fastcore.keys import fold, normalize, trim
 from openclaw.config import ids
-from openclaw.config.settings import Binding, Peer, SenderId, Settings
+from openclaw.config.channels import SenderId
+from openclaw.config.settings import Binding, Peer, Settings
 from openclaw.sessions.keys import main_key, stored_key, thread_key
 from openclaw.sessions.people import People
 
@@ -75,7 +76,8 @@ class Router:
             if binding.type != "acp" and fold(binding.match.channel):
                 self._bindings.setdefault(fold(binding.match.channel), []).append(binding)
 
-    def route(self, source: MessageSource) -> Routed:
+    def route(self, source: MessageSource, agent_id: str = "") -> Routed:
+        """`agent_id` is that of a topic's own settings, which comes before any binding."""
         settings = self._settings
         channel, account = fold(source.channel), ids.account_id(source.account_id)
         matches = [
@@ -85,6 +87,8 @@ class Router:
         ]
         tier, binding = min(matches, key=lambda m: _TIERS.index(m[0]), default=("default", None))
         agent = settings.agent_or_default(binding.agent_id) if binding else settings.default_agent
+        if agent_id:
+            agent, tier = settings.agent_or_default(agent_id), "topic"
         scope = (binding.session.dm_scope if binding else None) or settings.session.dm_scope
         peer = fold(str(source.peer.id)) if source.peer else ""
         scope = scope or ("main" if self.people.is_owner(channel, peer) else "per-channel-peer")

@@ -20,6 +20,7 @@ _NAMES = (
     "model",
     "think",
     "usage",
+    "activation",
     "help",
     "whoami",
 )

@@ -17,6 +17,8 @@ _OTHER_NAMES = {
 
 
 def thinking_level(name: object) -> str:
+    if isinstance(name, dict):  # Moonshot's own form, in which "enabled" is its default.
+        return "off" if name.get("type") == "disabled" else ""
     """The level that a name stands for, or "" if it stands for none."""
     word = "" if name is None else re.sub(r"[\s_-]", "", str(name).lower())
     return word if word in LEVELS else _OTHER_NAMES.get(word, "")

@@ -13,6 +13,7 @@ from openclaw.store.types import (
     Generation,
     Head,
     KeyBatch,
+    MediaFile,
     OutboxItem,
     Pace,
     PackInfo,
@@ -76,6 +77,24 @@ class CronStore(Protocol):
 
     def runs(self, job_id: str, limit: int) -> tuple[int, list[bytes]]:
         """The number of stored runs of the job, and the newest `limit` of them, newest first."""
+
+
+class MediaStore(Protocol):
+    """Attachments, each stored once. A key refers to one by a name, live or from a pack."""
+
+    def add(self, key: str, files: Sequence[MediaFile]) -> None: ...
+    def share(self, source: str, target: str, names: Collection[str]) -> None:
+        """Let another key refer to these files too."""
+
+    def names(self, key: str) -> list[str]: ...
+    def read(self, key: str, name: str) -> bytes | None: ...
+    def size_bytes(self) -> int: ...
+    def doubt(self, keys: Sequence[str]) -> None:
+        """Mark the references of keys that are about to lose messages. `add` clears a mark."""
+
+    def doubted(self) -> list[str]: ...
+    def settle(self, key: str, in_use: Collection[str]) -> None:
+        """Drop the key's marked references but those in use, and the files that no key has then."""
 
 
 class TrajectoryStore(Protocol):
@@ -223,6 +242,8 @@ class Store(Protocol):
     @property
     def cron(self) -> CronStore: ...
     @property
+    def media(self) -> MediaStore: ...
+    @property
     def trajectories(self) -> TrajectoryStore: ...
     @property
     def queues(self) -> MessageQueues: ...
@@ -358,6 +379,9 @@ class Store(Protocol):
     def restored_since(self, at: int) -> "array[int]":
         """The ids of the keys that a restore has brought back since then, even if packed again."""
 
+    def place(self) -> str:
+        """An id of where the store is, which a copy of it in another place does not share."""
+
     def state(self, name: str) -> bytes | None:
         """A small value that belongs to the store as a whole."""
 
@@ -379,7 +403,7 @@ class Store(Protocol):
 
     def space(self) -> Space: ...
     def used_bytes(self) -> int:
-        """The size of the stored data, without free space, logs and the journal."""
+        """The size of the stored data, without attachments, free space, logs and the journal."""
 
     def row_bytes(self, ids: Sequence[int]) -> RowBytes: ...
     def usage(self, largest: int) -> Usage:

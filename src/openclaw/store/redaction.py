@@ -42,9 +42,9 @@ def _extra(event: Event) -> dict[str, Any]:
 
 
 def _ids(event: Event) -> Iterator[str]:
-    transport = _extra(event).get("transport")
+    transport, message = _extra(event).get("transport"), event.parsed_message()
     network_id = transport.get("messageId") if isinstance(transport, dict) else None
-    return map(str, filter(None, (event.id, network_id)))
+    return map(str, filter(None, (event.id, network_id or message.get("idempotencyKey"))))
 
 
 def _placeholder(event: Event) -> bytes:

@@ -12,7 +12,16 @@ from openclaw.store.chunks import EMPTY, Stream
 from openclaw.store.entries import StoredEntry
 
 SideTable = Literal[
-    "inbox", "outbox", "receipts", "cron_jobs", "cron_runs", "marks", "state", "tombstones"
+    "inbox",
+    "outbox",
+    "receipts",
+    "cron_jobs",
+    "cron_runs",
+    "marks",
+    "state",
+    "tombstones",
+    "media",
+    "media_refs",
 ]
 WriteLease = Callable[[], AbstractContextManager[None]]
 KeyBatch = tuple[list[int], list[str]]  # row ids, and the key of each
@@ -79,6 +88,12 @@ class OutboxItem(Struct, gc=False):
     key: str
     at: int
     body: bytes
+
+
+class MediaFile(Struct, gc=False):
+    name: str  # as a transcript has it
+    digest: str
+    data: bytes
 
 
 class Transcript(Struct, gc=False):

@@ -9,7 +9,9 @@ from io import BytesIO
 from openclaw import limits
 from openclaw.agent.context.reading import ContextItem
 from openclaw.agent.model.prompt import Image
+from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.sessions.attachments import Attachment, image_type
+from openclaw.store.contract import Store
 
 _SIDE_PIXELS_MAX = 2000  # Anthropic's limit for a request with many images
 _SCALED_PIXELS = 1568
@@ -17,18 +19,25 @@ _BYTES_MAX = 2 * limits.MIB
 _READABLE = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 
 
-async def load_images(items: Sequence[ContextItem]) -> dict[Attachment, Image]:
+async def load_images(
+    items: Sequence[ContextItem], writer: StoreWriter, key: str
+) -> dict[Attachment, Image]:
     """The latest images of the conversation. Any other is only named to the model."""
     wanted = [each for item in items for each in item.images][-limits.IMAGES_IN_PROMPT_MAX :]
     if not wanted:
         return {}
-    loaded = await asyncio.to_thread(lambda: {each: _load(each) for each in wanted})
-    return {each: image for each, image in loaded.items() if image}
+
+    def read(store: Store) -> list[bytes | None]:
+        return [store.media.read(key, each.name) if each.name else None for each in wanted]
+
+    stored = await result_of(writer.read(read))
+    images = await asyncio.to_thread(lambda: list(map(_load, wanted, stored)))
+    return {each: image for each, image in zip(wanted, images, strict=True) if image}
 
 
-def _load(attachment: Attachment) -> Image | None:
+def _load(attachment: Attachment, stored: bytes | None) -> Image | None:
     try:
-        return _prepared(b64decode(attachment.data))
+        return _prepared(stored or b64decode(attachment.data))
     except ValueError:
         return None
 

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from openclaw.agent.model.inline_tags import without_reasoning
 from openclaw.agent.model.prompt import Block
-from openclaw.sessions.attachments import Attachment, attachments_of
+from openclaw.sessions.attachments import Attachment, attachments_of, media_of
 from openclaw.sessions.events import UNANSWERED, Event, active_path
 from openclaw.sessions.models import estimate_tokens
 from openclaw.sessions.openai_format import from_openai
@@ -21,7 +22,7 @@ _IMAGE_TOKENS = 1200
 _MESSAGE_TOKENS = 4
 _NAME_CHARS_MAX = 80
 _CALL_TYPES = ("toolCall", "toolUse", "tool_use", "functionCall")
-_LOOKS_LIKE_NOTICE = re.compile(r"(?im)^([ \t]*System):")
+_LOOKS_LIKE_NOTICE = re.compile(r"(?m)^(System):")
 _MIRROR = "delivery-mirror"  # the `model` of Node's copy of a reply that it has delivered
 
 
@@ -91,7 +92,8 @@ def item_of(message: dict[str, Any], event_id: str | None = None) -> ContextItem
         )
         item.is_failed = message.get("isError") is True
     elif role == "user":
-        item.text = _as_said(text, message)
+        named = (each.described() for each in media_of(message))
+        item.text = _as_said("\n".join(filter(None, [_quotation(message), text, *named])), message)
         item.images = [each for each in attachments_of(message) if each.is_image]
         item.tokens += _IMAGE_TOKENS * len(item.images)
     elif text.strip():
@@ -105,6 +107,7 @@ def _read_answer(
 ) -> None:
     usage, at = message.get("usage"), message.get("timestamp")
     total = usage.get("totalTokens") if isinstance(usage, dict) else 0
+    item.text = without_reasoning(item.text)  # Node has stored inline reasoning as text.
     item.role, item.calls, item.at = "assistant", calls, at if isinstance(at, int) else 0
     item.reported_tokens = total if isinstance(total, int) else 0
     item.origin = message.get("provider"), message.get("model"), message.get("api")
@@ -123,6 +126,15 @@ def _as_said(text: str, message: dict[str, Any]) -> str:
     if isinstance(provenance, dict) and provenance.get("kind") == "inter_session":
         return f"[From the session {provenance.get('sourceSessionKey')}, not from a person]\n{text}"
     return text
+
+
+def _quotation(message: dict[str, Any]) -> str:
+    extra = message.get("__openclaw")
+    quoted = extra.get("replyToPreview") if isinstance(extra, dict) else None
+    if not (isinstance(quoted, dict) and quoted.get("text")):
+        return ""
+    said = " ".join(f"{quoted.get('senderLabel') or 'a message'}: {quoted['text']}".split())
+    return f"> In reply to {said}"
 
 
 def _speaker(message: dict[str, Any]) -> str:

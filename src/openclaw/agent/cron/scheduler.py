@@ -11,7 +11,6 @@ import msgspec
 
 from _fastcore.ids import new_id
 from openclaw.agent import heartbeat
-from openclaw.agent.cron.jobs import AgentTurn, CronJob
 from openclaw.agent.cron.steady_clock import SteadyClock
 from openclaw.agent.host import Host
 from openclaw.engine import commands, delivery, queue
@@ -25,7 +24,7 @@ from openclaw.errors import (
     OpenClawError,
     StoreError,
 )
-from openclaw.sessions.entry import Route
+from openclaw.sessions.cron.jobs import AgentTurn, At, CronJob, SystemEvent
 from openclaw.sessions.keys import stored_key
 
 _log = logging.getLogger("openclaw.gateway")
@@ -88,12 +87,27 @@ class CronScheduler:
     async def add(self, job: CronJob) -> None:
         await self._change(job, lambda batch: _save(batch, job))
 
+    async def update(self, job: CronJob, change: Callable[[CronJob], CronJob]) -> CronJob:
+        def update(batch: WriteBatch) -> CronJob:
+            if (stored := _stored(batch, job)) is None:
+                raise NotFoundError("the job has just been removed")
+            changed = change(stored)
+            _save(batch, changed)
+            return changed
+
+        return await self._change(job, update)
+
     async def remove(self, job: CronJob) -> None:
         def remove(batch: WriteBatch) -> None:
             batch.claim(f"cron {job.id}")
             batch.store.cron.remove(job.id)
 
         await self._change(job, remove)
+
+    @property
+    def is_enabled(self) -> bool:
+        rules = self._host.rules
+        return rules.turns.cron.enabled and rules.config.variables.get("OPENCLAW_SKIP_CRON") != "1"
 
     def is_due(self, job: CronJob) -> bool:
         due_at = job.state.next_run_at_ms
@@ -105,8 +119,7 @@ class CronScheduler:
         if self._jumps != self._clock.jumps:
             self._jumps = self._clock.jumps
             self.load()
-        rules = self._host.rules
-        if rules.turns.cron.enabled and rules.config.variables.get("OPENCLAW_SKIP_CRON") != "1":
+        if self.is_enabled:
             for job in filter(self.is_due, self.jobs.values()):
                 if job.id not in self.running:
                     self.start(job)
@@ -116,17 +129,29 @@ class CronScheduler:
         self.running[job.id] = asyncio.create_task(self._run(job, run_id, due_at))
         return run_id
 
-    async def _run(self, job: CronJob, run_id: str, due_at: int | None) -> None:
+    def adopt(self, key: str, request: RunRequest) -> None:
+        """Record the end of a run that an earlier gateway process began."""
+        job = self.jobs.get(request.cron_job)
+        if job and job.id not in self.running and self._host.run_of(key, request.run_id):
+            self.running[job.id] = asyncio.create_task(self._run(job, request.run_id, None, key))
+
+    async def _run(self, job: CronJob, run_id: str, due_at: int | None, key: str = "") -> None:
+        """With a `key`, the run has begun in that session already."""
         began = self._clock.now_ms()
         try:
-            begun = await self._begin(job, run_id, due_at)
+            begun = (key, RunResult(status="ok")) if key else await self._begin(job, run_id, due_at)
             if begun is None:
                 return
             key, result = begun
+            entry = {"runId": run_id, "sessionKey": key, "runAtMs": began}
             if run := self._host.run_of(key, run_id):
                 result = await asyncio.shield(run.ended)
-            entry = {"runId": run_id, "sessionKey": key, "runAtMs": began}
-            await self._change(job, lambda batch: _finish(batch, job, entry, result))
+                if job.delivery.mode != "none" and run.request.route is None:
+                    entry["deliveryError"] = (
+                        "no chat fits the job's delivery: give it a channel and a recipient"
+                    )
+            if not result.is_suspended:
+                await self._change(job, lambda batch: _finish(batch, job, entry, result))
         except (OpenClawError, OSError) as error:
             _log.error("a run of cron job %s cannot be recorded: %s", job.id, error)
             await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
@@ -163,14 +188,17 @@ class CronScheduler:
     def _submit(self, batch: WriteBatch, job: CronJob, run_id: str) -> str:
         rules, agent, payload = batch.rules, job.agent_id or "", job.payload
         main = stored_key(rules.settings, "main", agent)
-        if not isinstance(payload, AgentTurn):
+        job.refuse_unless_runnable(rules.models)
+        if isinstance(payload, SystemEvent):
             commands.queue_notice(batch, main, payload.text)
             if job.wake_mode == "now":
                 heartbeat.submit_heartbeat(batch, main, agent)
             return main
+        assert isinstance(payload, AgentTurn)
         draft = self._session(batch, job)
         session = draft if job.session_target != "isolated" else batch.peek(main)
-        route = _route(batch, job, session)
+        is_sent = job.delivery.mode != "none"
+        route = delivery.completed(rules, job.delivery.route, session) if is_sent else None
         request = RunRequest(
             run_id=run_id,
             agent_id=agent,
@@ -181,6 +209,8 @@ class CronScheduler:
             thinking=payload.thinking,
             timeout_ms=payload.timeout_seconds and payload.timeout_seconds * 1000,
             route=route,
+            cron_job=job.id,
+            tools=payload.tools_allow,
         )
         queue.submit(batch, draft, request)
         return draft.key
@@ -211,19 +241,17 @@ def _finish(batch: WriteBatch, job: CronJob, entry: dict[str, Any], result: RunR
     outcome = {"summary": result.text[:_SUMMARY_CHARS_MAX], "delivered": result.is_delivered}
     if result.status != "ok":
         outcome["error"] = result.cause
+    stored.state.last_error = result.cause if result.status != "ok" else entry.get("deliveryError")
     body = msgspec.json.encode(about | entry | outcome)
     batch.store.cron.add_run(job.id, entry["sessionKey"], body)
     _save(batch, stored)
+    if (
+        stored.delete_after_run is True
+        and isinstance(stored.schedule, At)
+        and not stored.state.last_error
+    ):
+        batch.store.cron.remove(job.id)
 
 
 def _save(batch: WriteBatch, job: CronJob) -> None:
     batch.store.cron.save(job.id, msgspec.json.encode(job))
-
-
-def _route(batch: WriteBatch, job: CronJob, session: SessionDraft | None) -> Route | None:
-    target = job.delivery
-    if target.mode == "none":
-        return None
-    if target.to:
-        return Route(target.channel, target.to, target.account_id)
-    return delivery.last_route(batch.rules, session)

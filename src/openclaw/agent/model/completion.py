@@ -11,6 +11,7 @@ from openclaw import limits
 from openclaw.agent.model.errors import ContextOverflowError, ModelError, TransientError
 from openclaw.agent.model.inline_tags import InlineTags
 from openclaw.agent.model.prompt import Block
+from openclaw.engine.run_requests import ModelOptions
 from openclaw.sessions import jsontext
 from openclaw.sessions.openai_format import parsed_arguments
 from openclaw.sessions.token_usage import Tokens
@@ -45,14 +46,14 @@ class Completion(Struct):
 class StreamReader(ABC):
     """Server-sent events are split here, since aiohttp refuses a line over 512 KiB."""
 
-    def __init__(self, sink: TextSink | None, stops: tuple[str, ...]) -> None:
+    def __init__(self, sink: TextSink | None, options: ModelOptions) -> None:
         self.tokens: Tokens = (0, 0, 0, 0)
         self.ending: Finish | None = None
         self.text_fields: Block = {}  # More fields for the block of text.
-        self._sink, self._stops = sink, stops
+        self._sink, self._stops = sink, options.stop
         self._pending = bytearray()
         self._is_stream: bool | None = None
-        self._tags = InlineTags()
+        self._tags = InlineTags(is_json=bool(options.response_format))
         self._blocks: list[Block] = []
         self._parts: dict[tuple[int, str], tuple[Block, list[str]]] = {}
         self._text_at: int | None = None  # where the text stands among the blocks
@@ -101,6 +102,11 @@ class StreamReader(ABC):
             self._tags.feed(text)
             if not self._stops:  # Otherwise the text may yet be cut, so it is shown at the end.
                 self._show()
+
+    def hide_text(self) -> None:
+        """Count the text so far as reasoning."""
+        self._tags.finish(is_whole=False)
+        self._tags.hide_all()
 
     def _show(self) -> None:
         visible, sink = self._tags.visible, self._sink

@@ -108,7 +108,9 @@ def endpoints_of(rules: Rules, agent_id: str, model: Model) -> list[Endpoint]:
         silence_seconds=provider.timeout_seconds
         or (_REASONING_SILENCE_SECONDS if is_hosted and reasons else _SILENCE_SECONDS),
         proxy=network.proxy_for(url, config.variables),
-        tls=network.tls_context(config.variables) if url.startswith("https") else None,
+        tls=network.tls_context(network.authorities(config.variables))
+        if url.startswith("https")
+        else None,
         reasons=reasons,
         max_tokens=params.max_tokens or own.max_tokens,
         params=params,
@@ -178,10 +180,13 @@ def _model_id(vendor: str, name: str) -> str:
 def _headers(rules: Rules, provider: ProviderEndpoint, where: str) -> dict[str, str]:
     if not isinstance(written := provider.headers or {}, dict):
         raise ConfigError(f"{where}.headers must be an object of names and values")
-    return {
+    headers = {
         name.lower(): reveal_setting(value, rules.config, f"{where}.headers.{name}")
         for name, value in written.items()
     }
+    if not all(f"{name}{value}".isprintable() for name, value in headers.items()):
+        raise ConfigError(f"{where}.headers has a line break: take it out")
+    return headers
 
 
 def _usual_headers(kind: str, provider: ProviderEndpoint, key: str) -> dict[str, str]:

@@ -41,10 +41,6 @@ class ModelError(OpenClawError):
     status = 0  # of the provider's response
 
 
-class ContextOverflowError(ModelError):
-    """The prompt does not fit the model's window."""
-
-
 class UnfinishedReplyError(ModelError):
     """The model has ended its reply, but it is empty, cut off or filtered."""
 
@@ -58,9 +54,13 @@ class TransientError(ModelError):
 class RefusedRequestError(ModelError):
     """The provider objects to something in the request, which `text` may name."""
 
-    def __init__(self, message: str, text: str) -> None:
+    def __init__(self, message: str, text: str = "") -> None:
         super().__init__(message)
         self.text = text
+
+
+class ContextOverflowError(RefusedRequestError):
+    """The prompt does not fit the model's window."""
 
 
 def error_for_status(name: str, status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
@@ -76,7 +76,7 @@ def _classify(name: str, status: int, headers: Mapping[str, str], body: bytes) -
     # An image or the limit for the reply can be too large too, whatever the conversation's length.
     is_other = _RATE_LIMIT.search(text) or re.search(r"(?i)image.{0,40}(exceed|too large)", text)
     if status == 413 or (_OVERFLOW.search(text) and not is_other):
-        return ContextOverflowError(f"{name} finds the conversation too long")
+        return ContextOverflowError(f"{name} finds the conversation too long", text)
     message = f"{name} answered {status}{_detail(body)}"
     if status in (400, 404, 415, 422):
         return RefusedRequestError(message, text)

@@ -13,6 +13,7 @@ from openclaw.agent.model.prompt import AssistantMessage, Message, Prompt, UserM
 from openclaw.config.providers import MESSAGES
 from openclaw.engine.run_requests import ModelOptions
 
+_SHORT_REPLY_TOKENS = 4096
 _NO_IMAGES = frozenset({quirks.NO_IMAGES, quirks.BAD_IMAGE})
 _CALLS_AS_TEXT = frozenset({quirks.NO_TOOLS, quirks.CALLS_NEED_TOOLS})
 
@@ -39,6 +40,8 @@ def _options(endpoint: Endpoint, options: ModelOptions) -> ModelOptions:
     wanted = ({} if temperature is None else {"temperature": temperature}) | options.sampling
     sampling = {name: value for name, value in wanted.items() if name not in endpoint.quirks}
     max_tokens = min(filter(None, (options.max_tokens, endpoint.max_tokens)), default=None)
+    if quirks.SHORT_REPLY in endpoint.quirks and (max_tokens or endpoint.api == MESSAGES):
+        max_tokens = min(max_tokens or _SHORT_REPLY_TOKENS, _SHORT_REPLY_TOKENS)
     return replace(options, sampling=sampling, max_tokens=max_tokens)
 
 

@@ -53,7 +53,7 @@ class Provider:
                 completion = await self._retried(endpoint, body, prompt, sink, has_fallback)
                 break
             except RefusedRequestError as error:
-                changed = _changed_request(trial, prompt, body, error.text)
+                changed = _changed_request(trial, prompt, body, error)
                 if changed is None or (sink and not sink.retract_text()):
                     raise
                 trial, body = changed
@@ -72,7 +72,7 @@ class Provider:
     ) -> Completion:
         attempt = 0
         while True:
-            reader = APIS[endpoint.api].reader(sink, prompt.options.stop)
+            reader = APIS[endpoint.api].reader(sink, prompt.options)
             try:
                 return await self._attempt(endpoint, body, reader)
             except TransientError as error:
@@ -126,11 +126,13 @@ class Provider:
 
 
 def _changed_request(
-    endpoint: Endpoint, prompt: Prompt, body: bytes, error: str
+    endpoint: Endpoint, prompt: Prompt, body: bytes, error: RefusedRequestError
 ) -> tuple[Endpoint, bytes] | None:
     """The first quirk that fits the error, and that makes a difference to the request."""
     known = endpoint.quirks
-    for quirk in quirks.suggested_by(error, prompt.thinking, known):
+    for quirk in quirks.suggested_by(error.text, prompt.thinking, known):
+        if isinstance(error, errors.ContextOverflowError) and quirk != quirks.SHORT_REPLY:
+            continue
         # Several efforts may be written alike, and then all of them are ruled out.
         known = known | {quirk} if quirk in quirks.EFFORTS else known
         trial = replace(endpoint, quirks=known | {quirk})

@@ -15,8 +15,8 @@ NO_ADAPTIVE_THINKING = "adaptive thinking"
 NO_THOUGHTS = "thoughts"
 NEEDS_THOUGHTS = "needs thoughts"
 MAX_COMPLETION_TOKENS = "max_completion_tokens"
-# These two are about one conversation, so they are not remembered for the model.
-BAD_IMAGE, BAD_THOUGHTS = PASSING = "bad image", "bad thoughts"
+# These are about one conversation, so they are not remembered for the model.
+BAD_IMAGE, BAD_THOUGHTS, SHORT_REPLY = PASSING = "bad image", "bad thoughts", "room for the reply"
 
 SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "seed")
 # For each thinking level, the efforts to ask for: the first that the model has not refused.
@@ -40,7 +40,11 @@ _SIGNS = {
         r"|\btools?\b.{0,40}(not supported|unsupported)|(unsupported|unrecognized).{0,40}\btools\b",
     ),
     CALLS_NEED_TOOLS: (r"toolConfig|must define.{0,3}tools|without.{0,3}tools",),
-    MAX_COMPLETION_TOKENS: ("max_tokens", "max_completion_tokens"),
+    MAX_COMPLETION_TOKENS: ("max_tokens", "max_completion_tokens", _REFUSED),
+    SHORT_REPLY: (
+        r"max_\w*tokens|in the (completion|output)",
+        "too large|exceed|>|less than|at most|maximum",
+    ),
     NO_STREAM_OPTIONS: ("stream_options|include_usage",),
     NEEDS_THOUGHTS: ("reasoning_content", "missing|must be passed|required"),
     NO_THOUGHTS: ("reasoning_(content|details)", _REFUSED),

@@ -8,6 +8,7 @@ from openclaw.config.paths import Location
 from openclaw.maintenance import cleanup
 from openclaw.maintenance.cleanup import Options, Summary
 from openclaw.maintenance.plan import KEEP, Plan, by_label
+from openclaw.plurals import counted
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.models import Models
 from openclaw.store.contract import Store
@@ -46,7 +47,7 @@ def _planned(summary: Summary) -> Iterator[str]:
 
 
 def file_lines(summary: Summary) -> Iterator[str]:
-    yield f"Into a pack, restorable: {cells.counted(summary.packed, 'session')}"
+    yield f"Into a pack, restorable: {counted(summary.packed, 'session')}"
     yield f"Destroyed for good: {summary.destroyed.described()}"
     swept, expired = summary.unreferenced_artifacts, summary.expired_archives
     if swept.removed_files:

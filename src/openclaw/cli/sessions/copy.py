@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from openclaw.cli import cells, terminal
+from openclaw.cli import terminal
 from openclaw.cli.options import Selection, json_option, selection_options
 from openclaw.cli.progress import ProgressBar
 from openclaw.client import gateway_lock
@@ -12,6 +12,7 @@ from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.maintenance import copying
+from openclaw.plurals import counted
 from openclaw.store.locating import count_gateways_on_server, locate, stores_on_server
 
 
@@ -75,7 +76,7 @@ def _check(pairs: list[tuple[Location, Location]]) -> None:
 def _lines(results: list[copying.Copied]) -> Iterator[str]:
     for each in results:
         yield f"{each.source} -> {each.target}"
-        live = cells.counted(each.sessions, "session")
+        live = counted(each.sessions, "session")
         packed = f"{each.packed_sessions:,} in packs"
         yield f"  verified {live} ({each.copied_sessions:,} copied now), and {packed}"
         if each.only_in_target:

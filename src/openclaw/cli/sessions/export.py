@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import click
 
 from openclaw import limits
-from openclaw.cli import cells, terminal
+from openclaw.cli import terminal
 from openclaw.cli.options import (
     Selection,
     exit_on_problems,
@@ -21,10 +21,13 @@ from openclaw.cli.sessions.transcripts import generation_option, open_transcript
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.maintenance.export.transcript_export import markdown
+from openclaw.plurals import counted
 from openclaw.sessions.authorship import Person
 from openclaw.store.chunks import Sealed, Stream
 from openclaw.store.contract import Store
+from openclaw.store.locating import locate
 from openclaw.store.matching import KeyPattern
+from openclaw.store.opening import open_at
 from openclaw.store.packs import reasons
 from openclaw.store.types import Query, Session
 
@@ -45,6 +48,7 @@ _HELD_BYTES_MAX = 4 * limits.MIB
 @person_option
 @generation_option
 @click.option("--output", metavar="DIR", help="For --person and legacy: a new directory.")
+@click.option("--media", metavar="DIR", help="With --session-key: save its attachments there too.")
 @json_option
 def export(
     selection: Selection,
@@ -54,6 +58,7 @@ def export(
     person: str | None,
     generation: int,
     output: str | None,
+    media: str | None,
     as_json: bool,
 ) -> None:
     """Write transcripts to stdout, or whole stores in the Node release's layout.
@@ -67,6 +72,8 @@ def export(
       openclaw sessions export --person telegram:1001 --output ~/for-1001
       openclaw sessions export --format legacy --output ~/for-node
     """
+    if media is not None and not (media and session_key):
+        raise click.UsageError("--media DIR goes with --session-key")
     if person is not None:
         if not output or form == "legacy" or session_key or match or generation:
             raise click.UsageError("--person needs --output DIR, and no other choice of sessions")
@@ -83,6 +90,8 @@ def export(
         raise click.UsageError(f"--format {form} writes to stdout: it takes no --output or --json")
     if session_key is not None and match is None:
         with open_transcript(selection, session_key, generation) as (session, transcript):
+            if media and locate(location := selection.locate(session_key)[0]).exists:
+                _save_media(location, session.key, transcript.events, media)
             if session.earlier and not generation:
                 _warn_of_generations(len(session.earlier))
             if not sys.stdout.isatty() and sys.stdout.seekable():  # A file keeps nobody waiting.
@@ -96,6 +105,14 @@ def export(
                 terminal.write(_matching(location, KeyPattern(match), form, bar))
     else:
         raise click.UsageError("give --session-key KEY, or --match GLOB without --generation")
+
+
+def _save_media(location: Location, key: str, events: Stream, directory: str) -> None:
+    from openclaw.maintenance.export.media_export import write_media  # Few exports need them.
+    from openclaw.store import media_use
+
+    with open_at(location) as store:
+        write_media(store, key, media_use.names_in(events.blocks()), os.path.abspath(directory))
 
 
 def _matching(location: Location, glob: KeyPattern, form: str, bar: ProgressBar) -> Iterator[bytes]:
@@ -121,7 +138,7 @@ def _matching(location: Location, glob: KeyPattern, form: str, bar: ProgressBar)
         _warn_of_generations(generations)
     if (removed := len(packed) - exported_packed) > 0:
         terminal.warn(
-            f"left out {cells.counted(removed, 'deleted session')}: `openclaw sessions restore "
+            f"left out {counted(removed, 'deleted session')}: `openclaw sessions restore "
             "--list` shows them"
         )
 
@@ -146,7 +163,7 @@ def _in_memory(events: Stream) -> Stream:
 
 def _warn_of_generations(count: int) -> None:
     terminal.warn(
-        f"left out {cells.counted(count, 'earlier generation')}: --generation N exports one, and "
+        f"left out {counted(count, 'earlier generation')}: --generation N exports one, and "
         "--format legacy all"
     )
 
@@ -165,8 +182,8 @@ def _export_person(selection: Selection, typed: str, output: str, as_json: bool)
     ]
     if not result.sessions:
         problems.append(f"nothing that is known to be of {typed} is stored, so nothing was written")
-    media = cells.counted(len(result.media), "media file")
-    what = f"{cells.counted(len(result.sessions), 'session')} and {media}"
+    media = counted(len(result.media), "media file")
+    what = f"{counted(len(result.sessions), 'session')} and {media}"
     lines = [f"Wrote {what} to {output}."] if result.sessions else []
     terminal.print_result(
         as_json, {"ok": not problems, "outputDir": output, "result": result}, lines
@@ -197,6 +214,6 @@ def _export_legacy(selection: Selection, output: str, match: str | None, as_json
             bar.advance,
         )
     document = {"outputDir": output, "sessions": sessions, "archives": archives}
-    what = f"{cells.counted(sessions, 'session')} and {cells.counted(archives, 'archive')}"
+    what = f"{counted(sessions, 'session')} and {counted(archives, 'archive')}"
     line = f"Wrote {what}. Node opens them with OPENCLAW_STATE_DIR={output}"
     terminal.print_result(as_json, document, [line])

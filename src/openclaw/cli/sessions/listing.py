@@ -14,6 +14,7 @@ from openclaw.cli import cells, options, terminal
 from openclaw.cli.options import Count, Selection, flag, skipping_store
 from openclaw.engine import opening
 from openclaw.errors import StoreError
+from openclaw.plurals import counted
 from openclaw.sessions.entry import Row, kind_of, parse_entry
 from openclaw.sessions.models import Models
 from openclaw.sessions.summary import agent_of, summarize
@@ -109,7 +110,7 @@ def _heading(
     cut = f" of {total} (limit {count}; --limit all shows the rest)" if count < total else ""
     yield f"Sessions: {count}{cut}"
     if active:
-        yield f"Active in the last {cells.counted(active, 'minute')}"
+        yield f"Active in the last {counted(active, 'minute')}"
 
 
 def _table(

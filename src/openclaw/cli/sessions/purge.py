@@ -11,6 +11,7 @@ from openclaw.cli.options import Selection, flag
 from openclaw.config.quantities import parse_duration
 from openclaw.maintenance.jobs import PurgeJob
 from openclaw.maintenance.purge.target import Purged
+from openclaw.plurals import counted
 
 
 @click.command()
@@ -86,8 +87,8 @@ def _lines(result: Purged, verb: str, in_bulk: bool) -> Iterator[str]:
     yield from (f"{verb} {key}" for key in result.purged)
     yield from (f"{verb} their messages in {key}" for key in result.messages_erased_in)
     if result.notes:
-        yield f"{verb} {cells.counted(result.notes, 'memory note')} written from them"
+        yield f"{verb} {counted(result.notes, 'memory note')} written from them"
     yield from (f"A copy may remain in {place}." for place in result.may_still_hold)
     if in_bulk:
-        sessions = cells.counted(result.packed_sessions, "packed session")
+        sessions = counted(result.packed_sessions, "packed session")
         yield f"{verb} {sessions} and {cells.size(result.freed_bytes)} of files."

@@ -15,6 +15,7 @@ from openclaw.engine import opening
 from openclaw.maintenance import restoring
 from openclaw.maintenance.jobs import RestoreJob
 from openclaw.maintenance.removals import cleanup_time, describe
+from openclaw.plurals import counted
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import PackRecord
 
@@ -70,15 +71,15 @@ def restore(
 
 
 def _summary(result: restoring.Restored) -> Iterator[str]:
-    yield f"Restored {cells.counted(result.sessions, 'session')}."
+    yield f"Restored {counted(result.sessions, 'session')}."
     if result.cleanup_id:
         at = clock.to_iso(cleanup_time(result.cleanup_id))
         yield f"That undoes the cleanup {result.cleanup_id}, of {at}."
     if result.earlier_generations:
-        what = cells.counted(result.earlier_generations, "earlier generation")
+        what = counted(result.earlier_generations, "earlier generation")
         yield f"Added {what} to live sessions: see `openclaw sessions show KEY --generation 1`."
     if result.files:
-        yield f"Put back {cells.counted(result.files, 'file')}."
+        yield f"Put back {counted(result.files, 'file')}."
     if result.sessions:
         yield (
             "The gateway leaves them alone for pruneAfter, but `sessions cleanup` does not: "

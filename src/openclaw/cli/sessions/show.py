@@ -9,6 +9,7 @@ from openclaw import clock
 from openclaw.cli import cells, terminal
 from openclaw.cli.options import Count, Selection, json_option, selection_options
 from openclaw.cli.sessions.transcripts import generation_option, open_transcript
+from openclaw.plurals import counted
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.events import active_path
 from openclaw.sessions.passages import Passage, passage_of
@@ -49,7 +50,7 @@ def _heading(session: Session, transcript: Transcript, has_more: bool) -> Iterat
     yield f"{session.key} ({label})" if label else session.key
     yield f"id {transcript.session_id}, updated {cells.age(clock.now_ms() - session.updated_at)}"
     if session.earlier:
-        yield f"{cells.counted(len(session.earlier), 'earlier generation')}: see --generation"
+        yield f"{counted(len(session.earlier), 'earlier generation')}: see --generation"
     if has_more:
         yield "Older messages are left out: see --tail"
 

@@ -13,6 +13,7 @@ from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.maintenance.usage import Share, StoreUsage, measure, measure_in_place
 from openclaw.migrate.findings import Findings
+from openclaw.plurals import counted
 from openclaw.store.locating import locate
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def _measure(location: Location) -> StoreUsage:
 
 def _lines(store: StoreUsage) -> Iterator[str]:
     yield f"Store: {store.store_path}"
-    packs = cells.counted(store.packs, "pack")
+    packs = counted(store.packs, "pack")
     yield f"Sessions: {store.sessions:,} live, {store.packed_sessions:,} in {packs}"
     yield ""
     for name, count in (*asdict(store.bytes).items(), ("total", store.total_bytes)):

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from _fastcore.ids import new_id
 from _fastcore.keys import fold, trim
 from openclaw import limits
-from openclaw.config.settings import SenderId
+from openclaw.config.channels import SenderId
 from openclaw.engine import commands, delivery, messages
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
@@ -18,18 +18,33 @@ from openclaw.engine.inbound.senders import route_sender
 from openclaw.engine.notifications import SessionChanged
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest, RunResult, decode_result
+from openclaw.engine.uploads import NO_FILES, ReceivedFiles, Upload
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.entry import Route
 from openclaw.sessions.routing import MessageSource
 from openclaw.sessions.slash_commands import Command, DockCommand, NamedCommand, SendCommand
 
+_Id = Annotated[str, Meta(max_length=limits.ID_CHARS_MAX)]
+
+
+class Quotation(Struct, rename="camel", frozen=True):
+    id: _Id | int = ""
+    text: str = ""
+    sender_name: _Id = ""
+
 
 class InboundMessage(MessageSource, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    text: str
+    text: str = ""
     sender_id: SenderId = ""
-    sender_name: Annotated[str, Meta(max_length=limits.ID_CHARS_MAX)] = ""
-    idempotency_key: Annotated[str, Meta(max_length=limits.ID_CHARS_MAX)] = ""
+    sender_name: _Id = ""
+    was_mentioned: bool = False
+    message_id: _Id | int = ""
+    reply_to: Quotation | None = None
+    attachments: tuple[Upload, ...] = ()
+    idempotency_key: _Id = ""
     reply: bool = True
+    wait: bool = True  # If false, the answer comes at once, and every reply goes to the outbox.
+    dry_run: bool = False
 
 
 class StoredInbound(Struct, gc=False):
@@ -37,6 +52,7 @@ class StoredInbound(Struct, gc=False):
     run_id: str  # The id of the message's turn, if it has one.
     initial: RunResult
     is_repeat: bool = False
+    has_run: bool = False
 
     def answer(self, result: RunResult | None = None) -> dict[str, Any]:
         result = result or self.initial
@@ -47,18 +63,36 @@ class StoredInbound(Struct, gc=False):
             "replies": result.replies,
         }
 
+    def receipt(self) -> dict[str, Any]:
+        """The answer for a bridge that does not wait. It has a `runId` if a turn is under way."""
+        return self.answer() | {"replies": []} | ({"runId": self.run_id} if self.has_run else {})
+
 
 class Inbound:
     """The constructor checks and routes a message. `store` is the job for the agent's writer."""
 
-    __slots__ = ("_from", "_message", "_rules", "agent_id", "key")
+    __slots__ = ("_files", "_from", "_message", "_rules", "agent_id", "key")
 
     def __init__(self, rules: Rules, message: InboundMessage) -> None:
-        if not trim(message.text):
-            raise InvalidInputError("a message needs text that is not blank")
+        if not (trim(message.text) or message.attachments or message.dry_run):
+            raise InvalidInputError("a message needs text that is not blank, or an attachment")
         self._rules, self._message = rules, message
         self._from = route_sender(rules, message, message.sender_id)
         self.agent_id, self.key = self._from.agent_id, self._from.key
+        self._files = ReceivedFiles(message.attachments) if message.attachments else NO_FILES
+
+    def is_addressed(self, activation: str | None) -> bool:
+        """Whether the message is to get a turn. `activation` is the session's own setting."""
+        message, source = self._message, self._from
+        needs_mention = source.access.needs_mention
+        if activation and source.kind != "direct":
+            needs_mention = activation == "mention"
+        if not (message.reply and needs_mention) or message.was_mentioned:
+            return message.reply
+        rules = self._rules.admission.rules_of(source.sender.channel, source.sender.account)
+        return self._rules.mentions.match(
+            message.text, self.agent_id, rules, source.sender.group or ""
+        )
 
     def store(self, batch: WriteBatch) -> StoredInbound:
         message, key, sender = self._message, self.key, self._from.sender
@@ -69,11 +103,22 @@ class Inbound:
         draft, is_new = commands.open_fresh(batch, key, kind, sender.channel)
         session_id, request = draft.entry.session_id, self._request(draft, digest, is_new=is_new)
         command = self._rules.commands.parse(message.text)
+        if (
+            isinstance(command, NamedCommand)
+            and command.is_bare
+            and request.kind == "note"
+            and message.reply
+        ):
+            command = None  # A bare word that lacks a needed mention is said to someone else.
         if command and not self._may_give(command):
             # A command from a sender who may not give it gets no answer, not even from the model.
             if not (isinstance(command, NamedCommand) and command.is_bare):
                 request.kind = "note"
             command = None
+        elif command and message.reply:
+            request.kind = "turn"  # A command needs no mention.
+        if self._files.files and (command is None or slash.leaves_message(command)):
+            batch.add_media(key, self._files.files)
         reply: str | None
         if isinstance(command, DockCommand):
             slash.note_command(draft, request)
@@ -91,28 +136,49 @@ class Inbound:
         initial = RunResult(status="ok", session_id=current_id, is_new=is_new, replies=replies)
         if digest:
             batch.add_receipt(digest, key, msgspec.json.encode(initial))
-        return StoredInbound(key, request.run_id, initial)
+        return StoredInbound(
+            key, request.run_id, initial, has_run=request.kind != "note" and not reply
+        )
 
     def _request(self, draft: SessionDraft, digest: bytes, *, is_new: bool) -> RunRequest:
         message, route = self._message, self._reply_route(draft)
-        fields = {"idempotencyKey": message.idempotency_key} if message.idempotency_key else {}
+        fields: dict[str, Any] = (
+            {"idempotencyKey": message.idempotency_key} if message.idempotency_key else {}
+        )
         if message.sender_id and self._from.kind != "direct":
             fields["senderId"] = str(message.sender_id)
         if message.sender_name and self._from.kind != "direct":
             fields["senderName"] = message.sender_name
+        if message.message_id or message.reply_to or self._files.facts:
+            fields["__openclaw"] = self._extra_fields()
         return RunRequest(
             run_id=digest.hex() or (new_id() if message.reply or "/" in message.text else ""),
             agent_id=self.agent_id,
             text=message.text,
-            kind="turn" if message.reply else "note",
+            kind="turn" if self.is_addressed(draft.entry.group_activation) else "note",
+            instructions=self._from.access.system_prompt,
             sender=self._from.author,
             fields=fields,
             is_private=self._from.kind == "direct" and self._from.is_owner,
             route=route,
-            is_awaited=route is self._from.route,
+            is_awaited=message.wait and route is self._from.route,
             receipt=digest,
             is_new=is_new,
         )
+
+    def _extra_fields(self) -> dict[str, Any]:
+        """These have the names that Node gives them."""
+        message, extra = self._message, dict[str, Any](self._files.fields().get("__openclaw", {}))
+        if message.message_id:
+            extra["transport"] = {
+                "channel": self._from.route.channel,
+                "messageId": str(message.message_id),
+            }
+        if quoted := message.reply_to:
+            text = quoted.text[: limits.QUOTATION_CHARS_MAX]
+            extra["replyToId"] = str(quoted.id)
+            extra["replyToPreview"] = {"text": text, "senderLabel": quoted.sender_name}
+        return extra
 
     def _reply_route(self, draft: SessionDraft) -> Route:
         docked = draft.entry.docked_route and self._docked(draft)
@@ -137,10 +203,12 @@ class Inbound:
 
     def _may_give(self, command: Command) -> bool:
         source, admission = self._from, self._rules.admission
-        if isinstance(command, SendCommand) or slash.is_export(command):
-            return source.is_owner and admission.may_command(source.sender, has_own_session=True)
+        if slash.is_for_the_owner(command):
+            return source.is_owner and admission.may_command(
+                source.sender, source.access, has_own_session=True
+            )
         is_own = source.kind == "direct" and (not source.is_shared or source.is_owner)
-        return admission.may_command(source.sender, has_own_session=is_own)
+        return admission.may_command(source.sender, source.access, has_own_session=is_own)
 
     def _dock(self, draft: SessionDraft, channel: str) -> str:
         sender, people = self._from.sender, self._rules.router.people
@@ -176,7 +244,7 @@ class Inbound:
         route = self._from.route if in_place else self._reply_route(draft)
         if not (in_place or delivery.may_reply(self._rules, draft, route.channel)):
             return []
-        if route is self._from.route:
+        if route is self._from.route and self._message.wait:
             return [messages.reply(text, route)]
         batch.post(draft.key, text, route)
         return []

@@ -13,10 +13,14 @@ from openclaw.engine.batch import WriteBatch
 from openclaw.engine.inbound import slash
 from openclaw.engine.notifications import chat_message
 from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
+from openclaw.engine.uploads import NO_FILES, ReceivedFiles
 from openclaw.errors import InvalidInputError
+from openclaw.sessions.attachments import media_of
+from openclaw.sessions.entry import Route
 from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.keys import stored_key
 from openclaw.sessions.slash_commands import DockCommand, ResetCommand, SendCommand
+from openclaw.store.types import MediaFile
 
 
 def accept_message(
@@ -26,9 +30,10 @@ def accept_message(
     require_admin: Callable[[], None],
     *,
     deliver: bool = False,
+    received: ReceivedFiles = NO_FILES,
 ) -> str | None:
     """Accept a message or a slash command. Return the reply, unless a run is to produce it."""
-    if not trim(request.text):
+    if not (trim(request.text) or received.files):
         raise InvalidInputError("message cannot be blank")
     command = batch.rules.commands.parse(request.text)
     is_for_admins = slash.is_export(command) or slash.changes_model(command)
@@ -37,15 +42,17 @@ def accept_message(
     draft, _ = commands.open_fresh(batch, key, reset_type(key), CLIENT_CHANNEL, request.agent_id)
     if not isinstance(command, SendCommand):
         commands.refuse_unless_may_send(batch, draft)
-    if deliver and not request.route:
-        request.route = delivery.last_route(batch.rules, draft)
+    if deliver:
+        request.route = delivery.completed(batch.rules, request.route or Route(), draft)
         if request.route is None:
             raise InvalidInputError(
-                f"no chat has written to {key}, so deliver needs a channel and a peer"
+                f"no such chat has written to {key}, so deliver needs a channel and a peer"
             )
     request.is_private = delivery.is_private(batch.rules, draft, request.route)
-    request.fields = {"idempotencyKey": f"{request.run_id}:user"}
+    request.fields = {"idempotencyKey": f"{request.run_id}:user", **received.fields()}
     command = None if isinstance(command, DockCommand) else command
+    if command is None or slash.leaves_message(command):
+        batch.add_media(key, received.files)
     reply = slash.execute_or_queue(batch, draft, request, command)
     draft.touch(lastInteractionAt=batch.now)
     if reply:
@@ -69,32 +76,37 @@ def accept_once(
 
 
 def accept_completion(
-    batch: WriteBatch, key: str, request: RunRequest, earlier: list[dict[str, Any]]
+    batch: WriteBatch,
+    key: str,
+    request: RunRequest,
+    earlier: list[dict[str, Any]],
+    files: list[MediaFile],
 ) -> None:
     """An OpenAI client sends its whole history, and `earlier` is all but the user's new message.
 
-    A new session takes all of that. Another takes only the results of tool calls at its end.
+    A new session takes all of that. Another takes only what follows the last answer.
     """
     draft, is_new = commands.open_fresh(batch, key, "direct", CLIENT_CHANNEL)
-    results = list(takewhile(lambda each: each["role"] == "toolResult", reversed(earlier)))
-    if results:
+    latest = list(takewhile(lambda each: each["role"] != "assistant", reversed(earlier)))
+    if latest:
         commands.refuse_if_running(key, draft.is_running)
     is_empty = is_new or not (draft.has_messages or draft.is_running)
-    draft.add_messages(earlier if is_empty else results[::-1])
+    taken = earlier if is_empty else latest[::-1]
+    draft.add_messages(taken)
+    named = {each.name for message in (*taken, request.fields) for each in media_of(message)}
+    batch.add_media(key, [each for each in files if each.name in named])
     request.is_private = delivery.is_private(batch.rules, draft, None)
     queue.submit(batch, draft, request)
     draft.touch(lastInteractionAt=batch.now)
 
 
-def accept_hook(
-    batch: WriteBatch, key: str, request: RunRequest, digest: bytes, *, to_last_chat: bool
-) -> None:
+def accept_hook(batch: WriteBatch, key: str, request: RunRequest, digest: bytes) -> None:
     """Queue a webhook's message, unless one with the same non-empty `digest` came before."""
     if digest and batch.receipt(digest, request.run_id):
         return
-    if to_last_chat:
+    if request.route:
         main = stored_key(batch.rules.settings, "main", request.agent_id)
-        request.route = delivery.last_route(batch.rules, batch.peek(main))
+        request.route = delivery.completed(batch.rules, request.route, batch.peek(main))
     queue.submit(batch, commands.open_session(batch, key)[0], request)
     if digest:
         batch.add_receipt(digest, key, b"{}")

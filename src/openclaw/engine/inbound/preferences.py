@@ -1,4 +1,4 @@
-"""`/model`, `/think` and `/usage`: they show a setting of the session, or change it."""
+"""The commands that show a setting of the session, or change it."""
 
 from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
@@ -63,6 +63,15 @@ def usage(batch: WriteBatch, draft: SessionDraft, _request: RunRequest, argument
         return f"Usage footer: {usage_mode(batch.rules, draft)}."
     hint = "Write /usage tokens, full or off for a line under each reply."
     return f"{reports.usage(draft)}\n{hint}"
+
+
+def activation(_batch: WriteBatch, draft: SessionDraft, _request: RunRequest, argument: str) -> str:
+    if draft.entry.chat_type not in ("group", "channel"):
+        return "/activation is for groups."
+    if (mode := argument.lower()) in ("mention", "always", *_DEFAULT):
+        draft.touch(groupActivation=None if mode in _DEFAULT else mode)
+    current = draft.entry.group_activation or "as in the config"
+    return f"Group activation: {current}. Write /activation mention, always or default."
 
 
 def usage_mode(rules: Rules, draft: SessionDraft) -> str:

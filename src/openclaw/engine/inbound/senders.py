@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from _fastcore.keys import fold, trim
 from openclaw import limits
-from openclaw.config.settings import SenderId
+from openclaw.config import ids
+from openclaw.config.channels import SenderId
 from openclaw.engine.rules import Rules
 from openclaw.errors import InvalidInputError, NotAllowedError
-from openclaw.sessions.admission import Sender
+from openclaw.sessions.access.groups import Access
+from openclaw.sessions.access.lists import Sender
 from openclaw.sessions.entry import Route
 from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.routing import RESERVED_PARTS, MessageSource, is_direct
@@ -31,6 +33,7 @@ class RoutedSender(Struct, frozen=True, gc=False):
     route: Route
     sender: Sender
     reset_type: str
+    access: Access
     is_owner: bool
     is_shared: bool  # The message is a DM that goes to the main session.
     author: str  # `channel:id`, or "" if a group's message names no sender.
@@ -42,15 +45,25 @@ def _cache(_rules: Rules) -> dict[bytes, RoutedSender]:
     return {}
 
 
+class UnpairedError(NotAllowedError):
+    """The sender is admitted once an operator has approved them."""
+
+    def __init__(self, sender: Sender, spelled_id: str) -> None:
+        super().__init__("this sender has yet to pair")
+        self.sender, self.spelled_id = sender, spelled_id
+
+
 def route_sender(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSender:
     name, cache = msgspec.json.encode((_source_fields(source), sender_id)), _cache(rules)
-    if found := cache.get(name):
-        return found
-    found = _route(rules, source, sender_id)
-    if len(cache) >= _CACHED_MAX:
-        cache.clear()
-    if len(name) <= _CACHE_KEY_BYTES_MAX:
-        cache[name] = found
+    if not (found := cache.get(name)):
+        found = _route(rules, source, sender_id)
+        if len(cache) >= _CACHED_MAX:
+            cache.clear()
+        if len(name) <= _CACHE_KEY_BYTES_MAX:
+            cache[name] = found
+    # An approval is not cached, since another process can withdraw it.
+    if found.access.needs_approval and not rules.is_approved(found.sender):
+        raise UnpairedError(found.sender, found.route.to or "")
     return found
 
 
@@ -65,14 +78,31 @@ def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSe
         _refuse_look_alike("senderId", str(sender_id))
     if len(str(source.thread_id)) > limits.ID_CHARS_MAX:
         raise InvalidInputError(f"threadId has at most {limits.ID_CHARS_MAX} characters")
-    routed, is_dm = rules.router.route(source), is_direct(peer)
-    if is_dm:  # The peer of a DM is its sender, and determines the session.
-        sender = Sender(channel, routed.account_id, peer_id.lower(), None)
-    else:
-        sender = Sender(channel, routed.account_id, fold(str(sender_id)), peer_id.lower())
-    if not rules.admission.admits(sender):
-        message = f"channels.{channel} does not admit this sender"
-        raise NotAllowedError(message, code="SENDER_NOT_ALLOWED")
+    is_dm = is_direct(peer)
+    sender = Sender(
+        channel,
+        intern(ids.account_id(source.account_id)),
+        # The peer of a DM is its sender, and determines the session.
+        peer_id.lower() if is_dm else fold(str(sender_id)),
+        None if is_dm else peer_id.lower(),
+        fold(str(source.thread_id)),
+        fold(str(source.parent_peer.id)) if source.parent_peer else "",
+        fold(str(source.guild_id)),
+        fold(str(source.team_id)),
+        tuple(fold(str(role)) for role in source.member_role_ids),
+        peer.kind == "group" and not source.guild_id,
+    )
+    access = rules.admission.access(sender)
+    routed = rules.router.route(source, access.agent_id if access else "")
+    # Each further Telegram bot would otherwise answer, as the default agent, in the same groups.
+    is_unbound = channel == "telegram" and not is_dm and routed.matched_by == "default"
+    has_section = any(fold(name) == channel for name in rules.settings.channels)
+    if access is None or (
+        is_unbound
+        and has_section
+        and sender.account not in (ids.DEFAULT_ACCOUNT, rules.admission.default_account(channel))
+    ):
+        raise refusal(channel)
     people = rules.router.people
     is_owner = people.is_owner(channel, sender.id) and (
         people.is_owner_named or rules.admission.admits(replace(sender, group=None))
@@ -84,10 +114,16 @@ def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSe
         Route(channel, peer_id, routed.account_id, source.thread_id or None),
         sender,
         reset_type(routed.stored_key, is_group=not is_dm, is_thread=bool(source.thread_id)),
+        access,
         is_owner,
         is_dm and routed.dm_scope == "main",
         f"{channel}:{sender.id}" if sender.id else "",
     )
+
+
+def refusal(channel: str, **details: object) -> NotAllowedError:
+    message = f"channels.{channel} does not admit this sender"
+    return NotAllowedError(message, code="SENDER_NOT_ALLOWED", **details)
 
 
 def _checked_id(name: str, value: SenderId) -> str:

@@ -15,7 +15,12 @@ from openclaw.sessions.thinking import thinking_level
 from openclaw.store.types import Query
 
 _SEND_SETTINGS = {"on": "allow", "off": "deny", "inherit": None}
-_PREFERENCES = {"model": preferences.model, "think": preferences.think, "usage": preferences.usage}
+_PREFERENCES = {
+    "model": preferences.model,
+    "think": preferences.think,
+    "usage": preferences.usage,
+    "activation": preferences.activation,
+}
 
 
 def changes_model(command: Command | None) -> bool:
@@ -24,8 +29,26 @@ def changes_model(command: Command | None) -> bool:
     return preferences.changes_model(command.argument)
 
 
+def leaves_message(command: Command) -> bool:
+    """Whether there is a message behind the command, which attachments can belong to."""
+    if isinstance(command, NamedCommand):
+        return command.is_bare or bool(_thinking_and_text(command))
+    return isinstance(command, ResetCommand) and bool(command.first_message)
+
+
+def _thinking_and_text(command: NamedCommand) -> tuple[str, str] | None:
+    word, *rest = command.argument.split(None, 1) or [""]
+    is_inline = command.name == "think" and rest and not thinking_level(command.argument)
+    return (level, rest[0]) if is_inline and (level := thinking_level(word)) else None
+
+
 def is_export(command: Command | None) -> bool:
     return isinstance(command, NamedCommand) and command.name == "export-trajectory"
+
+
+def is_for_the_owner(command: Command) -> bool:
+    is_activation = isinstance(command, NamedCommand) and command.name == "activation"
+    return is_activation or isinstance(command, SendCommand) or is_export(command)
 
 
 def execute_or_queue(
@@ -38,18 +61,16 @@ def execute_or_queue(
     if isinstance(command, NamedCommand) and command.is_bare and not draft.is_running:
         command = None
     if isinstance(command, ResetCommand) and command.first_message and not draft.is_locked:
-        _reset(batch, draft, command)
+        _reset(batch, draft, command, request.sender)
         request, command = replace(request, text=command.first_message, is_new=True), None
-    if isinstance(command, NamedCommand) and command.name == "think":
-        word, *rest = command.argument.split(None, 1) or [""]
-        if rest and thinking_level(word) and not thinking_level(command.argument):
-            request, command = replace(request, text=rest[0], thinking=thinking_level(word)), None
+    if isinstance(command, NamedCommand) and (inline := _thinking_and_text(command)):
+        request, command = replace(request, thinking=inline[0], text=inline[1]), None
     if command is None:
         queue.submit(batch, draft, request)
         return None
     note_command(draft, request)
     if isinstance(command, ResetCommand):
-        return _reset(batch, draft, command)
+        return _reset(batch, draft, command, request.sender)
     if isinstance(command, SendCommand):
         return _set_send_policy(draft, command)
     return _execute_named(batch, draft, request, command)
@@ -62,12 +83,12 @@ def note_command(draft: SessionDraft, request: RunRequest) -> None:
     )
 
 
-def _reset(batch: WriteBatch, draft: SessionDraft, command: ResetCommand) -> str:
+def _reset(batch: WriteBatch, draft: SessionDraft, command: ResetCommand, sender: str) -> str:
     if draft.is_locked:
         return "This session's model is locked, so it cannot be reset."
     if draft.head or draft.messages:  # A session that this message created needs no reset.
         reason = "reset" if command.trigger == "/reset" else "new"
-        commands.reset(batch, draft.key, reason, stop_turn=True)
+        commands.reset(batch, draft.key, reason, stop_turn=True, by=sender)
     if command.model:
         draft.touch(**lifecycle.with_model(command.model))
     if command.trigger == "/reset":

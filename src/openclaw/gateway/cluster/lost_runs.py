@@ -49,7 +49,9 @@ class LostRunMonitor:
                     lost = RunResult(status="aborted", error=CUT_SHORT, ended_at=clock.now_ms())
                     self._gateway.runs.handle(writer, RunEnded(key, run, lost))
                 else:
-                    recover = partial(commands.recover_lost_run, may_resume=self._gateway.may_act)
+                    recover = partial(
+                        commands.recover_lost_run, may_resume=not self._gateway.standby.reason
+                    )
                     await writer.write(partial(recover, key=key, run=run, alive=alive), key)
 
     async def _suspects(self, writer: StoreWriter, alive: Collection[int]) -> list[Suspect]:

@@ -9,6 +9,7 @@ from openclaw.agent.run import Run
 from openclaw.client.protocol import ADMIN, WRITE, Failure, Params, ProtocolError
 from openclaw.config import ids
 from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
+from openclaw.engine.uploads import ReceivedFiles, Upload
 from openclaw.gateway.methods.call import Accepted, Call, Key, LenientParams, Name, Thinking, method
 from openclaw.gateway.methods.chat import Duration, Submission
 from openclaw.sessions.entry import Route
@@ -27,7 +28,15 @@ class AgentParams(LenientParams):
     model: Name | None = None
     thinking: Thinking | None = None
     deliver: bool = False
+    reply_to: Name | None = None
+    reply_channel: Name | None = None
+    account_id: Name | None = None
+    reply_account_id: Name | None = None
+    thread_id: Name | None = None
+    provider: Name | None = None
+    extra_system_prompt: str | None = None
     timeout: Duration | None = None  # in seconds
+    attachments: tuple[Upload, ...] = ()
 
 
 def _key_for(call: Call, params: AgentParams) -> str:
@@ -50,10 +59,13 @@ def _key_for(call: Call, params: AgentParams) -> str:
 
 @method("agent", WRITE)
 def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
+    if params.model and params.provider:
+        params.model = f"{params.provider}/{params.model}"
     if params.model:
         call.require(ADMIN)
         call.gateway.rules.models.choose(params.model)
-    channel, to = params.channel, params.to
+    channel, to = params.reply_channel or params.channel, params.reply_to or params.to
+    route = Route(channel, to, params.reply_account_id or params.account_id, params.thread_id)
     request = RunRequest(
         run_id=params.idempotency_key,
         agent_id="",
@@ -61,10 +73,14 @@ def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
         model=params.model or "",
         thinking=params.thinking or "",
         timeout_ms=params.timeout and params.timeout * 1000,
-        route=Route(channel, to) if params.deliver and channel and to else None,
+        route=route if params.deliver else None,
+        instructions=params.extra_system_prompt or "",
     )
     key = _key_for(call, params)
-    submission = Submission(call, key, params.agent_id, request, deliver=params.deliver)
+    received = ReceivedFiles(params.attachments)
+    submission = Submission(
+        call, key, params.agent_id, request, deliver=params.deliver, received=received
+    )
 
     async def final(run: Run | None) -> dict[str, Any]:
         return _result(request.run_id, await submission.result(run))

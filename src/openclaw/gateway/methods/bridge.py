@@ -12,16 +12,25 @@ from openclaw.client.protocol import WRITE, Params
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.inbound.bridge import Inbound, InboundMessage, StoredInbound
 from openclaw.engine.inbound.repeats import reclaim_reply
+from openclaw.engine.inbound.senders import UnpairedError
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.cluster import remote_runs
 from openclaw.gateway.methods.call import Call, Name, method
+from openclaw.gateway.methods.pairing import refuse_with_code
 
 
 @method("inbound.send", WRITE)
 def inbound(call: Call, params: InboundMessage) -> "asyncio.Future[Any]":
-    message = Inbound(call.gateway.rules, params)
+    try:
+        message = Inbound(call.gateway.rules, params)
+    except UnpairedError as error:
+        return asyncio.ensure_future(refuse_with_code(call.gateway, error))
     writer, key = call.gateway.writer(message.agent_id), message.key
+    if params.dry_run:
+        return asyncio.ensure_future(asyncio.sleep(0, {"sessionKey": key}))
+    if not params.wait:
+        return writer.write(lambda batch: message.store(batch).receipt(), key)
     if params.reply or "/" in params.text:  # A slash command may start a run too.
         write, may_repeat = writer.write(message.store, key), bool(params.idempotency_key)
         return asyncio.ensure_future(_await_replies(call, writer, write, may_repeat=may_repeat))

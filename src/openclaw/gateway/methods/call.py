@@ -12,6 +12,7 @@ from openclaw import limits
 from openclaw.client.protocol import ADMIN, Params, missing_scope, viewer_with
 from openclaw.engine.writer import StoreWriter
 from openclaw.gateway.hub import Client
+from openclaw.gateway.methods.node_fields import IGNORED_PARAMS
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.visibility import Operator
 
@@ -88,7 +89,10 @@ def method(name: str, scope: str | None) -> Callable[[Function], Function]:
     """Register a function of `(call, params)` that returns a payload or a future of one."""
 
     def register(run: Function) -> Function:
-        decoder = msgspec.json.Decoder(get_type_hints(run)["params"])
+        params = get_type_hints(run)["params"]
+        if ignored := [(each, Any, None) for each in IGNORED_PARAMS.get(name, "").split()]:
+            params = msgspec.defstruct(params.__name__, ignored, bases=(params,), kw_only=True)
+        decoder = msgspec.json.Decoder(params)
         METHODS[name] = Method(scope, decoder, run, inspect.iscoroutinefunction(run))
         return run
 

@@ -11,7 +11,8 @@ from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.inbound import clients
 from openclaw.engine.run_requests import RunRequest, RunResult
-from openclaw.errors import InvalidInputError, NotAllowedError
+from openclaw.engine.uploads import NO_FILES, ReceivedFiles, Upload
+from openclaw.errors import InvalidInputError
 from openclaw.gateway.cluster import remote_runs
 from openclaw.gateway.methods.call import Call, Key, Name, Thinking, method
 from openclaw.sessions.slash_commands import NamedCommand
@@ -41,14 +42,23 @@ class Submission:
     """A message for a run. The constructor queues it, so a connection's writes keep their order."""
 
     def __init__(
-        self, call: Call, typed: str, agent_id: str | None, request: RunRequest, *, deliver: bool
+        self,
+        call: Call,
+        typed: str,
+        agent_id: str | None,
+        request: RunRequest,
+        *,
+        deliver: bool,
+        received: ReceivedFiles = NO_FILES,
     ) -> None:
         self._call, self._request, self.is_repeat = call, request, False
         self._writer, key, request.agent_id = call.locate(typed, agent_id)
         self.key, self._run_id = key, request.run_id
 
         def take(batch: WriteBatch) -> str | None:
-            return clients.accept_message(batch, key, request, call.require_admin, deliver=deliver)
+            return clients.accept_message(
+                batch, key, request, call.require_admin, deliver=deliver, received=received
+            )
 
         self._is_new = self._writer.write(lambda b: clients.accept_once(b, key, request, take), key)
 
@@ -80,6 +90,7 @@ class SendParams(Params):
     thinking: Thinking | None = None
     deliver: bool = False
     timeout_ms: Duration | None = None
+    attachments: tuple[Upload, ...] = ()
 
 
 @method("chat.send", WRITE)
@@ -95,7 +106,10 @@ def send(call: Call, params: SendParams) -> "asyncio.Future[Any]":
         thinking=params.thinking or "",
         timeout_ms=params.timeout_ms,
     )
-    submission = Submission(call, key, params.agent_id, request, deliver=params.deliver)
+    received = ReceivedFiles(params.attachments)
+    submission = Submission(
+        call, key, params.agent_id, request, deliver=params.deliver, received=received
+    )
 
     async def answer() -> dict[str, Any]:
         run = await submission.run()
@@ -121,7 +135,7 @@ def abort(call: Call, params: AbortParams) -> "asyncio.Future[Any]":
     else:
         is_foreign = bool(params.run_id and remote_runs.is_unfinished(writer, key, params.run_id))
     if is_foreign and ADMIN not in call.scopes:
-        raise NotAllowedError(f"another client began this run, so stopping it needs {ADMIN}")
+        raise InvalidInputError(f"another client began this run, so stopping it needs {ADMIN}")
 
     def job(batch: WriteBatch) -> dict[str, Any]:
         running = runs.active.get((writer, key))

@@ -2,50 +2,114 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Raw
+from msgspec import UNSET, Meta, Raw
 
 from _fastcore.ids import new_id
 from openclaw import clock, limits
-from openclaw.agent.cron.jobs import AgentTurn, CronJob, CronState, Every
 from openclaw.client.protocol import ADMIN, READ
+from openclaw.config import ids
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, LenientParams, Name, method
+from openclaw.sessions.cron.jobs import CronJob, Every
+from openclaw.sessions.cron.node_form import job_from, patched
 
 
-@method("cron.add", ADMIN)
-async def add(call: Call, params: CronJob) -> CronJob:
-    job, now = params, clock.now_ms()
+def _scheduled(call: Call, job: CronJob, now: int) -> CronJob:
+    """Check a job that is new or changed, and give it its agent and its next time."""
     target = job.session_target.partition(":")[2]
     writer, key, agent = call.locate(target or "main", job.agent_id)
     if writer.is_incognito:
         raise InvalidInputError("a cron job is stored, so it cannot be for an incognito session")
-    job.id, job.created_at_ms, job.agent_id = new_id(), now, call.gateway.config.agent(agent)
+    job.agent_id = call.gateway.config.agent(agent)
     if target:
         job.session_target = f"session:{key}"
-    if isinstance(job.payload, AgentTurn) and job.payload.model:
-        call.gateway.rules.models.choose(job.payload.model)
     if isinstance(job.schedule, Every):
         job.schedule.anchor_ms = job.schedule.anchor_ms or now
-    job.state = CronState(job.schedule.first_after(now))
+    job.state.next_run_at_ms = job.schedule.first_after(now)
+    if job.enabled:
+        job.refuse_unless_runnable(call.gateway.rules.models)
+        job.disabled_reason = UNSET
+    return job
+
+
+def _refuse_if_over(job: CronJob) -> None:
     if job.state.next_run_at_ms is None:
         raise InvalidInputError("this schedule has no time in the future")
+
+
+@method("cron.add", ADMIN)
+async def add(call: Call, params: dict[str, Any]) -> CronJob:
+    now = clock.now_ms()
+    job = _scheduled(
+        call, job_from(params | {"id": new_id(), "createdAtMs": now, "state": {}}), now
+    )
+    _refuse_if_over(job)
     await call.gateway.cron.add(job)
     return job
 
 
 class CronListParams(LenientParams):
     query: str = ""
+    include_disabled: bool = True
+    agent_id: Name | None = None
 
 
 @method("cron.list", READ)
 def list_jobs(call: Call, params: CronListParams) -> dict[str, Any]:
-    query, all_jobs = params.query.lower(), call.gateway.cron.jobs.values()
-    jobs = [job for job in all_jobs if query in f"{job.id} {job.name}".lower()]
+    query, agent = params.query.lower(), params.agent_id and ids.agent_id(params.agent_id)
+    jobs = [
+        job
+        for job in call.gateway.cron.jobs.values()
+        if query in f"{job.id} {job.name}".lower() and agent in (None, job.agent_id)
+        if job.enabled or params.include_disabled
+    ]
     return {"jobs": jobs, "total": len(jobs)}
 
 
+@method("cron.status", READ)
+def status(call: Call, params: LenientParams) -> dict[str, Any]:
+    cron = call.gateway.cron
+    times = (job.state.next_run_at_ms for job in cron.jobs.values() if job.enabled)
+    return {
+        "enabled": cron.is_enabled,
+        "jobs": len(cron.jobs),
+        "nextWakeAtMs": min(filter(None, times), default=None),
+        "pausedBecause": call.gateway.standby.reason,
+    }
+
+
 class CronJobParams(LenientParams):
-    id: Name
+    id: str = ""
+    job_id: str = ""  # Node takes either name.
+
+    def __post_init__(self) -> None:
+        self.id = self.id or self.job_id
+        if not self.id:
+            raise ValueError("id is missing")
+
+
+@method("cron.get", READ)
+def get(call: Call, params: CronJobParams) -> CronJob:
+    return call.gateway.cron.get(params.id)
+
+
+class CronUpdateParams(CronJobParams, kw_only=True):
+    patch: dict[str, Any]
+
+
+@method("cron.update", ADMIN)
+async def update(call: Call, params: CronUpdateParams) -> CronJob:
+    def change(stored: CronJob) -> CronJob:
+        job = _scheduled(call, patched(stored, params.patch), clock.now_ms())
+        if job.agent_id != stored.agent_id:
+            raise InvalidInputError("a job cannot move to another agent: add it anew there")
+        if job.schedule == stored.schedule and stored.enabled:
+            job.state = stored.state  # An edit neither skips nor repeats a run that is due.
+        elif job.enabled:
+            _refuse_if_over(job)
+        return job
+
+    return await call.gateway.cron.update(call.gateway.cron.get(params.id), change)
 
 
 class CronRunParams(CronJobParams):

@@ -30,12 +30,20 @@ def list_agents(call: Call, params: Params) -> dict[str, Any]:
         {"id": name, "configured": name in settings.roster, "model": "/".join(models.default(name))}
         for name in names
     ]
-    return {"defaultId": settings.default_agent, "agents": agents}
+    return {
+        "defaultId": settings.default_agent,
+        "mainKey": settings.main_key,
+        "scope": settings.session.scope,
+        "agents": agents,
+    }
 
 
 @method("models.list", READ)
 def list_models(call: Call, params: Params) -> dict[str, Any]:
     models = call.gateway.rules.models
     found = models.configured
-    rows = [{"provider": m[0], "id": m[1], "contextWindow": models.window(m)} for m in found]
+    rows = [
+        {"provider": m[0], "id": m[1], "name": m[1], "contextWindow": models.window(m)}
+        for m in found
+    ]
     return {"models": rows}

@@ -15,7 +15,7 @@ from openclaw.engine.writer import StoreWriter, read_each
 from openclaw.errors import InvalidInputError, NotFoundError, StoreError
 from openclaw.gateway import listing
 from openclaw.gateway.listing import ListParams
-from openclaw.gateway.methods.call import Call, Key, LenientParams, Name, method
+from openclaw.gateway.methods.call import Call, Key, KeyParams, LenientParams, Name, method
 from openclaw.gateway.state import Gateway
 from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.passages import passage_of
@@ -182,6 +182,13 @@ def chat_history(call: Call, params: HistoryParams) -> dict[str, Any]:
         **({"nextOffset": reached} if page.has_more else {}),
         "sessionInfo": call.gateway.rows.encoded(head, agent),
     }
+
+
+@method("sessions.describe", READ)
+def describe(call: Call, params: KeyParams) -> dict[str, Any]:
+    writer, key, agent = call.locate(params.key, params.agent_id)
+    with writer.reading(key) as head:
+        return {"session": head and call.gateway.rows.encoded(head, agent)}
 
 
 class ResolveParams(Params):

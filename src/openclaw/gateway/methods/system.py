@@ -10,12 +10,15 @@ from openclaw import __version__, clock, limits
 from openclaw.agent import heartbeat
 from openclaw.batching import batched
 from openclaw.client.protocol import ADMIN, READ, WRITE
+from openclaw.config.quantities import parse_duration
 from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
+from openclaw.engine.rules import Rules
 from openclaw.engine.writer import READS_IN_A_ROW_MAX
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.gateway import status
 from openclaw.gateway.methods.call import Call, Key, LenientParams, Name, method
+from openclaw.gateway.methods.channels import channel_accounts
 from openclaw.gateway.state import Gateway
 
 
@@ -30,20 +33,38 @@ def _agent_status(gateway: Gateway, agent_id: str) -> dict[str, Any]:
 
 @method("health", None)
 def health(call: Call, params: LenientParams) -> dict[str, Any]:
-    settings = call.gateway.rules.settings
-    default = settings.default_agent
-    found = _agent_status(call.gateway, default)
+    gateway, rules = call.gateway, call.gateway.rules
+    default = rules.settings.default_agent
+    found, accounts = _agent_status(gateway, default), channel_accounts(gateway)
     recent = [{name: row[name] for name in ("key", "updatedAt", "age")} for row in found["recent"]]
     sessions = {"path": found["path"], "count": found["count"], "recent": recent}
     if READ not in call.scopes:  # Session keys identify people.
-        sessions |= {"path": "", "recent": []}
+        sessions, accounts = sessions | {"path": "", "recent": []}, {}
+    agents = [
+        {"agentId": name, "isDefault": name == default, "heartbeat": _heartbeat_of(rules, name)}
+        | ({"sessions": sessions} if name == default else {})
+        for name in rules.settings.roster
+    ]
     return {
         "ok": "error" not in found,
         "ts": clock.now_ms(),
         "defaultAgentId": default,
-        "agents": [{"agentId": name, "isDefault": name == default} for name in settings.roster],
+        "agents": agents,
         "sessions": sessions,
+        "channelOrder": list(accounts),
+        "channelLabels": {name: name.title() for name in accounts},
+        "channels": {
+            name: listed[0] | {"accounts": {each["accountId"]: each for each in listed}}
+            for name, listed in accounts.items()
+        },
+        "pausedBecause": gateway.standby.reason if READ in call.scopes else None,
     }
+
+
+def _heartbeat_of(rules: Rules, agent_id: str) -> dict[str, Any]:
+    every = rules.heartbeat(agent_id).every
+    every_ms = parse_duration(every, "m") if agent_id in rules.heartbeat_agents else 0
+    return {"enabled": bool(every_ms), "every": str(every), "everyMs": every_ms or None}
 
 
 @method("status", READ)

@@ -3,10 +3,12 @@
 from openclaw.gateway.methods import (  # noqa: F401
     agent,
     bridge,
+    channels,
     chat,
     cron,
     dashboard,
     maintenance,
+    pairing,
     reading,
     search,
     storage,

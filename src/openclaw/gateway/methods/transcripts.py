@@ -11,6 +11,7 @@ from openclaw.engine import commands
 from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.gateway.methods.call import Call, KeyParams, Name, method
 from openclaw.maintenance.export import transcript_export
+from openclaw.sessions.attachments import image_type
 from openclaw.sessions.entry import Row
 from openclaw.store import excerpt
 from openclaw.store.chunks import Stream
@@ -125,3 +126,23 @@ def _one_frame_of(pieces: Iterator[bytes]) -> tuple[list[bytes], bool]:
             raise InvalidInputError("an event is too large to send: use `openclaw sessions export`")
         fitting.append(piece)
     return fitting, False
+
+
+class AttachmentParams(KeyParams, kw_only=True):
+    name: Name
+
+
+@method("sessions.attachment", READ)
+def attachment(call: Call, params: AttachmentParams) -> Any:
+    """Only a picture has a type of its own, so that no browser takes a file for a page."""
+    writer, key, _ = call.locate(params.key, params.agent_id)
+    missing = NotFoundError(f"{key} has no such attachment")
+
+    def read(store: Store) -> dict[str, Any]:
+        if (data := store.media.read(key, params.name)) is None:
+            raise missing
+        return {"mimeType": image_type(data) or "application/octet-stream", "content": data}
+
+    if writer.reader() is None:
+        raise missing
+    return writer.read(read)

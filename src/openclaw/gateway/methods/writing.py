@@ -1,7 +1,9 @@
 """The methods that create and change sessions."""
 
 from asyncio import Future
+from functools import partial
 from typing import Annotated, Any, Literal
+from uuid import NAMESPACE_OID, uuid5
 
 from msgspec import UNSET, Meta, Raw, UnsetType
 
@@ -13,8 +15,9 @@ from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.inbound import clients
 from openclaw.engine.run_requests import RunRequest
+from openclaw.engine.uploads import ReceivedFiles, Upload
 from openclaw.engine.writer import StoreWriter
-from openclaw.errors import InvalidInputError
+from openclaw.errors import InvalidInputError, TurnRunningError
 from openclaw.gateway.methods.call import Call, Key, KeyParams, Name, Thinking, method
 from openclaw.sessions import jsontext
 
@@ -37,6 +40,11 @@ class CreateParams(Params):
     fork: bool = False
     incognito: bool = False
     message: str = ""
+    idempotency_key: Name | None = None
+    display_name: Label | None = None
+    category: Label | None = None
+    thinking_level: Thinking | None = None
+    attachments: tuple[Upload, ...] = ()
 
 
 @method("sessions.create", WRITE)
@@ -46,7 +54,9 @@ def create(call: Call, params: CreateParams) -> "Future[Any]":
     named_agent = params.agent_id or (parent[2] if parent and not params.key else None)
     # A child of an incognito session would otherwise write its parent's key, or text, to disk.
     is_incognito = params.incognito or bool(parent and parent[0].is_incognito)
-    new_key = f"dashboard:incognito-{new_id()}" if is_incognito else f"dashboard:{new_id()}"
+    # A repeated request names the same session and the same run.
+    name = str(uuid5(NAMESPACE_OID, params.idempotency_key)) if params.idempotency_key else new_id()
+    new_key = f"dashboard:incognito-{name}" if is_incognito else f"dashboard:{name}"
     writer, key, agent = call.locate(params.key or new_key, named_agent)
     if writer.is_incognito != is_incognito:
         problem = "incognito goes with a key dashboard:incognito-<name>, or with none"
@@ -54,6 +64,14 @@ def create(call: Call, params: CreateParams) -> "Future[Any]":
     if params.fork and not (parent and parent[0] is writer):
         raise InvalidInputError("fork needs a parentSessionKey of the same agent and kind")
     model = gateway.rules.models.choose(params.model) if params.model else None
+    if params.thinking_level:
+        call.require_admin()
+    given = {
+        "displayName": params.display_name,
+        "category": params.category,
+        "thinkingLevel": params.thinking_level,
+    }
+    received = ReceivedFiles(params.attachments)
 
     def job(batch: WriteBatch) -> dict[str, Any]:
         commands.create(
@@ -67,11 +85,20 @@ def create(call: Call, params: CreateParams) -> "Future[Any]":
             is_incognito=is_incognito,
             require_admin=call.require_admin,
         )
+        if fields := {field: value for field, value in given.items() if value}:
+            commands.patch(batch, key, fields)
         run: dict[str, Any] = {"runStarted": False}
-        if trim(params.message):
-            run = {"runStarted": True, "runId": new_id()}
-            request = RunRequest(run_id=run["runId"], agent_id=agent, text=params.message)
-            clients.accept_message(batch, key, request, call.require_admin)
+        if trim(params.message) or received.files:
+            run = {"runStarted": True, "runId": name}
+            request = RunRequest(run_id=name, agent_id=agent, text=params.message)
+            accept = partial(
+                clients.accept_message,
+                key=key,
+                request=request,
+                require_admin=call.require_admin,
+                received=received,
+            )
+            clients.accept_once(batch, key, request, accept)
         session = commands.describe(batch, key)
         return _described(call, session, agent) | {"sessionId": session.entry.session_id, **run}
 
@@ -90,6 +117,10 @@ class PatchParams(KeyParams):
     thinking_level: Thinking | UnsetType | None = UNSET
     verbose_level: Literal["off", "on", "full"] | UnsetType | None = UNSET
     send_policy: Literal["allow", "deny"] | UnsetType | None = UNSET
+    response_usage: Literal["off", "on", "tokens", "full"] | UnsetType | None = UNSET
+    group_activation: Literal["mention", "always"] | UnsetType | None = UNSET
+    reasoning_level: Name | UnsetType | None = UNSET
+    trace_level: Name | UnsetType | None = UNSET
 
 
 @method("sessions.patch", WRITE)
@@ -98,6 +129,10 @@ def patch(call: Call, params: PatchParams) -> "Future[Any]":
         "thinkingLevel": params.thinking_level,
         "verboseLevel": params.verbose_level,
         "sendPolicy": params.send_policy,
+        "responseUsage": params.response_usage,
+        "groupActivation": params.group_activation,
+        "reasoningLevel": params.reasoning_level,
+        "traceLevel": params.trace_level,
     }
     if params.model is not UNSET or any(value is not UNSET for value in settings.values()):
         call.require(ADMIN)
@@ -108,18 +143,21 @@ def patch(call: Call, params: PatchParams) -> "Future[Any]":
     model = models.choose(params.model) if isinstance(params.model, str) else params.model
 
     def job(batch: WriteBatch) -> dict[str, Any]:
-        session = commands.patch(
-            batch,
-            key,
-            plain,
-            label=params.label,
-            model=model,
-            pinned=params.pinned,
-            archived=params.archived,
-            unread=params.unread,
-            expected_session_id=params.expected_session_id,
-            create_under=agent,
-        )
+        try:
+            session = commands.patch(
+                batch,
+                key,
+                plain,
+                label=params.label,
+                model=model,
+                pinned=params.pinned,
+                archived=params.archived,
+                unread=params.unread,
+                expected_session_id=params.expected_session_id,
+                create_under=agent,
+            )
+        except TurnRunningError as error:  # Node's clients expect this code.
+            raise InvalidInputError(str(error)) from None
         return _described(call, session, agent)
 
     return writer.write(job, key)
@@ -127,6 +165,7 @@ def patch(call: Call, params: PatchParams) -> "Future[Any]":
 
 class ResetParams(KeyParams):
     reason: Literal["new", "reset"] = "reset"
+    expected_session_id: Name | None = None
 
 
 @method("sessions.reset", ADMIN)
@@ -136,6 +175,9 @@ def reset(call: Call, params: ResetParams) -> "Future[Any]":
         return end_incognito(writer, key)
 
     def job(batch: WriteBatch) -> dict[str, Any]:
+        if params.expected_session_id:
+            current = commands.describe(batch, key).entry.session_id
+            commands.check_expected(current, params.expected_session_id)
         session = commands.reset(batch, key, params.reason, stop_turn=True, create_under=agent)
         return _described(call, session, agent)
 

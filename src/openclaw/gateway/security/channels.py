@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from _fastcore.keys import fold
 from openclaw.config import ids
-from openclaw.config.settings import AccountSettings, ChannelSettings, Settings
+from openclaw.config.channels import AccountSettings, ChannelSettings
+from openclaw.config.settings import Settings
 from openclaw.gateway.security.findings import Finding, Path, name_of, setting
 from openclaw.gateway.security.senders import ANY_CHANNEL, Senders
 
@@ -56,15 +57,11 @@ def _check(channel: str, path: Path, rules: AccountSettings) -> Iterator[Finding
             f"The dmPolicy of {where} is open, but without * in allowFrom only those listed pass.",
             f"{setting(by_list)}, which is how it acts.",
         )
-    elif rules.dm_policy is None and rules.allow_from is None:
-        is_named = channel != ANY_CHANNEL
+    elif rules.dm_policy is None and rules.allow_from is None and channel == ANY_CHANNEL:
         yield Finding(
             f"{check_id}.unlisted",
-            "warn" if is_named else "info",
+            "info",
             f"Only the bridge decides who may send DMs on {place}",
-            f"{where} has neither dmPolicy nor allowFrom, so whomever a bridge forwards is "
-            "admitted, unless the channel's account has a list of its own."
-            if is_named
-            else "A channel with neither dmPolicy nor allowFrom admits whomever a bridge forwards.",
-            f"{only_named}." if is_named else f"{setting(by_list)} to admit only those listed.",
+            "A channel with no section in the config admits whomever a bridge forwards.",
+            f"{setting(by_list)} to admit only those listed.",
         )

@@ -7,11 +7,12 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from openclaw.client.credentials import configured_secret
-from openclaw.config.gateway import GatewaySettings, gateway_settings, refuse_unsupported_access
+from openclaw.config.gateway import GatewaySettings, gateway_settings
 from openclaw.config.loading import Config
 from openclaw.config.secrets import reveal
 from openclaw.errors import ConfigError
 from openclaw.gateway.auth.credentials import token_path
+from openclaw.gateway.checks import refuse_unsupported_access
 from openclaw.gateway.security.findings import Finding, Path, name_of, setting
 
 _SECRET_CHARS_MIN = 24

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from openclaw import clock
 from openclaw.config.loading import Config
-from openclaw.engine import owner
+from openclaw.engine import owner, pairing
 from openclaw.errors import StoreError
 from openclaw.gateway.security import channels, isolation, login, permissions
 from openclaw.gateway.security.findings import SEVERITIES, Finding, Severity
@@ -21,7 +21,7 @@ class AuditReport(Struct, omit_defaults=True):
 def make_report(config: Config, *, fix: bool) -> AuditReport:
     """With `fix`, the findings are those that remain."""
     fixed = permissions.tighten(config) if fix else None
-    senders = Senders(config.settings, _recorded_owner(config))
+    senders = _senders(config)
     findings = [
         *login.check(config),
         *channels.check(config.settings, senders),
@@ -33,8 +33,8 @@ def make_report(config: Config, *, fix: bool) -> AuditReport:
     return AuditReport(clock.now_ms(), summary, findings, fixed)
 
 
-def _recorded_owner(config: Config) -> tuple[str, ...]:
+def _senders(config: Config) -> Senders:
     try:
-        return owner.recorded_ids(config)
+        return Senders(config.settings, owner.recorded_ids(config), pairing.approved_in(config))
     except StoreError:
-        return ()  # The config can be audited while its database is down.
+        return Senders(config.settings)  # The config can be audited while its database is down.

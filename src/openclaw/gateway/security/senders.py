@@ -1,15 +1,18 @@
 """Who may write, found by putting senders through the gateway's own admission and routing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from msgspec import Struct
 
 from _fastcore.keys import fold, trim
 from openclaw.config import ids
-from openclaw.config.settings import BindingMatch, SenderId, Settings
-from openclaw.sessions.admission import Admission, Sender
-from openclaw.sessions.people import is_qualified, plain_id
+from openclaw.config.channels import GuildRule, SenderList
+from openclaw.config.settings import BindingMatch, Settings
+from openclaw.sessions.access.admission import Admission
+from openclaw.sessions.access.lists import Sender, is_qualified
+from openclaw.sessions.access.review import chat_rules
+from openclaw.sessions.people import plain_id, recipient_id
 from openclaw.sessions.routing import Chat, MessageSource, Routed, Router, is_direct
 
 # The settings under this name apply to every channel that has none of its own.
@@ -29,8 +32,13 @@ class AdmittedSender(Struct, frozen=True):
 
 
 class Senders:
-    def __init__(self, settings: Settings, recorded_owner: Iterable[str] = ()) -> None:
-        self._settings = settings
+    def __init__(
+        self,
+        settings: Settings,
+        recorded_owner: Iterable[str] = (),
+        approved: Sequence[tuple[str, ...]] = (),
+    ) -> None:
+        self._settings, self._approved = settings, approved
         self._router = Router(settings, recorded_owner)
         self.admission = Admission(settings)
         self.people = self._router.people
@@ -61,7 +69,9 @@ class Senders:
         channels = self._settings.channels.items()
         listed = (name for key, own in channels if fold(key) == channel for name in own.accounts)
         bound = (match.account_id for match in self._matches(channel))
-        return {ids.DEFAULT_ACCOUNT, _OTHER_ACCOUNT, *map(ids.account_id, chain(listed, bound))}
+        paired = (account for its_channel, account, _ in self._approved if its_channel == channel)
+        named = map(ids.account_id, chain(listed, bound, paired))
+        return {ids.DEFAULT_ACCOUNT, _OTHER_ACCOUNT, *named}
 
     def _dm_senders(self, channel: str, account: str) -> Iterator[AdmittedSender]:
         rules, matches = self.admission.rules_of(channel, account), self._matches(channel)
@@ -70,7 +80,9 @@ class Senders:
         # Bindings are case-sensitive, but allow lists are not.
         peers = (trim(str(each.peer.id)) for each in matches if each.peer and is_direct(each.peer))
         bound = {fold(peer): peer for peer in peers if peer not in ("", "*")}
-        senders = _listed(channel, rules.allow_from)
+        senders = self._listed(channel, rules.allow_from)
+        if rules.dm_policy == "pairing":
+            senders |= {each[2] for each in self._approved if each[:2] == (channel, account)}
         if self.admission.admits(Sender(channel, account, _STRANGERS[0], None)):
             senders |= {*_STRANGERS, *bound}
         places = {("", "", ()), *((each.guild_id, each.team_id, each.roles) for each in matches)}
@@ -89,12 +101,28 @@ class Senders:
 
     def _group_senders(self, channel: str, account: str) -> Iterator[str]:
         rules = self.admission.rules_of(channel, account)
-        groups = rules.groups or {}
-        lists = rules.allow_from, rules.group_allow_from, *(g.allow_from for g in groups.values())
-        for sender in chain(_STRANGERS, *(_listed(channel, each) for each in lists)):
-            attempts = (Sender(channel, account, sender, fold(group)) for group in groups or ["*"])
+        entries = list(chat_rules(rules))
+        lists = [rules.allow_from, rules.group_allow_from]
+        lists += (each for rule in entries for each in (rule.allow_from, rule.users))
+        roles = tuple(
+            str(role).removeprefix("role:") for each in entries for role in each.roles or ()
+        )
+        guilds = rules.guilds or {"": GuildRule()}
+        places = [
+            (fold(name), fold(chat).rpartition("channel:")[2])
+            for name, guild in guilds.items()
+            for chat in (*guild.channels, *(rules.groups or ()), *(rules.channels or ()), "*")
+        ]
+        for sender in chain(_STRANGERS, *(self._listed(channel, each) for each in lists)):
+            attempts = (
+                Sender(channel, account, sender, c, guild=g, roles=roles) for g, c in places
+            )
             if any(map(self.admission.admits, attempts)):
                 yield sender
+
+    def _listed(self, channel: str, senders: SenderList) -> set[str]:
+        entries = self.admission.expand(channel, senders or ())
+        return {recipient_id(channel, each) for each in entries} - {"", "*"}
 
     def _person(self, channel: str, sender: str) -> str:
         if self.people.is_owner(channel, sender):
@@ -116,11 +144,6 @@ def described(admitted: list[AdmittedSender]) -> str:
 
 def listing(channels: Iterable[str]) -> str:
     return ", ".join("any channel" if c == ANY_CHANNEL else c for c in sorted(set(channels)))
-
-
-def _listed(channel: str, senders: Iterable[SenderId] | None) -> set[str]:
-    own = (plain_id(sender).removeprefix(f"{channel}:") for sender in senders or ())
-    return {sender for sender in own if sender not in ("", "*")}
 
 
 def _named_channels(settings: Settings) -> list[str]:

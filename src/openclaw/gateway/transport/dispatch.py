@@ -27,7 +27,8 @@ def start(call: Call, name: str, params: Any) -> Any:
         raise InvalidInputError(f"there is no method {name[:80]!r} after the handshake")
     if method.scope:
         call.require(method.scope)
-    if call.gateway.is_draining:
+    # A bridge that could not acknowledge a delivered reply would be sent it again.
+    if call.gateway.is_draining and name != "outbound.ack":
         raise protocol.shutting_down()
     is_null = len(params) == 4 and bytes(params) == b"null"
     try:

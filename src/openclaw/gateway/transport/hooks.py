@@ -9,7 +9,6 @@ from msgspec import Meta
 from _fastcore.ids import new_id
 from _fastcore.keys import fold, split, trim
 from openclaw import limits
-from openclaw.agent.cron.jobs import Text
 from openclaw.client.credentials import Secret
 from openclaw.client.protocol import WRITE
 from openclaw.engine.inbound import clients
@@ -21,6 +20,7 @@ from openclaw.gateway.methods import system
 from openclaw.gateway.methods.call import Call, Key, LenientParams, Name
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport import bodies
+from openclaw.sessions.cron.jobs import Text
 from openclaw.sessions.entry import Route
 
 
@@ -70,19 +70,15 @@ async def agent(gateway: Gateway, request: web.BaseRequest, peer: RemotePeer) ->
         _check_key(gateway, key)
     retry_key = trim(request.headers.get("Idempotency-Key", "")).encode(errors="replace")
     digest = retry_key and blake2b(retry_key, digest_size=16, person=b"hook").digest()
-    has_route = body.deliver and body.to and body.channel != "last"
     run = RunRequest(
         run_id=digest.hex() or new_id(),
         agent_id=agent_id,
         text=body.message,
         is_isolated=True,
         is_background=True,
-        route=Route(body.channel, body.to) if has_route else None,
+        route=Route(body.channel, body.to) if body.deliver else None,
     )
-    to_last = body.deliver and not has_route
-    await writer.write(
-        lambda batch: clients.accept_hook(batch, key, run, digest, to_last_chat=to_last)
-    )
+    await writer.write(lambda batch: clients.accept_hook(batch, key, run, digest))
     return bodies.json_response({"ok": True, "runId": run.run_id})
 
 

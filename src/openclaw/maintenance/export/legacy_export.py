@@ -13,6 +13,7 @@ from openclaw.batching import batched
 from openclaw.config.loading import Config, standard_location
 from openclaw.config.paths import Location
 from openclaw.engine import opening
+from openclaw.maintenance.export.media_export import write_media
 from openclaw.maintenance.removals import packed_count, session_records
 from openclaw.migrate.legacy import file_names
 from openclaw.migrate.legacy.leftovers import copy_prompts
@@ -53,6 +54,9 @@ def export_state(
                     writer = _LegacyWriter(target.directory, final.directory, advance)
                     writer.write(store, owns, warn)
                     copy_prompts(location, target)
+                    referring = {row[0] for row in store.side_table("media_refs")}
+                    for key in filter(owns, referring):
+                        write_media(store, key, store.media.names(key), f"{staging}/media/inbound")
                     sessions, archives = sessions + writer.sessions, archives + writer.archives
             agents += sharers
         # The config gets only the roster: an export may be shared, and a full config has secrets.

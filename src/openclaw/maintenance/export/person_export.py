@@ -14,12 +14,14 @@ from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.engine.rules import Rules
+from openclaw.maintenance.export.media_export import write_media
 from openclaw.maintenance.export.transcript_export import markdown
 from openclaw.maintenance.purge.media import Media
 from openclaw.maintenance.purge.person import PersonSearch
 from openclaw.maintenance.purge.target import PurgeTarget
 from openclaw.migrate.legacy.file_names import sanitize
 from openclaw.sessions.authorship import Person
+from openclaw.store import media_use
 from openclaw.store.chunks import Generated, Stream
 from openclaw.store.contract import Store
 from openclaw.store.redaction import without_quotation
@@ -70,7 +72,8 @@ def export_person(
             session_ids = writer.add_store(store, targets[location])
             if notes := b"\n".join(rules.workspace(location.agent_id).notes_of(session_ids)):
                 writer.write(f"{sanitize(location.agent_id)}/notes.md", [notes])
-        for name in result.media:
+        for name in sorted(writer.node_files.difference(result.media)):
+            result.media.append(name)
             with open(media.paths[name], "rb") as source:
                 writer.write(f"media/{name}", iter(partial(source.read, limits.MIB), b""))
         writer.write("manifest.json", [msgspec.json.format(msgspec.json.encode(result))])
@@ -80,6 +83,7 @@ def export_person(
 class _Writer:
     def __init__(self, directory: str, media: Media, result: PersonExport) -> None:
         self._directory, self._media, self._result = directory, media, result
+        self.node_files: set[str] = set()  # Their messages name these files in Node's `media`.
 
     def write(self, name: str, data: Iterable[bytes]) -> None:
         path = f"{self._directory}/{name}"
@@ -89,28 +93,30 @@ class _Writer:
 
     def add_store(self, store: Store, target: PurgeTarget) -> set[str]:
         """Return the ids of the transcripts that were exported whole."""
-        agent_id, session_ids = store.location.agent_id, set[str]()
+        session_ids = set[str]()
         with store.snapshot():
             for session in target.sessions(store):
                 session_ids.update(each.session_id for each in session.transcripts)
                 self._add(
-                    agent_id, session.key, [t.events for t in session.transcripts], is_whole=True
+                    store, session.key, [t.events for t in session.transcripts], is_whole=True
                 )
             for session in target.shared_sessions(store):
-                self._add(agent_id, session.key, _their_parts(session, target), is_whole=False)
+                self._add(store, session.key, _their_parts(session, target), is_whole=False)
         return session_ids
 
     def _add(
-        self, agent_id: str, key: str, generations: Iterable[Stream], *, is_whole: bool
+        self, store: Store, key: str, generations: Iterable[Stream], *, is_whole: bool
     ) -> None:
-        result = self._result
+        result, agent_id = self._result, store.location.agent_id
         stem = f"{sanitize(agent_id)}/{len(result.sessions) + 1}-{sanitize(split(key)[1])}"
         exported = ExportedSession(key, agent_id, is_whole, [])
         for number, events in enumerate(generations, 1):
             exported.files.append(name := f"{stem}-{number}")
             self.write(f"{name}.jsonl", events.blocks())
             self.write(f"{name}.md", markdown(key, events, whole_tree=True))
-            result.media = sorted(self._media.named_in(events.blocks()).union(result.media))
+            self.node_files |= self._media.named_in(events.blocks())
+            named = set(media_use.names_in(events.blocks())).difference(result.media)
+            result.media += write_media(store, key, named, f"{self._directory}/media")
         result.sessions.append(exported)
 
 

@@ -19,7 +19,7 @@ from openclaw.migrate.losses import unknown_runs
 from openclaw.sessions import jsontext
 from openclaw.sessions.authorship import Person, time_of
 from openclaw.sessions.entry import Entry, Route, parse_entry
-from openclaw.store import redaction, tombstones
+from openclaw.store import media_use, redaction, tombstones
 from openclaw.store.contract import Store
 from openclaw.store.packs import reasons
 from openclaw.store.packs.damage import pack_problems
@@ -94,6 +94,8 @@ class Erasure:
         store, target = self._store, self._target
         with store.transaction():
             store.set_state(UNFINISHED, b"true")
+            others = [each.key for each in target.shared] + [each.key for each in self._strays]
+            store.media.doubt([*self.found, *others])
             tombstones.add(store, "key", target.keys & self.found, at)
             tombstones.add(store, "session", self.session_ids - {""}, at)
         # The files go first, because a second run needs the store to know which files to look for.
@@ -149,6 +151,7 @@ def forget(store: Store, records: Iterable[PackRecord], at: int) -> None:
     for batch in batched(records):
         with store.transaction():
             store.set_state(UNFINISHED, b"true")
+            store.media.doubt([record.key for record in batch])
             store.pack_index.forget(batch)
             ids = {record.session_id for record in batch if record.reason != reasons.FILE}
             ids -= {record.session_id for record in store.pack_index.of_session_ids(list(ids))}
@@ -163,6 +166,7 @@ def finish(store: Store) -> list[str]:
     packs = (pack for pack in store.pack_index.packs() if pack.live < pack.records)
     left = [f"{store.packs.storage.path(pack.name)}, which is damaged" for pack in packs]
     indexing.forget_destroyed(store)
+    media_use.drop_unused(store)
     held = store.compact()
     if store.is_shared or not held:
         store.set_state(UNFINISHED, None)

@@ -10,10 +10,10 @@ from itertools import count
 _KNOWN = """ALL AND AS BETWEEN BY CASE CONFLICT CROSS DELETE DESC DISTINCT DO ELSE END EXISTS FILTER
     FROM GROUP IN INSERT INTO JOIN LEFT LIMIT NOT NOTHING NULL OFFSET ON OR ORDER RETURNING SELECT
     SET THEN UNION UPDATE USING VALUES WHEN WHERE WITH coalesce( count( length( lower( max( min(
-    replace( sum( ANY LATERAL btrim( cardinality( current_setting( encode( generate_series(
-    has_schema_privilege( hashtextextended( listed( nextval( pg_total_relation_size( quote_ident(
-    pg_try_advisory_xact_lock( sought( string_agg( string_to_array( strpos( to_regnamespace(
-    unnest(""".split()  # noqa: SIM905
+    replace( sum( ANY LATERAL btrim( cardinality( current_database( current_setting( encode(
+    generate_series( has_schema_privilege( hashtextextended( listed( nextval(
+    pg_total_relation_size( quote_ident( pg_try_advisory_xact_lock( sought( string_agg(
+    string_to_array( strpos( to_regnamespace( unnest(""".split()  # noqa: SIM905
 _LITERAL = r"'(?:[^']|'')*'"
 # Comments, a second statement, quoted names, named parameters, and `NOT IN carray`.
 _UNKNOWN_SYNTAX = r"""--|/\*|[;"`]|(?<!:):\w|[@$]\w|NOT IN carray"""

@@ -296,8 +296,26 @@ CREATE TABLE token_usage (
 CREATE INDEX token_usage_by_time ON token_usage (at);
 """
 
+_VERSION_4 = """
+CREATE TABLE media (
+    digest text COLLATE "C" NOT NULL,
+    part bigint NOT NULL,
+    data bytea NOT NULL,
+    PRIMARY KEY (digest, part)
+);
+ALTER TABLE media ALTER data SET STORAGE EXTERNAL;
+CREATE TABLE media_refs (
+    key text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    digest text COLLATE "C" NOT NULL,
+    is_doubted bigint NOT NULL,
+    PRIMARY KEY (key, name)
+);
+CREATE INDEX ON media_refs (digest);
+"""
+
 # Step n leads from version n to n + 1. A released step never changes.
-MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3]
+MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4]
 
 
 def name_for(agent_id: str) -> str:

@@ -250,6 +250,12 @@ class PostgresStore(SqlStore):
         query = f"SELECT sum(pg_total_relation_size(oid)) {_TABLES} AND relname != 'pack_parts'"
         return Space(self._one(query, self._db.schema), 0, 0)
 
+    def place(self) -> str:
+        # A standby has the same ids, and a restored dump has new ones.
+        query = """SELECT oid || ' ' || 'about'::regclass::oid FROM pg_database
+            WHERE datname = current_database()"""
+        return f"database {self._one(query)}"
+
     def used_bytes(self) -> int:
         """Count the data and not the files, since a table's files do not shrink on deletion."""
         query = "SELECT sum(sealed_bytes + tail_bytes + trajectory_bytes) FROM transcripts"

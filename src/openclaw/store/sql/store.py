@@ -14,6 +14,7 @@ from openclaw.config.paths import Location
 from openclaw.store.packs.storage import PackStorage
 from openclaw.store.sql.cron import SqlCronStore
 from openclaw.store.sql.db import Db
+from openclaw.store.sql.media import SqlMediaStore
 from openclaw.store.sql.pack_index import SqlPackIndex
 from openclaw.store.sql.queues import SqlMessageQueues
 from openclaw.store.sql.trajectories import SqlTrajectoryStore
@@ -38,6 +39,8 @@ _SIDE_TABLES: dict[SideTable, tuple[str, str]] = {
     "marks": ("mark", "mark"),
     "state": ("name, value", "name"),
     "tombstones": ("digest, at", "digest"),
+    "media": ("digest, part, data", "digest, part"),
+    "media_refs": ("key, name, digest, is_doubted", "key, name"),
 }
 
 
@@ -50,6 +53,7 @@ class SqlStore(SqlWriter):
         self.pack_index = SqlPackIndex(db, self)
         self.queues = SqlMessageQueues(db, self)
         self.cron = SqlCronStore(db, self)
+        self.media = SqlMediaStore(db, self)
         self.trajectories = SqlTrajectoryStore(db, self)
 
     @abstractmethod

@@ -260,8 +260,25 @@ CREATE TABLE token_usage (
 CREATE INDEX token_usage_by_time ON token_usage (at);
 """
 
+_VERSION_5 = """
+CREATE TABLE media (
+    digest TEXT NOT NULL,
+    part INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (digest, part)
+) STRICT;
+CREATE TABLE media_refs (
+    key TEXT NOT NULL,
+    name TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    is_doubted INTEGER NOT NULL,
+    UNIQUE (key, name)
+) STRICT;
+CREATE INDEX media_refs_by_digest ON media_refs (digest);
+"""
+
 # Step n leads from version n to n + 1. A released step never changes.
-MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4]
+MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5]
 
 
 def migrate(db: apsw.Connection, path: str) -> None:

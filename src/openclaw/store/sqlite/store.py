@@ -68,10 +68,14 @@ class SqliteStore(JournaledWriter):
         file = self.path if self._db.is_read_only else self._db.filename
         return Space(files.size_of(file), files.size_of(f"{file}-wal"), free)
 
+    def place(self) -> str:
+        # The database's own file is replaced now and then, but its directory stays.
+        return f"directory {os.stat(os.path.dirname(self.location.database)).st_ino}"
+
     def used_bytes(self) -> int:
         in_use = self._db.pragma("page_count") - self._db.pragma("freelist_count")
         journal = self._one("SELECT pageno - 1 FROM dbstat('main', 1) WHERE name = 'journal'")
-        return int((in_use - journal) * self._db.pragma("page_size"))
+        return int((in_use - journal) * self._db.pragma("page_size")) - self.media.size_bytes()
 
     def size_cache_for(self, rows: int) -> None:
         # The cache must hold the index pages that such a job touches at random.

@@ -12,6 +12,7 @@ from openclaw.agent.model.completion import Finish, StreamReader, TextSink, new_
 from openclaw.agent.model.endpoint import Endpoint
 from openclaw.agent.model.errors import error_in_stream
 from openclaw.agent.model.prompt import AssistantMessage, Block, Prompt, UserMessage
+from openclaw.engine.run_requests import ModelOptions
 
 # The API has no default for the length of a reply, and servers that copy it allow less.
 _CLAUDE_TOKENS, _OTHER_TOKENS = 32_000, 8192
@@ -87,6 +88,7 @@ def _budgeted(endpoint: Endpoint, prompt: Prompt, max_tokens: int) -> dict[str, 
 def _tools(prompt: Prompt) -> dict[str, Any]:
     tools = [
         {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+        | ({"strict": True} if tool.strict else {})
         for tool in prompt.tools
     ]
     choice: Block = {"type": "any" if prompt.tool_choice == "required" else prompt.tool_choice}
@@ -184,8 +186,8 @@ _EVENT = msgspec.json.Decoder(_StreamEvent)
 
 
 class MessageReader(StreamReader):
-    def __init__(self, sink: TextSink | None, stops: tuple[str, ...]) -> None:
-        super().__init__(sink, stops)
+    def __init__(self, sink: TextSink | None, options: ModelOptions) -> None:
+        super().__init__(sink, options)
         self._open: dict[int, Block] = {}
 
     def read_event(self, data: bytes) -> None:

@@ -19,6 +19,7 @@ from openclaw.agent.model.completion import (
 from openclaw.agent.model.endpoint import Endpoint
 from openclaw.agent.model.errors import error_in_stream
 from openclaw.agent.model.prompt import AssistantMessage, Block, Prompt, ToolCall, UserMessage
+from openclaw.engine.run_requests import ModelOptions
 
 # As in Node, the signature of a thought names the field in which it came, and goes back.
 _CONTENT, _DETAILS = "reasoning_content", "reasoning_details"
@@ -167,8 +168,8 @@ _CHUNK = msgspec.json.Decoder(_Chunk)
 
 
 class ChunkReader(StreamReader):
-    def __init__(self, sink: TextSink | None, stops: tuple[str, ...]) -> None:
-        super().__init__(sink, stops)
+    def __init__(self, sink: TextSink | None, options: ModelOptions) -> None:
+        super().__init__(sink, options)
         self._calls: dict[int | None, Block] = {}
         self._thoughts: dict[str, Block] = {}
 

@@ -19,6 +19,7 @@ from openclaw.agent.model.completion import (
 from openclaw.agent.model.endpoint import Endpoint
 from openclaw.agent.model.errors import error_in_stream
 from openclaw.agent.model.prompt import AssistantMessage, Block, Prompt, UserMessage
+from openclaw.engine.run_requests import ModelOptions
 from openclaw.sessions import jsontext
 
 _OUTPUT_TOKENS_MIN = 16
@@ -47,6 +48,8 @@ def body(endpoint: Endpoint, prompt: Prompt) -> dict[str, Any]:
     if endpoint.vendor == "openai" and prompt.cache_key:
         fields["prompt_cache_key"] = prompt.cache_key
     items = [item for message in prompt.messages for item in _items(message)]
+    if form and form["type"] == "json_object":  # The word must stand in the input itself.
+        items.insert(0, {"role": "developer", "content": "Answer in JSON."})
     return fields | {"instructions": prompt.whole_system, "input": items}
 
 
@@ -138,9 +141,10 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", 
 
 
 class ResponseReader(StreamReader):
-    def __init__(self, sink: TextSink | None, stops: tuple[str, ...]) -> None:
-        super().__init__(sink, stops)
+    def __init__(self, sink: TextSink | None, options: ModelOptions) -> None:
+        super().__init__(sink, options)
         self._items_done = 0
+        self._has_commentary = False
         self._has_deltas = False  # The text of the current item has come in pieces.
 
     def read_event(self, data: bytes) -> None:
@@ -165,6 +169,10 @@ class ResponseReader(StreamReader):
     def _read_item(self, item: _Item) -> None:
         self._items_done += 1
         if item.type == "message":
+            if item.phase == "final_answer" and self._has_commentary:
+                self.hide_text()  # What the model has said on its way is not meant for the person.
+                self._has_deltas = False
+            self._has_commentary = item.phase == "commentary"
             if not self._has_deltas:
                 self._add_piece("".join(p.text or p.refusal or "" for p in item.content or ()))
             self._has_deltas = False

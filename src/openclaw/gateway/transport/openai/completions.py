@@ -24,7 +24,6 @@ from openclaw.gateway.transport.openai.request import CompletionRequest, Message
 from openclaw.sessions import jsontext
 from openclaw.sessions.attachments import attachments_of
 from openclaw.sessions.entry import parse_entry
-from openclaw.sessions.passages import texts_of
 
 _CUT_REASONS = ("length", "content_filter")
 
@@ -52,7 +51,7 @@ async def _begin(call: Call, body: CompletionRequest, headers: Mapping[str, str]
     if model := headers.get("x-openclaw-model", "").strip():
         call.require_admin()
         call.gateway.rules.models.choose(model, agent)
-    earlier = body.conversation()
+    earlier, files = body.conversation()
     request = RunRequest(
         run_id=new_id(),
         agent_id=agent,
@@ -64,11 +63,11 @@ async def _begin(call: Call, body: CompletionRequest, headers: Mapping[str, str]
         is_continuation=earlier[-1]["role"] != "user",
     )
     if not request.is_continuation:
-        content = earlier.pop()["content"]
-        request.text = "\n".join(texts_of(content))
-        request.fields = {} if isinstance(content, str) else {"content": content}
+        last = earlier.pop()
+        request.text = last["content"]
+        request.fields = {name: value for name, value in last.items() if name == "__openclaw"}
     _refuse_what_the_model_lacks(call, request, writer, key)
-    await writer.write(lambda batch: clients.accept_completion(batch, key, request, earlier))
+    await writer.write(lambda batch: clients.accept_completion(batch, key, request, earlier, files))
     run = call.gateway.runs.get(key, request.run_id)
     assert run
     return run

@@ -1,6 +1,5 @@
 """A request to `/v1/chat/completions`, checked and turned into what a run takes."""
 
-from base64 import b64decode
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -10,10 +9,13 @@ from openclaw import clock, limits
 from openclaw.agent.model.quirks import SAMPLING
 from openclaw.engine import messages
 from openclaw.engine.run_requests import ModelOptions, ToolSchema
+from openclaw.engine.uploads import ReceivedFiles, Upload
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Name
+from openclaw.sessions.attachments import image_type
 from openclaw.sessions.openai_format import from_openai, is_inline
 from openclaw.sessions.passages import texts_of
+from openclaw.store.types import MediaFile
 
 Message = dict[str, Any]
 _Count = Annotated[int, Meta(ge=1, le=2**31)]
@@ -39,6 +41,7 @@ class _ToolFunction(Struct):
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
     description: str | None = None
     parameters: dict[str, Any] | None = None
+    strict: bool | None = None
 
 
 class _ClientTool(Struct):
@@ -126,7 +129,9 @@ class CompletionRequest(Struct):
             },
             response_format=self._format(),
             tools=tuple(
-                ToolSchema(f.name, f.description or "", plain | (f.parameters or {}))
+                ToolSchema(
+                    f.name, f.description or "", plain | (f.parameters or {}), bool(f.strict)
+                )
                 for f in functions
             ),
             tool_choice=choice,
@@ -142,16 +147,16 @@ class CompletionRequest(Struct):
         schema = {"name": given.name, "schema": given.schema, "strict": bool(given.strict)}
         return {"type": form.type, "json_schema": schema}
 
-    def conversation(self) -> list[Message]:
-        """The messages as a transcript has them. The last is the user's, or a tool's result."""
+    def conversation(self) -> tuple[list[Message], list[MediaFile]]:
+        """The messages as a transcript has them, and their files."""
         for message in self.messages:
             _check(message)
-        now = clock.now_ms()
+        now, files = clock.now_ms(), list[MediaFile]()
         spoken = (from_openai(each) for each in self.messages if each["role"] not in _SYSTEM_ROLES)
-        stored = [_stored(each, now) for each in spoken if not _is_blank(each)]
+        stored = [_stored(each, now, files) for each in spoken if not _is_blank(each)]
         if not stored or stored[-1]["role"] == "assistant":
             raise InvalidInputError("messages must end with one of the user's, or a tool's result")
-        return stored
+        return stored, files
 
 
 def _check(message: Message) -> None:
@@ -178,18 +183,18 @@ def _is_blank(message: Message) -> bool:
     return not (is_result or trim("".join(texts_of(message.get("content")))))
 
 
-def _stored(message: Message, now: int) -> Message:
+def _stored(message: Message, now: int, files: list[MediaFile]) -> Message:
     role, content = message["role"], message["content"]
     if role == "toolResult":
         return message | {"timestamp": now}
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
     if role == "assistant":
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         return messages.assistant("", now, ("openclaw", "client-history")) | {"content": blocks}
-    if isinstance(content, list) and all(part["type"] == "text" for part in content):
-        content = "\n".join(texts_of(content))
-    for part in content if isinstance(content, list) else ():
-        try:
-            b64decode(part.get("data", ""), validate=True)
-        except ValueError:
-            raise InvalidInputError("a data: URL holds something that is not base64") from None
-    return {"role": "user", "content": content, "timestamp": now}
+    uploads = [each for each in blocks if each["type"] != "text"]
+    received = ReceivedFiles([Upload(b["data"], b["mimeType"], b.get("fileName")) for b in uploads])
+    for block, file in zip(uploads, received.files, strict=True):
+        if block["type"] == "image" and not image_type(file.data):
+            raise InvalidInputError("an image must be a PNG, JPEG, GIF or WebP")
+    files += received.files
+    text = "\n".join(each["text"] for each in blocks if each["type"] == "text")
+    return {"role": "user", "content": text, "timestamp": now, **received.fields()}

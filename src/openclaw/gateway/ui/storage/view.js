@@ -15,6 +15,7 @@ const LARGEST_SHOWN = 5;
 const PARTS = {
   Transcripts: ["transcripts"],
   "Earlier generations": ["earlierGenerations"],
+  Attachments: ["media"],
   "Session records": ["entries", "bulkyFields"],
   Trajectories: ["trajectories"],
   Indexes: ["indexes"],

@@ -1,15 +1,16 @@
 """A cron job, and when it is due."""
 
-from datetime import UTC, datetime
-from typing import Annotated, Literal
-from zoneinfo import ZoneInfo
+from typing import Annotated, Any, Literal
 
-from cronsim import CronSim, CronSimError
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 from tzlocal import get_localzone
 
 from openclaw import clock, limits
+from openclaw.config.turns import zone_named
 from openclaw.errors import InvalidInputError
+from openclaw.sessions.cron.expressions import next_time
+from openclaw.sessions.entry import Route
+from openclaw.sessions.models import Models
 
 Text = Annotated[str, Meta(pattern=r"\S", max_length=limits.HOOK_BYTES_MAX)]
 
@@ -42,17 +43,24 @@ class Expression(_Tagged, tag="cron"):
 
     def first_after(self, now: int) -> int | None:
         try:
-            zone = ZoneInfo(self.tz) if self.tz else get_localzone()
-        except (KeyError, ValueError, OSError):
-            raise InvalidInputError("schedule.tz must be a zone such as Europe/Paris") from None
+            zone = zone_named(self.tz, "schedule.tz") if self.tz.strip() else get_localzone()
+        except ValueError as error:
+            raise InvalidInputError(str(error)) from None
         try:
-            start = datetime.fromtimestamp(now // 1000, UTC).astimezone(zone)
-            moment = next(CronSim(self.expr, start), None)
-        except CronSimError as error:
+            return next_time(self.expr, zone, now)
+        except ValueError as error:
             raise InvalidInputError(
                 f"schedule.expr is no cron expression such as `0 9 * * *`: {error}"
             ) from None
-        return int(moment.timestamp()) * 1000 if moment else None
+
+
+class Unsupported(_Tagged, tag="unsupported"):
+    """An imported schedule or payload that cannot run here. It is kept for the operator to read."""
+
+    original: Any = None
+
+    def first_after(self, _now: int) -> None:
+        return None
 
 
 class SystemEvent(_Tagged, tag="systemEvent"):
@@ -64,6 +72,7 @@ class AgentTurn(_Tagged, tag="agentTurn"):
     model: str = ""
     thinking: str = ""
     timeout_seconds: Annotated[int, Meta(ge=0, le=2**31)] | None = None
+    tools_allow: tuple[str, ...] | None = None
 
 
 class CronDelivery(Struct, rename="camel", omit_defaults=True):
@@ -71,12 +80,18 @@ class CronDelivery(Struct, rename="camel", omit_defaults=True):
     channel: str = "last"
     to: str = ""
     account_id: str | None = None
+    thread_id: str | int | None = None
+
+    @property
+    def route(self) -> Route:
+        return Route(self.channel, self.to, self.account_id, self.thread_id)
 
 
 class CronState(Struct, rename="camel", omit_defaults=True):
     next_run_at_ms: int | None = None
     last_run_at_ms: int | None = None
     last_status: str | None = None
+    last_error: str | None = None
 
 
 class CronJob(Struct, rename="camel", kw_only=True):
@@ -84,21 +99,32 @@ class CronJob(Struct, rename="camel", kw_only=True):
     name: Annotated[str, Meta(pattern=r"\S", max_length=limits.LABEL_CHARS_MAX)]
     agent_id: str | None = None
     enabled: bool = True
-    schedule: At | Every | Expression
+    description: Annotated[str, Meta(max_length=limits.NOTICE_CHARS_MAX)] | UnsetType = UNSET
+    delete_after_run: bool | UnsetType = UNSET
+    disabled_reason: str | UnsetType = UNSET  # why an import has disabled it
+    schedule: At | Every | Expression | Unsupported
     session_target: Annotated[
         str, Meta(pattern=r"^(main$|isolated$|session:.)", max_length=limits.KEY_CHARS_MAX)
     ]
     wake_mode: Literal["now", "next-heartbeat"] = "now"
-    payload: SystemEvent | AgentTurn
+    payload: SystemEvent | AgentTurn | Unsupported
     delivery: CronDelivery = field(default_factory=lambda: CronDelivery("announce"))
     created_at_ms: int = 0
     state: CronState = field(default_factory=CronState)
 
     def __post_init__(self) -> None:
-        if (self.session_target == "main") != isinstance(self.payload, SystemEvent):
+        if isinstance(self.payload, AgentTurn if self.session_target == "main" else SystemEvent):
             raise ValueError("sessionTarget main takes a systemEvent, and the others an agentTurn")
-        if (self.delivery.channel != "last") != bool(self.delivery.to):
-            raise ValueError("delivery.channel and delivery.to go together")
+
+    def refuse_unless_runnable(self, models: Models) -> None:
+        for name, part in (("schedule", self.schedule), ("payload", self.payload)):
+            if isinstance(part, Unsupported):
+                kind = part.original.get("kind") if isinstance(part.original, dict) else None
+                raise InvalidInputError(
+                    f"its {name}, of the kind {kind}, cannot run here: give it another"
+                )
+        if isinstance(self.payload, AgentTurn) and self.payload.model:
+            models.choose(self.payload.model, self.agent_id or "")
 
     def first_after(self, now: int) -> int | None:
         schedule = self.schedule

@@ -1,0 +1,53 @@
+"""What a bridge must remember over a restart, so that it repeats nothing and misses nothing."""
+
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from openclaw import clock, files, limits
+
+# The gateway knows a repeated message for only a day longer than this.
+_KEPT_MS = (limits.RECEIPT_DAYS - 1) * clock.DAY_MS
+_CHATS_MAX = 500
+
+
+class _Saved(Struct):
+    sent: dict[str, tuple[int, int]] = {}  # By outbox item: when, and how many parts have gone.
+    seen: dict[str, tuple[int, str]] = {}  # By chat: when, and the latest message.
+
+
+class Progress:
+    """It holds ids, and no text. If its file is lost, the bridge goes on without it."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._saved, self.is_changed = path, _Saved(), False
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            self._saved = msgspec.json.decode(file.read(), type=_Saved)
+
+    def parts_sent(self, item: str) -> int:
+        return self._saved.sent.get(item, (0, 0))[1]
+
+    def note_sent(self, item: str, parts: int) -> None:
+        self._saved.sent[item] = clock.now_ms(), parts
+        self.save()
+
+    def forget_sent(self, item: str) -> None:
+        self.is_changed |= self._saved.sent.pop(item, None) is not None
+
+    def last_seen(self) -> dict[str, str]:
+        oldest = clock.now_ms() - _KEPT_MS
+        return {chat: message for chat, (at, message) in self._saved.seen.items() if at > oldest}
+
+    def note_seen(self, chat: str, message_id: str) -> None:
+        self._saved.seen.pop(chat, None)
+        self._saved.seen[chat], self.is_changed = (clock.now_ms(), message_id), True
+
+    def save(self) -> None:
+        saved, oldest, self.is_changed = self._saved, clock.now_ms() - _KEPT_MS, False
+        saved.sent = {item: each for item, each in saved.sent.items() if each[0] > oldest}
+        saved.seen = {
+            chat: each for chat, each in list(saved.seen.items())[-_CHATS_MAX:] if each[0] > oldest
+        }
+        with suppress(OSError), files.publish(self._path) as file:  # The disk may be full.
+            file.write(msgspec.json.encode(saved))

@@ -1,0 +1,1 @@
+"""Imports what Node keeps beside its sessions."""

@@ -1,0 +1,1 @@
+"""Who may write through a bridge, who gets a turn, and who may give commands."""

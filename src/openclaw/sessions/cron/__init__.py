@@ -1,0 +1,1 @@
+"""Cron jobs as they are stored, and when they are due."""

@@ -1,0 +1,137 @@
+"""What is particular to one network, and what the gateway does around its bridges."""
+
+import json
+import sys
+import time
+
+from tests.bridges import discord_server, telegram_server
+from tests.bridges.conftest import account, only, wait_for_state
+from tests.bridges.test_every_network import bridge_processes, replies
+from tests.serving import eventually, serving
+from tests.support import Site
+
+
+@only("telegram")
+def test_telegram(connect, network, model, site):
+    ann, network.webhook = network.ann, "https://example.com/old"
+    network.dm(ann, "Node has answered this")
+    offset = {"lastUpdateId": network.updates[0]["update_id"], "botId": "4242"}
+    (site.state / "telegram").mkdir()
+    (site.state / "telegram/update-offset-default.json").write_text(json.dumps(offset))
+    network.say(ann, "/new@other_bot")
+    network.say(ann, "/whoami@claw_bot")
+    connect()
+    assert ann in replies(network, 1)[0][2]
+
+    earlier = {"message_id": 3, "date": 1, "chat": {"id": 1, "type": "group"}, "text": "at eight"}
+    network.say(ann, "why?", reply_to_message=earlier | {"from": telegram_server.BOT})
+    assert "at eight" in replies(network, 2)[1][2]
+
+    forum = {"id": int(network.room), "type": "supergroup", "is_forum": True}
+    network.post(forum, ann, text="@claw_bot **in** <general>")
+    _, thread, text = replies(network, 3)[2]
+    assert (thread, text.endswith("<b>in</b> &lt;general&gt;")) == ("", True)
+
+    network.dm(ann, "hold")
+    eventually(lambda: ann in network.typing)
+    assert len(model.requests) <= 3
+
+
+@only("discord")
+def test_discord(connect, network, model):
+    ann = network.ann
+    guilds = {discord_server.GUILD: {"roles": [discord_server.ROLE]}}
+    served = connect(guilds=guilds)
+    network.say(network.bob, "without the role", mention=True)
+    network.post(
+        network.room,
+        discord_server.user_object("77") | {"bot": True},
+        "a bot",
+        mentions=[discord_server.BOT],
+    )
+    network.say(ann, "@everyone hold", mention=True)
+    replies(network, 1)
+    assert network.sent[0].request["allowed_mentions"] == {"parse": []}
+
+    served.stop()
+    for number in range(120):
+        network.say(ann, f"missed {number}")
+    network.say(ann, "what have I said?", mention=True)
+    served = connect(guilds=guilds)
+    replies(network, 2)
+    history = served.client.history(f"agent:main:discord:channel:{network.room}", limit=500)
+    assert history[2:-2] == [f"missed {number}" for number in range(120)]
+
+    network.may_resume = False
+    network.go_down()
+    network.is_down = False
+    network.say(ann, "in a new session", mention=True)
+    assert replies(network, 3)[2][2].endswith("in a new session")
+    assert len(model.requests) == 3
+
+
+@only("discord")
+def test_a_missing_intent_is_named(start, network):
+    network.may_read_content = False
+    client = wait_for_state(start(channels={"discord": network.config()}), "discord", "failed")
+    assert "Message Content intent" in account(client, "discord")["lastError"]
+
+
+@only("slack")
+def test_slack(connect, network, model):
+    ann, served = network.ann, connect()
+    network.dm(ann, "&lt;!channel&gt; see <https://example.com|this> &amp; <#C1|news>")
+    text = "re: &lt;!channel&gt; see this (https://example.com) &amp; #news"
+    assert replies(network, 1) == [(ann, "", text)]
+    network.dm(ann, "edited", subtype="message_changed")
+    network.say(ann, "one", mention=True, in_thread=True)
+    replies(network, 2)
+    eventually(lambda: not network.unacknowledged)
+
+    served.stop()
+    for number in range(20):
+        network.dm(ann, str(number))
+    network.say(ann, "two", mention=True, in_thread=True)
+    connect()
+    assert [text for chat, _, text in replies(network, 23) if chat == ann][1:] == [
+        f"re: {n}" for n in range(20)
+    ]
+    assert len(model.requests) == 23
+
+
+@only("slack")
+def test_the_off_switches(start, network, monkeypatch):
+    for settings, variable in (({"bridge": False}, ""), ({"enabled": False}, ""), ({}, "1")):
+        monkeypatch.setenv("OPENCLAW_SKIP_CHANNELS", variable)
+        served = start(channels={"slack": network.config(**settings)})
+        time.sleep(0.2)
+        assert bridge_processes(served) == []
+        served.stop()
+
+
+def test_a_missing_token_or_extra_is_named_by_doctor(site, monkeypatch, with_bridges):
+    site.configure(channels={"telegram": {"botToken": "1:a"}, "slack": {"botToken": "x"}})
+    monkeypatch.setitem(sys.modules, "aiogram", None)
+    report = site.run("doctor").out
+    assert "the extra [telegram]" in report
+    assert "channels.slack.appToken or SLACK_APP_TOKEN" in report
+
+
+@only("slack")
+def test_among_several_gateways_one_runs_the_bridge(network, model, url, tmp_path):
+    sites = [Site(tmp_path / name / "state") for name in "ab"]
+    for site in sites:
+        channels = {"slack": network.config(allowFrom=[network.ann])}
+        site.configure(**model.config(), session={"store": url}, channels=channels)
+    with serving(sites[0]) as first:
+        wait_for_state(first, "slack")
+        with serving(sites[1]) as second:
+            client = wait_for_state(second, "slack", "off")
+            assert account(client, "slack")["lastError"] == "another gateway runs it"
+            network.dm(network.ann, "one")
+            replies(network, 1)
+            assert (len(network.sockets), bridge_processes(second)) == (1, [])
+            first.stop()
+            wait_for_state(second, "slack")
+            network.dm(network.ann, "two")
+            assert [text for *_, text in replies(network, 2)] == ["re: one", "re: two"]
