@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from msgspec.structs import replace
+
 from openclaw import clock
 from openclaw.cli.main import run
 from openclaw.config.loading import standard_location
@@ -94,17 +96,22 @@ class Result:
 
 
 class Site:
-    def __init__(self, state):
-        self.state = Path(state)
+    def __init__(self, state, url=""):
+        """With the `url` of a PostgreSQL database, every config names that as the store."""
+        self.state, self.url = Path(state), url
         self.state.mkdir(parents=True, exist_ok=True)
         self.sessions = self.state / "agents/main/sessions"
         self.database = self.state / "agents/main/agent/openclaw-agent.sqlite"
-        self.location = standard_location(str(self.state), "main")
+        self.location = replace(standard_location(str(self.state), "main"), url=url)
         self.now = clock.now_ms()
         self.entries = {}
         self.lines = {}
+        if url:
+            self.configure()
 
     def configure(self, **sections):
+        if self.url:
+            sections["session"] = sections.get("session", {}) | {"store": self.url}
         (self.state / "openclaw.json").write_text(json.dumps(sections))
 
     def retain(self, **maintenance):

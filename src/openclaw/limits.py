@@ -66,6 +66,8 @@ ATTACHMENT_BYTES_MAX = 18 * MIB  # for all of a message's together, so that they
 IMPORTED_MEDIA_BYTES_MAX = 100 * MIB
 QUOTATION_CHARS_MAX = 2000
 RECEIPT_DAYS = 7
+CATCH_UP_DAYS = RECEIPT_DAYS - 1  # A bridge fetches no message that is too old to be known again.
+CATCH_UP_CHATS_MAX = 500
 # The size of one transaction of a long job. Requests wait while it runs.
 SLICE_ROWS_MAX = 128
 SLICE_PAGES_MAX = 128

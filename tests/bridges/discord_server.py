@@ -18,6 +18,7 @@ BOT = {
 }
 GUILD, ROLE, THREAD = "700000000000000001", "600000000000000001", "800000000000000002"
 _TIME = "2026-01-05T10:00:00+00:00"
+_EPOCH_MS = 1_420_070_400_000
 _MESSAGE_CONTENT = 1 << 15
 
 
@@ -41,7 +42,7 @@ class Discord(StandIn):
 
     def __init__(self):
         super().__init__()
-        self.messages, self.nonces, self.ids = [], {}, count(int(time.time() * 1000) << 20)
+        self.messages, self.nonces, self.serial = [], {}, count()
         self.roles = {self.ann: [ROLE], self.bob: []}
         self.may_read_content, self.may_resume = True, True
         self.events = []  # Those of the session, which a client that resumes gets again.
@@ -85,7 +86,8 @@ class Discord(StandIn):
 
     async def _post(self, channel, author, text, **fields):
         empty = {name: [] for name in ("mentions", "mention_roles", "attachments", "embeds")}
-        message = {"id": str(next(self.ids)), "channel_id": channel, "author": author, "type": 0}
+        snowflake = (int(time.time() * 1000) - _EPOCH_MS) << 22 | next(self.serial)
+        message = {"id": str(snowflake), "channel_id": channel, "author": author, "type": 0}
         message |= {"content": text, "timestamp": _TIME, "edited_timestamp": None, "tts": False}
         message |= {"mention_everyone": False, "pinned": False, **empty, **fields}
         self.messages.append(message)

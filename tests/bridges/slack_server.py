@@ -20,7 +20,7 @@ class Slack(StandIn):
     def __init__(self):
         super().__init__()
         self.messages, self.unacknowledged, self._numbers = [], {}, count(1)
-        self._epoch, self._tickets = int(time.time()), set()
+        self._tickets, self.limited = set(), set()  # The history of a limited chat is refused.
         self._thread = self._ts()
 
     def config(self, **settings):
@@ -47,7 +47,7 @@ class Slack(StandIn):
         return self.room, self._thread
 
     def _ts(self):
-        return f"{self._epoch}.{next(self._numbers):06}"
+        return f"{time.time():.4f}{next(self._numbers) % 100:02}"
 
     def post(self, *arguments, **fields):
         return self.run(self._post(*arguments, **fields))
@@ -61,10 +61,19 @@ class Slack(StandIn):
             await self._push(message | {"channel": channel, "type": "app_mention"})
         return message
 
+    def command(self, user, command, text):
+        payload = {"command": command, "text": text, "user_id": user, "channel_id": "D" + user[1:]}
+        self.run(
+            self._send("slash_commands", payload | {"trigger_id": self._ts(), "team_id": TEAM})
+        )
+
     async def _push(self, event):
-        name, payload = self._ts(), {"team_id": TEAM, "type": "event_callback", "event": event}
+        await self._send("events_api", {"team_id": TEAM, "type": "event_callback", "event": event})
+
+    async def _send(self, kind, payload):
+        name = self._ts()
         for socket in self.sockets[-1:]:
-            envelope = {"envelope_id": name, "type": "events_api", "payload": payload}
+            envelope = {"envelope_id": name, "type": kind, "payload": payload}
             self.unacknowledged[name] = envelope
             with suppress(ConnectionError):
                 await socket.send_json(envelope)
@@ -104,16 +113,38 @@ class Slack(StandIn):
     async def _conversations_info(self, params):
         return {"channel": {"id": params["channel"], "is_channel": True}}
 
+    async def _conversations_open(self, params):
+        return {"channel": {"id": "D" + params["users"][1:]}}
+
     async def _conversations_history(self, params):
-        return self._page(params, None)
+        here = self._messages(params, None)
+        return self._page(params, [self._with_replies(params, each) for each in here][::-1])
 
     async def _conversations_replies(self, params):
-        return self._page(params, params["ts"])
+        """The thread's first message always comes first."""
+        first = [self._with_replies(params, m) for _, m in self.messages if m["ts"] == params["ts"]]
+        return self._page(params, first + self._messages(params, params["ts"]))
 
-    def _page(self, params, thread):
+    def _messages(self, params, thread):
         here = (m for channel, m in self.messages if channel == params["channel"])
-        found = [m for m in here if m.get("thread_ts") == thread and m["ts"] > params["oldest"]]
-        found, start = found if thread else found[::-1], int(params.get("cursor") or 0)
+        return [
+            m for m in here if m.get("thread_ts") == thread and m["ts"] > params.get("oldest", "")
+        ]
+
+    def _with_replies(self, params, message):
+        replies = self._messages({"channel": params["channel"]}, message["ts"])
+        about = replies and {
+            "latest_reply": replies[-1]["ts"],
+            "reply_users": [m["user"] for m in replies],
+        }
+        return message | (about or {})
+
+    def _page(self, params, found):
+        if params["channel"] in self.limited:
+            return web.json_response(
+                {"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "60"}
+            )
+        start = int(params.get("cursor") or 0)
         cursor = str(start + _PAGE) if len(found) > start + _PAGE else ""
         page = {"messages": found[start : start + _PAGE], "has_more": bool(cursor)}
         return page | {"response_metadata": {"next_cursor": cursor}}

@@ -4,6 +4,9 @@ import json
 import sys
 import time
 
+import pytest
+
+from openclaw import clock
 from tests.bridges import discord_server, telegram_server
 from tests.bridges.conftest import account, only, wait_for_state
 from tests.bridges.test_every_network import bridge_processes, replies
@@ -135,3 +138,104 @@ def test_among_several_gateways_one_runs_the_bridge(network, model, url, tmp_pat
             wait_for_state(second, "slack")
             network.dm(network.ann, "two")
             assert [text for *_, text in replies(network, 2)] == ["re: one", "re: two"]
+
+
+@only("telegram")
+def test_telegrams_albums_forwards_and_novelties(connect, network, model):
+    served, ann = connect(), network.ann
+    for number in range(3):
+        file = f"{number}.txt", "text/plain", b"x"
+        network.dm(ann, "" if number else "compare", file=file, media_group_id="a")
+        time.sleep(0.1)
+    assert all(word in replies(network, 1)[0][2] for word in ("compare", "0.txt", "2.txt"))
+
+    link = {"type": "text_link", "offset": 0, "length": 4, "url": "https://example.com"}
+    network.dm(ann, "/new", forward_origin={"type": "a new kind", "date": 1}, entities=[link])
+    assert replies(network, 2)[1][2] == "re: [forwarded]\n/new\n[link https://example.com]"
+    network.post({"id": "not a number"}, ann, text="unreadable")
+    network.dm(ann, "next")
+    assert replies(network, 3)[2][2] == "re: next"
+    assert "was skipped" in served.log.read_text()
+
+
+@only("telegram")
+def test_a_busy_chat_holds_up_no_other(connect, network, model):
+    connect(allowFrom=[network.ann, network.bob])
+    for text in ("hold", *map(str, range(130))):
+        network.dm(network.ann, text)
+    network.dm(network.bob, "me too")
+    assert replies(network, 1) == [(network.bob, "", "re: me too")]
+    model.go.set()
+    assert [text for *_, text in replies(network, 132)[2:]] == [f"re: {n}" for n in range(130)]
+
+
+@only("slack")
+def test_slacks_threads_commands_and_shared_messages(connect, network, model):
+    served, ann = connect(), network.ann
+    root = network.say(ann, "the plan is for Friday")["ts"]
+    network.say(ann, "<@UBOT22> not for the bot", thread_ts=root)
+    network.say(ann, "when?", mention=True, thread_ts=root)
+    replies(network, 1)
+    assert "the plan is for Friday" in model.last_prompt()
+    network.command(ann, "/openclaw", "/whoami")
+    assert ann in replies(network, 2)[1][2]
+    network.dm(ann, "", attachments=[{"is_share": True, "text": "a shared word"}])
+    assert "a shared word" in replies(network, 3)[2][2]
+
+    served.stop()
+    network.say(ann, "and where?", thread_ts=root)
+    network.dm(ann, "a new thread", thread_ts=network.messages[-2][1]["ts"])
+    served = connect()
+    assert sorted(text[-10:] for *_, text in replies(network, 5)[3:]) == [
+        "and where?",
+        "new thread",
+    ]
+
+    served.stop()
+    network.limited.add(network.room)
+    connect()
+    network.dm(ann, "live")
+    assert replies(network, 6)[5][2] == "re: live"
+
+
+@pytest.mark.parametrize("network", ["discord", "slack"], indirect=True)
+def test_a_first_start_fetches_what_was_written_since_node_but_nothing_refused(
+    connect, network, site
+):
+    ann = network.ann
+    network.dm(ann, "Node has answered this")
+    time.sleep(0.01)
+    site.now = clock.now_ms()
+    site.add(
+        f"{network.name}:direct:{ann}".lower(),
+        ["old"],
+        days_old=0,
+        lastChannel=network.name,
+        lastTo=f"user:{ann}",
+    )
+    time.sleep(0.01)
+    network.dm(ann, "in between")
+    served = connect()
+    assert replies(network, 1)[0][2].endswith("in between")
+    served.stop()
+
+    served = connect(allowFrom=[network.bob], dmPolicy="allowlist")
+    network.dm(ann, "while shut out")
+    network.dm(network.bob, "one")
+    replies(network, 2)
+    served.stop()
+    connect()
+    network.dm(ann, "two")
+    assert [text for *_, text in replies(network, 3)[1:]] == ["re: one", "re: two"]
+
+
+def test_replies_that_no_bridge_takes_are_shown(start, site, model):
+    start(**model.config())
+    job = "--name", "j", "--every", "1s", "--message", "x", "--channel", "whatsapp", "--to", "1"
+    site.ok("cron", "add", *job)
+    eventually(lambda: "Replies for whatsapp (default): " in site.ok("channels", "status").out)
+
+
+def test_doctor_says_why_a_second_bot_is_silent_in_groups(site):
+    site.configure(channels={"telegram": {"groups": {"-1": {}}, "accounts": {"a": {}, "b": {}}}})
+    assert "account b answers in no group until a binding" in site.ok("doctor").out

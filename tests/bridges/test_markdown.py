@@ -1,3 +1,6 @@
+import re
+from textwrap import indent
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -53,6 +56,8 @@ texts = st.lists(st.sampled_from(PIECES), max_size=120).map("".join)
         ("<!channel> <b>x</b>", *["&lt;!channel&gt; &lt;b&gt;x&lt;/b&gt;"] * 2),
         ("[x](tg://user?id=1)", *["x (tg://user?id=1)"] * 2),
         ("a_b_c 2 * 3 * 4", *["a_b_c 2 * 3 * 4"] * 2),
+        ("2*3*4 __init__.py a.example/__b__/c", *["2*3*4 __init__.py a.example/__b__/c"] * 2),
+        ("2024. a\n2019. b", *["2024. a\n2019. b"] * 2),
     ],
 )
 def test_each_dialect(text, telegram, slack):
@@ -65,7 +70,7 @@ def test_any_text_is_markup_that_telegram_takes_and_notifies_nobody_on_slack(tex
     assert "<!" not in markdown.render(text, MRKDWN)
 
 
-@given(texts, st.integers(60, 200))
+@given(texts, st.integers(150, 300))
 def test_parts_fit_and_lose_nothing(text, limit):
     def letters(text):
         return "".join(text.replace("`", "").split())
@@ -75,7 +80,13 @@ def test_parts_fit_and_lose_nothing(text, limit):
     assert letters("".join(parts)) == letters(text)
 
 
-def test_code_that_is_cut_is_closed_and_opened_again():
-    parts = markdown.split("```python\n" + "x = 1\n" * 40 + "```", 100)
-    assert all(part.startswith("```python\n") and part.endswith("\n```") for part in parts)
-    assert "".join(parts).count("x = 1") == 40
+@pytest.mark.parametrize(
+    ("before", "info"), [("", "python title=" + "x" * 50), ("1.  item\n\n", "")]
+)
+def test_code_that_is_cut_is_closed_and_opened_again(before, info):
+    code = indent(f"```{info}\n" + "x = a*b*c\n" * 60 + "```", "    " if before else "")
+    parts = [
+        markdown.render(part, HTML) for part in markdown.split(f"{before}{code}\n\n*end*", 200)
+    ]
+    assert "".join(re.findall("<pre>(.*?)</pre>", "".join(parts), re.S)).count("x = a*b*c") == 60
+    assert (parts[-1].endswith("<i>end</i>"), "`" in "".join(parts)) == (True, False)

@@ -36,6 +36,9 @@ def test_a_target_is_completed_from_the_last_chat_and_never_replaced(start, mode
         ({"delivery": {"to": "telegram:-100:topic:7"}}, ("telegram", "-100", "7")),
         ({"payload": {"channel": "telegram", "to": 55}}, ("telegram", "55", None)),
         ({"payload": {"deliver": False}}, None),
+        ({"channel": "telegram", "to": "-5", "deliver": True}, ("telegram", "-5", None)),
+        ({"deliver": "false"}, None),
+        ({"delivery": "none"}, None),
     ]
     assert [(job, delivered(client, **job)) for job, _ in cases] == cases
 

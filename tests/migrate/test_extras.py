@@ -38,6 +38,7 @@ def test_jobs_come_in_once_and_those_that_cannot_run_are_named(site, start, mode
     jobs = [
         job("news", payload=TURN | {"channel": "telegram", "to": "tg:5"}),
         job("off", enabled=False),
+        job("off", enabled="no", schedule={"kind": "every", "everyMs": "60000"}),
         job("past", schedule={"kind": "at", "atMs": 1_700_000_000_000}),
         job("shell", payload={"kind": "command", "argv": ["ls"]}),
         job("hooked", delivery={"mode": "webhook", "to": "https://example.com"}),
@@ -50,7 +51,7 @@ def test_jobs_come_in_once_and_those_that_cannot_run_are_named(site, start, mode
         rows = [("both", 1, json.dumps(job("both"))), ("paused", 0, json.dumps(job("paused")))]
         db.executemany("INSERT INTO cron_jobs VALUES (?, ?, ?, '{}')", rows)
     before = contents(site.state)
-    assert "To import: 9 cron jobs, 2 enabled" in site.ok("doctor").out
+    assert "To import: 10 cron jobs, 2 enabled" in site.ok("doctor").out
     assert contents(site.state) == before
 
     report = site.ok("doctor", "--fix").out
@@ -73,7 +74,7 @@ def test_jobs_come_in_once_and_those_that_cannot_run_are_named(site, start, mode
 
     assert "cron job" not in site.ok("doctor", "--fix").out
     listed = start().connect().call("cron.list")["jobs"]
-    assert (len(listed), any(each["enabled"] for each in listed), model.requests) == (8, False, [])
+    assert (len(listed), any(each["enabled"] for each in listed), model.requests) == (9, False, [])
 
 
 def test_approved_senders_come_in_and_stay_revoked(site, start):

@@ -4,9 +4,10 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from tests.model import running_model
+from tests.nginx import NGINX, running_nginx
 from tests.serving import serving
-from tests.ui.browsing import DESKTOP, chromium, chromium_path, sign_in_link
+from tests.support import Site
+from tests.ui.browsing import DESKTOP, address_of, chromium, chromium_path, sign_in_link
 from tests.ui.dashboard import Dashboard
 
 IS_REQUIRED = os.environ.get("OPENCLAW_TEST_ALL") == "1"
@@ -36,14 +37,17 @@ def browser():
         yield browser
 
 
-@pytest.fixture
-def model():
-    with running_model() as model:
-        yield model
+@pytest.fixture(params=["sqlite", "postgres behind nginx"])
+def site(request, tmp_path):
+    if request.param == "sqlite":
+        return Site(tmp_path / "state")
+    if NGINX is None:
+        without("nginx is not installed")
+    return Site(tmp_path / "state", request.getfixturevalue("url"))
 
 
 @pytest.fixture
-def stack():
+def stack(site):
     with ExitStack() as stack:
         yield stack
 
@@ -62,16 +66,23 @@ def start(site, model, stack):
 
 
 @pytest.fixture
-def visit(browser, stack):
+def visit(browser, stack, tmp_path):
     """Opens a gateway's page, by default signed in. Any error in its console fails the test."""
-    opened = []
+    opened, proxies = [], {}
 
     def visit(gateway, address=None, **options):
-        context = stack.enter_context(browser.new_context(**DESKTOP | options))
+        own = address_of(gateway)
+        if gateway.site.url and own not in proxies:
+            proxies[own] = stack.enter_context(
+                running_nginx(gateway, tmp_path / f"nginx{len(proxies)}")
+            )
+        context = stack.enter_context(
+            browser.new_context(**DESKTOP | options, ignore_https_errors=True)
+        )
         context.set_default_timeout(PATIENCE_MS)
-        ui = Dashboard(context.new_page(), gateway)
+        ui = Dashboard(context.new_page(), gateway, proxies.get(own, own))
         opened.append(ui)
-        ui.page.goto(address or sign_in_link(gateway))
+        ui.page.goto((address or sign_in_link(gateway)).replace(own, ui.address))
         ui.page.get_by_role("heading", level=1).wait_for()
         return ui
 

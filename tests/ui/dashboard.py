@@ -1,5 +1,6 @@
 """The page as a person uses it: by what things are called."""
 
+import signal
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
@@ -18,8 +19,8 @@ KEPT = """async () => JSON.stringify({
 
 
 class Dashboard:
-    def __init__(self, page, gateway):
-        self.page, self.gateway = page, gateway
+    def __init__(self, page, gateway, address):
+        self.page, self.gateway, self.address = page, gateway, address
         self.errors, self.requested = [], []
         page.on("console", lambda said: said.type == "error" and self.errors.append(said.text))
         page.on("pageerror", lambda error: self.errors.append(str(error)))
@@ -64,16 +65,46 @@ class Dashboard:
             self.act(title, action)
         return coming.value.path().read_bytes()
 
+    def keys(self, *names):
+        for name in names:
+            self.page.keyboard.press(name)
+
+    def stall(self):
+        """From now on nothing that the page sends arrives, until it has a new connection."""
+        self.page.evaluate("""() => {
+            const send = WebSocket.prototype.send;
+            WebSocket.prototype.send = function (data) {
+                window.stalled ??= this;
+                if (this !== window.stalled) send.call(this, data);
+            };
+        }""")
+
+    def drop_after_sending(self, method):
+        """The next such request arrives, but its connection ends before the answer."""
+        self.page.evaluate(
+            """(method) => {
+            const send = WebSocket.prototype.send;
+            WebSocket.prototype.send = function (data) {
+                send.call(this, data);
+                if (!data.includes(method)) return;
+                WebSocket.prototype.send = send;
+                this.onmessage = null;
+                this.close();
+            };
+        }""",
+            method,
+        )
+
     def kept(self):
         """All that the browser holds for this page, with the addresses and titles of its history."""
         tools = self.page.context.new_cdp_session(self.page)
         return self.page.evaluate(KEPT) + str(tools.send("Page.getNavigationHistory")["entries"])
 
     @contextmanager
-    def through_a_restart(self, stack):
+    def through_a_restart(self, stack, number=signal.SIGTERM):
         """The gateway is down inside, and then comes back on its port."""
         old = self.gateway
-        old.process.terminate()
+        old.process.send_signal(number)
         old.process.wait(20)
         self.shows("Reconnecting…")
         yield

@@ -62,7 +62,7 @@ def session(rest, events=None, days_old=0.0, agent="main", earlier=(), **fields)
 
 
 def seed(site, sessions, agent="main", url=""):
-    location = replace(standard_location(str(site.state), agent), url=url)
+    location = replace(standard_location(str(site.state), agent), url=url or site.url)
     with opening.for_writing(location, print) as store:
         for batch in batched(sessions, 20_000):
             store.put_sessions(batch)

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.serving import eventually
+from tests.serving import dm, eventually
 from tests.ui import showcase
 from tests.ui.browsing import PHONE, address_of
 from tests.ui.seeding import seed, session, talk
@@ -63,10 +63,14 @@ def test_hindi_chinese_and_arabic(site, start, visit):
 @pytest.mark.parametrize(
     "options", [{}, PHONE | {"color_scheme": "dark"}], ids=["desktop", "dark phone"]
 )
-def test_no_view_has_a_serious_finding_or_is_too_wide(site, start, visit, axe, options):
+def test_no_view_has_a_serious_finding_or_is_too_wide(site, model, start, visit, axe, options):
     showcase.furnish(site)
     seed(site, [session("w" * 300, talk("w" * 300, "w" * 300), 50)])
-    gateway = start()
+    model.usage = {"prompt_tokens": 900, "completion_tokens": 30}
+    client = (gateway := start(channels={"signal": {}})).connect()
+    client.inbound("w" * 300)
+    client.refused("inbound.send", **dm("w" * 300, channel="signal"))
+    site.ok("cron", "add", "--name", "w" * 300, "--cron", "@daily", "--message", "x")
     ui = visit(gateway, address_of(gateway), reduced_motion="reduce", **options)
 
     def check():
@@ -86,6 +90,10 @@ def test_no_view_has_a_serious_finding_or_is_too_wide(site, start, visit, axe, o
     ui.press("Preview cleanup")
     ui.shows("By action")
     check()
+    for place, text in (("Usage", "By person"), ("Channels", "Approve…"), ("Cron", "Last runs")):
+        ui.go(place)
+        ui.shows(text)
+        check()
     ui.go("Search")
     ui.page.get_by_label("Search messages").fill("backup")
     ui.page.locator(".hit").first.wait_for()
@@ -99,18 +107,16 @@ def test_no_view_has_a_serious_finding_or_is_too_wide(site, start, visit, axe, o
     check()
     ui.say("hold " + "w" * 300)
     ui.shows("half")
+    ui.composer.fill("https://example.com/" + "w" * 300)
+    expect(ui.page.get_by_role("button", name="Send")).to_be_in_viewport(ratio=1)
     check()
 
 
 def test_the_keyboard_is_enough_and_the_theme_is_remembered(site, start, visit):
-    seed(site, [session("first", days_old=1), session("second", days_old=2)])
+    seed(site, [session("first", days_old=1), session("second", talk("hi", "hello"), 2)])
     ui = visit(start())
     expect(ui.titles).to_have_count(2)
-
-    def keys(*names):
-        for name in names:
-            ui.page.keyboard.press(name)
-
+    keys = ui.keys
     keys("/", "Tab", "Tab", "ArrowDown", "Tab", "Enter")
     expect(ui.page.get_by_role("menu", name="Actions for second")).to_be_visible()
     keys("Escape")
@@ -128,4 +134,37 @@ def test_the_keyboard_is_enough_and_the_theme_is_remembered(site, start, visit):
     ui.press("Theme: light")
     ui.page.reload()
     expect(body).to_have_css("background-color", "rgb(23, 24, 27)")
-    expect(ui.messages).to_have_count(3)
+    expect(ui.messages).to_have_count(4)
+
+
+def test_the_focus_is_never_lost_and_tab_leaves_a_long_list(site, start, visit):
+    seed(site, [session(f"s{n}", talk(f"word {n}"), 0.1 + n / 1000) for n in range(200)])
+    seed(site, [session(f"old{n}", days_old=40 + n) for n in range(2)])
+    ui = visit(start(), **PHONE)
+    focused = ui.page.locator(":focus")
+    ui.act("s1", "Archive")
+    expect(focused).to_have_accessible_name("Actions for s2")
+    ui.keys("Tab", "Tab")
+    assert not ui.page.evaluate("document.activeElement.closest('table')")
+
+    ui.go("Storage")
+    ui.press("Preview cleanup")
+    ui.shows("By action")
+    expect(focused).to_have_text("Preview cleanup")
+    ui.press("Apply cleanup")
+    ui.shows("Moved 2 sessions")
+    expect(focused).to_have_text("Preview cleanup")
+
+    ui.go("Search")
+    ui.page.get_by_label("Search messages").fill("word")
+    hits = ui.page.locator(".hit")
+    expect(hits).to_have_count(25)
+    ui.keys("ArrowDown", "ArrowDown")
+    expect(hits.nth(1)).to_be_focused()
+
+    ui.go("Sessions")
+    ui.press("Removed")
+    restore = ui.page.get_by_role("button", name="Restore")
+    restore.first.focus()
+    ui.keys("ArrowDown")
+    expect(restore.last).to_be_focused()

@@ -107,6 +107,7 @@ def test_an_incognito_thread_leaves_no_trace(site, stack, start, visit):
 
     ui.go("New thread")
     ui.page.get_by_role("switch", name="Incognito").check()
+    ui.shows("Other admins of this gateway can read it")
     ui.say("my xylophone")
     expect(ui.messages).to_have_text(["my xylophone", "re: my xylophone"])
     ui.shows("kept in memory only")
@@ -115,7 +116,7 @@ def test_an_incognito_thread_leaves_no_trace(site, stack, start, visit):
     expect(ui.page.get_by_role("row", name="my xylophone")).to_contain_text("Incognito")
     ui.page.go_back()
     expect(ui.messages).to_have_count(2)
-    expect(ui.composer).to_have_value("")
+    expect(ui.composer).to_have_value("a xylophone draft")
 
     client = gateway.connect()
     key = client.keys()[0]

@@ -1,18 +1,20 @@
-"""Sessions, search and storage, in a browser against a real gateway."""
+"""Sessions and search, in a browser against a real gateway."""
 
-import json
+import io
 import re
+from uuid import uuid4
+from zipfile import ZipFile
 
 from playwright.sync_api import expect
 
-from openclaw import files
 from tests.ui.seeding import seed, session, talk
 
 
 def test_the_list_is_live_paged_and_filtered(site, start, visit):
     seed(site, [session(f"irc:direct:{n}", days_old=n + 1) for n in range(120)])
     seed(site, [session("cron:daily", days_old=0.5, label="Daily report", totalTokens=50_000)])
-    seed(site, [session("main", agent="retired")], "retired")
+    if not site.url:
+        seed(site, [session("main", agent="retired")], "retired")
     ui = visit(gateway := start())
     peers = [f"irc:direct:{n}" for n in range(120)]
     expect(ui.titles).to_have_text(["Daily report", *peers[:49]])
@@ -42,7 +44,7 @@ def test_the_list_is_live_paged_and_filtered(site, start, visit):
     field.fill("*:main")
     ui.shows("No session fits")
     ui.page.get_by_label("Agent").select_option(label="All agents on disk")
-    expect(ui.page.locator("tbody .agent")).to_have_text(["retired"])
+    expect(ui.page.locator("tbody .agent")).to_have_text([] if site.url else ["retired"])
 
 
 def test_each_action_on_a_session(site, start, visit):
@@ -55,7 +57,8 @@ def test_each_action_on_a_session(site, start, visit):
     expect(ui.page.get_by_role("dialog").get_by_role("alert")).to_contain_text("has this label")
     ui.page.get_by_role("textbox", name="Label").fill("Plans")
     ui.confirm("Save")
-    expect(ui.titles).to_have_text(["Plans", "Taken"])
+    expect(ui.titles).to_have_text(["Taken", "Plans"])
+    expect(ui.page.locator("tbody .when")).to_have_text(["1d", "2d"])
 
     ui.act("Taken", "Pin")
     expect(ui.main.get_by_role("img", name="Pinned")).to_be_visible()
@@ -79,7 +82,11 @@ def test_each_action_on_a_session(site, start, visit):
     ui.confirm("Delete")
     expect(ui.titles).to_have_text(["Taken"])
     ui.press("Removed")
-    ui.press("Restore b")
+    ui.open("Plans")
+    expect(ui.messages).to_have_text(["one", "two"])
+    expect(ui.composer).to_have_count(0)
+    ui.page.go_back()
+    ui.press("Restore Plans")
     ui.shows("Nothing was removed")
     ui.press("Active")
     ui.open("Plans")
@@ -98,6 +105,10 @@ def test_each_action_on_a_session(site, start, visit):
     ui.page.get_by_label("Generation").select_option("1")
     expect(ui.messages).to_have_text(["one", "two"])
     expect(ui.composer).to_have_count(0)
+    with ZipFile(io.BytesIO(ui.download(None, "Export as Markdown"))) as archive:
+        assert [(name, b"two" in archive.read(name)) for name in archive.namelist()] == [
+            ("b-1.md", True)
+        ]
 
 
 def test_a_hit_opens_at_its_message(site, start, visit):
@@ -129,68 +140,6 @@ def test_a_hit_opens_at_its_message(site, start, visit):
     expect(field).to_have_value("walrus")
 
 
-def test_a_cleanup_is_previewed_applied_and_undone(site, start, visit):
-    old = [session(f"old:{n}", days_old=40, label="Nightly" if n < 3 else None) for n in range(25)]
-    seed(site, [*old, session("new", label="Nightly"), session("week", days_old=3)])
-    ui = visit(start())
-    ui.go("Storage")
-    ages = ui.page.get_by_role("list", name="Sessions by age").locator("b")
-    expect(ages).to_have_text(["1", "1", "0", "25", "0", "0"])
-    parts = ui.page.get_by_role("list", name="Bytes by part")
-    expect(parts).to_contain_text("Transcripts")
-
-    ui.press("Preview cleanup")
-    cells = {
-        name: ui.page.get_by_role("group", name=name).get_by_role("cell")
-        for name in ("By action", "By label")
-    }
-    expect(cells["By action"]).to_have_text(["Kept", "2", "Too old", "25"])
-    expect(cells["By label"]).to_have_text(["No label", "1", "22", "Nightly", "1", "3"])
-    assert len(site.keys()) == 27
-
-    # The cleanup waits for this lock, and its progress is there to be seen.
-    with files.locked(str(site.sessions)):
-        ui.press("Apply cleanup")
-        expect(ui.page.get_by_role("progressbar", name="Cleaning up")).to_be_visible()
-    ui.shows("Removed 25 sessions, and kept 2.")
-    expect(ages).to_have_text(["1", "1", "0", "0", "0", "0"])
-    expect(parts).to_contain_text("Removed sessions")
-    assert len(site.keys()) == 2
-
-    ui.press("Undo cleanup")
-    ui.shows("Restored 25 sessions.")
-    expect(ages).to_have_text(["1", "1", "0", "25", "0", "0"])
-    expect(ui.page.get_by_role("button", name="Undo cleanup")).to_have_count(0)
-
-
-def test_a_cleanup_says_what_it_destroys_and_refuses_a_stale_preview(site, start, visit):
-    seed(site, [session("gone", days_old=100), session("packed", days_old=40)])
-    ui = visit(start())
-    config = json.loads((site.state / "openclaw.json").read_text())
-
-    def erase_after(period):
-        config["session"] = {"maintenance": {"mode": "warn", "eraseAfter": period}}
-        site.configure(**config)
-
-    def apply():
-        ui.press("Apply cleanup")
-        expect(ui.page.get_by_role("dialog")).to_contain_text("Destroyed for good: 1 session.")
-        ui.press("Clean up")
-
-    erase_after("90d")
-    ui.go("Storage")
-    ui.press("Preview cleanup")
-    expect(ui.page.get_by_role("group", name="would be destroyed")).to_contain_text(":gone")
-    erase_after("30d")
-    apply()
-    ui.shows("preview again")
-    assert len(site.keys()) == 2
-    erase_after("90d")
-    ui.press("Preview cleanup")
-    apply()
-    ui.shows("Removed 1 session, and kept 0. Destroyed for good: 1 session.")
-
-
 def test_a_packed_hit_opens_in_place_and_some_words_are_better_than_none(site, start, visit):
     seed(site, [session("hook:old", talk("two parcels came"), days_old=40)])
     site.cleanup()
@@ -203,3 +152,83 @@ def test_a_packed_hit_opens_in_place_and_some_words_are_better_than_none(site, s
     hit.click()
     expect(ui.page.locator(".sought")).to_contain_text("two parcels came")
     assert site.keys() == []
+
+
+def test_a_hit_is_its_own_message_after_a_reset_and_its_word_is_in_view(site, start, visit):
+    long = "filler\n\n" * 200 + "the walrus" + "\n\nfiller" * 200
+    seed(site, [session(f"dashboard:{uuid4()}", talk("Zoo plans", long))])
+    ui = visit(gateway := start())
+    ui.go("Search")
+    ui.page.get_by_label("Search messages").fill("walrus")
+    hit = ui.main.get_by_role("link", name="Zoo plans")
+    expect(hit).to_be_visible()
+    client = gateway.connect()
+    client.call(
+        "chat.send", sessionKey=client.keys()[0], message="/new other things", idempotencyKey="1"
+    )
+    client.event("chat", state="final")
+    hit.click()
+    expect(ui.page.locator(".sought mark")).to_have_text("walrus")
+    expect(ui.page.locator(".sought mark")).to_be_in_viewport()
+    expect(ui.page.get_by_role("heading", level=1)).to_have_text("Zoo plans")
+    ui.shows("This is an earlier generation")
+
+
+def test_the_filter_finds_what_a_row_shows_on_every_tab(site, start, visit):
+    threads = [
+        session(f"dashboard:{uuid4()}", talk(f"Lisbon {name}"), days)
+        for name, days in (("now", 1), ("then", 40))
+    ]
+    others = [session("a", label="Why? 5*"), session("b", label="Lisbon kept", archivedAt=1)]
+    seed(
+        site,
+        [
+            *threads,
+            *others,
+            session("main", days_old=2),
+            session("c", days_old=41, label="Ångström"),
+        ],
+    )
+    site.cleanup()
+    ui = visit(gateway := start())
+    field = ui.page.get_by_label("Filter sessions")
+    for text, title in (
+        ("why? 5*", "Why? 5*"),
+        ("main sess", "Main session"),
+        ("lisbon", "Lisbon now"),
+    ):
+        field.fill(text)
+        expect(ui.titles).to_have_text([title])
+    ui.shows("There are matches under Archived and Removed.")
+    ui.press("Show Removed")
+    expect(ui.titles).to_have_text(["Lisbon then"])
+    field.fill("ÅNG")
+    expect(ui.titles).to_have_text(["Ångström"])
+    gateway.connect().call("chat.inject", sessionKey="c", message="back again")
+    ui.shows("No session fits")
+
+
+def test_back_returns_to_the_place_in_the_list(site, start, visit):
+    seed(site, [session(f"s{n}", days_old=n / 100) for n in range(160)])
+    ui = visit(start())
+    for count in (100, 150):
+        ui.titles.last.scroll_into_view_if_needed()
+        expect(ui.titles).to_have_count(count)
+    ui.open("s120")
+    ui.page.go_back()
+    link = ui.main.get_by_role("link", name="s120")
+    expect(link).to_be_in_viewport()
+    expect(link).to_be_focused()
+
+
+def test_the_gateways_own_cleanup_is_announced_and_can_be_undone(site, start, visit):
+    seed(site, [session("a"), *(session(f"old{n}", days_old=40) for n in range(7))])
+    ui = visit(start(session={}))
+    ui.act("a", "Pin")
+    ui.shows("The gateway's own cleanup moved 7 sessions of main to Removed")
+    expect(ui.titles).to_have_count(1)
+    ui.press("Undo…")
+    ui.confirm("Undo cleanup")
+    expect(ui.titles).to_have_count(8)
+    assert [row["key"] for row in site.rows() if row.get("pinned")] == ["agent:main:a"]
+    assert "pinned id:" in site.ok("sessions").out

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.serving import READ, TOKEN, serving
+from tests.serving import ADMIN, READ, TOKEN, serving
 from tests.ui.browsing import address_of, sign_in_link
 from tests.ui.seeding import said, seed, session, talk, tool_use
 
@@ -56,7 +56,7 @@ def test_markup_stays_text_and_loads_nothing(site, start, visit, elsewhere):
         site,
         [session(markup, events, 40), session("labelled", talk(markup), 41, label=f"L {markup}")],
     )
-    ui = visit(gateway := start())
+    ui = visit(start())
 
     def is_harmless():
         expect(ui.page.locator("#app").locator("img, script")).to_have_count(0)
@@ -90,7 +90,9 @@ def test_markup_stays_text_and_loads_nothing(site, start, visit, elsewhere):
     is_harmless()
     assert elsewhere.asked == []
     assert [
-        url for url in ui.requested if not url.startswith((address_of(gateway), gateway.url))
+        url
+        for url in ui.requested
+        if not url.startswith((ui.address, ui.address.replace("http", "ws")))
     ] == []
 
 
@@ -136,7 +138,7 @@ def test_a_link_signs_in_once_and_the_credential_is_kept_nowhere(start, visit):
     late.page.reload()
     late.shows("No sessions yet")
 
-    held = late.page.evaluate("Object.values(sessionStorage)[0]")
+    held = late.page.evaluate("sessionStorage['openclaw.pass']")
     assert TOKEN not in link + ui.kept() + late.kept()
     assert [url for url in ui.requested + late.requested if "?" in url or TOKEN in url] == []
     log = gateway.log.read_text()
@@ -188,3 +190,41 @@ def test_a_reader_is_offered_no_change_and_is_signed_out_with_its_token(site, st
     expect(ui.page.get_by_role("menuitem")).to_have_text(["Export as Markdown", "Export as JSONL"])
     site.configure(gateway={})
     ui.shows("Your sign-in has ended")
+
+
+def test_a_dialog_does_not_outlast_its_sign_in_but_a_draft_does(site, start, visit):
+    seed(site, [session("a")])
+    tokens = [{"name": "boss", "token": "boss-token", "scopes": [ADMIN]}]
+    gateway = start(gateway={"auth": {"tokens": tokens}})
+    ui = visit(gateway, address_of(gateway))
+    ui.sign_in("boss-token")
+    ui.open("a")
+    ui.composer.fill("half a thought")
+    ui.act(None, "Delete…")
+    site.configure(gateway={})
+    ui.shows("Your sign-in has ended")
+    ui.sign_in(TOKEN)
+    expect(ui.composer).to_have_value("half a thought")
+    expect(ui.page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_new_tab_is_signed_in_and_signs_out_with_the_others(site, start, visit):
+    seed(site, [session("a")])
+    ui = visit(start())
+    with ui.page.context.expect_page() as opened:
+        ui.main.get_by_role("link", name="a", exact=True).click(modifiers=["Control"])
+    expect(opened.value.get_by_text("about a").first).to_be_visible()
+    ui.press("Sign out")
+    for page in (ui.page, opened.value):
+        expect(page.get_by_text("Sign in to OpenClaw")).to_be_visible()
+
+
+def test_a_lockout_is_called_one(start, visit):
+    gateway = start(gateway={"auth": {"rateLimit": {"maxAttempts": 1}}})
+    ui, guesser = visit(gateway), visit(gateway, address_of(gateway))
+    guesser.sign_in("a-wrong-guess")
+    guesser.shows("token is wrong")
+    guesser.sign_in(TOKEN)
+    ui.page.reload()
+    for each in (guesser, ui):
+        each.shows("Too many failed logins from this address: wait 5m.")

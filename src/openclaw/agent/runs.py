@@ -11,7 +11,7 @@ from openclaw.agent.audit import Audit
 from openclaw.agent.conclusion import finish_run
 from openclaw.agent.host import Host
 from openclaw.agent.model.endpoint import Endpoint
-from openclaw.agent.model.errors import ContextOverflowError, UnfinishedReplyError
+from openclaw.agent.model.errors import ContextOverflowError, ModelError, UnfinishedReplyError
 from openclaw.agent.model.failover import Failover
 from openclaw.agent.model.provider import Provider
 from openclaw.agent.recipient import tell_recipient
@@ -188,7 +188,10 @@ class Runs:
         except TimeoutError:
             return RunResult(status="error", error="the run took longer than its timeout")
         except (OpenClawError, OSError) as error:
-            _log.warning("a run of agent %s failed (%s)", request.agent_id, type(error).__name__)
+            # A provider's own words may quote a message, so only its status is logged.
+            status = isinstance(error, ModelError) and error.status
+            cause = f"the provider answers {status}" if status else type(error).__name__
+            _log.warning("a run of agent %s failed (%s)", request.agent_id, cause)
             is_for_anyone = isinstance(
                 error, ConfigError | ContextOverflowError | UnfinishedReplyError
             )

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import aiohttp
@@ -26,6 +27,7 @@ from openclaw.config import network
 
 _BAD_TOKEN = "Discord does not know its token: get the right one from the Developer Portal"
 _UNREACHABLE = (aiohttp.ClientError, OSError, discord.HTTPException, discord.RateLimited)
+_NO_ACCESS = (discord.NotFound, discord.Forbidden, UndeliverableError)
 _WRITTEN = (discord.MessageType.default, discord.MessageType.reply)
 
 
@@ -45,12 +47,9 @@ class DiscordNetwork(discord.Client):
             max_messages=None,
             guild_ready_timeout=0.5,
         )
-        Route.BASE = (
-            spec.api_root
-            if re.search(r"/v\d+$", spec.api_root)
-            else f"{spec.api_root.removesuffix('/api')}/api/v10"
-        )
+        Route.BASE = re.sub(r"(/api(/v\d+)?)?$", "/api/v10", spec.api_root, count=1)
         self._chats: dict[str, Any] = {}
+        self._known_chats = start.known_chats
         self._in_order = asyncio.Lock()
         self._has_caught_up = asyncio.Event()
 
@@ -92,14 +91,24 @@ class DiscordNetwork(discord.Client):
 
     async def on_ready(self) -> None:
         self._receiver.connected(str(self.user))
+        known, self._known_chats = self._known_chats, []
         try:
-            for chat_id, last in self._receiver.last_seen().items():
-                with suppress(discord.NotFound, discord.Forbidden):
-                    chat = await self._channel(int(chat_id))
-                    async for message in chat.history(limit=None, after=discord.Object(int(last))):
-                        await self._forward(message, is_from_history=True)
+            for each in known:
+                with suppress(*_NO_ACCESS):
+                    chat = await self._destination(ChatAddress(each.to, each.thread))
+                    await self._catch_up(chat, datetime.fromtimestamp(each.at / 1000, UTC))
+            for chat_id, last in () if known else self._receiver.last_seen().items():
+                with suppress(*_NO_ACCESS):
+                    await self._catch_up(
+                        await self._channel(int(chat_id)), discord.Object(int(last))
+                    )
         finally:
             self._has_caught_up.set()
+
+    async def _catch_up(self, chat: Any, after: datetime | discord.Object) -> None:
+        if isinstance(chat, discord.abc.Messageable):
+            async for message in chat.history(limit=None, after=after):
+                await self._forward(message, is_from_history=True)
 
     async def on_message(self, message: discord.Message) -> None:
         async with self._in_order:
@@ -128,11 +137,10 @@ class DiscordNetwork(discord.Client):
         quoted = message.reference and message.reference.resolved
         quoted = quoted if isinstance(quoted, discord.Message) else None
         own_role = message.guild and message.guild.self_role
-        is_mentioned = (
-            me in message.mentions
-            or own_role in message.role_mentions
-            or bool(quoted and quoted.author.id == me.id)
-        )
+        is_reply = bool(quoted and quoted.author.id == me.id)
+        # A reply may put the bot among the mentions without naming it.
+        is_named = f"{me.id}>" in message.content or own_role in message.role_mentions
+        is_mentioned = is_named or (is_reply and self._spec.implicit_mentions.reply_to_bot)
         names_another = bool(message.mentions or message.role_mentions) and not is_mentioned
         text = re.sub(
             rf"^\s*<@(?:!?{me.id}|&{own_role and own_role.id})>\s*(?=\S)", "", message.content
@@ -140,7 +148,7 @@ class DiscordNetwork(discord.Client):
         text = "\n".join(
             [
                 text,
-                *(each.content for each in message.message_snapshots),
+                *(f"[forwarded]\n{each.content}" for each in message.message_snapshots),
                 *(f"[sticker {each.name}]" for each in message.stickers),
             ]
         )
@@ -169,13 +177,8 @@ class DiscordNetwork(discord.Client):
                 "text": quoted.content,
                 "senderName": quoted.author.display_name,
             }
-        kind = (
-            "channel"
-            if message.guild
-            else "group"
-            if isinstance(chat, discord.GroupChannel)
-            else "direct"
-        )
+        private = "group" if isinstance(chat, discord.GroupChannel) else "direct"
+        kind = "channel" if message.guild else private
         address = ChatAddress(str(author.id if kind == "direct" else chat.id))
         self._chats[address.to] = chat
         files = [
@@ -203,8 +206,14 @@ class DiscordNetwork(discord.Client):
             try:
                 self._chats[name] = await self._channel(int(name))
             except discord.NotFound:
-                self._chats[name] = await self.create_dm(discord.Object(int(name)))
+                self._chats[name] = await self._open_dm(int(name))
         return self._chats[name]
+
+    async def _open_dm(self, user_id: int) -> discord.DMChannel:
+        try:
+            return await self.create_dm(discord.Object(user_id))
+        except discord.HTTPException as error:
+            raise (UndeliverableError(str(error)) if error.status == 400 else error) from None
 
     async def send(self, chat: ChatAddress, text: str, nonce: str) -> None:
         """The library waits out a rate limit. Discord drops a repeat that has the same nonce."""

@@ -83,9 +83,12 @@ class Forwarder:
             answer = await self._link.call("inbound.send", params)
         except ProtocolError as error:
             self._explain(message, error)
+            # A refused message must not be fetched again once its sender is admitted.
+            if self._progress.knows(message.history_id):
+                self._progress.note_seen(message.history_id, message.message_id)
             return
         if message.history_id:
-            is_new_chat = message.history_id not in self._progress.last_seen()
+            is_new_chat = not self._progress.knows(message.history_id)
             self._progress.note_seen(message.history_id, message.message_id)
             if is_new_chat:
                 self._progress.save()

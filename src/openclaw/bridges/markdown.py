@@ -8,8 +8,8 @@ from markdown_it.tree import SyntaxTreeNode
 from msgspec import Struct
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable("strikethrough").disable("reference")
-_FENCE = re.compile(r"(?m)^ {0,3}(`{3,20}|~{3,20})[^`\n]{0,40}$")
-_FENCE_ROOM = 24  # for a fence that closes a part
+_FENCE = re.compile(r"(?m)^( {0,16})(`{3,20}|~{3,20})([^`\s]{0,20})([^`\n]*)$")
+_FENCE_ROOM = 40  # for a fence that closes a part
 _LINK_SCHEMES = ("https://", "http://", "mailto:")
 
 
@@ -29,9 +29,20 @@ def split(text: str, units_max: int) -> list[str]:
         cut = next((place for place in places if place > 0), len(head))
         head, text = text[:cut], text[cut + text[cut].isspace() :]
         if fence := _open_fence(head):
-            head, text = f"{head}\n{fence[1]}", f"{fence[0]}\n{text}"
+            head, text = f"{head}\n{fence[1]}{fence[2]}", _reopened(fence, text)
         parts.append(head)
     return [part for part in (*parts, text) if part.strip()]
+
+
+def _reopened(fence: re.Match[str], text: str) -> str:
+    """The next part has no list around its code, so the rest of the code loses that indent."""
+    end = next((each.end() for each in _FENCE.finditer(text) if _closes(each, fence)), len(text))
+    code = re.sub(rf"(?m)^ {{0,{len(fence[1])}}}", "", text[:end])
+    return f"{fence[2]}{fence[3]}\n{code}{text[end:]}"
+
+
+def _closes(fence: re.Match[str], opened: re.Match[str]) -> bool:
+    return fence[0].strip() == fence[2] and fence[2].startswith(opened[2])
 
 
 def _units(text: str) -> int:
@@ -43,7 +54,7 @@ def _open_fence(text: str) -> re.Match[str] | None:
     for fence in _FENCE.finditer(text):
         if opened is None:
             opened = fence
-        elif fence[0].strip() == fence[1] and fence[1].startswith(opened[1]):
+        elif _closes(fence, opened):
             opened = None
     return opened
 
@@ -64,10 +75,10 @@ def _blocks(nodes: Sequence[SyntaxTreeNode], dialect: Dialect, *, is_quoted: boo
             yield inner if is_quoted else dialect.quote(inner)
         elif node.type in ("bullet_list", "ordered_list"):
             items = []
-            for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+            for item in node.children:
                 inner = "\n".join(_blocks(item.children, dialect, is_quoted=is_quoted))
                 has_code = any(each.type in ("fence", "code_block") for each in item.walk())
-                bullet = "•" if node.type == "bullet_list" else f"{number}."
+                bullet = "•" if node.type == "bullet_list" else item.info + item.markup
                 items.append(f"{bullet} " + (inner if has_code else inner.replace("\n", "\n  ")))
             yield "\n".join(items)
         elif node.type == "hr":
@@ -84,12 +95,24 @@ def _inline(node: SyntaxTreeNode, dialect: Dialect) -> str:
         text = dialect.escape(node.content)
         return _marked(dialect, "code", text) if node.type == "code_inline" else text
     inner = "".join(_inline(child, dialect) for child in node.children)
+    if node.type in ("em", "strong") and _is_part_of_a_word(node):
+        return node.markup + inner + node.markup
     if node.type not in ("link", "image"):
         return _marked(dialect, node.type, inner)
     address = str(node.attrs.get("href") or node.attrs.get("src") or "")
     if address.lower().startswith(_LINK_SCHEMES):
         return dialect.link(address, inner or dialect.escape(address))
     return f"{inner} ({dialect.escape(address)})"
+
+
+def _is_part_of_a_word(node: SyntaxTreeNode) -> bool:
+    """Markdown takes `2*3*4` and `__init__.py` for emphasis, which no writer means."""
+    before, after = (
+        each.content if each and each.type == "text" else ""
+        for each in (node.previous_sibling, node.next_sibling)
+    )
+    touches = re.search(r"[\w/]\Z", before, re.ASCII) or re.match(r"[./]?\w", after, re.ASCII)
+    return node.markup != "**" and bool(touches)
 
 
 def _marked(dialect: Dialect, kind: str, text: str) -> str:

@@ -31,9 +31,8 @@ class Outgoing:
         self.is_ready = asyncio.Event()  # It is set while the network is connected.
 
     def add(self, item: dict[str, Any]) -> None:
-        named = item.get("accountId")
-        is_ours = ids.account_id(named) == self._spec.account if named else self._spec.is_default
-        if is_ours and item.get("channel") == self._spec.channel:
+        account = ids.account_id(item["accountId"]) if item.get("accountId") else ""
+        if account in self._spec.delivers_for and item.get("channel") == self._spec.channel:
             chat = ChatAddress(str(item.get("to")), str(item.get("threadId") or ""))
             self.queues.add(chat.to, partial(self._deliver, item["id"], chat, item["text"]))
 

@@ -7,9 +7,7 @@ from msgspec import Struct
 
 from openclaw import clock, files, limits
 
-# The gateway knows a repeated message for only a day longer than this.
-_KEPT_MS = (limits.RECEIPT_DAYS - 1) * clock.DAY_MS
-_CHATS_MAX = 500
+_KEPT_MS = limits.CATCH_UP_DAYS * clock.DAY_MS
 
 
 class _Saved(Struct):
@@ -39,6 +37,9 @@ class Progress:
         oldest = clock.now_ms() - _KEPT_MS
         return {chat: message for chat, (at, message) in self._saved.seen.items() if at > oldest}
 
+    def knows(self, chat: str) -> bool:
+        return chat in self._saved.seen
+
     def note_seen(self, chat: str, message_id: str) -> None:
         self._saved.seen.pop(chat, None)
         self._saved.seen[chat], self.is_changed = (clock.now_ms(), message_id), True
@@ -46,8 +47,7 @@ class Progress:
     def save(self) -> None:
         saved, oldest, self.is_changed = self._saved, clock.now_ms() - _KEPT_MS, False
         saved.sent = {item: each for item, each in saved.sent.items() if each[0] > oldest}
-        saved.seen = {
-            chat: each for chat, each in list(saved.seen.items())[-_CHATS_MAX:] if each[0] > oldest
-        }
+        latest = list(saved.seen.items())[-limits.CATCH_UP_CHATS_MAX :]
+        saved.seen = {chat: each for chat, each in latest if each[0] > oldest}
         with suppress(OSError), files.publish(self._path) as file:  # The disk may be full.
             file.write(msgspec.json.encode(saved))

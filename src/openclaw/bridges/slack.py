@@ -27,6 +27,7 @@ from openclaw.bridges.network import (
     UndeliverableError,
     report,
 )
+from openclaw.bridges.queues import ChatQueues
 from openclaw.client.bridging import BridgeStart
 from openclaw.config import network
 
@@ -53,6 +54,7 @@ _TOKEN_ERRORS = (
     "not_allowed_token_type",
 )
 _PASSING_ERRORS = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
+_TYPES = ("message", "app_mention", "command")
 _WRITTEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
 _RECONNECT_SECONDS = 15
 _KINDS = {"im": "direct", "mpim": "group"}
@@ -70,7 +72,11 @@ class SlackNetwork:
         self._names: dict[str, str] = {}
         self._kinds: dict[str, str] = {}
         self._dms: dict[str, str] = {}  # the conversation, by user
-        self._events: asyncio.Queue[SocketModeRequest | None] = asyncio.Queue()
+        self._threads: dict[tuple[str, str], bool] = {}  # whether the bot has written there
+        self._known_chats = start.known_chats
+        self._behind: dict[str, str] = {}  # By history id, the latest message before a gap.
+        # None stands for a new connection.
+        self._events: asyncio.Queue[SocketModeRequest | BaseException | None] = asyncio.Queue()
 
     async def _call(self, method: Callable[..., Awaitable[Any]], **arguments: Any) -> Any:
         try:
@@ -113,38 +119,71 @@ class SlackNetwork:
         await asyncio.gather(self._read(socket, receiver), _stay_connected(socket))
 
     async def _read(self, socket: SocketModeClient, receiver: Receiver) -> None:
-        acknowledgements = set[asyncio.Task[None]]()
+        queues = ChatQueues(self._events.put_nowait)
         while True:
-            if (request := await self._events.get()) is None:
+            request = await self._events.get()
+            if isinstance(request, BaseException):
+                raise request
+            if request is None:
                 receiver.connected(str(self._me["user"]))
-                await self._catch_up(receiver)
-                continue
-            event = request.payload.get("event", {}) if request.type == "events_api" else {}
-            incoming = await self._incoming(event, request.payload.get("team_id"))
-            forwarded = receiver.forward(incoming) if incoming else None
-            task = asyncio.create_task(_acknowledge(socket, request, forwarded))
-            acknowledgements.add(task)
-            task.add_done_callback(acknowledgements.discard)
+                self._behind = receiver.last_seen() | self._behind
+                queues.add(None, partial(self._catch_up_all, queues, receiver))
+            else:
+                event = _event_of(request)
+                handle = partial(self._handle, socket, receiver, request, event)
+                queues.add(_history_id(event), handle)
 
-    async def _catch_up(self, receiver: Receiver) -> None:
-        for history_id, last in receiver.last_seen().items():
-            channel, _, thread = history_id.partition(" ")
-            method = (
-                partial(self._web.conversations_replies, ts=thread)
-                if thread
-                else self._web.conversations_history
-            )
-            missed, cursor = list[Event](), None
-            with suppress(UndeliverableError):  # The bot may have left the chat.
-                while cursor != "":
-                    page = await self._patiently(
-                        method, channel=channel, oldest=last, cursor=cursor
-                    )
-                    missed += (each for each in page["messages"] if float(each["ts"]) > float(last))
-                    cursor = (page.get("response_metadata") or {}).get("next_cursor") or ""
-            for event in sorted(missed, key=lambda each: float(each["ts"])):
-                if incoming := await self._incoming(event | {"channel": channel}, None):
-                    receiver.forward(incoming)
+    async def _handle(
+        self, socket: SocketModeClient, receiver: Receiver, request: SocketModeRequest, event: Event
+    ) -> None:
+        """Slack sends an event again until it is acknowledged, so that waits for the gateway."""
+        await self._catch_up(receiver, _history_id(event))
+        if incoming := await self._incoming(event, request.payload.get("team_id")):
+            await receiver.forward(incoming)
+        with suppress(Exception):
+            await socket.send_socket_mode_response(SocketModeResponse(request.envelope_id))
+
+    async def _catch_up_all(self, queues: ChatQueues, receiver: Receiver) -> None:
+        """One chat at a time, beside the live events, since Slack limits these calls."""
+        while self._known_chats:
+            known = self._known_chats.pop()
+            with suppress(UndeliverableError):
+                channel = self._conversation(ChatAddress(known.to))
+                if channel.startswith(("U", "W")):
+                    channel = (await self._patiently(self._web.conversations_open, users=channel))[
+                        "channel"
+                    ]["id"]
+                self._behind.setdefault(
+                    f"{channel} {known.thread}".strip(), f"{known.at / 1000:.6f}"
+                )
+        while self._behind:
+            history_id = next(reversed(self._behind))
+            await queues.add(history_id, partial(self._catch_up, receiver, history_id))
+
+    async def _catch_up(self, receiver: Receiver, history_id: str) -> None:
+        if (last := self._behind.pop(history_id, None)) is None:
+            return
+        (channel, _, thread), found = history_id.partition(" "), list[Event]()
+        with suppress(UndeliverableError):  # The bot may have left the chat.
+            found = await self._history(channel, thread, last)
+        for event in sorted(found, key=lambda each: float(each["ts"])):
+            # An older message may have got its first replies meanwhile.
+            if not thread and float(event.get("latest_reply", 0)) > float(last):
+                self._behind.setdefault(f"{channel} {event['ts']}", last)
+            is_missed = float(event["ts"]) > float(last)
+            if incoming := is_missed and await self._incoming(event | {"channel": channel}, None):
+                await receiver.forward(incoming)
+
+    async def _history(self, channel: str, thread: str, last: str) -> list[Event]:
+        """All that is later than `last`. Outside a thread, also the page that holds that."""
+        replies = partial(self._web.conversations_replies, ts=thread, oldest=last)
+        method = replies if thread else self._web.conversations_history
+        found, cursor = list[Event](), None
+        while cursor != "" and (thread or not found or float(found[-1]["ts"]) > float(last)):
+            page = await self._patiently(method, channel=channel, cursor=cursor)
+            found += page["messages"]
+            cursor = (page.get("response_metadata") or {}).get("next_cursor") or ""
+        return found
 
     async def _patiently(self, method: Callable[..., Awaitable[Any]], **arguments: Any) -> Any:
         while True:
@@ -154,41 +193,55 @@ class SlackNetwork:
                 await asyncio.sleep(error.seconds or 5)
 
     async def _incoming(self, event: Event, team: str | None) -> Incoming | None:
-        me, user, channel = self._me["user_id"], event.get("user"), event.get("channel")
-        is_written = (
-            event.get("type") in ("message", "app_mention") and event.get("subtype") in _WRITTEN
-        )
-        is_bot = user == me or (event.get("bot_id") and not self._spec.allows_bots)
-        text = event.get("text") or ""
-        if (
-            not (is_written and user and channel)
-            or is_bot
-            or not (text.strip() or event.get("files"))
+        me, spec, channel = self._me["user_id"], self._spec, event.get("channel")
+        user, text = event.get("user") or event.get("bot_id"), _text(event)
+        is_written = event.get("type") in _TYPES and event.get("subtype") in _WRITTEN
+        is_own = user in (me, self._me.get("bot_id"))
+        is_ignored = is_own or (event.get("bot_id") and not spec.allows_bots)
+        if is_ignored or not (
+            is_written and user and channel and (text.strip() or event.get("files"))
         ):
             return None
-        kind = await self._kind(channel, event.get("channel_type"))
-        thread = event.get("thread_ts", "") if event.get("thread_ts") != event["ts"] else ""
-        is_mentioned = f"<@{me}" in text or event.get("parent_user_id") == me
+        kind, thread = await self._kind(channel, event.get("channel_type")), _thread_of(event)
         fields = {
             "senderId": user,
             "senderName": await self._name(user),
             "teamId": team or self._me["team_id"],
-            "wasMentioned": is_mentioned,
-            "reply": is_mentioned
-            or kind == "direct"
-            or not (self._spec.ignores_other_mentions and "<@" in text),
         }
+        if thread and (channel, thread) not in self._threads:
+            fields |= await self._meet_thread(channel, thread)
+        mention, implicit = rf"<@{me}(\|[^>]*)?>", spec.implicit_mentions
+        is_named = event["type"] == "command" or bool(re.search(mention, text))
+        is_for_others = spec.ignores_other_mentions and "<@" in text and not is_named
+        fields["reply"] = kind == "direct" or not is_for_others
+        fields["wasMentioned"] = (
+            is_named
+            or (implicit.reply_to_bot and event.get("parent_user_id") == me)
+            or (implicit.thread_participation and self._threads.get((channel, thread), False))
+        )
         if kind == "direct":
             self._dms[user] = channel
         return Incoming(
             kind=kind,
             chat=ChatAddress(user if kind == "direct" else channel, thread),
             message_id=event["ts"],
-            text=_plain(re.sub(rf"^\s*<@{me}(\|[^>]*)?>\s*(?=\S)", "", text)).strip(),
+            text=_plain(re.sub(rf"^\s*{mention}\s*(?=\S)", "", text)).strip(),
             fields=fields,
             files=[self._file(each) for each in event.get("files") or ()],
-            history_id=f"{channel} {thread}".strip(),
+            history_id="" if event["type"] == "command" else _history_id(event),
         )
+
+    async def _meet_thread(self, channel: str, thread: str) -> dict[str, Any]:
+        """Note whether the bot has written in a thread, and quote its first message."""
+        self._threads[channel, thread] = False
+        with suppress(UndeliverableError, TryLaterError):
+            page = await self._call(
+                self._web.conversations_replies, channel=channel, ts=thread, limit=1
+            )
+            for first in page["messages"][:1]:
+                self._threads[channel, thread] = self._me["user_id"] in first.get("reply_users", ())
+                return {"replyTo": {"id": thread, "text": _plain(_text(first))}}
+        return {}
 
     async def _kind(self, channel: str, stated: str | None) -> str:
         if stated or channel.startswith("D"):
@@ -242,6 +295,8 @@ class SlackNetwork:
             link_names=False,
             unfurl_links=False,
         )
+        if chat.thread:
+            self._threads[self._conversation(chat), chat.thread] = True
 
     async def show_typing(self, chat: ChatAddress, message_id: str) -> None:
         """Slack shows a status only in a thread."""
@@ -270,14 +325,29 @@ async def _stay_connected(socket: SocketModeClient) -> None:
     raise TryLaterError("the connection to Slack is lost")
 
 
-async def _acknowledge(
-    socket: SocketModeClient, request: SocketModeRequest, forwarded: Awaitable[None] | None
-) -> None:
-    """Slack sends an event again until it is acknowledged, so that waits for the gateway."""
-    with suppress(Exception):
-        if forwarded:
-            await forwarded
-        await socket.send_socket_mode_response(SocketModeResponse(request.envelope_id))
+def _event_of(request: SocketModeRequest) -> Event:
+    """A slash command is taken as a message. Behind `/openclaw` stands the message itself."""
+    payload = request.payload
+    if request.type != "slash_commands":
+        return dict(payload.get("event", {}))
+    text = f"{payload['command']} {payload.get('text', '')}".removeprefix("/openclaw ")
+    where = {"channel": payload["channel_id"], "user": payload["user_id"]}
+    return {"type": "command", "text": text, "ts": payload["trigger_id"], **where}
+
+
+def _thread_of(event: Event) -> str:
+    return str(event.get("thread_ts", "") if event.get("thread_ts") != event.get("ts") else "")
+
+
+def _history_id(event: Event) -> str:
+    return f"{event.get('channel')} {_thread_of(event)}".strip()
+
+
+def _text(event: Event) -> str:
+    shared = (each.get("text") for each in event.get("attachments") or () if each.get("is_share"))
+    return "\n".join(
+        [event.get("text") or "", *(f"[forwarded]\n{each}" for each in shared if each)]
+    )
 
 
 def _plain(text: str) -> str:

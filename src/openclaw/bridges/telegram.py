@@ -3,14 +3,17 @@
 import asyncio
 import html
 import re
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from aiogram import Bot, exceptions
 from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
-from aiogram.types import Message, Update, User
+from aiogram.methods import TelegramMethod
+from aiogram.types import Message, User
 from aiogram.utils.token import TokenValidationError
+from pydantic import ValidationError
 
 from openclaw.bridges import markdown
 from openclaw.bridges.network import (
@@ -39,12 +42,24 @@ HTML = markdown.Dialect(
     "<blockquote>{}</blockquote>".format,
 )
 _POLL_SECONDS, _PAUSE_SECONDS_MAX = 25, 30
+_ALBUM_SECONDS, _ALBUM_WAITS_MAX = 0.5, 6
 _GENERAL_TOPIC = "1"  # Messages in it have no thread id, and one that is sent with it is refused.
 # After a week without updates, Telegram numbers them anew from a random start.
 _NEAR_OFFSET = 100_000
 _BAD_TOKEN = "Telegram does not know its token: get the right one from @BotFather"
 _REFUSED_TOKEN = (exceptions.TelegramUnauthorizedError, exceptions.TelegramNotFound)
 _TRANSIENT = (exceptions.TelegramAPIError, exceptions.ClientDecodeError)
+
+
+class _GetUpdates(TelegramMethod[list[dict[str, Any]]]):
+    """The library's own method fails a whole batch for one update that it cannot parse."""
+
+    __returning__ = list[dict[str, Any]]
+    __api_method__ = "getUpdates"
+
+    offset: int | None
+    timeout: int
+    allowed_updates: list[str]
 
 
 class TelegramNetwork:
@@ -91,46 +106,71 @@ class TelegramNetwork:
                 await asyncio.sleep(getattr(error, "retry_after", pause))
                 pause = min(2 * pause, _PAUSE_SECONDS_MAX)
 
-    async def _poll(self, receiver: Receiver, me: User) -> None:
-        updates = await self._bot.get_updates(
-            self._offset,
-            timeout=_POLL_SECONDS,
-            allowed_updates=["message"],
-            request_timeout=2 * _POLL_SECONDS,
+    async def _updates(self) -> list[dict[str, Any]]:
+        """An album's photos come one by one, so this waits until no more of them do."""
+        request = _GetUpdates(
+            offset=self._offset, timeout=_POLL_SECONDS, allowed_updates=["message"]
         )
-        jobs = self._unconfirmed = {
-            each.update_id: self._unconfirmed.get(each.update_id)
-            or self._forward(receiver, me, each, updates)
-            for each in updates
-        }
+        known = set(self._unconfirmed)
+        for _ in range(_ALBUM_WAITS_MAX):
+            updates = await self._bot(request, request_timeout=2 * _POLL_SECONDS)
+            photos = {u["update_id"] for u in updates if "media_group_id" in u.get("message", ())}
+            if photos <= known:
+                break
+            known |= photos
+            await asyncio.sleep(_ALBUM_SECONDS)
+        return updates
+
+    async def _poll(self, receiver: Receiver, me: User) -> None:
+        updates = {each["update_id"]: each.get("message") for each in await self._updates()}
+        jobs = {number: job for number, job in self._unconfirmed.items() if number in updates}
+        albums: dict[object, list[int]] = {}
+        for number in sorted(updates.keys() - jobs.keys()):
+            albums.setdefault((updates[number] or {}).get("media_group_id", number), []).append(
+                number
+            )
+        for numbers in albums.values():
+            messages = list(filter(None, (self._message(n, updates[n]) for n in numbers)))
+            incoming = self._incoming(messages, me) if messages else None
+            job = asyncio.ensure_future(
+                receiver.forward(incoming) if incoming else asyncio.sleep(0)
+            )
+            jobs |= dict.fromkeys(numbers, job)
+        self._unconfirmed = jobs
         if jobs:
-            # A chat whose queue is full holds back the confirmation, but not the other chats.
+            # A slow download holds back the confirmation, but not the next poll.
             await asyncio.wait(jobs.values(), timeout=1)
             waiting = (number for number, job in jobs.items() if not job.done() or job.exception())
             self._offset = min(waiting, default=max(jobs) + 1)
         else:
             self._offset = None  # All is confirmed, and the next id may be a lower one.
 
-    def _forward(
-        self, receiver: Receiver, me: User, update: Update, batch: list[Update]
-    ) -> "asyncio.Future[None]":
-        is_old = self._taken_by_node - _NEAR_OFFSET < update.update_id <= self._taken_by_node
-        incoming = self._incoming(update.message, me) if update.message and not is_old else None
-        if not (incoming and update.message):
-            return asyncio.ensure_future(asyncio.sleep(0))
-        if album := update.message.media_group_id:  # Only its last photo starts a turn.
-            photos = [m for each in batch if (m := each.message) and m.media_group_id == album]
-            incoming.fields["reply"] &= update.message is photos[-1]
-            incoming.fields["wasMentioned"] = any(_mentions(each, me) for each in photos)
-        return asyncio.ensure_future(receiver.forward(incoming))
+    def _message(self, update_id: int, fields: dict[str, Any] | None) -> Message | None:
+        """Telegram may have added something that the library does not know. That is left out."""
+        if not fields or self._taken_by_node - _NEAR_OFFSET < update_id <= self._taken_by_node:
+            return None
+        try:
+            return Message.model_validate(fields)
+        except ValidationError as error:
+            unknown = {each["loc"][0] for each in error.errors() if each["loc"]}
+        if "forward_origin" in unknown:
+            fields = fields | {
+                "forward_origin": {"type": "hidden_user", "date": 0, "sender_user_name": "someone"}
+            }
+        with suppress(ValidationError):
+            kept = fields.keys() - (unknown - {"forward_origin"})
+            return Message.model_validate({name: fields[name] for name in kept})
+        report("warning", "a message of a form that aiogram does not know was skipped: upgrade it")
+        return None
 
-    def _incoming(self, message: Message, me: User) -> Incoming | None:
-        sender, is_dm, text = message.from_user, message.chat.type == "private", _text(message)
+    def _incoming(self, album: list[Message], me: User) -> Incoming | None:
+        message, text = album[0], "\n".join(filter(None, map(_text, album)))
+        sender, is_dm = message.from_user, message.chat.type == "private"
         addressee = re.match(r"/\w+@(\w+)", text)
         is_for_another = addressee and addressee[1].lower() != (me.username or "").lower()
         # Someone who writes in the name of a chat comes as a bot of Telegram's own.
         is_bot = sender and sender.is_bot and not (message.sender_chat or self._spec.allows_bots)
-        files = self._files(message)
+        files = [file for each in album for file in self._files(each)]
         if sender is None or is_bot or is_for_another or not (text.strip() or files):
             return None
         thread = str(message.message_thread_id or "") if message.is_topic_message else ""
@@ -138,10 +178,11 @@ class TelegramNetwork:
         fields: dict[str, Any] = {
             "senderId": author.id,
             "senderName": author.full_name,
-            "wasMentioned": _mentions(message, me),
-            "reply": True,
+            "wasMentioned": any(_mentions(each, me) for each in album),
         }
         if quoted := _quoted(message):
+            is_own = bool(quoted.from_user and quoted.from_user.id == me.id)
+            fields["wasMentioned"] |= is_own and self._spec.implicit_mentions.reply_to_bot
             name = quoted.from_user.full_name if quoted.from_user else ""
             fields["replyTo"] = {"id": quoted.message_id, "text": _text(quoted), "senderName": name}
         return Incoming(
@@ -229,7 +270,11 @@ def _text(message: Message) -> str:
         return f"[contact {contact.first_name} {contact.phone_number}]"
     if message.poll:
         return f"[poll] {message.poll.question}"
-    return message.text or message.caption or ""
+    entities = message.entities or message.caption_entities or ()
+    links = (f"[link {each.url}]" for each in entities if each.type == "text_link")
+    text = "\n".join(filter(None, [message.text or message.caption, *links]))
+    # Forwarded words are not the sender's own, and no command of theirs.
+    return f"[forwarded]\n{text}" if message.forward_origin and text else text
 
 
 def _quoted(message: Message) -> Message | None:
@@ -239,9 +284,8 @@ def _quoted(message: Message) -> Message | None:
 
 
 def _mentions(message: Message, me: User) -> bool:
-    quoted, entities = _quoted(message), message.entities or message.caption_entities or ()
+    entities = message.entities or message.caption_entities or ()
     return bool(
         re.search(rf"(?i)(?:(?<!\w)|^/\w+)@{me.username}(?!\w)", _text(message))
         or any(each.user and each.user.id == me.id for each in entities)
-        or (quoted and quoted.from_user and quoted.from_user.id == me.id)
     )

@@ -1,8 +1,7 @@
 """The cells of the text tables."""
 
 from openclaw.cli.terminal import plain
-from openclaw.sessions.entry import Entry, Number
-from openclaw.sessions.summary import flag_words
+from openclaw.sessions.entry import Number
 
 KEY_WIDTH = 26
 
@@ -28,10 +27,6 @@ def tokens(total: Number | None, context: Number) -> str:
 
 def _thousands(count: Number) -> str:
     return f"{count / 1000:.1f}k" if count < 10_000 else f"{int((count + 500) // 1000)}k"
-
-
-def flags(entry: Entry) -> str:
-    return " ".join(flag_words(entry))
 
 
 def size(count: float) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from openclaw.cli import remote, terminal
+from openclaw.cli import cells, remote, terminal
 from openclaw.cli.options import flag, json_option
 from openclaw.client.discovery import ConnectionOptions
 
@@ -36,11 +36,18 @@ def status(
     """
     found = remote.call(connection, "channels.status", probe=probe)
     accounts = found["channelAccounts"]
-    terminal.print_result(as_json, found, bridge_lines(accounts))
+    terminal.print_result(as_json, found, [*bridge_lines(accounts), *_outbox_lines(found)])
     if any(
         not each.get("probe", {"ok": True})["ok"] for listed in accounts.values() for each in listed
     ):
         context.exit(1)
+
+
+def _outbox_lines(status: dict[str, Any]) -> Iterator[str]:
+    for each in status.get("outbox", ()):
+        age = cells.age(status["ts"] - each["oldestAt"])
+        waiting = f"{each['replies']:,} not sent yet, the oldest from {age}"
+        yield f"Replies for {each['channel']} ({each['accountId']}): {waiting}"
 
 
 def bridge_lines(accounts: dict[str, list[dict[str, Any]]]) -> Iterator[str]:

@@ -11,6 +11,12 @@ EXIT_FOR_GOOD = 3  # Another start would end the same way, until the config chan
 PROBE = b"probe\n"  # On its stdin, this asks a bridge to try its token, and to report.
 
 
+class KnownChat(Struct):
+    to: str
+    thread: str
+    at: int  # when its session was last written
+
+
 class BridgeStart(Struct):
     """The first line on a bridge's stdin. No secret is in its arguments, which anyone can see."""
 
@@ -19,6 +25,9 @@ class BridgeStart(Struct):
     token: str
     progress_path: str
     imported: dict[str, Any] = {}  # where Node has stopped reading
+    known_chats: list[
+        KnownChat
+    ] = []  # At its first start, a bridge reads these for what it missed.
 
 
 class BridgeReport(Struct, omit_defaults=True):

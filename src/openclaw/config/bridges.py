@@ -24,6 +24,11 @@ NETWORKS = {
 }
 
 
+class ImplicitMentions(Section, frozen=True):
+    reply_to_bot: bool = True
+    thread_participation: bool = True
+
+
 class BridgeAccount(Section, frozen=True):
     # These are resolved for each account, so that a missing variable stops only its own bridge.
     bot_token: object = None
@@ -35,6 +40,7 @@ class BridgeAccount(Section, frozen=True):
     mode: object = None
     allow_bots: object = None
     ignore_other_mentions: object = None
+    implicit_mentions: ImplicitMentions | None = None
     enabled: bool | None = None
     bridge: bool | None = None  # False for an operator who runs a bridge of their own.
 
@@ -53,13 +59,14 @@ class BridgeSpec(Struct, frozen=True, kw_only=True):
     channel: str
     account: str
     problem: str = ""  # why it cannot start
-    is_default: bool = False  # It also delivers the replies that name no account.
+    delivers_for: tuple[str, ...] = ()  # The default account's bridge also has "", for none named.
     tokens: tuple[str, ...] = ()
     api_root: str = ""
     proxy: str | None = None
     authorities: dict[str, str] = {}  # the variables that name certificate authorities
     allows_bots: bool = False
     ignores_other_mentions: bool = False
+    implicit_mentions: ImplicitMentions = field(default_factory=ImplicitMentions)
 
 
 def bridge_specs(config: Config, default_account: Callable[[str], str]) -> Iterator[BridgeSpec]:
@@ -68,13 +75,8 @@ def bridge_specs(config: Config, default_account: Callable[[str], str]) -> Itera
             continue
         accounts = {ids.account_id(key): each for key, each in own.accounts.items()}
         variable = next(iter(NETWORKS[channel][1].values()))
-        if (
-            not accounts
-            or own.bot_token
-            or own.token
-            or own.token_file
-            or config.variables.get(variable)
-        ):
+        has_token = own.bot_token or own.token or own.token_file or config.variables.get(variable)
+        if has_token or not accounts:
             accounts.setdefault(ids.DEFAULT_ACCOUNT, BridgeAccount())
         for account, settings in accounts.items():
             if False not in (own.enabled, settings.enabled, _nearest("bridge", settings, own)):
@@ -82,7 +84,9 @@ def bridge_specs(config: Config, default_account: Callable[[str], str]) -> Itera
                     spec = _spec(config, channel, account, settings, own)
                 except ConfigError as error:
                     spec = BridgeSpec(channel=channel, account=account, problem=str(error))
-                yield replace(spec, is_default=account == default_account(channel))
+                unclaimed = sorted({"", ids.DEFAULT_ACCOUNT}.difference(accounts))
+                others = unclaimed if account == default_account(channel) else ()
+                yield replace(spec, delivers_for=(account, *others))
 
 
 def _nearest(name: str, account: BridgeAccount, channel: BridgeChannel) -> Any:
@@ -112,6 +116,7 @@ def _spec(
             cure = f"set {where}.{setting}" + (f" or {variable}" if is_first else "")
             raise ConfigError(f"it has no token: {cure}, or {where}.bridge to false")
         tokens.append(token.strip())
+    defaults = config.read(BridgeSettings)[0].channels.get("defaults", own)
     root = text("api_root", "apiRoot").rstrip("/") or NETWORKS[channel][0]
     return BridgeSpec(
         channel=channel,
@@ -122,6 +127,9 @@ def _spec(
         authorities=network.authorities(config.variables),
         allows_bots=_nearest("allow_bots", settings, own) is True,
         ignores_other_mentions=_nearest("ignore_other_mentions", settings, own) is True,
+        implicit_mentions=_nearest("implicit_mentions", settings, own)
+        or defaults.implicit_mentions
+        or ImplicitMentions(),
     )
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from openclaw import clock
 from openclaw.engine import messages
 from openclaw.engine.draft import SessionDraft
-from openclaw.engine.notifications import Notification, OutboxChanged
+from openclaw.engine.notifications import Notification, OutboxChanged, SessionChanged
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest, decode_request
 from openclaw.engine.unpacking import log_damage, prepare_for_unpack, read_for_write, unpack
@@ -213,6 +213,7 @@ class WriteBatch:
         if packed := [draft.packed for draft in drafts if draft.packed]:
             unpack(store, packed)
             log_damage(store, packed)
+            self.notifications += (SessionChanged(d.row(), "restore") for d in drafts if d.packed)
         if new := [draft for draft in drafts if draft.head is None and not draft.ended]:
             store.put_sessions(list(map(_as_session, new)))
             self.last_written_key = new[-1].key

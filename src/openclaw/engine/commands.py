@@ -310,8 +310,12 @@ def patch(
     unread: bool | UnsetType = UNSET,
     expected_session_id: str | None = None,
     create_under: str | None = None,
+    keeps_time: bool = False,
 ) -> SessionState:
-    """`fields` holds the entry fields that no rule guards. None removes a value."""
+    """`fields` holds the entry fields that no rule guards. None removes a value.
+
+    With `keeps_time`, the session keeps its `updatedAt`, and so its place in lists.
+    """
     if archived is True:
         refuse_if_main(batch.rules.settings, key, "archived")
     found = batch.find(key)
@@ -332,7 +336,12 @@ def patch(
         changes |= lifecycle.archived(batch.now) if is_archived else lifecycle.UNARCHIVED
     if unread is not UNSET:
         changes["markedUnreadAt"] = batch.now if unread else None
-    draft.touch(**changes)
+    if keeps_time and draft.head and not draft.packed:
+        if archived is False or pinned is False:  # Or the next cleanup could take it at once.
+            batch.store.note_restored([draft.head.id], batch.now)
+        draft.change(**changes)
+    else:
+        draft.touch(**changes)
     batch.notifications.append(SessionChanged(draft.row(), "patch"))
     return draft
 

@@ -46,13 +46,15 @@ def submit(batch: WriteBatch, draft: SessionDraft, request: RunRequest) -> None:
         stop(batch, draft)
     waiting = batch.waiting(draft)
     turns, cap = sum(each.kind != "note" for each in waiting), batch.rules.turns.messages.queue.cap
-    if len(waiting) >= limits.WAITING_MESSAGES_MAX or (request.kind != "note" and turns >= cap):
+    is_over_cap = turns >= cap and request.kind != "note" and not request.is_uncapped
+    if is_over_cap or len(waiting) >= limits.WAITING_MESSAGES_MAX:
         raise BusyError(
             f"the queue of {draft.key} is full (messages.queue.cap): send it again later"
         )
     draft.waiting = (*waiting, request)
     if request.kind != "note":
         batch.notifications.append(RunQueued(draft.key, request))
+        batch.notifications.append(SessionChanged(draft.row(), "queued"))
 
 
 def _record(draft: SessionDraft, request: RunRequest) -> None:

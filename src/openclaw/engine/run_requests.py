@@ -64,6 +64,7 @@ class RunRequest(Struct, omit_defaults=True, kw_only=True):
     timeout_ms: int | None = None
     route: Route | None = None  # The chat that gets the reply.
     is_awaited: bool = False  # A bridge's request waits for the reply.
+    is_uncapped: bool = False  # Its bridge would only have to hold it, so `queue.cap` spares it.
     receipt: bytes = b""
     is_new: bool = False
     watched: str = ""  # The session whose notices the turn gets, if not its own.

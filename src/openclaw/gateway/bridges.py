@@ -7,18 +7,16 @@ import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
 from openclaw import clock
 from openclaw.client.bridging import EXIT_FOR_GOOD, PROBE, BridgeReport, BridgeStart
-from openclaw.config.bridges import BridgeSpec
 from openclaw.config.loading import Config
+from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
+from openclaw.gateway.bridge_history import add_history
 from openclaw.gateway.checks import wanted_bridges
-from openclaw.migrate.node_extras import TELEGRAM_OFFSETS
-from openclaw.store.contract import Store
 
 _log = logging.getLogger("openclaw.gateway")
 _PAUSE_SECONDS_MIN, _PAUSE_SECONDS_MAX = 0.5, 60
@@ -120,10 +118,11 @@ class BridgeProcess:
 
 
 class Bridges:
-    def __init__(self, store: Callable[[], Store | None]) -> None:
+    def __init__(self, stores: Callable[[], list[StoreWriter]]) -> None:
+        """`stores` gives the default agent's first."""
         self.gateway = "", ""  # its address and a credential, once it listens
         self.processes: dict[tuple[str, str], BridgeProcess] = {}
-        self._store = store
+        self._stores = stores
         self._followed: Config | None = None
 
     async def follow(self, config: Config, *, is_wanted: bool) -> None:
@@ -133,26 +132,16 @@ class Bridges:
         self._followed = followed
         specs = {(spec.channel, spec.account): spec for spec in wanted_bridges(config) if is_wanted}
         # A new config is also the way to try a failed bridge again.
-        await self._stop(
-            [
-                name
-                for name, each in self.processes.items()
-                if each.spec != specs.get(name) or each.state == "failed"
-            ]
-        )
+        running = self.processes.items()
+        await self._stop([n for n, p in running if p.spec != specs.get(n) or p.state == "failed"])
         for name, spec in specs.items():
             if name not in self.processes:
                 path = f"{config.paths.state}/bridges/{spec.channel}-{spec.account}.json"
-                self.processes[name] = BridgeProcess(
-                    BridgeStart(spec, *self.gateway, path, self._imported(spec))
-                )
-
-    def _imported(self, spec: BridgeSpec) -> dict[str, Any]:
-        with suppress(OpenClawError):
-            store = None if spec.problem else self._store()
-            if spec.channel == "telegram" and store and (offsets := store.state(TELEGRAM_OFFSETS)):
-                return dict(msgspec.json.decode(offsets).get(spec.account, {}))
-        return {}
+                start = BridgeStart(spec, *self.gateway, path)
+                if not spec.problem:
+                    with suppress(OpenClawError):  # A bridge can start without this.
+                        await add_history(start, self._stores())
+                self.processes[name] = BridgeProcess(start)
 
     async def _stop(self, names: list[tuple[str, str]]) -> None:
         await asyncio.gather(*(self.processes[name].stop() for name in names))

@@ -1,8 +1,9 @@
 """`sessions.list`: pinned rows first, then the newest, over several stores."""
 
-import re
 from array import array
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterator
+from functools import partial
 from heapq import nsmallest
 from typing import Annotated, Literal
 
@@ -11,12 +12,13 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from _fastcore import flags
-from _fastcore.keys import fold
 from openclaw import clock, limits
 from openclaw.client.protocol import Params
+from openclaw.engine.rules import Rules
 from openclaw.errors import InvalidInputError
+from openclaw.gateway.titles import THREAD, TextFilter, stored_title
 from openclaw.sessions.entry import Row, parse_entry
-from openclaw.sessions.models import Models
+from openclaw.sessions.keys import main_key
 from openclaw.store.contract import Store
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Query
@@ -118,31 +120,36 @@ def first_rows(
 
 
 def first_matches(
-    store: Store,
-    query: Query,
-    count: int,
-    after: SortKey | None,
-    search: str,
-    agent_id: str,
-    models: Models,
+    store: Store, query: Query, count: int, after: SortKey | None, search: str, rules: Rules
 ) -> tuple[int, list[Row]]:
     """Like `first_rows`, for the rows that contain `search`. This scans the whole store."""
-    needle, total = fold(search), 0
-    # SQL picks out candidates by the longest part that no case rule or JSON escape can change.
-    plain = max(re.findall(r"[a-z0-9 :_.@-]+", needle), key=len, default="")
-    if needle in "/".join(models.default(agent_id)).lower():
-        plain = ""  # The default model matches, and rows that use it do not store its name.
+    wanted, total = TextFilter(search), 0
+    settings, models, agent_id = rules.settings, rules.models, store.location.agent_id
 
     def matches(row: Row) -> bool:
         nonlocal total
         entry = parse_entry(row.entry)
-        model = "/".join(models.resolve(agent_id, entry))
-        texts = (row.key, entry.label, entry.display_name, entry.session_id, model)
-        is_match = any(text and needle in text.lower() for text in texts)
+        is_match = wanted.is_in("/".join(models.resolve(agent_id, entry))) or wanted.fits(
+            row.key, entry, partial(stored_title, settings, store, row)
+        )
         total += is_match
         return is_match and (after is None or sort_key(row) > after)
 
     with store.snapshot():
-        candidates = store.rows(replace(query, text=plain))
+        if wanted.is_in("/".join(models.default(agent_id))):  # Rows do not store that name.
+            candidates = store.rows(query)
+        else:
+            candidates = _with_text_or_title(
+                store, query, wanted.plain, main_key(settings, agent_id)
+            )
         rows = nsmallest(count, filter(matches, candidates), key=sort_key)
     return total, rows
+
+
+def _with_text_or_title(store: Store, query: Query, text: str, main: str) -> Iterator[Row]:
+    titled = set(KeyPattern(f"agent:{store.location.agent_id}{THREAD}*").live_ids(store))
+    titled.update(row.id for row in filter(None, [store.get(main)]))
+    titled.intersection_update(titled if query.ids is None else query.ids)
+    yield from (row for row in store.rows(replace(query, text=text)) if row.id not in titled)
+    if titled:
+        yield from store.rows(replace(query, ids=array("q", titled)))

@@ -2,17 +2,43 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import msgspec
+from msgspec import Struct
 
 from openclaw import limits
 from openclaw.client import protocol
+from openclaw.config import ids
 from openclaw.engine.writer import StoreWriter
 from openclaw.errors import OpenClawError
 from openclaw.gateway.hub import Client, Hub
+from openclaw.sessions.entry import Route
 
 _ITEMS_AT_ONCE = 100
+_COUNTED_MAX = 10_000  # for one agent
 _PAUSE_SECONDS = 0.05
+
+
+class Backlog(Struct, rename="camel"):
+    channel: str
+    account_id: str
+    oldest_at: int
+    replies: int = 0
+
+
+def backlogs(writers: Iterable[StoreWriter]) -> list[Backlog]:
+    """The replies that no bridge has confirmed, by account."""
+    found: dict[tuple[str, str], Backlog] = {}
+    for writer in writers:
+        with suppress(OpenClawError):  # Requests to that agent report the error.
+            store = writer.reader()
+            for at, body in store.queues.outbox_waits(_COUNTED_MAX) if store else ():
+                route = msgspec.json.decode(body, type=Route)
+                name = route.channel or "", ids.account_id(route.account_id)
+                backlog = found.setdefault(name, Backlog(*name, at))
+                backlog.oldest_at, backlog.replies = min(at, backlog.oldest_at), backlog.replies + 1
+    return list(found.values())
 
 
 class OutboxSender:

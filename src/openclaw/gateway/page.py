@@ -20,7 +20,7 @@ _POLICY = (
     "default-src 'none'",
     "script-src 'self' 'sha256-{import_map}'",
     "style-src 'self'",
-    "img-src 'self'",
+    "img-src 'self' blob:",
     "connect-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",

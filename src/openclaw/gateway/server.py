@@ -23,6 +23,7 @@ from openclaw.errors import OpenClawError, UpgradeBlockedError
 from openclaw.gateway import background, checks
 from openclaw.gateway.auth.credentials import token_path
 from openclaw.gateway.state import Gateway
+from openclaw.gateway.transport import exports
 from openclaw.gateway.transport.http import Routes
 from openclaw.gateway.transport.websocket import TICK_SECONDS
 from openclaw.maintenance import doctor
@@ -44,6 +45,7 @@ def run(config: Config, port: int, bind: str | None, cli_secret: Secret) -> None
     host = checks.host_to_bind(config, bind)
     _allow_many_files()
     with gateway_lock.acquire(config.paths.state) as lock:
+        exports.remove_leftovers(config.paths.state)
         uvloop.run(_serve(config, host, port, cli_secret, lock))
 
 

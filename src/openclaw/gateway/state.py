@@ -49,7 +49,6 @@ from openclaw.gateway.rows import Fields, RowEncoder
 from openclaw.gateway.standby import Standby
 from openclaw.maintenance.jobs import DeleteJob, ExportTrajectoryJob
 from openclaw.sessions.keys import stored_key
-from openclaw.store.contract import Store
 from openclaw.store.locating import new_gateway_id
 
 _log = logging.getLogger("openclaw.gateway")
@@ -77,7 +76,7 @@ class Gateway:
         self.cron = CronScheduler(
             self, lambda writer, job: self._publish(writer, [CronJobChanged(job)])
         )
-        self.bridges = Bridges(self._bridge_store)
+        self.bridges = Bridges(self._bridge_stores)
         self.outbox_sender = OutboxSender(self.hub, lambda: self.stores)
         self.maintenance = BackgroundMaintenance(
             lambda: self.rules.settings,
@@ -224,11 +223,11 @@ class Gateway:
     def _notify_readers(self, writer: StoreWriter, broadcast: Broadcast) -> None:
         self.hub.broadcast(_audience(self.hub.readers, writer), broadcast.name, broadcast.payload)
 
-    def _bridge_store(self) -> Store | None:
-        """The default agent's store, which from now on shows whether this directory is a copy."""
+    def _bridge_stores(self) -> list[StoreWriter]:
+        """From now on, the default agent's store shows whether this directory is a copy."""
         writer = self.writer(self.config.settings.default_agent)
         self.standby.record_place(writer)
-        return writer.reader()
+        return list(dict.fromkeys([writer, *self.configured]))
 
     def run_of(self, key: str, run_id: str) -> Run | None:
         return self.runs.get(key, run_id)

@@ -13,7 +13,7 @@ from openclaw.config.paths import Location
 from openclaw.config.retention import Mode, Retention
 from openclaw.engine import opening
 from openclaw.engine.opening import Warn
-from openclaw.maintenance import directory, preview_ids, removals
+from openclaw.maintenance import directory, preview_ids, removals, unfinished
 from openclaw.maintenance.destruction import (
     Destroyed,
     Destruction,
@@ -172,10 +172,11 @@ def apply(
     run = _CleanupRun(store, config, options, prunes=enforces, sweeps=sweeps and enforces)
     if options.preview_id is not None:
         preview_ids.check(options.preview_id, run.preview_id())
-    run.move_to_pack(progress)
-    if enforces:
-        store.trajectories.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
-    _destroy_and_release(store, config, run.destruction)
+    with unfinished.recording(store, "cleanup", has_work=run.summary(dry_run=True).would_mutate):
+        run.move_to_pack(progress)
+        if enforces:
+            store.trajectories.expire(options.now - limits.TRACE_DAYS * clock.DAY_MS)
+        _destroy_and_release(store, config, run.destruction)
     summary = run.summary(dry_run=False)
     summary.applied, summary.applied_count = True, store.count(Query())
     if summary.packed or summary.unreferenced_artifacts.removed_files:

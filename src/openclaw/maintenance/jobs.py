@@ -17,7 +17,7 @@ from openclaw.config.paths import Location, Paths
 from openclaw.engine import opening
 from openclaw.engine.truncation import Truncated, truncate
 from openclaw.errors import NotFoundError
-from openclaw.maintenance import cleanup, destruction, removals, restoring
+from openclaw.maintenance import cleanup, destruction, removals, restoring, unfinished
 from openclaw.maintenance.purge.target import Purged, PurgeTarget
 from openclaw.sessions.authorship import Person
 from openclaw.store.contract import Store
@@ -162,7 +162,7 @@ class RestoreJob(_MultiStoreJob, tag="Restore"):
         if latest:
             result.cleanup_id = removals.cleanup_id(latest)
         for location in stores:
-            with context.open(location) as store:
+            with context.open(location) as store, unfinished.recording(store, "restore"):
                 records = (
                     restoring.removed_at(store, latest) if latest else restoring.everything(store)
                 )

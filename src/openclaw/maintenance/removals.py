@@ -1,13 +1,11 @@
 """Counts and lists the sessions that were removed into packs."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from openclaw.errors import InvalidInputError
 from openclaw.store.contract import Store
-from openclaw.store.matching import KeyPattern
 from openclaw.store.packs import reasons
 from openclaw.store.types import PackRecord
 
@@ -39,6 +37,18 @@ def latest_cleanup(store: Store, now: int) -> int:
     return store.pack_index.latest(reasons.BY_OPERATORS_CLEANUP, now + 1) or 0
 
 
+def describe_latest(store: Store, by: Collection[str], now: int) -> dict[str, Any] | None:
+    """What an undo would bring back of the latest cleanup that had one of these reasons."""
+    if not (at := store.pack_index.latest(by, now + 1)):
+        return None
+    counts = {
+        reason: n for reason, n in store.pack_index.count_by_reason(at).items() if reason in by
+    }
+    files = counts.pop(reasons.FILE, 0)
+    about = {"agentId": store.location.agent_id, "cleanupId": cleanup_id(at), "at": at}
+    return about | {"sessions": sum(counts.values()), "files": files}
+
+
 def describe(agent_id: str, record: PackRecord) -> dict[str, Any]:
     by_cleanup = record.reason in reasons.BY_CLEANUP
     return {
@@ -52,10 +62,3 @@ def describe(agent_id: str, record: PackRecord) -> dict[str, Any]:
         "updatedAt": record.updated_at,
         "events": record.events,
     }
-
-
-def newest(agent_id: str, pattern: KeyPattern, count: int, store: Store) -> list[dict[str, Any]]:
-    with store.snapshot():
-        records = (each for each in store.pack_index.newest_first() if each.reason != reasons.FILE)
-        matching = (each for each in records if pattern.matches(each.key))
-        return [describe(agent_id, each) for each in islice(matching, count)]

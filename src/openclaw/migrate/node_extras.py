@@ -1,6 +1,7 @@
 """Reads what Node keeps beside its sessions: cron jobs, approved senders and Telegram's offset."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
@@ -64,11 +65,14 @@ class NodeExtras:
                 }
         document = self._file(path)
         listed = document.get("jobs") if isinstance(document, dict) else document
+        uses: Counter[str] = Counter()
         for number, job in enumerate(listed if isinstance(listed, list) else ()):
             if isinstance(job, dict):
-                job_id = str(
+                name = str(
                     job.get("id") or job.get("jobId") or f"imported-{job.get('name') or number}"
                 )
+                uses[name] += 1  # Someone may have copied a job by hand, with its id.
+                job_id = name if uses[name] == 1 else f"{name}-{uses[name]}"
                 jobs.setdefault(job_id, job | {"id": job_id})
         return list(jobs.values())
 

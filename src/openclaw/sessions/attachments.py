@@ -1,6 +1,7 @@
 """The files that came with a message. As in Node, it names them under `__openclaw.media`."""
 
 import re
+from base64 import b64decode
 from itertools import zip_longest
 from typing import Any
 from urllib.parse import unquote
@@ -24,6 +25,13 @@ class Attachment(Struct, frozen=True):
     def is_image(self) -> bool:
         return self.mime_type.startswith("image/")
 
+    def inline_bytes(self) -> bytes:
+        """Empty if the file is kept outside the transcript, or its base64 is broken."""
+        try:
+            return b64decode(self.data)
+        except ValueError:
+            return b""
+
     def described(self) -> str:
         """One line, for a person or a model."""
         name = " ".join(re.sub(r"[][]", " ", self.file_name or self.name).split())
@@ -33,6 +41,10 @@ class Attachment(Struct, frozen=True):
 
 def may_have_media(lines: bytes) -> bool:
     return b'"media"' in lines or b'"MediaPath' in lines
+
+
+def may_have_attachments(lines: bytes) -> bool:
+    return b'"image"' in lines or may_have_media(lines)
 
 
 def media_of(message: dict[str, Any]) -> list[Attachment]:
@@ -60,14 +72,18 @@ def _of_fact(fact: dict[str, Any]) -> Attachment:
     )
 
 
+def is_inline_image(block: Any) -> bool:
+    is_image = isinstance(block, dict) and block.get("type") == "image"
+    return is_image and isinstance(block.get("data"), str)
+
+
 def attachments_of(message: dict[str, Any]) -> list[Attachment]:
     """All of a message's files. Node may have an image both in the transcript and outside it."""
     content = message.get("content")
     inline = [
         Attachment(str(block.get("mimeType") or "image/png"), data=block["data"])
         for block in (content if isinstance(content, list) else ())
-        if isinstance(block, dict) and block.get("type") == "image"
-        if isinstance(block.get("data"), str)
+        if is_inline_image(block)
     ]
     return inline + [each for each in media_of(message) if not (inline and each.is_image)]
 

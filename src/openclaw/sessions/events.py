@@ -49,6 +49,7 @@ class Event(Struct, rename="camel"):
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None  # in version 1, which has no ids
     custom_type: str | None = None
+    data: Raw = Raw()  # of a custom event
     exclude_from_context: bool | None = None
     summary: str | None = None
     reason: str | None = None

@@ -64,8 +64,16 @@ def summarize(stored: Row, agent_id: str, models: Models, now: int) -> dict[str,
         "acpRuntime": bool(bits & flags.ACP),
         "agentRuntime": {"id": "acp" if bits & flags.ACP else "auto", "source": "implicit"},
     }
+    if bits & (flags.PINNED | flags.ARCHIVED):
+        row |= dict.fromkeys(marks_of(bits), True)
     copied = zip(_COPIED, _copied_values(entry), strict=True)
     return row | {name: value for name, value in copied if value is not None}
+
+
+def marks_of(bits: int) -> list[str]:
+    return [
+        name for name, bit in (("pinned", flags.PINNED), ("archived", flags.ARCHIVED)) if bits & bit
+    ]
 
 
 def flag_words(entry: Entry) -> list[str]:

@@ -50,6 +50,9 @@ class MessageQueues(Protocol):
     def outbox(self, after: int, limit: int) -> list[tuple[int, bytes]]:
         """The ids and bodies of up to `limit` outbox items with ids above `after`, oldest first."""
 
+    def outbox_waits(self, limit: int) -> list[tuple[int, bytes]]:
+        """The time and the body of the oldest items."""
+
     def acknowledge(self, ids: Sequence[int]) -> int:
         """Delete these items from the outbox, and return how many of them existed."""
 
@@ -130,6 +133,8 @@ class PackIndex(Protocol):
     def newest_first(self, before: int | None = None) -> Iterator[PackRecord]: ...
     def latest(self, reasons: Collection[str], before: int) -> int | None:
         """The time of the last removal for one of these reasons, before a time."""
+
+    def count_by_reason(self, removed_at: int) -> dict[str, int]: ...
 
 
 class SearchIndex(Protocol):

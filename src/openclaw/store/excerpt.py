@@ -11,16 +11,24 @@ from msgspec import Raw, Struct
 from openclaw import limits
 from openclaw.clock import read_time
 from openclaw.errors import InvalidInputError
-from openclaw.sessions.events import Event, active_path, parse_event
-from openclaw.sessions.message_text import message_text
+from openclaw.sessions import jsontext
+from openclaw.sessions.attachments import attachments_of, is_inline_image, may_have_attachments
+from openclaw.sessions.events import RESUMED, UNANSWERED, Event, active_path, parse_event
 from openclaw.sessions.passages import passage_of, texts_of
 from openclaw.store.chunks import Stream
 
 _ITEM_BYTES_MAX = 128 * limits.KIB
 # Only later events show which branch was kept, so a page reads ahead by up to this much.
 _LOOKAHEAD_EVENTS, _LOOKAHEAD_BYTES = 2000, limits.MIB
-_TITLE_CHARS, _TITLE_EVENTS_MAX = 60, 10
-_SHORT_FIELDS = ("role", "toolCallId", "toolName", "isError", "idempotencyKey")
+_SHORT_FIELDS = (
+    "role",
+    "toolCallId",
+    "toolName",
+    "isError",
+    "idempotencyKey",
+    "stopReason",
+    "errorMessage",
+)
 
 
 class ExcerptItem(Struct, omit_defaults=True):
@@ -30,22 +38,13 @@ class ExcerptItem(Struct, omit_defaults=True):
     message: Raw | None = None
     text: str | None = None  # the text of an event that is not a message
     shortened: bool = False
+    attachments: list[dict[str, Any]] = []
 
 
 class Excerpt(Struct):
     items: list[ExcerptItem]  # oldest first
     has_older: bool
     has_newer: bool
-
-
-def derived_title(key: str, events: Stream) -> dict[str, str]:
-    """A dashboard thread's key is meaningless, so its title is the start of its conversation."""
-    lines = islice(events.lines_from(0), _TITLE_EVENTS_MAX) if ":dashboard:" in key else ()
-    for message in filter(None, map(message_text, map(parse_event, lines))):
-        if words := " ".join(message.text[: 4 * _TITLE_CHARS].split()):
-            is_long = len(words) > _TITLE_CHARS
-            return {"derivedTitle": words[: _TITLE_CHARS - 1] + "…" if is_long else words}
-    return {}
 
 
 def newest(events: Stream, limit: int) -> Excerpt:
@@ -91,7 +90,7 @@ def _shown_up_to(events: Stream, position: int) -> Iterator[tuple[int, Event]]:
 def _shown_before(events: Stream, stop: int, leaf: str = "") -> Iterator[tuple[int, Event]]:
     """The events that a reader sees before `stop`, newest first, each with its position."""
     for distance, event in active_path(lambda: events.lines_before(stop), leaf):
-        if event.is_message or passage_of(event):
+        if event.is_message or _outcome_of(event) or passage_of(event):
             yield stop - 1 - distance, event
 
 
@@ -103,7 +102,9 @@ def _take(found: Iterator[tuple[int, Event]], limit: int) -> tuple[list[ExcerptI
 
 def _item(position: int, event: Event) -> ExcerptItem:
     item = ExcerptItem(position, event.type or "message", read_time(event.timestamp))
-    if not event.is_message:
+    if outcome := _outcome_of(event):
+        item.type, item.text = outcome, str(_turn_data(event).get("error") or "") or None
+    elif not event.is_message:
         passage = passage_of(event)
         assert passage
         item.text = _cut(passage.text)
@@ -112,12 +113,34 @@ def _item(position: int, event: Event) -> ExcerptItem:
         item.message = event.message
     else:
         item.message, item.shortened = _as_text(event.parsed_message())
+    if event.is_message and may_have_attachments(bytes(event.message)):
+        item.attachments = [
+            {"mimeType": each.mime_type, "fileName": each.file_name or each.name, "size": each.size}
+            for each in attachments_of(event.parsed_message())
+        ]
     return item
+
+
+def _outcome_of(event: Event) -> str | None:
+    """The item type of an event that says how a turn without a stored answer went."""
+    if event.custom_type == UNANSWERED:
+        return "stopped" if _turn_data(event) == {"status": "aborted"} else "failed"
+    return "resumed" if event.custom_type == RESUMED else None
+
+
+def _turn_data(event: Event) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(event.data, type=dict[str, Any])
+    except jsontext.UNREADABLE:
+        return {}
 
 
 def _as_text(message: dict[str, Any]) -> tuple[Raw, bool]:
     """Reduce a large message (mostly an image or tool output) to text, and say if that was cut."""
-    text = "\n".join(texts_of(message.get("content")))
+    content = message.get("content")
+    if isinstance(content, list):  # An item lists its images as attachments.
+        content = [each for each in content if not is_inline_image(each)]
+    text = "\n".join(texts_of(content))
     kept = {name: message.get(name) for name in _SHORT_FIELDS}
     return Raw(msgspec.json.encode(kept | {"content": _cut(text)})), _cut(text) != text
 

@@ -1,7 +1,7 @@
 """Images as providers take them: in one of four formats, rightly labelled, and not too large."""
 
 import asyncio
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
@@ -37,7 +37,7 @@ async def load_images(
 
 def _load(attachment: Attachment, stored: bytes | None) -> Image | None:
     try:
-        return _prepared(stored or b64decode(attachment.data))
+        return _prepared(stored or attachment.inline_bytes())
     except ValueError:
         return None
 

@@ -11,6 +11,7 @@ from openclaw.maintenance.plan import KEEP, Plan, by_label
 from openclaw.plurals import counted
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.models import Models
+from openclaw.sessions.summary import flag_words
 from openclaw.store.contract import Store
 from openclaw.store.types import Query
 
@@ -70,7 +71,7 @@ def _table(store: Store, plan: Plan, models: Models, location: Location, now: in
         entry, action = parse_entry(row.entry), plan.action(row.id)
         model = models.resolve(location.agent_id, entry)[1]
         age = cells.age(now - row.updated_at)
-        yield layout(action, cells.key_cell(row.key), age, model, cells.flags(entry))
+        yield layout(action, cells.key_cell(row.key), age, model, " ".join(flag_words(entry)))
     yield from _label_summary(store, plan)
 
 

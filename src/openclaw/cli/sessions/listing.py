@@ -17,7 +17,7 @@ from openclaw.errors import StoreError
 from openclaw.plurals import counted
 from openclaw.sessions.entry import Row, kind_of, parse_entry
 from openclaw.sessions.models import Models
-from openclaw.sessions.summary import agent_of, summarize
+from openclaw.sessions.summary import agent_of, flag_words, marks_of, summarize
 from openclaw.store.matching import KeyPattern
 from openclaw.store.types import Query
 
@@ -132,7 +132,7 @@ def _table(
             model[1],
             "ACP" if row.flags & flags.ACP else "OpenClaw Default",
             cells.tokens(entry.total_tokens, models.context_tokens(entry, model)),
-            cells.flags(entry),
+            " ".join([*marks_of(row.flags), *flag_words(entry)]),
         )
     if has_cut_keys and sys.stdout.isatty():  # A script must get exactly Node's table.
         yield "Long keys are shortened: --verbose shows them whole."

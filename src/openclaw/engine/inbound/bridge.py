@@ -162,6 +162,7 @@ class Inbound:
             is_private=self._from.kind == "direct" and self._from.is_owner,
             route=route,
             is_awaited=message.wait and route is self._from.route,
+            is_uncapped=not message.wait,
             receipt=digest,
             is_new=is_new,
         )

@@ -32,6 +32,7 @@ class JobProcess:
     ) -> None:
         self._config, self._writer_at = config, writer_at
         self.steps: process_main.Steps | None = None  # the current job's progress, if it has any
+        self.job: process_main.ProcessJob | None = None
         self.is_closed = False
         self._process: Process | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -44,6 +45,7 @@ class JobProcess:
                 raise shutting_down()
             if self._idle_timer:
                 self._idle_timer.cancel()
+            self.job = job
             try:
                 return await self._exchange(job)
             except ProtocolError:
@@ -52,7 +54,7 @@ class JobProcess:
                 await self.stop()
                 raise
             finally:
-                self.steps = None
+                self.job = self.steps = None
                 self._idle_timer = asyncio.get_running_loop().call_later(
                     _IDLE_SECONDS, self._end_idle_process
                 )

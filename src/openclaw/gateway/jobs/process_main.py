@@ -15,6 +15,7 @@ from openclaw.client.protocol import Failure, failure_of_job
 from openclaw.config import loading
 from openclaw.config.paths import Location, Paths
 from openclaw.maintenance.cleanup import ProgressCallbacks
+from openclaw.maintenance.export.archives import PersonArchive, SessionArchive
 from openclaw.maintenance.jobs import Job, JobContext
 from openclaw.maintenance.preview import PreviewCleanup
 from openclaw.store.types import WriteLease
@@ -45,7 +46,7 @@ class Done(Struct, tag=True):
     result: Any
 
 
-ProcessJob = Job | PreviewCleanup
+ProcessJob = Job | PreviewCleanup | SessionArchive | PersonArchive
 ProcessMessage = LeaseWanted | LeaseReturned | JobWarning | Steps | Failed | Done
 
 

@@ -17,6 +17,7 @@ from openclaw.gateway.state import Gateway
 from openclaw.sessions.visibility import Operator
 
 Key = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARS_MAX)]
+Time = Annotated[int, Meta(ge=0, le=limits.TIME_MS_MAX)]
 Name = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARS_MAX)]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "adaptive", "max"]
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -8,6 +8,7 @@ from openclaw.client.protocol import READ
 from openclaw.config.bridges import BridgeSpec
 from openclaw.gateway import checks
 from openclaw.gateway.methods.call import Call, LenientParams, method
+from openclaw.gateway.outbox import backlogs
 from openclaw.gateway.state import Gateway
 
 
@@ -15,22 +16,21 @@ class ChannelsParams(LenientParams):
     probe: bool = False
 
 
+def _why_off(gateway: Gateway) -> str | None:
+    if not checks.wanted_bridges(gateway.config):
+        return "OPENCLAW_SKIP_CHANNELS is set"
+    return gateway.standby.reason or (
+        None if gateway.peers.is_leader else "another gateway runs it"
+    )
+
+
 def _account(gateway: Gateway, spec: BridgeSpec) -> dict[str, Any]:
     about = {"accountId": spec.account, "enabled": True, "configured": not spec.problem}
     process = gateway.bridges.processes.get((spec.channel, spec.account))
     if process is None:
-        why = gateway.standby.reason or (
-            "" if gateway.peers.is_leader else "another gateway runs it"
-        )
-        why = why or (
-            "" if checks.wanted_bridges(gateway.config) else "OPENCLAW_SKIP_CHANNELS is set"
-        )
-        return about | {
-            "state": "off" if why else "starting",
-            "running": False,
-            "connected": False,
-            "lastError": why or None,
-        }
+        why = _why_off(gateway)
+        state = "off" if why else "starting"
+        return about | {"state": state, "running": False, "connected": False, "lastError": why}
     return about | {
         "state": process.state,
         "running": process.state != "failed",
@@ -67,6 +67,7 @@ async def status(call: Call, params: ChannelsParams) -> dict[str, Any]:
         "channelLabels": {name: name.title() for name in accounts},
         "channels": {name: listed[0] for name, listed in accounts.items()},
         "channelAccounts": accounts,
+        "outbox": backlogs(gateway.stores),
         "channelDefaultAccountId": {
             name: gateway.rules.admission.default_account(name) for name in accounts
         },

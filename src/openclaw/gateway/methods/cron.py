@@ -1,6 +1,7 @@
 """The methods of cron jobs."""
 
 from typing import Annotated, Any, Literal
+from zlib import crc32
 
 from msgspec import UNSET, Meta, Raw
 
@@ -52,6 +53,8 @@ class CronListParams(LenientParams):
     query: str = ""
     include_disabled: bool = True
     agent_id: Name | None = None
+    offset: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=1)] | None = None
 
 
 @method("cron.list", READ)
@@ -63,7 +66,18 @@ def list_jobs(call: Call, params: CronListParams) -> dict[str, Any]:
         if query in f"{job.id} {job.name}".lower() and agent in (None, job.agent_id)
         if job.enabled or params.include_disabled
     ]
-    return {"jobs": jobs, "total": len(jobs)}
+    limit = params.limit or max(1, len(jobs))
+    stop = params.offset + limit
+    return {
+        "jobs": jobs[params.offset : stop],
+        "total": len(jobs),
+        "offset": params.offset,
+        "limit": limit,
+        "hasMore": stop < len(jobs),
+        "nextOffset": stop if stop < len(jobs) else None,
+        # Node's CLI starts again if this changes between two pages.
+        "snapshotRevision": f"{crc32(' '.join(job.id for job in jobs).encode()):08x}",
+    }
 
 
 @method("cron.status", READ)

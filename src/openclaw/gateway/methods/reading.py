@@ -17,9 +17,10 @@ from openclaw.gateway import listing
 from openclaw.gateway.listing import ListParams
 from openclaw.gateway.methods.call import Call, Key, KeyParams, LenientParams, Name, method
 from openclaw.gateway.state import Gateway
+from openclaw.gateway.titles import stored_title
 from openclaw.sessions.entry import Row, parse_entry
-from openclaw.sessions.passages import passage_of
-from openclaw.store import excerpt, history
+from openclaw.sessions.passages import Passage, passage_of
+from openclaw.store import history
 from openclaw.store.contract import Store
 from openclaw.store.types import Head, Query
 
@@ -63,10 +64,10 @@ def list_sessions(call: Call, params: ListParams) -> Any:
 
     def find(writer: StoreWriter, store: Store) -> _StoreRows:
         with store.snapshot():
-            own, models = listing.narrowed(store, query, params), gateway.rules.models
+            own = listing.narrowed(store, query, params)
             if params.search.strip():
                 return writer, *listing.first_matches(
-                    store, own, count, after, params.search, writer.agent_id, models
+                    store, own, count, after, params.search, gateway.rules
                 )
             return writer, *listing.first_rows(store, own, count, after)
 
@@ -109,26 +110,32 @@ def _row_with_text(gateway: Gateway, params: ListParams, row: Row, writer: Store
     def read_extra() -> dict[str, Any]:
         fields: dict[str, Any] = {}
         with writer.reading(row.key) as head:
-            if head and params.include_derived_titles:
-                fields |= excerpt.derived_title(row.key, head.events)
-            if head and params.include_last_message:
-                for item in _preview_items(head, 1, _PREVIEW_CHARS):
-                    fields["lastMessagePreview"] = item["text"]
+            store = writer.reader() if params.include_derived_titles else None
+            if title := store and stored_title(gateway.rules.settings, store, row):
+                fields["derivedTitle"] = title
+            for last in _last_passages(head, 1) if head and params.include_last_message else ():
+                fields["lastMessagePreview"] = _shortened(last.text, _PREVIEW_CHARS)
+                fields["lastMessageAt"] = clock.from_iso(last.at)
         return fields
 
     variant = params.include_derived_titles, params.include_last_message
     return gateway.rows.encoded_with(row, writer.agent_id, variant, read_extra)
 
 
-def _preview_items(head: Head, limit: int, chars: int) -> list[dict[str, str]]:
+def _last_passages(head: Head, limit: int) -> list[Passage]:
     passages = filter(None, map(passage_of, history.conversation(head.events)))
+    return list(islice((each for each in passages if each.text.strip()), limit))[::-1]
+
+
+def _shortened(text: str, chars: int) -> str:
+    return text if len(text) <= chars else text[: chars - 1] + "…"
+
+
+def _preview_items(head: Head, limit: int, chars: int) -> list[dict[str, str]]:
+    passages = _last_passages(head, limit)
     return [
-        {
-            "role": each.speaker.split()[0],
-            "text": each.text if len(each.text) <= chars else each.text[: chars - 1] + "…",
-        }
-        for each in islice((each for each in passages if each.text.strip()), limit)
-    ][::-1]
+        {"role": each.speaker.split()[0], "text": _shortened(each.text, chars)} for each in passages
+    ]
 
 
 class PreviewParams(Params):

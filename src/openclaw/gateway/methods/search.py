@@ -9,14 +9,12 @@ from openclaw import limits
 from openclaw.agent.search import start_search
 from openclaw.client.protocol import READ, Params
 from openclaw.errors import InvalidInputError
-from openclaw.gateway.methods.call import Call, Key, Name, method
+from openclaw.gateway.methods.call import Call, Key, Name, Time, method
 from openclaw.sessions.entry import Row
 from openclaw.sessions.queries import terms_of
 from openclaw.sessions.visibility import may_see
 from openclaw.store.matching import KeyPattern
 from openclaw.store.search.searching import SearchRequest, SearchResults
-
-Time = Annotated[int, Meta(ge=0, le=limits.TIME_MS_MAX)]
 
 
 class SearchParams(Params):

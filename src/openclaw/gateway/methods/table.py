@@ -9,6 +9,7 @@ from openclaw.gateway.methods import (  # noqa: F401
     dashboard,
     maintenance,
     pairing,
+    people,
     reading,
     search,
     storage,

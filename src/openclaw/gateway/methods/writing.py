@@ -107,6 +107,7 @@ def create(call: Call, params: CreateParams) -> "Future[Any]":
 
 class PatchParams(KeyParams):
     expected_session_id: Name | None = None
+    keep_time: bool = False
     label: Label | UnsetType | None = UNSET
     category: Label | UnsetType | None = UNSET
     icon: Label | UnsetType | None = UNSET
@@ -155,6 +156,7 @@ def patch(call: Call, params: PatchParams) -> "Future[Any]":
                 unread=params.unread,
                 expected_session_id=params.expected_session_id,
                 create_under=agent,
+                keeps_time=params.keep_time,
             )
         except TurnRunningError as error:  # Node's clients expect this code.
             raise InvalidInputError(str(error)) from None

@@ -18,7 +18,7 @@ from openclaw.gateway.auth.authenticator import RemotePeer
 from openclaw.gateway.methods.call import Call
 from openclaw.gateway.metrics import Readings
 from openclaw.gateway.state import Gateway
-from openclaw.gateway.transport import bodies, dispatch, hooks
+from openclaw.gateway.transport import bodies, dispatch, exports, hooks
 from openclaw.gateway.transport.bodies import json_response
 from openclaw.gateway.transport.openai import completions, targets
 from openclaw.gateway.transport.websocket import Sockets
@@ -63,6 +63,7 @@ class Routes:
             "/readyz": (("GET", "HEAD"), self._readyz),
             "/metrics": (("GET",), self._metrics),
             "/v1/inbound": (("POST",), self._inbound),
+            "/v1/export": (("POST",), self._export),
         }
 
     def watch(self, connection: web.RequestHandler) -> web.RequestHandler:
@@ -128,6 +129,9 @@ class Routes:
 
     async def _complete(self, request: web.BaseRequest, peer: RemotePeer) -> web.StreamResponse:
         return await completions.complete(self._authorize(request, peer, protocol.WRITE), request)
+
+    async def _export(self, request: web.BaseRequest, peer: RemotePeer) -> web.StreamResponse:
+        return await exports.export(self._authorize(request, peer, protocol.READ), request)
 
     async def _models(self, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
         self._authorize(request, peer, protocol.READ)

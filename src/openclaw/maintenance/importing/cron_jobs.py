@@ -9,7 +9,7 @@ from openclaw.config import ids
 from openclaw.engine.rules import Rules
 from openclaw.errors import InvalidInputError
 from openclaw.sessions.cron.jobs import At, CronJob, CronState, Every
-from openclaw.sessions.cron.node_form import job_from
+from openclaw.sessions.cron.node_form import is_no, job_from
 from openclaw.sessions.keys import stored_key
 
 _NODES_OWN_KEYS = ("memory-core:", "skill-collection-review:", "openclaw-backup-")
@@ -27,7 +27,7 @@ def imported_job(rules: Rules, written: dict[str, Any], now: int) -> CronJob:
         "name": str(written.get("name") or "").strip()[: limits.LABEL_CHARS_MAX] or written["id"],
         "createdAtMs": clock.read_time(written.get("createdAtMs")) or now,
         "agentId": settings.agent_or_default(agent),
-        "enabled": written.get("enabled") not in (False, 0, "false"),
+        "enabled": not is_no(written.get("enabled")),
         "state": {},
     }
     job, problem = _converted(written | basics, basics)
@@ -76,7 +76,9 @@ def _converted(written: dict[str, Any], basics: dict[str, Any]) -> tuple[CronJob
     for part in ("payload", "schedule"):
         unsupported = {"kind": "unsupported", "original": written.get(part)}
         with suppress(InvalidInputError):
-            return job_from(written | {part: unsupported}), ""  # A later check names the part.
+            job = job_from(written | {part: unsupported})
+            # For a kind that is unknown here, a later check has the better words.
+            return job, "" if f"$.{part}.kind" in problem else problem
     with suppress(InvalidInputError):
         return job_from(basics | {"schedule": written.get("schedule"), "payload": whole}), problem
     return job_from(basics | {"schedule": {"kind": "unsupported"}, "payload": whole}), problem

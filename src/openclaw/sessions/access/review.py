@@ -36,6 +36,10 @@ class AccessReview:
             ):
                 if (rules := admission.rules_of(fold(name), account)).enabled:
                     self._review(fold(name), f"channels.{name}", rules)
+                    if fold(name) == "telegram" and account != admission.default_account(
+                        "telegram"
+                    ):
+                        self._review_further_bot(account, rules)
         self.blockers = list(dict.fromkeys(self._blockers))
         self.warnings = list(dict.fromkeys(self._warnings))
 
@@ -62,6 +66,14 @@ class AccessReview:
                 self._warn_of_name(f"{where}.dm.groupChannels", chat)
         for listed in _sender_lists(rules):
             self._review_senders(channel, where, listed)
+
+    def _review_further_bot(self, account: str, rules: AccountSettings) -> None:
+        matches = (each.match for each in self._settings.bindings)
+        bound = {fold(each.account_id) for each in matches if fold(each.channel) == "telegram"}
+        if rules.groups and account != ids.DEFAULT_ACCOUNT and bound.isdisjoint((account, "*")):
+            self._warnings.append(
+                f"the Telegram account {account} answers in no group until a binding names it"
+            )
 
     def _review_keys(
         self, channel: str, where: str, entries: Mapping[str, ChatRule], is_open: bool

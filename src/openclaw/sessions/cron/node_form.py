@@ -9,12 +9,19 @@ from openclaw.errors import InvalidInputError
 from openclaw.sessions.cron.jobs import CronJob
 
 Fields = dict[str, Any]
+# The oldest jobs have these beside their name, and later ones have the last five in their payload.
+_LOOSE_FIELDS = "message text model thinking timeoutSeconds deliver channel provider to threadId"
+
+
+def is_no(value: object) -> bool:
+    """A file that was edited by hand may say it in several ways."""
+    return str(value).strip().lower() in ("false", "0", "no", "off")
 
 
 def job_from(written: Fields) -> CronJob:
     """Raises for a job that would do something else here than it does in Node."""
     try:
-        return msgspec.convert(normalised(written), CronJob)
+        return msgspec.convert(normalised(written), CronJob, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidInputError(f"the job is not valid: {error}") from None
 
@@ -23,13 +30,18 @@ def normalised(written: Fields) -> Fields:
     job = _fields(written)
     if job.get("trigger"):
         raise InvalidInputError("a job with a trigger script cannot run here")
-    schedule, payload = _schedule(job.get("schedule")), _payload(_fields(job.get("payload")))
+    loose = {name: job[name] for name in _LOOSE_FIELDS.split() if name in job}
+    schedule, payload = (
+        _schedule(job.get("schedule")),
+        _payload(loose | _fields(job.get("payload"))),
+    )
     target = job.get("sessionTarget") or (
         "main" if payload.get("kind") == "systemEvent" else "isolated"
     )
     if target == "current":
         target = f"session:{job['sessionKey']}" if job.get("sessionKey") else "isolated"
-    delivery = _delivery(_fields(job.get("delivery")), payload)
+    given = job.get("delivery")
+    delivery = _delivery(_fields(given if isinstance(given, dict) else {"mode": given}), payload)
     return job | {
         "schedule": schedule,
         "payload": payload,
@@ -63,18 +75,15 @@ def _payload(payload: Fields) -> Fields:
 
 
 def _delivery(delivery: Fields, payload: Fields) -> Fields:
-    """The oldest jobs have their target in the payload."""
     old = {
+        "mode": "none" if is_no(payload.get("deliver")) else "announce",
         "channel": payload.get("channel") or payload.get("provider"),
         "to": payload.get("to"),
         "threadId": payload.get("threadId"),
     }
-    merged = {name: value for name, value in old.items() if value} | {
-        k: v for k, v in delivery.items() if v != ""
-    }
-    mode = str(
-        merged.get("mode") or ("none" if payload.get("deliver") is False else "announce")
-    ).lower()
+    given = (*old.items(), *delivery.items())
+    merged = {name: value for name, value in given if value not in (None, "")}
+    mode = "none" if is_no(merged["mode"]) else str(merged["mode"]).strip().lower()
     if mode == "webhook":
         raise InvalidInputError("a job that delivers to a webhook cannot run here")
     to = {"to": str(merged["to"])} if "to" in merged else {}

@@ -269,8 +269,8 @@ class PackReader:
                     sum([frame[2] for frame in current.events]),
                 )
 
-    def get(self, position: int) -> Packed:
-        """Read one record. Its streams can be read for as long as the file is open."""
+    def lines_of(self, position: int) -> tuple[bytes, bytes]:
+        """A record's line in its manifest, and its entry."""
         if position >= self.records:
             raise self.damaged()
         index = bisect_right(self._manifests, position, key=lambda manifest: manifest[0]) - 1
@@ -280,7 +280,12 @@ class PackReader:
         line = 2 * (position - first)
         if not 0 <= line < len(self._manifest[1]):
             raise self.damaged()
-        record, narrow = _RECORD.decode(self._manifest[1][line]), self._manifest[1][line + 1]
+        return self._manifest[1][line], self._manifest[1][line + 1]
+
+    def get(self, position: int) -> Packed:
+        """Read one record. Its streams can be read for as long as the file is open."""
+        line, narrow = self.lines_of(position)
+        record = _RECORD.decode(line)
         bulky = [Bulky(name, digest, self.read(*place)) for name, digest, *place in record.bulky]
         entry = StoredEntry(narrow, bulky)
         *earlier, current = (

@@ -116,6 +116,12 @@ class PackStore:
             raise reader.damaged()
         return packed
 
+    def entry_of(self, record: PackRecord) -> bytes:
+        """Only the entry, which is several times faster to read than the session."""
+        if self.has_many_open:
+            self.close_files()
+        return self._reader(record.pack).lines_of(record.position)[1]
+
     def read_whole(self, record: PackRecord) -> Packed:
         """Read a record, and raise if any of its frames is damaged."""
         packed = self.read(record)

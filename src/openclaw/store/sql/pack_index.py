@@ -98,5 +98,9 @@ class SqlPackIndex(SqlTables):
         found: int | None = self._db.execute(query, (self._db.texts(reasons), before)).get
         return found
 
+    def count_by_reason(self, removed_at: int) -> dict[str, int]:
+        query = "SELECT reason, count(*) FROM removed WHERE removed_at = ? GROUP BY reason"
+        return dict(self._db.execute(query, (removed_at,)).fetchall())
+
     def _select(self, where: str, *arguments: Any) -> Iterator[PackRecord]:
         return starmap(PackRecord, self._db.execute(f"{_RECORDS} WHERE {where}", arguments))

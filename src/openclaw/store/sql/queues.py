@@ -31,6 +31,10 @@ class SqlMessageQueues(SqlTables):
         query = "SELECT id, body FROM outbox WHERE id > ? ORDER BY id LIMIT ?"
         return self._db.execute(query, (after, limit)).fetchall()
 
+    def outbox_waits(self, limit: int) -> list[tuple[int, bytes]]:
+        query = "SELECT at, body FROM outbox ORDER BY id LIMIT ?"
+        return self._db.execute(query, (limit,)).fetchall()
+
     def acknowledge(self, ids: Sequence[int]) -> int:
         query = "DELETE FROM outbox WHERE id IN carray(?) RETURNING id"
         return len(self._write(query, self._db.numbers(ids)))

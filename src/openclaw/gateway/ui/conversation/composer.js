@@ -1,40 +1,33 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { connection } from "../core/gateway.js";
 import { html } from "../core/html.js";
 import { useValue } from "../core/state.js";
 import { Icon } from "../parts/icon.js";
 import { Problem } from "../parts/states.js";
 import { attempt } from "../parts/toasts.js";
+import { draftOf, drafts, setDraft } from "./unsent.js";
 
 const hasKeyboard = matchMedia("(hover: hover)");
-const drafts = new Map(); // in memory only
 
-/** A text that could not be sent comes back. `stop` is given while a reply is being written. */
+/** `stop` is given while a reply is being written. */
 export function Composer({ name, isIncognito, send, stop }) {
   const isOnline = useValue(connection).phase === "online";
   const field = useRef(null);
-  const [text, setText] = useState(drafts.get(name) ?? "");
-  const [error, setError] = useState(null);
+  useValue(drafts);
+  const { text = "", problem } = draftOf(name) ?? {};
+  const setText = (text, problem) => setDraft({ name, text, problem, isSecret: isIncognito });
   useLayoutEffect(() => {
     if (hasKeyboard.matches) field.current.focus();
   }, []);
-  useLayoutEffect(() => {
-    if (text && !isIncognito) drafts.set(name, text);
-    else drafts.delete(name);
-  }, [text, isIncognito]);
+  useLayoutEffect(() => setText(text, problem), [isIncognito]);
 
-  async function submit(event) {
+  function submit(event) {
     event.preventDefault();
     const typed = field.current.value;
     if (!typed.trim() || !isOnline) return;
+    if (hasKeyboard.matches) field.current.focus();
     setText("");
-    setError(null);
-    try {
-      await send(typed);
-    } catch (error) {
-      setText((since) => (since ? `${typed}\n${since}` : typed));
-      setError(error);
-    }
+    send(typed);
   }
 
   function onKeyDown(event) {
@@ -49,7 +42,7 @@ export function Composer({ name, isIncognito, send, stop }) {
   }
 
   return html`
-    ${error && html`<${Problem} error=${error} />`}
+    ${problem && html`<${Problem} error=${{ message: problem }} />`}
     <form class="composer ${isIncognito ? "incognito" : ""}" autocomplete="off" onSubmit=${submit}>
       <textarea
         ref=${field}

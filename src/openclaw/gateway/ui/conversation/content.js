@@ -10,9 +10,12 @@ export function blocksOf(message) {
 export const asText = (value) =>
   typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? "");
 
+const isShownApart = ({ type, data }) =>
+  type === "toolCall" || type === "thinking" || (type === "image" && typeof data === "string");
+
 export function textOf(message) {
   return blocksOf(message)
-    .filter((block) => block.type !== "toolCall" && block.type !== "thinking")
+    .filter((block) => !isShownApart(block))
     .map((block) => (block.type === "text" ? asText(block.text) : `[${asText(block.type)}]`))
     .join("\n\n");
 }
@@ -20,6 +23,20 @@ export function textOf(message) {
 export const callsOf = (message) => blocksOf(message).filter((block) => block.type === "toolCall");
 
 export const isResult = (message) => message?.role === "toolResult" || message?.role === "tool";
+
+const UNFINISHED = {
+  error: "the reply has failed",
+  length: "the reply was cut off at the model's length limit",
+  content_filter: "the provider's content filter stopped the reply",
+};
+
+/** Why a turn has no whole answer at this item, if it has none. A person's own Stop is no failure. */
+export function failureOf({ type, text, message }) {
+  if (type === "failed") return text ?? UNFINISHED.error;
+  if (message?.role !== "assistant") return "";
+  const isUnfinished = Object.hasOwn(UNFINISHED, message.stopReason);
+  return asText(message.errorMessage || (isUnfinished ? UNFINISHED[message.stopReason] : ""));
+}
 
 /** The items, with each tool result moved to its call where that is among them. */
 export function withResults(items) {

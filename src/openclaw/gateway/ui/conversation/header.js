@@ -1,6 +1,6 @@
 import { moment } from "../core/format.js";
 import { html } from "../core/html.js";
-import { chatLink, go } from "../core/router.js";
+import { go } from "../core/router.js";
 import { Select } from "../parts/fields.js";
 import { Icon } from "../parts/icon.js";
 import { MenuButton } from "../parts/menu.js";
@@ -9,7 +9,7 @@ import { ContextBar, Marks } from "../sessions/marks.js";
 import { titleOf } from "../sessions/names.js";
 
 /** `row` is missing until the session has been read. */
-export function Header({ session, row, earlier, generation }) {
+export function Header({ session, row, earlier, generation, linkTo, isRemoved }) {
   const generations = [
     [0, "Current"],
     ...(earlier ?? []).map(({ endedAt }, index) => [
@@ -37,14 +37,15 @@ export function Header({ session, row, earlier, generation }) {
           label="Generation"
           value=${generation}
           options=${generations}
-          onChange=${(chosen) => go(chatLink(row, { generation: Number(chosen) }))}
+          onChange=${(chosen) => go(linkTo(Number(chosen)))}
         />`
       }
       ${
         row &&
+        !isRemoved &&
         html`
           <${ContextBar} row=${row} />
-          <${MenuButton} label="Session actions" items=${() => actionsFor(row, generation)} />
+          <${MenuButton} label="Session actions" items=${() => actionsFor(row)} />
         `
       }
     </header>

@@ -1,12 +1,15 @@
 // One message, tool call or mark of a transcript.
 
 import { useState } from "preact/hooks";
-import { moment } from "../core/format.js";
+import { moment, sentence } from "../core/format.js";
 import { html } from "../core/html.js";
+import { Button } from "../parts/fields.js";
 import { Icon, IconButton } from "../parts/icon.js";
+import { Notice } from "../parts/states.js";
 import { attempt } from "../parts/toasts.js";
-import { asText, isResult, textOf } from "./content.js";
-import { Markdown } from "./markdown.js";
+import { Attachments } from "./attachments.js";
+import { asText, failureOf, isResult, textOf } from "./content.js";
+import { Bubble, Markdown } from "./markdown.js";
 
 const MARKS = {
   compaction: ["shrink", "Earlier messages were compacted"],
@@ -14,49 +17,69 @@ const MARKS = {
   reset: ["rotateCcw", "Reset"],
 };
 
-export function Item({ item, isSought }) {
+const ENDINGS = {
+  stopped: "Stopped before it had answered.",
+  resumed: "The gateway restarted during this turn, and went on with it from here.",
+};
+
+/** `words` is given for the item that a search has found, and `retry` for the last one. */
+export function Item({ item, words, load, retry }) {
+  const { position, message, attachments, shortened } = item;
+  const failure = failureOf(item);
+  const again = retry && html`<${Button} onClick=${retry}>Try again<//>`;
+  const isUser = message?.role === "user";
   return html`
-    <div class="item ${isSought ? "sought" : ""}" data-position=${item.position}>
-      ${
-        !item.message
-          ? html`<${Mark} item=${item} />`
-          : isResult(item.message)
-            ? html`<${ToolCall} name=${item.message.toolName} result=${item} />`
-            : html`<${Message} item=${item} />`
-      }
-      ${item.shortened && html`<${Shortened} />`}
+    <div class="item ${words ? "sought" : ""}" data-position=${position}>
+      ${attachments && html`<${Attachments} attachments=${attachments} load=${load} isUser=${isUser} />`}
+      <${Content} item=${item} words=${words} />
+      ${shortened && html`<${Shortened} />`}
+      ${failure && html`<${Notice} tone="danger" role=${retry && "alert"} action=${again}>${sentence(failure)}<//>`}
     </div>
   `;
 }
 
+function Content({ item, words }) {
+  const { type, message } = item;
+  if (isResult(message)) return html`<${ToolCall} name=${message.toolName} result=${item} />`;
+  if (message) return html`<${Message} item=${item} words=${words} />`;
+  if (Object.hasOwn(ENDINGS, type)) return html`<p class="aside">${ENDINGS[type]}</p>`;
+  return type !== "failed" && html`<${Mark} item=${item} />`;
+}
+
 const Shortened = () => html`<p class="aside">This is shortened. An export has all of it.</p>`;
 
-function Message({ item: { message, timestamp, calls } }) {
+function Message({ item, words }) {
+  const { message, timestamp, calls } = item;
   const text = textOf(message);
   const isUser = message.role === "user";
   const notes = [
     !isUser && message.role !== "assistant" && asText(message.role),
-    message.senderId && `From ${asText(message.senderId)}`,
+    message.senderId && `From ${senderOf(message)}`,
     message.provenance?.kind === "inter_session" &&
       `From session ${asText(message.provenance.sourceSessionKey)}`,
-    message.stopReason === "aborted" && "Stopped",
+    message.stopReason === "aborted" && !failureOf(item) && "Stopped",
     timestamp && moment(timestamp),
     message.provider !== "openclaw" && asText(message.model),
   ];
   return html`
-    ${(text || !calls.length) && html`<${Said} isUser=${isUser} text=${text} notes=${notes} isBrief=${calls.length > 0} />`}
+    ${
+      (text || !(calls.length || failureOf(item))) &&
+      html`<${Said} ...${{ isUser, text, words, notes }} isBrief=${calls.length > 0} />`
+    }
     ${calls.map((each) => html`<${ToolCall} ...${each} />`)}
   `;
 }
 
-/** A person's words are shown as they were typed. */
-export function Said({ isUser, text, notes = [], isBrief }) {
+const senderOf = ({ senderName, senderId }) =>
+  senderName ? `${asText(senderName)} (${asText(senderId)})` : asText(senderId);
+
+export function Said({ isUser, text, words, notes = [], isBrief }) {
   return html`
     <article
       class="said ${isUser ? "user" : "assistant"}"
       aria-label=${isUser ? "User" : "Assistant"}
     >
-      ${isUser ? html`<div class="bubble" dir="auto">${text}</div>` : html`<${Markdown} text=${text} />`}
+      <${isUser ? Bubble : Markdown} text=${text} words=${words} />
       ${
         !isBrief &&
         html`<footer>

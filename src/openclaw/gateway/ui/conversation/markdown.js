@@ -46,8 +46,36 @@ function render(text) {
   return fragment;
 }
 
-export function Markdown({ text }) {
-  const element = useRef(null);
-  useLayoutEffect(() => element.current.replaceChildren(render(text)), [text]);
-  return html`<div class="markdown" ref=${element} />`;
+function plain(text) {
+  const fragment = new DocumentFragment();
+  fragment.append(text);
+  return fragment;
 }
+
+function marked(fragment, words) {
+  if (!words?.length) return fragment;
+  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const pattern = new RegExp(`(${escaped.join("|")})`, "iu");
+  const walker = document.createTreeWalker(fragment, NodeFilter.SHOW_TEXT);
+  const texts = [];
+  while (walker.nextNode()) texts.push(walker.currentNode);
+  const mark = (textContent) => Object.assign(document.createElement("mark"), { textContent });
+  for (const text of texts) {
+    text.replaceWith(...text.data.split(pattern).map((part, n) => (n % 2 ? mark(part) : part)));
+  }
+  return fragment;
+}
+
+function useContent(make, text, words) {
+  const element = useRef(null);
+  useLayoutEffect(() => element.current.replaceChildren(marked(make(text), words)), [text]);
+  return element;
+}
+
+/** The `words` of a search are marked. */
+export const Markdown = ({ text, words }) =>
+  html`<div class="markdown" ref=${useContent(render, text, words)} />`;
+
+/** A person's words are shown as they were typed. */
+export const Bubble = ({ text, words }) =>
+  html`<div class="bubble" dir="auto" ref=${useContent(plain, text, words)} />`;

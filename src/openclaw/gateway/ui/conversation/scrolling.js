@@ -4,7 +4,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 const NEAR_PX = 48;
 
-/** It starts at the element `.sought`, or else at the end, and follows the end while it is there. */
+/** It starts at the word or message that a search has found, or else at the end, and follows the end while it is there. */
 export function useScrolling({ items, hasNewer }) {
   const scroller = useRef(null);
   const place = useRef({ follows: true, first: null, firstTop: 0, scrollTop: 0 }).current;
@@ -19,9 +19,11 @@ export function useScrolling({ items, hasNewer }) {
   function settle() {
     const box = scroller.current;
     if (!box) return;
-    const sought = !place.first && box.querySelector(".sought");
+    const sought = !place.first && (box.querySelector(".sought mark") ?? box.querySelector(".sought"));
     if (sought) {
-      scrollTo(sought.offsetTop - Math.max(NEAR_PX, (box.clientHeight - sought.offsetHeight) / 2));
+      const { top, height } = sought.getBoundingClientRect();
+      const margin = Math.max(NEAR_PX, (box.clientHeight - height) / 2);
+      scrollTo(box.scrollTop + top - box.getBoundingClientRect().top - margin);
       follow(isNearEnd(box));
     } else if (place.follows) scrollTo(box.scrollHeight);
     else if (place.first?.isConnected && place.first.offsetTop !== place.firstTop) {

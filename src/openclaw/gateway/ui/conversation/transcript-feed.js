@@ -2,56 +2,57 @@
 
 import { Feed } from "../core/feed.js";
 import { call } from "../core/gateway.js";
-import { randomId } from "../core/router.js";
-import { target } from "../sessions/names.js";
-import { textOf } from "./content.js";
+import { identity, target } from "../sessions/names.js";
 import { runs } from "./runs.js";
+import { forget, isCommand, send, sent } from "./unsent.js";
 
 const PAGE_ITEMS = 40;
 const CATCH_UP_ITEMS = 100;
 
-/**
- * Besides the fields of `sessions.transcript`, its value has `run`, the reply in the making, and
- * `sent`, this page's messages that the transcript does not hold: queued ones, and commands.
- */
+/** Besides the fields of `sessions.transcript`, its value has `run`, the reply in the making. */
 export class TranscriptFeed extends Feed {
   #params;
   #around;
-  #unanswered = null;
+  #accepted = [];
 
-  constructor(session, generation, around) {
-    super({ items: null, sent: [], run: generation ? null : runs.get(session.key) });
-    this.#params = { ...target(session), generation };
-    this.#around = around;
+  constructor(session, { sessionId, generation, removedAt, at }) {
+    super({ items: null });
+    this.#params = { ...target(session), sessionId, generation, removedAt };
+    this.#around = at;
   }
 
   get #key() {
     return this.value.sessionInfo?.key ?? this.#params.key;
   }
 
+  #isOwn = ({ name }) => name === identity(this.value.sessionInfo ?? this.#params);
+
   events = {
     "sessions.changed": ({ sessionKey }) => {
       if (!sessionKey) this.reload();
       else if (sessionKey === this.#key) this.refresh();
     },
-    chat: ({ sessionKey, runId, state, message }) => {
-      if (sessionKey !== this.#key || this.#params.generation) return;
-      if (state === "delta") return this.update({ run: runs.get(sessionKey) });
-      const ended = (each) => (each.runId === runId ? { ...each, reply: textOf(message) } : each);
-      this.update({ sent: this.value.sent.map(ended) });
-      this.refresh();
+    chat: ({ sessionKey, state }) => {
+      if (sessionKey !== this.#key || this.value.generation) return;
+      if (state === "delta") this.update({ run: runs.get(sessionKey) });
+      else this.refresh();
     },
   };
 
+  stop() {
+    super.stop();
+    forget((each) => this.#isOwn(each) && each.isAccepted);
+  }
+
   #read(where) {
+    this.#accepted = sent.value.filter((each) => each.isAccepted && !isCommand(each));
     return call("sessions.transcript", { ...this.#params, limit: PAGE_ITEMS, ...where });
   }
 
-  /** Positions mean something else after a reset, a restore or a cut. */
+  /** Positions mean something else after a restore or a cut, and in another generation. */
   #continues(page) {
-    return (
-      page.sessionId === this.value.sessionId && page.earlier.length === this.value.earlier.length
-    );
+    const older = ({ earlier, generation }) => earlier.length - generation;
+    return page.sessionId === this.value.sessionId && older(page) === older(this.value);
   }
 
   async catchUp() {
@@ -60,8 +61,7 @@ export class TranscriptFeed extends Feed {
       last &&
       (await this.#read({ after: last.position, limit: this.value.hasNewer ? 1 : CATCH_UP_ITEMS }));
     if (!page || !this.#continues(page)) return this.#open();
-    if (this.value.hasNewer) return this.#show({ sessionInfo: page.sessionInfo });
-    this.#append(page);
+    this.#append(this.value.hasNewer ? { ...page, items: [], hasNewer: true } : page);
   }
 
   async #open() {
@@ -70,20 +70,15 @@ export class TranscriptFeed extends Feed {
     this.#show(await this.#read({ around }));
   }
 
-  #append({ items, hasNewer, sessionInfo }) {
-    this.#show({
-      items: items.length ? [...this.value.items, ...items] : this.value.items,
-      hasNewer,
-      sessionInfo,
-    });
+  #append(page) {
+    const { items, hasOlder } = this.value;
+    this.#show({ ...page, hasOlder, items: page.items.length ? [...items, ...page.items] : items });
   }
 
-  // Items and `sent` change in one update, so a message never shows twice or disappears.
-  #show(fields) {
-    const stored = new Set((fields.items ?? []).map((item) => item.message?.idempotencyKey));
-    const sent = this.value.sent.filter(({ runId }) => !stored.has(`${runId}:user`));
-    const run = this.#params.generation ? null : runs.get(fields.sessionInfo.key);
-    this.update({ ...fields, sent, run });
+  // The store has whatever the gateway had accepted before this read, so the page's copy can go.
+  #show(page) {
+    this.update({ ...page, run: page.generation ? null : runs.get(page.sessionInfo.key) });
+    if (!page.hasNewer) forget((each) => this.#isOwn(each) && this.#accepted.includes(each));
   }
 
   loadOlder(position) {
@@ -108,30 +103,18 @@ export class TranscriptFeed extends Feed {
     if (this.value.hasNewer) await this.inTurn(() => this.#open());
   }
 
-  async send(text) {
-    // Sent again after a break, a message keeps its id, and is not stored twice.
-    const runId = this.#unanswered?.text === text ? this.#unanswered.runId : randomId();
-    const { key, agentId } = this.#params;
-    const forget = () =>
-      this.update({ sent: this.value.sent.filter((each) => each.runId !== runId) });
-    this.#unanswered = { text, runId };
-    this.update({
-      sent: [...this.value.sent.filter((each) => each.reply === undefined), { runId, text }],
-    });
-    try {
-      const { status } = await call("chat.send", {
-        sessionKey: key,
-        agentId,
-        message: text,
-        idempotencyKey: runId,
-      });
-      this.#unanswered = null;
-      if (status !== "started") forget();
-      this.refresh();
-    } catch (error) {
-      forget();
-      throw error;
-    }
+  send(text) {
+    // Whoever writes here wants to follow the session, also through a reset.
+    this.#params = { ...this.#params, sessionId: undefined, generation: undefined };
+    send(this.value.sessionInfo, text);
+  }
+
+  async attachment(position, index) {
+    const { sessionId, generation } = this.value;
+    const where = { ...this.#params, sessionId, generation, position, index };
+    const { mimeType, content } = await call("sessions.attachment", where);
+    const bytes = Uint8Array.from(atob(content), (character) => character.charCodeAt(0));
+    return new Blob([bytes], { type: mimeType });
   }
 
   abort() {

@@ -1,23 +1,24 @@
-import { useMemo } from "preact/hooks";
 import { can } from "../core/gateway.js";
 import { useFeed } from "../core/hooks.js";
 import { html } from "../core/html.js";
 import { chatLink, useTitle } from "../core/router.js";
+import { Button } from "../parts/fields.js";
 import { Icon } from "../parts/icon.js";
-import { Empty, Loading, More, Problem } from "../parts/states.js";
+import { Empty, Loading, Notice, Problem } from "../parts/states.js";
 import { attempt } from "../parts/toasts.js";
-import { endIncognito, patch } from "../sessions/actions.js";
+import { endIncognito, patch, restore } from "../sessions/actions.js";
 import { identity, titleOf } from "../sessions/names.js";
 import { Composer } from "./composer.js";
-import { withResults } from "./content.js";
 import { Header } from "./header.js";
-import { Item, Said } from "./items.js";
+import { Messages } from "./messages.js";
 import { useScrolling } from "./scrolling.js";
 import { TranscriptFeed } from "./transcript-feed.js";
 
-export function ConversationView({ session, generation, at }) {
-  const [state, feed] = useFeed(() => new TranscriptFeed(session, generation, at), []);
-  const { items, earlier, error } = state;
+export function ConversationView({ session, place }) {
+  const [state, feed] = useFeed(() => new TranscriptFeed(session, place), []);
+  const { items, earlier, generation, error } = state;
+  // A session that was opened from Removed is only read. Any other comes back when someone writes.
+  const removedAt = state.isRemoved ? place.removedAt : undefined;
   const isGone = error?.detail === "NO_SESSION";
   const row = isGone ? null : state.sessionInfo;
   const { scroller, isAtEnd, onScroll, toEnd } = useScrolling(state);
@@ -30,11 +31,15 @@ export function ConversationView({ session, generation, at }) {
 
   function send(text) {
     showNewest();
-    return feed.send(text);
+    feed.send(text);
   }
 
+  const linkTo = (generation) =>
+    chatLink(row, { generation, removedAt, sessionId: earlier[generation - 1]?.sessionId });
+  const isWritable = can("write") && !generation && !removedAt && !row?.archived;
+
   return html`
-    <${Header} session=${session} row=${row} earlier=${row && earlier} generation=${generation} />
+    <${Header} ...${{ session, row, generation, linkTo }} earlier=${row && earlier} isRemoved=${removedAt} />
     ${row?.incognito && html`<${IncognitoBanner} row=${row} />`}
     <div
       class="scroller transcript"
@@ -49,7 +54,7 @@ export function ConversationView({ session, generation, at }) {
           isGone
             ? html`<${Gone} isIncognito=${session.incognito} />`
             : items
-              ? html`<${Messages} state=${state} feed=${feed} generation=${generation} at=${at} />`
+              ? html`<${Messages} ...${{ state, feed, place, linkTo }} send=${isWritable && send} />`
               : !error && html`<${Loading} what="the conversation" />`
         }
       </div>
@@ -58,95 +63,29 @@ export function ConversationView({ session, generation, at }) {
       ${
         row &&
         !isAtEnd &&
-        html`<button type="button" class="button to-end" onClick=${showNewest}>
-          <${Icon} name="arrowDown" />Newest
-        </button>`
+        html`<${Button} kind="to-end" onClick=${showNewest}><${Icon} name="arrowDown" />Newest<//>`
       }
       ${error && !isGone && html`<${Problem} error=${error} retry=${() => feed.reload()} />`}
-      ${row && html`<${Dock} row=${row} generation=${generation} send=${send} stop=${() => feed.abort()} />`}
+      ${row && html`<${Dock} ...${{ row, generation, removedAt, send }} stop=${() => feed.abort()} />`}
     </div>
   `;
 }
 
-function Messages({ state, feed, generation, at }) {
-  const { items, hasOlder, hasNewer, earlier, sessionInfo: row, sent, run } = state;
-  const [first, last] = [items[0]?.position, items.at(-1)?.position];
-  // The same nodes are not drawn again for each word of a reply.
-  const stored = useMemo(
-    () =>
-      withResults(items).map(
-        (item) =>
-          html`<${Item}
-            key=${`${state.sessionId} ${item.position}`}
-            item=${item}
-            isSought=${item.position === at}
-          />`,
-      ),
-    [items],
-  );
-  const isRunning = row.hasActiveRun && !generation;
-  return html`
-    ${hasOlder && html`<${More} page=${first} load=${() => feed.loadOlder(first)}>Show older messages<//>`}
-    ${
-      !hasOlder &&
-      generation < earlier.length &&
-      html`<div class="more">
-        <a class="button quiet" href=${chatLink(row, { generation: generation + 1 })}>
-          <${Icon} name="rotateCcw" />Read the generation before this
-        </a>
-      </div>`
-    }
-    ${
-      !items.length &&
-      !sent.length &&
-      html`<${Empty} icon="messagesSquare" title="No messages">
-        ${generation ? "Nothing was said in this generation." : "What is said in this session appears here."}
-      <//>`
-    }
-    ${stored}
-    ${
-      hasNewer
-        ? html`<${More} page=${last} load=${() => feed.loadNewer(last)}>Show newer messages<//>`
-        : html`<${Unstored} run=${run} isRunning=${isRunning} sent=${sent} />`
-    }
-    <p class="unseen" role="status">${isRunning ? "The assistant is writing." : ""}</p>
-  `;
-}
-
-function Unstored({ run, isRunning, sent }) {
-  return html`
-    ${run?.text && html`<div class="streaming"><${Said} text=${run.text} isBrief /></div>`}
-    ${isRunning && html`<div class="writing" aria-hidden="true"><span /><span /><span /></div>`}
-    ${run?.errorMessage && html`<${Problem} error=${{ message: run.errorMessage }} />`}
-    ${sent.map(
-      ({ runId, text, reply }) => html`
-        <div key=${runId}>
-          <${Said}
-            isUser
-            text=${text}
-            notes=${[reply === undefined && (isRunning ? "Queued" : "Sending")]}
-          />
-          ${reply && html`<${Said} text=${reply} />`}
-        </div>
-      `,
-    )}
-  `;
-}
-
-function Dock({ row, generation, send, stop }) {
-  const notice = (text, action) =>
-    html`<div class="notice"><${Icon} name="info" /><span>${text}</span>${action}</div>`;
+function Dock({ row, generation, removedAt, send, stop }) {
+  const notice = (text, action) => html`<${Notice} action=${action}>${text}<//>`;
+  const button = (name, run) => html`<${Button} onClick=${() => attempt(run)}>${name}<//>`;
+  if (removedAt) {
+    const bringBack = () => restore({ ...row, removedAt });
+    return notice("This session was removed.", can("admin") && button("Restore", bringBack));
+  }
   if (generation) {
     const back = html`<a class="button" href=${chatLink(row)}>Back to the current one</a>`;
     return notice("This is an earlier generation. The model no longer sees it.", back);
   }
   if (!can("write")) return notice("This credential can only read.");
   if (row.archived) {
-    const unarchive = () => attempt(() => patch(row, { archived: false }));
-    return notice(
-      "This session is archived.",
-      html`<button type="button" class="button" onClick=${unarchive}>Unarchive</button>`,
-    );
+    const unarchive = () => patch(row, { archived: false });
+    return notice("This session is archived.", button("Unarchive", unarchive));
   }
   return html`<${Composer}
     name=${identity(row)}
@@ -159,8 +98,11 @@ function Dock({ row, generation, send, stop }) {
 function IncognitoBanner({ row }) {
   return html`
     <div class="banner incognito">
-      <span>Incognito: kept in memory only, until you end it or the gateway restarts.</span>
-      <button type="button" class="button" onClick=${() => endIncognito(row)}>End thread</button>
+      <span>
+        Incognito: kept in memory only, until you end it or the gateway restarts. Other admins can
+        read it.
+      </span>
+      <${Button} onClick=${() => endIncognito(row)}>End thread<//>
     </div>
   `;
 }

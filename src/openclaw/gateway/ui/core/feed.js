@@ -16,6 +16,7 @@ export class Feed extends State {
   #restUntil = 0;
 
   start() {
+    this.#isStopped = false;
     this.#stops = [
       ...Object.entries(this.events).map(([name, listener]) => listen(name, listener)),
       connection.watch(({ phase }) => phase === "online" && this.reload()),
@@ -26,6 +27,7 @@ export class Feed extends State {
   stop() {
     this.#isStopped = true;
     clearTimeout(this.#timer);
+    this.#timer = null;
     for (const stop of this.#stops) stop();
   }
 

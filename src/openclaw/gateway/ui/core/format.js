@@ -10,6 +10,8 @@ const SPANS = [
 const SIZES = ["B", "KiB", "MiB", "GiB", "TiB"];
 const whole = new Intl.NumberFormat("en");
 const rounded = new Intl.NumberFormat("en", { notation: "compact" });
+const money = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
+const list = new Intl.ListFormat("en-GB");
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
@@ -28,6 +30,19 @@ export function span(ms) {
   const [unit, length] = SPANS.find(([, each]) => ms >= each) ?? [];
   return unit ? `${Math.floor(ms / length)}${unit}` : "";
 }
+
+/** Exact, as a setting would be written: 36h, and not 1d. */
+export function duration(ms) {
+  const units = [...SPANS.slice(1), ["s", 1000], ["ms", 1]];
+  const [unit, length] = units.find(([, each]) => ms % each === 0);
+  return `${ms / length}${unit}`;
+}
+
+export const dollars = (cost) => (cost > 0 && cost < 0.01 ? "< $0.01" : money.format(cost));
+
+/** Counts with their nouns, leaving out those that are zero. */
+export const tally = (counts) =>
+  list.format(Object.entries(counts).flatMap(([noun, count]) => (count ? counted(count, noun) : [])));
 
 export function moment(at) {
   const date = new Date(at);

@@ -1,9 +1,11 @@
 // The connection: signing in, requests, events, and coming back after a break.
 
+import { span } from "./format.js";
+import { borrowPass, dropPass, heldPass, keepPass } from "./pass.js";
 import { State } from "./state.js";
 
 const PROTOCOL = 4;
-const PASS = "openclaw.pass";
+const SIGNED_OUT_FOR = "openclaw.problem";
 const RETRY_MS_MIN = 250;
 const RETRY_MS_MAX = 8000;
 const LINK_PREFIX = "#link=";
@@ -21,19 +23,30 @@ let retryTimer, silenceTimer;
 let silenceMs = 15_000;
 
 export class GatewayError extends Error {
-  constructor({ message, details, retryable }) {
+  constructor({ message, details, retryable, retryAfterMs, isLost }) {
     super(message);
-    this.detail = details?.code;
-    this.retryable = retryable;
+    this.detail = details?.code ?? details?.reason;
+    Object.assign(this, { retryable, retryAfterMs, isLost });
   }
 }
 
-const lost = () => new GatewayError({ message: "the gateway cannot be reached", retryable: true });
+const lost = () =>
+  new GatewayError({ message: "the gateway cannot be reached", retryable: true, isLost: true });
 
 export const can = (scope) => connection.value.scopes.includes(`operator.${scope}`);
 
 export function call(method, params = {}) {
   return connection.value.phase === "online" ? request(method, params) : Promise.reject(lost());
+}
+
+/** For the routes that answer with a file. */
+export async function post(path, body) {
+  const headers = { Authorization: `Bearer ${heldPass()}` };
+  const request = fetch(path, { method: "POST", headers, body: JSON.stringify(body, wellFormed) });
+  const response = await request.catch(() => Promise.reject(lost()));
+  if (response.ok) return response.blob();
+  const refusal = await response.json().catch(() => null); // A proxy's own error is no JSON.
+  throw refusal ? new GatewayError(refusal.error) : lost();
 }
 
 export function listen(name, listener) {
@@ -42,13 +55,17 @@ export function listen(name, listener) {
   return () => listeners.removeEventListener(name, pass);
 }
 
-export function start() {
+export async function start() {
   addEventListener("hashchange", followLink);
   addEventListener("online", retryNow);
   if (followLink()) return;
-  const token = sessionStorage.getItem(PASS);
-  if (token) open({ token });
-  else connection.update({ phase: "signed-out" });
+  const problem = sessionStorage.getItem(SIGNED_OUT_FOR) ?? "";
+  sessionStorage.removeItem(SIGNED_OUT_FOR);
+  const token = heldPass() ?? (!problem && (await borrowPass()));
+  if (offer) return; // A link was followed meanwhile.
+  if (!token) return connection.update({ phase: "signed-out", problem });
+  keepPass(token);
+  open({ token });
 }
 
 function followLink() {
@@ -63,12 +80,6 @@ function followLink() {
 export function signIn(secret) {
   connection.update({ problem: "" });
   return open({ token: secret, password: secret });
-}
-
-/** Reloads the page, so that no session data stays in memory. */
-export function signOut() {
-  sessionStorage.removeItem(PASS);
-  location.replace(location.pathname);
 }
 
 export function retryNow() {
@@ -122,7 +133,7 @@ async function shakeHands() {
     });
     const [, roster] = await Promise.all([request("sessions.subscribe"), request("agents.list")]);
     offer = { token: hello.auth.pass };
-    sessionStorage.setItem(PASS, hello.auth.pass);
+    keepPass(hello.auth.pass);
     failures = 0;
     silenceMs = 2.5 * hello.policy.tickIntervalMs;
     connection.update({
@@ -139,25 +150,32 @@ async function shakeHands() {
 }
 
 function refused(error) {
-  const held = sessionStorage.getItem(PASS);
+  const held = heldPass();
   if (offer.link && held) return open({ token: held });
   const wasPass = offer.token === held;
-  if (error.retryable && wasPass) return broke();
+  const isLockedOut = error.detail === "AUTH_RATE_LIMITED";
+  const wait = isLockedOut && (span(error.retryAfterMs + 59_999) || "a moment");
+  const problem = isLockedOut ? `${error.message} from this address: wait ${wait}` : error.message;
+  if (error.retryable && wasPass) return broke(isLockedOut ? problem : "");
   const isOver = wasPass && error.detail?.startsWith("AUTH_");
-  sessionStorage.removeItem(PASS);
-  giveUp(isOver ? "your sign-in has ended: sign in again" : error.message);
+  dropPass();
+  giveUp(isOver ? "your sign-in has ended: sign in again" : problem);
 }
 
 function giveUp(problem) {
   hangUp();
   offer = null;
-  connection.update({ phase: "signed-out", problem });
+  if (!connection.value.epoch) return connection.update({ phase: "signed-out", problem });
+  // After a reload, whoever signs in next finds no dialog, list or thread of the last one.
+  sessionStorage.setItem(SIGNED_OUT_FOR, problem);
+  location.reload();
 }
 
-function broke() {
+/** `problem` is why a gateway that does answer has turned the page away. */
+function broke(problem = "") {
   if (connection.value.phase === "signed-out") return giveUp(lost().message);
   hangUp();
-  connection.update({ phase: "reconnecting" });
+  connection.update({ phase: "reconnecting", problem });
   const pause = Math.min(RETRY_MS_MAX, RETRY_MS_MIN * 2 ** failures++);
   retryTimer = setTimeout(retryNow, pause * (0.75 + Math.random() / 2));
 }

@@ -24,6 +24,19 @@ export class State {
   }
 }
 
+/** A state that outlasts a reload of its tab. `storable` leaves out what must stay in memory. */
+export function keptState(name, initial, storable = (value) => value) {
+  const state = new State(JSON.parse(sessionStorage.getItem(name)) ?? initial);
+  state.watch((value) => {
+    try {
+      sessionStorage.setItem(name, JSON.stringify(storable(value)));
+    } catch {
+      sessionStorage.removeItem(name); // It is over the quota, and an older value would be wrong.
+    }
+  });
+  return state;
+}
+
 export function useValue(state) {
   const [, setSeen] = useState(state.value);
   useLayoutEffect(() => {

@@ -2,7 +2,23 @@
 
 import { connection } from "../core/gateway.js";
 import { html } from "../core/html.js";
+import { enterRows } from "./focus.js";
 import { Icon } from "./icon.js";
+
+/** Unlike a disabled button, a busy one keeps the focus. */
+export function Button({ kind = "", isBusy, onClick, children, ...rest }) {
+  return html`
+    <button
+      type="button"
+      class="button ${kind}"
+      aria-disabled=${isBusy || undefined}
+      onClick=${isBusy ? undefined : onClick}
+      ...${rest}
+    >
+      ${children}
+    </button>
+  `;
+}
 
 export function SearchField({ label, value, onChange, ...rest }) {
   return html`
@@ -16,6 +32,7 @@ export function SearchField({ label, value, onChange, ...rest }) {
         aria-label=${label}
         value=${value}
         onInput=${(event) => onChange(event.target.value)}
+        onKeyDown=${enterRows}
         ...${rest}
       />
     </label>

@@ -7,8 +7,10 @@ import archiveArrowUp from "../vendor/lucide/archive-arrow-up.mjs";
 import arrowDown from "../vendor/lucide/arrow-down.mjs";
 import arrowLeft from "../vendor/lucide/arrow-left.mjs";
 import arrowUp from "../vendor/lucide/arrow-up.mjs";
+import chartColumn from "../vendor/lucide/chart-column.mjs";
 import check from "../vendor/lucide/check.mjs";
 import chevronRight from "../vendor/lucide/chevron-right.mjs";
+import clock from "../vendor/lucide/clock.mjs";
 import copy from "../vendor/lucide/copy.mjs";
 import database from "../vendor/lucide/database.mjs";
 import download from "../vendor/lucide/download.mjs";
@@ -21,6 +23,7 @@ import monitor from "../vendor/lucide/monitor.mjs";
 import moon from "../vendor/lucide/moon.mjs";
 import pin from "../vendor/lucide/pin.mjs";
 import pinOff from "../vendor/lucide/pin-off.mjs";
+import plug from "../vendor/lucide/plug.mjs";
 import plus from "../vendor/lucide/plus.mjs";
 import rotateCcw from "../vendor/lucide/rotate-ccw.mjs";
 import search from "../vendor/lucide/search.mjs";
@@ -39,8 +42,10 @@ const ICONS = {
   arrowDown,
   arrowLeft,
   arrowUp,
+  chartColumn,
   check,
   chevronRight,
+  clock,
   copy,
   database,
   download,
@@ -53,6 +58,7 @@ const ICONS = {
   moon,
   pin,
   pinOff,
+  plug,
   plus,
   rotateCcw,
   search,

@@ -3,6 +3,7 @@
 import { useEffect, useRef } from "preact/hooks";
 import { sentence } from "../core/format.js";
 import { html } from "../core/html.js";
+import { Button } from "./fields.js";
 import { Icon } from "./icon.js";
 
 export function Empty({ icon, title, children, action }) {
@@ -24,14 +25,18 @@ export function Loading({ what, lines = 6 }) {
   `;
 }
 
-export function Problem({ error, retry }) {
+/** `tone` is good, warning or danger. */
+export function Notice({ tone = "", role, action, children }) {
   return html`
-    <div class="notice danger" role="alert">
-      <${Icon} name="info" />
-      <span>${sentence(error.message)}</span>
-      ${retry && html`<button type="button" class="button" onClick=${retry}>Try again</button>`}
+    <div class="notice ${tone}" role=${role}>
+      <${Icon} name=${tone === "good" ? "check" : "info"} /><span>${children}</span>${action}
     </div>
   `;
+}
+
+export function Problem({ error, retry }) {
+  const action = retry && html`<${Button} onClick=${retry}>Try again<//>`;
+  return html`<${Notice} tone="danger" role="alert" action=${action}>${sentence(error.message)}<//>`;
 }
 
 /** A button that presses itself when it scrolls into view, once for each `page`. */

@@ -3,6 +3,7 @@
 import { sentence } from "../core/format.js";
 import { html } from "../core/html.js";
 import { State, useValue } from "../core/state.js";
+import { Button } from "./fields.js";
 import { IconButton } from "./icon.js";
 
 const SHOWN_MS = 12_000;
@@ -44,7 +45,7 @@ function Toast({ text, undo, isProblem, dismiss }) {
   return html`
     <div class="toast ${isProblem ? "danger" : ""}">
       <span>${text}</span>
-      ${undo && html`<button type="button" class="button" onClick=${onUndo}>Undo</button>`}
+      ${undo && html`<${Button} onClick=${onUndo}>Undo<//>`}
       <${IconButton} name="x" label="Dismiss" onClick=${dismiss} />
     </div>
   `;

@@ -10,12 +10,11 @@ import { download } from "./export.js";
 import { target, titleOf } from "./names.js";
 
 /** The actions that the credential and the session allow. */
-export function actionsFor(row, generation = 0) {
+export function actionsFor(row) {
   const isStored = !row.incognito;
   const item = (isOffered, icon, name, run, isDangerous) =>
     isOffered && { icon, name, run, isDangerous };
-  const exporting = (format) => () =>
-    attempt(() => download(row, format, generation), "Exporting…");
+  const exporting = (format) => () => attempt(() => download(row, format), "Exporting…");
   const marking = (fields) => () => attempt(() => patch(row, fields));
   return [
     item(can("write"), "tag", "Label…", () => label(row)),
@@ -42,7 +41,12 @@ export function actionsFor(row, generation = 0) {
 
 // Without the id, a patch would create a session that has just been deleted.
 export const patch = (row, fields) =>
-  call("sessions.patch", { ...target(row), expectedSessionId: row.sessionId, ...fields });
+  call("sessions.patch", {
+    ...target(row),
+    expectedSessionId: row.sessionId,
+    keepTime: true,
+    ...fields,
+  });
 
 const named = (row) => html`<b><bdi>${titleOf(row)}</bdi></b>`;
 

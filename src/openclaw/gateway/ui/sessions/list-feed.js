@@ -4,7 +4,7 @@ import { Feed } from "../core/feed.js";
 import { call } from "../core/gateway.js";
 import { identity, TITLED } from "./names.js";
 
-const CATCH_UP_PAGES_MAX = 10;
+const CATCH_UP_PAGES_MAX = 40;
 
 export class ListFeed extends Feed {
   #params;
@@ -18,7 +18,8 @@ export class ListFeed extends Feed {
 
   events = {
     "sessions.changed": (change) => {
-      if (!change.sessionKey) return this.reload();
+      // An edit may change a row in its place, or bring one back into the middle of the list.
+      if (!change.sessionKey || change.reason === "patch") return this.reload();
       this.#changedAt.set(identity(change), change.reason === "delete" ? null : change.updatedAt);
       this.refresh();
     },
@@ -28,7 +29,7 @@ export class ListFeed extends Feed {
     return call("sessions.list", { ...this.#params, cursor: cursor ?? undefined });
   }
 
-  /** A row that changes moves to the top or leaves, so this reads until it meets a known one. */
+  /** A row that is written to moves to the top, so this reads until it meets a known one. */
   async catchUp(isStale) {
     const changedAt = this.#changedAt;
     this.#changedAt = new Map();

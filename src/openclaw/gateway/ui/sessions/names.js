@@ -25,15 +25,8 @@ export const target = ({ key, agentId }) => ({ key, agentId });
 /** Params of `sessions.list`, for rows of any key that `titleOf` can name. */
 export const TITLED = { includeGlobal: true, includeUnknown: true, includeDerivedTitles: true };
 
-export function titleOf({ key, label, displayName, derivedTitle, isMain }) {
-  const rest = key.replace(/^agent:[^:]*:/, "");
-  const [, incognito, id] = rest.match(/^dashboard:(incognito-)?([0-9a-f]{4})[0-9a-f-]{32}$/) ?? [];
-  const thread = id && `${incognito ? "Incognito thread" : "Thread"} ${id}`;
-  return (
-    label ||
-    displayName ||
-    derivedTitle ||
-    thread ||
-    (isMain && rest !== "global" ? "Main session" : rest)
-  );
-}
+export const titleOf = ({ key, label, displayName, derivedTitle }) =>
+  label || displayName || derivedTitle || key.replace(/^agent:[^:]*:/, "");
+
+/** `updatedAt` also changes with a session's settings. */
+export const lastWritten = (row) => row.lastMessageAt ?? row.lastInteractionAt ?? row.updatedAt;

@@ -6,9 +6,9 @@ import { chatLink } from "../core/router.js";
 import { Age } from "../parts/age.js";
 import { Icon } from "../parts/icon.js";
 import { ListFeed } from "./list-feed.js";
-import { identity, TITLED, titleOf } from "./names.js";
+import { identity, lastWritten, TITLED, titleOf } from "./names.js";
 
-const PARAMS = { ...TITLED, limit: 14, configuredAgentsOnly: true };
+const PARAMS = { ...TITLED, limit: 14, includeLastMessage: true, configuredAgentsOnly: true };
 
 export function Recent({ current }) {
   const [{ rows }] = useFeed(() => new ListFeed(PARAMS), []);
@@ -26,7 +26,7 @@ export function Recent({ current }) {
           ? html`<span class="dot running" role="img" aria-label="Running" />`
           : row.pinned
             ? html`<${Icon} name="pin" label="Pinned" />`
-            : html`<${Age} at=${row.updatedAt} />`
+            : html`<${Age} at=${lastWritten(row)} />`
       }
     </a>
   `;

@@ -3,18 +3,21 @@
 import { Feed } from "../core/feed.js";
 import { number } from "../core/format.js";
 import { call, can } from "../core/gateway.js";
-import { useFeed } from "../core/hooks.js";
 import { html } from "../core/html.js";
+import { chatLink } from "../core/router.js";
 import { Age } from "../parts/age.js";
-import { Empty, Loading, More, Problem } from "../parts/states.js";
+import { Button } from "../parts/fields.js";
+import { useRowKeys } from "../parts/focus.js";
+import { Empty, More } from "../parts/states.js";
 import { attempt } from "../parts/toasts.js";
 import { restore } from "./actions.js";
 import { reasonName, titleOf } from "./names.js";
+import { NoMatch } from "./table.js";
 
 const PAGE_ROWS = 50;
 const RELOADED_ROWS_MAX = 1000;
 
-class RemovedFeed extends Feed {
+export class RemovedFeed extends Feed {
   #params;
 
   constructor(params) {
@@ -23,8 +26,11 @@ class RemovedFeed extends Feed {
   }
 
   events = {
-    "sessions.changed": ({ sessionKey, reason }) =>
-      (!sessionKey || reason === "delete") && this.refresh(),
+    "sessions.changed": ({ sessionKey, reason }) => {
+      // A write to a removed session brings it back.
+      const isListed = this.value.rows?.some(({ key }) => key === sessionKey);
+      if (!sessionKey || reason === "delete" || isListed) this.refresh();
+    },
   };
 
   catchUp() {
@@ -48,21 +54,16 @@ class RemovedFeed extends Feed {
   }
 }
 
-export function RemovedTable({ agents, text, isGlob }) {
-  const params = { ...agents, match: isGlob ? text : `*${text}*` };
-  const [{ rows, hasMore, error }, feed] = useFeed(() => new RemovedFeed(params), []);
-  if (error) return html`<${Problem} error=${error} retry=${() => feed.reload()} />`;
-  if (!rows) return html`<${Loading} what="removed sessions" />`;
+export function RemovedTable({ rows, hasMore, feed, isFiltered }) {
+  const rowKeys = useRowKeys();
+  if (!rows.length && isFiltered) return html`<${NoMatch} />`;
   if (!rows.length) {
-    return html`<${Empty}
-      icon="trash"
-      title=${text ? "No removed key fits" : "Nothing was removed"}
-    >
+    return html`<${Empty} icon="trash" title="Nothing was removed">
       Sessions that are deleted or cleaned up wait here, until they are purged.
     <//>`;
   }
   return html`
-    <table class="rows" aria-label="Removed sessions">
+    <table class="rows" aria-label="Removed sessions" ...${rowKeys}>
       <thead>
         <tr>
           <th>Session</th>
@@ -82,31 +83,22 @@ export function RemovedTable({ agents, text, isGlob }) {
 }
 
 function Row({ row }) {
+  const { key, agentId, sessionId, removedAt } = row;
   const onClick = () => attempt(() => restore(row), "Restoring…");
   return html`
-    <tr>
+    <tr data-row>
       <td class="name">
         <div>
-          <b><bdi>${titleOf(row)}</bdi></b>
+          <a href=${chatLink(row, { sessionId, removedAt })}><bdi>${titleOf(row)}</bdi></a>
         </div>
-        <p><bdi>${row.key}</bdi></p>
+        <p><bdi>${key}</bdi></p>
       </td>
-      <td class="agent">${row.agentId}</td>
+      <td class="agent">${agentId}</td>
       <td class="reason">${reasonName(row.reason)}</td>
       <td class="kind">${number(row.events)}</td>
-      <td class="when"><${Age} at=${row.removedAt} /></td>
+      <td class="when"><${Age} at=${removedAt} /></td>
       <td class="verb">
-        ${
-          can("admin") &&
-          html`<button
-            type="button"
-            class="button"
-            aria-label=${`Restore ${titleOf(row)}`}
-            onClick=${onClick}
-          >
-            Restore
-          </button>`
-        }
+        ${can("admin") && html`<${Button} aria-label=${`Restore ${titleOf(row)}`} onClick=${onClick}>Restore<//>`}
       </td>
     </tr>
   `;

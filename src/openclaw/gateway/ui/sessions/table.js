@@ -1,28 +1,21 @@
 import { counted, number } from "../core/format.js";
 import { can } from "../core/gateway.js";
-import { useFeed } from "../core/hooks.js";
 import { html } from "../core/html.js";
 import { chatLink } from "../core/router.js";
 import { Age } from "../parts/age.js";
+import { useRowKeys } from "../parts/focus.js";
 import { MenuButton } from "../parts/menu.js";
-import { Empty, Loading, More, Problem } from "../parts/states.js";
+import { Empty, More } from "../parts/states.js";
 import { actionsFor } from "./actions.js";
-import { ListFeed } from "./list-feed.js";
 import { ContextBar, Marks } from "./marks.js";
-import { identity, kindName, TITLED, titleOf } from "./names.js";
+import { identity, kindName, lastWritten, titleOf } from "./names.js";
 
-const PAGE = { ...TITLED, limit: 50, includeLastMessage: true };
-
-export function SessionTable({ agents, archived, text, isGlob }) {
-  const params = { ...PAGE, ...agents, archived, [isGlob ? "match" : "search"]: text };
-  const [{ rows, cursor, total, error }, feed] = useFeed(() => new ListFeed(params), []);
-  const problem = error && html`<${Problem} error=${error} retry=${() => feed.reload()} />`;
-  if (!rows) return problem || html`<${Loading} what="sessions" lines=${10} />`;
+export function SessionTable({ rows, cursor, total, feed, archived, isFiltered }) {
+  const rowKeys = useRowKeys();
   if (!rows.length && !cursor)
-    return problem || html`<${Nothing} archived=${archived} text=${text} isGlob=${isGlob} />`;
+    return html`<${Nothing} archived=${archived} isFiltered=${isFiltered} />`;
   return html`
-    ${problem}
-    <table class="rows" aria-label="Sessions" onKeyDown=${moveBetweenRows}>
+    <table class="rows" aria-label="Sessions" ...${rowKeys}>
       <thead>
         <tr>
           <th>Session</th>
@@ -46,7 +39,7 @@ export function SessionTable({ agents, archived, text, isGlob }) {
 function Row({ row }) {
   const title = titleOf(row);
   return html`
-    <tr>
+    <tr data-row>
       <td class="name">
         <div>
           <a href=${chatLink(row)} title=${row.key}><bdi>${title}</bdi></a>
@@ -58,7 +51,7 @@ function Row({ row }) {
       <td class="kind">${kindName(row.kind)}</td>
       <td class="model" title=${`${row.modelProvider}/${row.model}`}>${row.model}</td>
       <td class="used"><${ContextBar} row=${row} /></td>
-      <td class="when"><${Age} at=${row.updatedAt} /></td>
+      <td class="when"><${Age} at=${lastWritten(row)} /></td>
       <td class="tools">
         <${MenuButton} label=${`Actions for ${title}`} items=${() => actionsFor(row)} />
       </td>
@@ -66,21 +59,15 @@ function Row({ row }) {
   `;
 }
 
-function moveBetweenRows(event) {
-  const side = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
-  const next = side && event.target.closest("tr")[side]?.querySelector(event.target.localName);
-  if (!next) return;
-  event.preventDefault();
-  next.focus();
-}
+export const NoMatch = () => html`
+  <${Empty} icon="search" title="No session fits">
+    The filter looks at titles, keys and models, and a glob has to fit the whole key. Search looks
+    inside the messages.
+  <//>
+`;
 
-function Nothing({ archived, text, isGlob }) {
-  if (text) {
-    const hint = isGlob
-      ? "A glob has to fit the whole key: try a * at both ends."
-      : "The filter looks at keys, labels and models. Search looks inside the messages.";
-    return html`<${Empty} icon="search" title="No session fits">${hint}<//>`;
-  }
+function Nothing({ archived, isFiltered }) {
+  if (isFiltered) return html`<${NoMatch} />`;
   if (archived) {
     return html`<${Empty} icon="archive" title="Nothing is archived">
       An archived session takes no new messages, and no cleanup removes it.

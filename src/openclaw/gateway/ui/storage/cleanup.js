@@ -1,135 +1,90 @@
-// A cleanup: its preview, its progress, and its undoing.
+// A cleanup: its preview, its result, and its undoing.
 
-import { useEffect, useState } from "preact/hooks";
-import { counted, number, span } from "../core/format.js";
+import { useState } from "preact/hooks";
+import { number } from "../core/format.js";
 import { call } from "../core/gateway.js";
+import { useSteps } from "../core/hooks.js";
 import { html } from "../core/html.js";
 import { Age } from "../parts/age.js";
+import { Card } from "../parts/card.js";
 import { ask } from "../parts/dialog.js";
-import { Check } from "../parts/fields.js";
+import { Button, Check } from "../parts/fields.js";
 import { Icon } from "../parts/icon.js";
-import { Problem } from "../parts/states.js";
-import { losses, Outlook } from "./outlook.js";
+import { Notice, Problem } from "../parts/states.js";
+import { losses, moved, Outlook } from "./outlook.js";
+import { Policy } from "./policy.js";
+import { confirmUndo, described } from "./undo.js";
 
-const PROGRESS_PAUSE_MS = 150;
+const CHANGED = "Nothing was done, since the settings or the store have changed. This is a new preview.";
+const LOST = "the connection broke, and the cleanup may be going on: the figures above follow it";
 
-export function Cleanup({ agentId, retention, lastCleanupAt, onChange }) {
+/** `isRunning` is true during any job on this store, also one that was started elsewhere. */
+export function Cleanup({ agentId, retention, lastCleanup, isRunning, onChange }) {
   const [options, setOptions] = useState({ fixMissing: false, fixDmScope: false });
-  const [{ doing, outlook, report, error }, setStep] = useState({});
+  const { doing, outlook, warning, report, error, perform, clear } = useSteps();
+  const isBusy = Boolean(doing) || isRunning;
 
-  async function perform(doing, work) {
-    setStep({ doing });
+  async function plan(warning) {
+    const outlook = await call("sessions.cleanup.preview", { agentId, ...options });
+    onChange(); // The preview went by the config as it is now, and so must the words above it.
+    return { outlook, warning };
+  }
+
+  async function cleanUp() {
+    const { previewId } = outlook.summary;
     try {
-      setStep(await work());
+      const done = await call("sessions.cleanup", { agent: agentId, enforce: true, previewId, ...options });
+      const kept = `${number(done.afterCount)} kept`;
+      return { report: `Moved ${moved(done)} to Removed; ${kept}. ${losses(done.destroyed)}` };
     } catch (error) {
-      setStep({ error });
+      if (error.detail === "stale-preview") return plan(CHANGED);
+      throw error.isLost ? new Error(LOST) : error;
     }
   }
 
-  const preview = () =>
-    perform("Planning", async () => ({
-      outlook: await call("sessions.cleanup.preview", { agentId, ...options }),
-    }));
-
-  const apply = () =>
-    perform("Cleaning up", async () => {
-      const { packed, destroyed, afterCount } = await call("sessions.cleanup", {
-        agent: agentId,
-        enforce: true,
-        previewId: outlook.summary.previewId,
-        ...options,
-      });
-      onChange();
-      return {
-        report: `Removed ${counted(packed, "session")}, and kept ${number(afterCount)}. ${losses(destroyed)}`,
-      };
-    });
-
-  const undo = () =>
-    perform("Restoring", async () => {
-      const { sessions } = await call("sessions.restore", { agentId, last: true });
-      onChange();
-      const advice =
-        "They are left alone for a while: to keep them, pin or archive them, or change the retention.";
-      return { report: `Restored ${counted(sessions, "session")}. ${advice}` };
-    });
-
-  const confirmDestroying = () =>
-    ask({
-      title: "Clean up, and destroy old data?",
-      text: `${losses(outlook.summary.destroyed)} That cannot be undone.`,
-      verb: "Clean up",
-      isDangerous: true,
-      run: () => void apply(),
-    });
+  function apply() {
+    const { destroyed } = outlook.summary;
+    const run = () => void perform("Cleaning up…", cleanUp);
+    if (!Object.values(destroyed).some(Boolean)) return run();
+    const text = `${losses(destroyed)} That cannot be undone.`;
+    ask({ title: "Clean up, and destroy old data?", text, verb: "Clean up", isDangerous: true, run });
+  }
 
   const option = (name, text) => html`
     <${Check}
       checked=${options[name]}
-      disabled=${Boolean(doing)}
-      onChange=${(isOn) => (setOptions({ ...options, [name]: isOn }), setStep({}))}
+      disabled=${isBusy}
+      onChange=${(isOn) => (setOptions({ ...options, [name]: isOn }), clear())}
     >
       ${text}
     <//>
   `;
 
   return html`
-    <section class="card wide cleanup">
-      <h2>Cleanup</h2>
-      <p>
-        Removes sessions that have been idle for ${span(retention.pruneAfterMs) || "moments"}, and
-        the oldest beyond ${number(retention.maxEntries)}. Main, pinned and archived sessions stay.
-        ${retention.mode === "enforce" && " The gateway also does this by itself."}
-      </p>
+    <${Card} title="Cleanup" kind="wide">
+      <${Policy} ...${retention} />
       <div class="controls">
-        <button type="button" class="button" disabled=${Boolean(doing)} onClick=${preview}>
-          Preview cleanup
-        </button>
+        <${Button} isBusy=${isBusy} onClick=${() => perform("Planning…", plan)}>Preview cleanup<//>
         ${option("fixMissing", "Also sessions without messages")}
         ${option("fixDmScope", "Also unreachable DMs")}
       </div>
-      ${doing && html`<${Progress} key=${doing} doing=${doing} isCounted=${doing === "Cleaning up"} />`}
+      ${doing && html`<p role="status">${doing}</p>`}
       ${error && html`<${Problem} error=${error} />`}
-      ${outlook && html`<${Outlook} ...${outlook} apply=${Object.values(outlook.summary.destroyed).some(Boolean) ? confirmDestroying : apply} />`}
-      ${report && html`<div class="notice good" role="status"><${Icon} name="check" /><span>${report}</span></div>`}
+      ${warning && html`<${Notice} tone="warning" role="alert">${warning}<//>`}
+      ${outlook && html`<${Outlook} ...${outlook} apply=${apply} />`}
+      ${report && html`<${Notice} tone="good" role="status">${report}<//>`}
       ${
-        lastCleanupAt &&
+        lastCleanup &&
         html`<div class="controls last">
-          <span>The latest cleanup was <${Age} at=${lastCleanupAt} long />.</span>
-          <button type="button" class="button" disabled=${Boolean(doing)} onClick=${undo}>
-            <${Icon} name="undo" />Undo cleanup
-          </button>
+          <span>
+            Your latest cleanup of ${agentId} was <${Age} at=${lastCleanup.at} long />. It has${" "}
+            ${described(lastCleanup)} in Removed.
+          </span>
+          <${Button} isBusy=${isBusy} onClick=${() => (clear(), confirmUndo(lastCleanup))}>
+            <${Icon} name="undo" />Undo…
+          <//>
         </div>`
       }
-    </section>
-  `;
-}
-
-function Progress({ doing, isCounted }) {
-  const [percent, setPercent] = useState(undefined);
-  useEffect(() => {
-    if (!isCounted) return;
-    // The cleanup's own request reports a failure.
-    const look = () =>
-      call("sessions.cleanup.progress").then(
-        ({ done, total }) => total && setPercent(Math.floor((100 * done) / total)),
-        () => {},
-      );
-    const timer = setInterval(look, PROGRESS_PAUSE_MS);
-    return () => clearInterval(timer);
-  }, []);
-  const isKnown = percent !== undefined;
-  return html`
-    <div class="progress">
-      <span>${doing}… ${isKnown && `${percent}%`}</span>
-      <span
-        class="meter ${isKnown ? "" : "unknown"}"
-        role="progressbar"
-        aria-label=${doing}
-        aria-valuenow=${percent}
-      >
-        <span style=${isKnown ? { width: `${percent}%` } : {}} />
-      </span>
-    </div>
+    <//>
   `;
 }

@@ -1,15 +1,21 @@
-import { useState } from "preact/hooks";
 import { Composer } from "../conversation/composer.js";
+import { Said } from "../conversation/items.js";
+import { NEW_THREAD, sent, startThread } from "../conversation/unsent.js";
 import { call, can, connection } from "../core/gateway.js";
 import { useAnswer } from "../core/hooks.js";
 import { html } from "../core/html.js";
-import { chatLink, go, useTitle } from "../core/router.js";
+import { useTitle } from "../core/router.js";
+import { State, useValue } from "../core/state.js";
 import { agentOptions, Check, Select } from "../parts/fields.js";
 import { Icon } from "../parts/icon.js";
 import { Empty } from "../parts/states.js";
 
 const INCOGNITO_HELP = `Kept in the gateway's memory only: not on disk, not in search, and gone
-  after a restart. The model's provider still gets the messages.`;
+  after a restart. Other admins of this gateway can read it, and the model's provider still gets
+  the messages.`;
+
+// It outlasts the view as the draft does, or an incognito draft would come back as an ordinary one.
+const choices = new State({ model: "", incognito: false });
 
 export function NewThreadView() {
   useTitle("New thread");
@@ -29,29 +35,21 @@ export function NewThreadView() {
 
 function Form() {
   const { agents, defaultAgent } = connection.value;
-  const [agentId, setAgent] = useState(defaultAgent);
-  const [model, setModel] = useState("");
-  const [incognito, setIncognito] = useState(false);
+  const { agentId = defaultAgent, model, incognito } = useValue(choices);
+  const starting = useValue(sent).filter(({ name }) => name === NEW_THREAD);
   const { data } = useAnswer(() => call("models.list"), []);
   const usual = agents.find(({ id }) => id === agentId)?.model;
   const others = (data?.models ?? [])
     .map(({ provider, id }) => `${provider}/${id}`)
     .filter((name) => name !== usual);
 
-  async function send(message) {
-    const { key } = await call("sessions.create", {
-      agentId,
-      model: model || undefined,
-      incognito,
-      message,
-    });
-    go(chatLink({ key, agentId, incognito }));
-  }
+  const send = (text) => startThread({ agentId, model: model || undefined, incognito }, text);
 
   return html`
     <div class="column new-thread">
       <h2>${incognito ? "Start an incognito thread" : "Start a thread"}</h2>
-      <${Composer} name="new" isIncognito=${incognito} send=${send} />
+      ${starting.map(({ text }) => html`<${Said} isUser text=${text} notes=${["Sending"]} />`)}
+      <${Composer} name=${NEW_THREAD} isIncognito=${incognito} send=${send} />
       <div class="choices">
         <div>
           <span aria-hidden="true">Agent</span>
@@ -59,7 +57,7 @@ function Form() {
             label="Agent"
             value=${agentId}
             options=${agentOptions(agents.filter((each) => each.configured))}
-            onChange=${(chosen) => (setAgent(chosen), setModel(""))}
+            onChange=${(agentId) => choices.update({ agentId, model: "" })}
           />
         </div>
         <div>
@@ -68,7 +66,7 @@ function Form() {
             label="Model"
             value=${model}
             options=${[["", `${usual} (default)`], ...others.map((name) => [name, name])]}
-            onChange=${setModel}
+            onChange=${(model) => choices.update({ model })}
           />
         </div>
       </div>
@@ -78,7 +76,7 @@ function Form() {
           aria-describedby="incognito-help"
           checked=${incognito}
           disabled=${!can("admin")}
-          onChange=${setIncognito}
+          onChange=${(incognito) => choices.update({ incognito })}
         >
           <${Icon} name="hatGlasses" />Incognito
         <//>

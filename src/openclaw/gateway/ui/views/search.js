@@ -1,11 +1,13 @@
-import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { counted, DAY_MS, moment } from "../core/format.js";
 import { call, connection } from "../core/gateway.js";
-import { useAnswer, useSettled } from "../core/hooks.js";
+import { usePolled, useSettled } from "../core/hooks.js";
 import { html } from "../core/html.js";
 import { chatLink, useTitle } from "../core/router.js";
 import { State, useValue } from "../core/state.js";
 import { agentOptions, SearchField, Select } from "../parts/fields.js";
+import { useRowKeys } from "../parts/focus.js";
+import { Scroller } from "../parts/scroller.js";
 import { Empty, Loading, Problem } from "../parts/states.js";
 import { lookUp } from "../sessions/list-feed.js";
 import { titleOf } from "../sessions/names.js";
@@ -21,6 +23,7 @@ const PERIODS = [
 ];
 
 const asked = new State({ text: "", agent: "", days: "" });
+let shown = null; // The last answer, so that Back returns to its place before the next one has come.
 
 /** The gateway searches one agent at a time. One that fails leaves the others' hits standing. */
 async function search(query, agent, days, any = false) {
@@ -61,13 +64,14 @@ export function SearchView() {
   useTitle("Search");
   const { text, agent, days } = useValue(asked);
   const query = useSettled(text.trim());
-  const answer = useAnswer(() => search(query, agent, days), [query, agent, days]);
+  const list = JSON.stringify([query, agent, days]);
+  const pauseMs = (data) => data?.indexing && INDEXING_PAUSE_MS;
+  const answer = usePolled(() => search(query, agent, days), [list], pauseMs);
+  if (!answer.isLoading) shown = answer.data;
   const toolbar = useRef(null);
-  useLayoutEffect(() => toolbar.current.querySelector("input").focus(), []);
-  useEffect(() => {
-    const timer = answer.data?.indexing && setTimeout(answer.again, INDEXING_PAUSE_MS);
-    return () => clearTimeout(timer);
-  }, [answer.data]);
+  useLayoutEffect(() => {
+    if (!document.activeElement.matches(".hit")) toolbar.current.querySelector("input").focus();
+  }, []);
   return html`
     <header class="view-header"><h1>Search</h1></header>
     <div class="toolbar" role="search" ref=${toolbar}>
@@ -90,11 +94,14 @@ export function SearchView() {
         onChange=${(days) => asked.update({ days })}
       />
     </div>
-    <div class="scroller"><${Results} query=${query} ...${answer} /></div>
+    <${Scroller} view="search" list=${list}>
+      <${Results} query=${query} ...${answer} data=${shown} />
+    <//>
   `;
 }
 
 function Results({ query, data, error, isLoading, again }) {
+  const rowKeys = useRowKeys();
   if (!query) {
     return html`<${Empty} icon="search" title="Find what was said">
       In any language, earlier generations and packs included. Put exact words in "quotes".
@@ -109,7 +116,7 @@ function Results({ query, data, error, isLoading, again }) {
     : counted(hits.length, "result");
   return html`
     ${failure && html`<${Problem} error=${failure} retry=${again} />`}
-    <div class="results" aria-busy=${Boolean(isLoading)}>
+    <div class="results" aria-busy=${Boolean(isLoading)} ...${rowKeys}>
       <p role="status">
         ${any && hits.length > 0 && "No message has every word. These have some of them."}
         ${hits.length > 0 && count} ${indexing && "Some messages are still being indexed."}
@@ -120,9 +127,10 @@ function Results({ query, data, error, isLoading, again }) {
   `;
 }
 
-function Hit({ row, role, timestamp, generation, position, packed, snippet, highlights }) {
+function Hit({ row, role, timestamp, sessionId, generation, position, packed, snippet, highlights }) {
+  const words = new Set(highlights.map((span) => [...snippet].slice(...span).join("")));
   return html`
-    <a class="hit" href=${chatLink(row, { generation, at: position })}>
+    <a class="hit" data-row href=${chatLink(row, { sessionId, generation, at: position, words })}>
       <span class="about">
         <b><bdi>${titleOf(row)}</bdi></b>
         <span>${row.agentId} · ${role}</span>

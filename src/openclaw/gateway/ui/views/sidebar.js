@@ -1,7 +1,7 @@
 // On a phone, it is the bar at the bottom.
 
-import { signOut } from "../core/gateway.js";
 import { html } from "../core/html.js";
+import { signOut } from "../core/pass.js";
 import { useValue } from "../core/state.js";
 import { nextTheme, theme } from "../core/theme.js";
 import { Icon, IconButton } from "../parts/icon.js";
@@ -11,6 +11,9 @@ const PLACES = [
   ["new", "plus", "New thread"],
   ["sessions", "messagesSquare", "Sessions"],
   ["search", "search", "Search"],
+  ["usage", "chartColumn", "Usage"],
+  ["channels", "plug", "Channels"],
+  ["cron", "clock", "Cron"],
   ["storage", "database", "Storage"],
 ];
 const THEME_ICONS = { system: "monitor", light: "sun", dark: "moon" };

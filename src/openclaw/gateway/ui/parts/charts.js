@@ -2,6 +2,7 @@
 
 import { html } from "../core/html.js";
 
+const LABELLED_MAX = 7;
 const percent = (part, whole) => `${whole ? (100 * part) / whole : 0}%`;
 const largest = (parts) => Math.max(...parts.map(({ value }) => value));
 
@@ -30,9 +31,10 @@ export function Stack({ label, parts, format }) {
   `;
 }
 
+/** With many parts, a column shows its figure and name only under the pointer. */
 export function Columns({ label, parts, format }) {
   return html`
-    <ul class="columns" aria-label=${label}>
+    <ul class="columns ${parts.length > LABELLED_MAX ? "dense" : ""}" aria-label=${label}>
       ${parts.map(
         ({ name, value }) => html`
           <li>
@@ -56,7 +58,7 @@ export function Bars({ label, parts, format }) {
       ${parts.map(
         ({ name, value, link }) => html`
           <li>
-            ${link ? html`<a href=${link}><bdi>${name}</bdi></a>` : html`<span>${name}</span>`}
+            ${link ? html`<a href=${link}><bdi>${name}</bdi></a>` : html`<span title=${name}><bdi>${name}</bdi></span>`}
             <span class="meter"><span style=${{ width: percent(value, largest(parts)) }} /></span>
             <b>${format(value)}</b>
           </li>

@@ -1,0 +1,43 @@
+"""What each person has cost, and the erasure of one."""
+
+from typing import Any
+
+from openclaw import clock, limits
+from openclaw.agent.search import start_indexed_read
+from openclaw.client.protocol import ADMIN, READ, Params, unavailable
+from openclaw.engine.writer import result_of
+from openclaw.gateway.methods.call import Call, Name, Time, method
+from openclaw.gateway.methods.maintenance import maintain
+from openclaw.maintenance.jobs import PurgeJob
+from openclaw.maintenance.token_report import Grouping, TokenReport, rows_of
+
+
+class TokensParams(Params):
+    by: Grouping = "session"
+    since: Time = 0
+    agent_id: Name | None = None
+
+
+@method("usage.tokens", READ)
+async def tokens(call: Call, params: TokensParams) -> dict[str, Any]:
+    gateway = call.gateway
+    report = TokenReport(gateway.rules.settings, params.by, params.since, clock.now_ms() + 1)
+    writers = [gateway.writer(params.agent_id)] if params.agent_id else gateway.configured
+    parts = [
+        await result_of(start_indexed_read(each, report.count)) for each in writers if each.reader()
+    ]
+    if any(part.indexing for part in parts):
+        raise unavailable("the transcripts are still being counted: try again shortly")
+    rows = rows_of(parts)
+    return {"rows": rows[: limits.LIST_ROWS_MAX], "rowsLeftOut": len(rows[limits.LIST_ROWS_MAX :])}
+
+
+class PurgeParams(Params):
+    person: Name
+    dry_run: bool = False
+
+
+@method("sessions.purge", ADMIN)
+async def purge(call: Call, params: PurgeParams) -> Any:
+    stores = [writer.location for writer in call.gateway.stores]
+    return await maintain(call, PurgeJob([], stores, None, False, params.dry_run, params.person))
