@@ -8,14 +8,18 @@ x-gateway: &gateway
     OPENCLAW_GATEWAY_TOKEN: ${OPENCLAW_GATEWAY_TOKEN:?}
     PGPASSWORD: ${PGPASSWORD:?}
     SITE: ${SITE:?}
-  volumes: [./openclaw.json:/etc/openclaw.json:ro]
   depends_on: [database]
   restart: unless-stopped
   stop_grace_period: 20s
 
 services:
-  gateway-1: *gateway
-  gateway-2: *gateway
+  # The state holds a gateway's workspaces and memory notes, and its bridges' progress.
+  gateway-1:
+    <<: *gateway
+    volumes: [./openclaw.json:/etc/openclaw.json:ro, state-1:/state]
+  gateway-2:
+    <<: *gateway
+    volumes: [./openclaw.json:/etc/openclaw.json:ro, state-2:/state]
   database:
     image: postgres:17
     environment:
@@ -32,3 +36,5 @@ services:
 
 volumes:
   sessions:
+  state-1:
+  state-2:

@@ -28,14 +28,17 @@ def programs():
 
 
 class Postgres:
-    def __init__(self, folder, options):
+    def __init__(self, folder, options, primary=None):
         self.folder, self._options, self._numbers, self._bin = folder, options, count(), programs()
-        self._user = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}
+        self.user = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}
         Path(folder, "password").write_text(PASSWORD)
-        if self._user:
+        if self.user:
             shutil.chown(folder, "nobody")
         making = f"-D {folder}/data -U claw -A password --pwfile {folder}/password -E UTF8 --no-locale -N"
-        self.run("initdb", *making.split())
+        if primary:
+            self.run("pg_basebackup", "-d", primary.url(), "-D", f"{folder}/data", "-RNc", "fast")
+        else:
+            self.run("initdb", *making.split())
         self.start()
 
     def run(self, program, *arguments, given=None):
@@ -44,7 +47,7 @@ class Postgres:
             input=given,
             check=True,
             capture_output=True,
-            **self._user,
+            **self.user,
         ).stdout
 
     def url(self, database="postgres"):
@@ -62,7 +65,7 @@ class Postgres:
             *self._options,
         ]
         with open(f"{self.folder}/log", "ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._user)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.user)
         eventually(self._answers, 60)
 
     def _answers(self):
@@ -79,6 +82,9 @@ class Postgres:
             cursor = connection.execute(query)
             return cursor.fetchall() if cursor.description else []
 
+    def standby(self):
+        return running_postgres(primary=self)
+
     @contextmanager
     def database(self):
         name = f"test{next(self._numbers)}"
@@ -91,9 +97,9 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres(options=("-F",)):
+def running_postgres(options=("-F",), primary=None):
     with tempfile.TemporaryDirectory(prefix="openclaw-pg-") as folder:
-        server = Postgres(folder, options)
+        server = Postgres(folder, options, primary)
         try:
             yield server
         finally:

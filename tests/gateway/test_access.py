@@ -257,7 +257,7 @@ def test_a_revoked_token_loses_its_connections(start, site):
 def test_create_cannot_change_a_model_without_admin(start):
     writer = start().connect(scopes=[WRITE])
     writer.call("sessions.create", key="notes")
-    assert writer.refused("sessions.create", key="notes", model="a/b")["code"] == "FORBIDDEN"
+    assert writer.refused("sessions.create", key="notes", model="openai/b")["code"] == "FORBIDDEN"
 
 
 def test_behind_a_trusted_proxy_one_guesser_locks_out_nobody_else(start):

@@ -45,7 +45,7 @@ def test_the_node_cli_against_our_gateway(site, tmp_path, model, version):
         assert node("sessions", "compact", long, "--max-lines", "3")["kept"] == 3
         assert (site.keys(), len(site.export(long))) == ([long, other], 3)
         turn = node("agent", "--session-key", other, "-m", "hi")
-        assert turn["result"]["payloads"] == [{"text": "re: hi"}]
+        assert turn["result"]["payloads"] == [{"text": "re: <other>\n\nhi"}]
         assert node("sessions", "compact", other)["result"]["summary"] == "the summary"
         if version == "2026.9.6":
             assert node("sessions", "archive", other)["results"][0]["status"] == "archived"

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from websockets.exceptions import ConnectionClosed
 
 from openclaw.store.opening import ensure_store
+from tests.postgres.pooler import pooler
 from tests.postgres.proxy import proxy
 from tests.postgres_server import PASSWORD, running_postgres
 from tests.serving import WRITE, dm, eventually, use
@@ -126,10 +128,73 @@ def test_a_database_that_falls_silent_does_not_freeze_the_gateway(url, postgres,
         client = gateway.connect()
         client.inbound("ann", reply=False)
         link.flowing.clear()
-        assert client.refused("inbound.send", **dm("ann", reply=False))["retryable"]
+        waiting = [
+            client.send("inbound.send", **dm("ann", reply=False)),
+            client.send("chat.history", sessionKey=KEY),
+            client.send("sessions.list"),
+        ]
+        # This needs no database, so it overtakes the requests that wait for one.
+        client.send("agents.list")
+        assert json.loads(client.socket.recv())["ok"]
+        assert "openclaw_turns_total" in gateway.http("GET", "/metrics")[1]
+        assert all(client.reply(request)["error"]["retryable"] for request in waiting)
         assert (gateway.http("GET", "/healthz")[0], gateway.http("GET", "/readyz")[0]) == (200, 503)
         link.flowing.set()
         eventually(lambda: gateway.http("GET", "/readyz")[0] == 200)
+
+
+def test_writes_go_on_after_an_address_has_led_to_a_standby_and_back(own_postgres, start):
+    with (
+        own_postgres.standby() as standby,
+        proxy(own_postgres, own_postgres.url()) as link,
+    ):
+        client, primary = start(link.url).connect(), link.target
+        client.inbound("ann", "before", reply=False)
+        link.target = primary.replace(own_postgres.folder, standby.folder)
+        own_postgres.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+            "WHERE application_name = 'openclaw'"
+        )
+
+        def write():
+            return client.reply(client.send("inbound.send", **dm("ann", "after", reply=False)))
+
+        eventually(lambda: "read-only" in str(write().get("error")), 20)
+        link.target = primary
+        eventually(lambda: write()["ok"], 20)
+        assert client.history(KEY)[0] == "before" and client.history(KEY)[-1] == "after"
+
+
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+def test_a_pooler_is_used_only_if_it_keeps_sessions_apart(url, postgres, site, start, mode):
+    with pooler(postgres, url, mode) as pooled:
+        if mode == "session":
+            client = start(pooled).connect()
+            client.inbound("ann", "hello", reply=False)
+            assert client.history(KEY) == ["hello"]
+            return
+        site.configure(session={"store": pooled})
+        for command in (["gateway", "--port", "0"], ["sessions"]):
+            with site.spawn(*command, stderr=subprocess.PIPE, text=True) as process:
+                assert process.wait(20) and "pool_mode = session" in process.stderr.read()
+
+
+def test_a_job_that_runs_at_one_gateway_is_not_started_at_another(url, start, model):
+    first, second = (start(url, **model.config()).connect() for _ in range(2))
+    job = first.call(
+        "cron.add",
+        name="slow",
+        schedule={"kind": "every", "everyMs": 3_600_000},
+        sessionTarget="isolated",
+        payload={"kind": "agentTurn", "message": "hold"},
+    )
+    assert first.call("cron.run", id=job["id"])["enqueued"]
+    first.event("chat", state="delta")
+    eventually(lambda: second.call("cron.list")["total"])
+    assert not second.call("cron.run", id=job["id"])["ran"]
+    model.go.set()
+    eventually(lambda: second.call("cron.runs", id=job["id"])["total"])
+    assert len(model.requests) == 1
 
 
 def test_a_database_that_takes_no_write_is_not_ready(url, start):
@@ -137,7 +202,7 @@ def test_a_database_that_takes_no_write_is_not_ready(url, start):
     assert gateway.http("GET", "/readyz")[0] == 503
 
 
-def test_a_dead_gateway_s_session_frees_itself(url, start, model):
+def test_another_gateway_goes_on_with_a_dead_one_s_turns(url, start, model):
     dying, survivor = (start(url, **model.config()) for _ in range(2))
     doomed, client = dying.connect(), survivor.connect()
     doomed.send("inbound.send", **dm("ann", "hold"))
@@ -145,9 +210,10 @@ def test_a_dead_gateway_s_session_frees_itself(url, start, model):
     doomed.call("chat.send", sessionKey=KEY, message="orphan", idempotencyKey="x")
     waiting = client.send("inbound.send", **dm("ann", "next"))
     dying.process.kill()
+    model.go.set()
     assert client.reply(waiting)["payload"]["replies"][0]["text"] == "re: next"
-    assert "send that again" in client.event("outbound")["text"]
-    assert client.history(KEY) == ["hold", "orphan", "next", "re: next"]
+    assert client.event("outbound")["text"] == "half"
+    assert client.history(KEY) == ["hold", "half", "orphan", "re: orphan", "next", "re: next"]
 
 
 def test_cron_runs_once_and_its_letter_reaches_a_bridge_elsewhere(url, start, model):

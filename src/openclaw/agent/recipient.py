@@ -9,6 +9,7 @@ from openclaw.agent.run import Run
 from openclaw.engine import commands
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunResult
+from openclaw.engine.writer import reading_from, result_of
 from openclaw.sessions.entry import Route
 from openclaw.sessions.people import recipient_id
 from openclaw.sessions.routing import Chat, MessageSource
@@ -25,7 +26,8 @@ async def tell_recipient(host: Host, run: Run, result: RunResult) -> None:
         return
     when = rules.local_time(result.ended_at)
     note = f"On {when}, you sent this to the chat unasked:\n{text[: limits.NOTICE_CHARS_MAX]}"
-    for agent_id, key, may_create in _sessions_of(rules, route):
+    sessions = reading_from([run.writer], lambda: list(_sessions_of(rules, route)))
+    for agent_id, key, may_create in await result_of(sessions):
         if key == run.key:
             return
         job = partial(commands.note_sent, key=key, text=note, may_create=may_create)

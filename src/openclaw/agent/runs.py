@@ -3,8 +3,10 @@
 import asyncio
 import logging
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from operator import methodcaller
 
 from openclaw import clock, limits
 from openclaw.agent.audit import Audit
@@ -23,7 +25,7 @@ from openclaw.engine import messages, notifications
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.notifications import RunEnded, RunReady, StopChildren, StopRun
 from openclaw.engine.run_requests import CUT_SHORT, INTERRUPTED, RunRequest, RunResult
-from openclaw.engine.writer import StoreWriter
+from openclaw.engine.writer import StoreWriter, reading_from, result_of
 from openclaw.errors import ConfigError, OpenClawError, log_unexpected
 from openclaw.sessions.entry import Entry
 from openclaw.sessions.events import LOCAL_SENDER
@@ -36,9 +38,11 @@ _TRACE_AFTER_SECONDS = 0.5
 
 
 class Runs:
-    def __init__(self, host: Host, publish: Publish) -> None:
-        self._host, self._publish = host, publish
-        self._provider = Provider()
+    def __init__(
+        self, host: Host, publish: Publish, count_turn: Callable[[str, RunResult], None]
+    ) -> None:
+        self._host, self._publish, self._count_turn = host, publish, count_turn
+        self.provider = Provider()
         self._audit = Audit(host.rules.config.paths.state)
         self._slots = asyncio.Semaphore(host.rules.turns.agents.defaults.max_concurrent)
         self._known: dict[tuple[str, str], Run] = {}
@@ -48,6 +52,11 @@ class Runs:
         self.active: dict[tuple[StoreWriter, str], Run] = {}
         self.tasks: set[asyncio.Task[None]] = set()
         self.is_closing = False
+        self.running = 0  # The active runs that have a slot.
+
+    @property
+    def queued(self) -> int:
+        return len(self._waiting) + len(self.active) - self.running
 
     def get(self, key: str, run_id: str) -> Run | None:
         return self._known.get((key, run_id))
@@ -57,7 +66,7 @@ class Runs:
 
     def first_endpoint(self, request: RunRequest, entry: Entry) -> Endpoint:
         """Where a turn for this request would be asked first."""
-        return Failover.for_turn(self._provider, self._host.rules, request, entry).endpoint
+        return Failover.for_turn(self.provider, self._host.rules, request, entry).endpoint
 
     def is_waiting(self, key: str, run_id: str) -> bool:
         return self.get(key, run_id) in self._waiting
@@ -112,11 +121,10 @@ class Runs:
             if self._latest.get(old.id) is old:
                 del self._latest[old.id]
 
-    def end_orphaned(self) -> None:
+    async def end_orphaned(self) -> None:
         """End the runs of purged sessions, since a purge also removes a session's inbox."""
         for run in [*self._waiting, *self.active.values()]:
-            store = run.writer.reader()
-            if store and store.get(run.key):
+            if await run.writer.look_up(methodcaller("get", run.key)):
                 continue
             if self.active.get((run.writer, run.key)) is run:
                 run.abort()
@@ -132,7 +140,7 @@ class Runs:
             async with asyncio.timeout(_CLOSE_SECONDS):
                 while self.tasks:  # The end of a run may start the session's next run.
                     await asyncio.wait(self.tasks)
-        await self._provider.close()
+        await self.provider.close()
 
     async def _execute(self, run: Run, ready: RunReady) -> None:
         began, record = clock.now_ms(), TurnRecord(run, self._host.rules, ready.session_id)
@@ -148,6 +156,7 @@ class Runs:
             _keep_partial_answer(record, result)
         if run.request.kind == "turn":
             record.trajectory.note_end(result)
+            self._count_turn(run.request.agent_id, result)
         job = partial(finish_run, record, ready, result, record.trajectory.take())
         while True:
             try:
@@ -180,7 +189,11 @@ class Runs:
         run.task = asyncio.current_task()
         try:
             async with asyncio.timeout(timeout_ms / 1000 or None), self._slots:
-                return await self._perform(run, record, ready)
+                self.running += 1
+                try:
+                    return await self._perform(run, record, ready)
+                finally:
+                    self.running -= 1
         except asyncio.CancelledError:
             if not run.is_aborted:
                 raise
@@ -203,11 +216,12 @@ class Runs:
             run.task = None
 
     async def _perform(self, run: Run, record: TurnRecord, ready: RunReady) -> RunResult:
+        load = partial(reading_from, [run.writer], partial(Turn, record, self._host, self.provider))
         if run.request.kind == "turn":
-            return await Turn(record, self._host, self._provider).answer(ready.notices)
+            return await (await result_of(load())).answer(ready.notices)
         result = None
         if run.request.kind == "compact":
-            result = await Turn(record, self._host, self._provider).compact_all()
+            result = await (await result_of(load())).compact_all()
             text = "There is nothing to compact."
             if result:
                 text = f"Compacted: {result['tokensBefore']:,} -> {result['tokensAfter']:,} tokens."

@@ -30,6 +30,6 @@ def start_indexed_read(
 def start_search(
     writer: StoreWriter, request: SearchRequest
 ) -> "SearchResults | asyncio.Future[SearchResults]":
-    if writer.reader() is None:
+    if not writer.has_store():
         return SearchResults([])
     return start_indexed_read(writer, lambda store: search(store, request))

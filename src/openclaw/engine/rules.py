@@ -35,6 +35,7 @@ class Rules:
         self.config, self._reader = config, reader
         self.settings = settings = config.settings
         self.models = Models(settings)
+        self.awaits_router = False  # An event loop sets this, and calls `load_router` in a thread.
         self._knows_owner_in: set[str] = set()
         self.admission = Admission(settings, self.is_approved)
         self.mentions = MentionPatterns(settings)
@@ -55,6 +56,16 @@ class Rules:
 
     @cached_property
     def router(self) -> Router:
+        """Its first use reads the stores."""
+        if self.awaits_router:
+            raise StoreError("the database is not available yet: try again")
+        return self._new_router()
+
+    def load_router(self) -> None:
+        if self.awaits_router:
+            self.router, self.awaits_router = self._new_router(), False
+
+    def _new_router(self) -> Router:
         return Router(self.settings, owner.recorded_ids(self.config))
 
     def owner_advice(self) -> str | None:

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from itertools import compress
 from operator import not_
+from threading import get_ident
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from openclaw.config.paths import Location
 from openclaw.engine.batch import Outcome, WriteBatch, run_batch
 from openclaw.engine.folding import BackgroundFolder
 from openclaw.engine.rules import Rules
-from openclaw.errors import ContendedError, SlowError, StoreError
+from openclaw.errors import ContendedError, OpenClawError, SlowError, StoreError
 from openclaw.sessions.entry import Row
 from openclaw.sessions.visibility import Operator, may_see
 from openclaw.store.contract import Store
@@ -29,18 +30,25 @@ from openclaw.worker import Then, Worker, settle
 T = TypeVar("T")
 _Pending = tuple[Callable[[WriteBatch], Any], "asyncio.Future[Any]", str]
 _Answer = tuple["asyncio.Future[Any]", Outcome]
+_Prepared = tuple[WriteBatch, list[Outcome]]
 
 _RETRY_SECONDS = 0.002
 _GATHER_SECONDS = 0.001
 _SMALL_COMMIT_JOBS = 16
 _QUICK_READ_SECONDS, READS_IN_A_ROW_MAX = 0.002, 32
 _LONG_READS = ThreadPoolExecutor(4, "read")
+_SERVER_READS = ThreadPoolExecutor(8, "server")
+
+
+class _NotBegunError(Exception):
+    """The store takes no transaction, which is no fault of a job. Its argument is the cause."""
 
 
 class StoreWriter:
     """Statements run on the event loop, and only the commit in a thread.
 
     apsw lets go of the GIL at every step, so a writer thread beside a busy loop would crawl.
+    A database server may never answer, so every call to one is made in a thread.
     """
 
     is_incognito = False
@@ -61,7 +69,9 @@ class StoreWriter:
         self._rules, self._committed = rules, committed
         self._loop = asyncio.get_running_loop()
         self._resources = ExitStack()
-        self._reader: Store | None = None
+        self._is_remote = not location.is_in_files
+        self._readers: dict[int, Store] = {}  # by thread
+        self._committer: Worker | None = None
         self._store: Store | None = None
         self._jobs: deque[_Pending] = deque()
         self._unbatched = 0  # The number of upcoming jobs that each get their own commit.
@@ -81,15 +91,33 @@ class StoreWriter:
     def close(self) -> None:
         if self._folder:
             self._folder.close()
+        if self._committer:
+            self._committer.close()
         self._resources.close()
 
     def reader(self) -> Store | None:
-        """A connection that sees only committed data, or None while the agent has no database."""
+        """A connection that sees only committed data, or None while the agent has no database.
+
+        On the event loop, use it only inside a job of `reading_from`.
+        """
         if self.problem:
             raise StoreError(self.problem)
-        if self._reader is None and locate(self.location).exists:
-            self._reader = self._resources.enter_context(open_at(self.location))
-        return self._reader
+        store = self._readers.get(thread := get_ident())
+        if store is None and locate(self.location).exists:
+            store = self._readers[thread] = self._resources.enter_context(open_at(self.location))
+        return store
+
+    def has_store(self) -> bool:
+        """On a server, the store is made at its first use."""
+        return (self._is_remote and not self.problem) or self.reader() is not None
+
+    async def look_up(self, job: Callable[[Store], T | None]) -> T | None:
+        """A read that is always quick. It gives None while the agent has no database."""
+
+        def read() -> T | None:
+            return job(store) if (store := self.reader()) else None
+
+        return await result_of(reading_from([self], read))
 
     @contextmanager
     def reading(self, key: str) -> Iterator[Head | None]:
@@ -101,10 +129,19 @@ class StoreWriter:
         with store.snapshot(), store.packs:
             yield store.find_head(key)
 
+    def with_head(self, key: str, job: Callable[[Head | None], T]) -> "T | asyncio.Future[T]":
+        def read() -> T:
+            with self.reading(key) as head:
+                return job(head)
+
+        return reading_from([self], read)
+
     def read(
         self, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
     ) -> "T | asyncio.Future[T]":
         """The store must exist. A job that proves slow starts again in a thread."""
+        if self._is_remote:
+            return self._in_thread(_SERVER_READS, job, seconds)
         store = self.reader()
         assert store
         with suppress(SlowError), store.within(_QUICK_READ_SECONDS), store.packs:
@@ -114,13 +151,18 @@ class StoreWriter:
     def read_in_thread(
         self, job: Callable[[Store], T], seconds: float = limits.READ_SECONDS_MAX
     ) -> "asyncio.Future[T]":
+        return self._in_thread(_LONG_READS, job, seconds)
+
+    def _in_thread(
+        self, threads: ThreadPoolExecutor, job: Callable[[Store], T], seconds: float
+    ) -> "asyncio.Future[T]":
         deadline = monotonic() + seconds
 
         def run() -> T:
             with open_at(self.location) as store, store.within(deadline - monotonic()):
                 return job(store)
 
-        return self._loop.run_in_executor(_LONG_READS, run)
+        return self._loop.run_in_executor(threads, run)
 
     def _open_store(self) -> Store:
         if self.reader() is None:
@@ -128,13 +170,16 @@ class StoreWriter:
         store = self._resources.enter_context(open_at(self.location))
         store.tune_for_small_commits()
         store.register_gateway(self.gateway_id)
-        self._committer = self._resources.enter_context(closing(Worker("commit")))
         if not store.is_shared:
-            self._folder = BackgroundFolder(store, self._committer, self.lease, self.read_in_thread)
+            self._folder = BackgroundFolder(store, self._thread(), self.lease, self.read_in_thread)
         return store
 
+    def _thread(self) -> Worker:
+        self._committer = self._committer or Worker("commit")
+        return self._committer
+
     def _commit(self, store: Store, then: Then) -> None:
-        self._committer.submit(store.commit, then)
+        self._thread().submit(store.commit, then)
 
     def write(self, job: Callable[[WriteBatch], T], key: str = "") -> "asyncio.Future[T]":
         """A job may run more than once, and is not given up when its future is cancelled.
@@ -173,7 +218,7 @@ class StoreWriter:
 
     async def fold(self, steps_max: int) -> None:
         """Fold what the journal has now, or as much of it as these steps allow."""
-        reader = self.reader()
+        reader = None if self._is_remote else self.reader()
         if reader and not reader.journal.is_empty():
             self._store = self._store or self._open_store()
             assert self._folder
@@ -196,46 +241,74 @@ class StoreWriter:
 
     def _start(self) -> None:
         count = min(len(self._jobs), 1 if self._unbatched else limits.COMMIT_REQUESTS_MAX)
+        pending = [self._jobs.popleft() for _ in range(count)]
+        if self._is_remote:
+            self._thread().submit(partial(self._prepare, pending), partial(self._go_on, pending))
+            return
+        try:
+            prepared = self._prepare(pending)
+        except Exception as error:
+            self._go_on(pending, None, error)
+        else:
+            self._go_on(pending, prepared, None)
+
+    def _prepare(self, pending: list[_Pending]) -> _Prepared | None:
+        """Run the jobs in a transaction. Return None, with none open, if all must wait."""
         try:
             store = self._store = self._store or self._open_store()
             if not store.begin():
-                self._wait_for_lock(store)
-                return
-        except (StoreError, OSError) as error:
-            self._note_failure(error)
-            self._finish([(self._jobs.popleft()[1], (None, error)) for _ in range(count)])
-            return
-        self._unbatched = max(0, self._unbatched - 1)
-        pending = [self._jobs.popleft() for _ in range(count)]
-        jobs, futures, keys = zip(*pending, strict=True)
+                return None
+        except (OpenClawError, OSError) as error:
+            raise _NotBegunError(error) from None
+        jobs, _, keys = zip(*pending, strict=True)
         batch = WriteBatch(store, self._rules(), self.gateway_id)
         try:
             batch.try_to_claim(keys)
             outcomes = run_batch(batch, jobs)
-        except Exception as error:
+        except Exception:
             self._roll_back(store)
-            if count > 1:  # Each job is tried alone, so that the one at fault fails no other.
-                self._jobs.extendleft(reversed(pending))
-                self._unbatched = count
-            self._finish([(futures[0], (None, error))] if count == 1 else [])
+            raise
+        if batch.is_contended and all(isinstance(error, ContendedError) for _, error in outcomes):
+            self._roll_back(store)
+            return None
+        return batch, outcomes
+
+    def _go_on(
+        self, pending: list[_Pending], prepared: _Prepared | None, error: BaseException | None
+    ) -> None:
+        if error:
+            self._fail(pending, error)
             return
-        answers = list(zip(futures, outcomes, strict=True))
+        if prepared is None:
+            self._jobs.extendleft(reversed(pending))
+            self._wait_for_lock()
+            return
+        batch, outcomes = prepared
+        answers = [
+            (future, outcome) for (_, future, _), outcome in zip(pending, outcomes, strict=True)
+        ]
         if batch.is_contended:
             waits = [isinstance(error, ContendedError) for _, error in outcomes]
             self._jobs.extendleft(reversed(list(compress(pending, waits))))
             answers = list(compress(answers, map(not_, waits)))
-        if answers:
-            self._locked_since = None
-            self._commit(store, partial(self._after_commit, batch, answers))
-        else:
-            self._roll_back(store)
-            self._wait_for_lock(store)
+        self._locked_since, self._unbatched = None, max(0, self._unbatched - 1)
+        self._commit(batch.store, partial(self._after_commit, batch, answers))
 
-    def _wait_for_lock(self, store: Store) -> None:
+    def _fail(self, pending: list[_Pending], error: BaseException) -> None:
+        if isinstance(error, _NotBegunError):
+            self._note_failure(error := error.args[0])
+        elif len(pending) > 1:  # Each job is tried alone, so that the one at fault fails no other.
+            self._jobs.extendleft(reversed(pending))
+            self._unbatched, pending = len(pending), []
+        else:
+            self._unbatched = max(0, self._unbatched - 1)
+        self._finish([(future, (None, error)) for _, future, _ in pending])
+
+    def _wait_for_lock(self) -> None:
         self._locked_since = self._locked_since or self._loop.time()
         if self._loop.time() - self._locked_since > limits.BUSY_WAIT_MS_MAX / 1000:
             self._locked_since = None
-            error = StoreError(f"{store.path} is locked by another program")
+            error = StoreError(f"{self.location.shown} is locked by another program")
             self._note_failure(error)
             self.refuse_waiting(error)
         self._loop.call_later(_RETRY_SECONDS, self._next)
@@ -282,6 +355,14 @@ class StoreWriter:
             self._gathering.cancel()
             self._gathering = None
             self._loop.call_soon(self._next)
+
+
+def reading_from(writers: Iterable[StoreWriter], job: Callable[[], T]) -> "T | asyncio.Future[T]":
+    """Call a job that uses these writers' `reader`: at once, or in a thread for a server."""
+    for writer in writers:
+        if not writer.location.is_in_files:
+            return asyncio.get_running_loop().run_in_executor(_SERVER_READS, job)
+    return job()
 
 
 def read_each(

@@ -40,7 +40,8 @@ async def recover_lost_runs(gateway: Gateway) -> None:
 async def run_schedules(gateway: Gateway) -> None:
     heartbeats = _Heartbeats(gateway)
     while True:
-        is_in_charge = gateway.peers.is_leader and not gateway.standby.check()
+        reason_to_wait = await gateway.standby.check()
+        is_in_charge = gateway.peers.is_leader and not reason_to_wait
         await gateway.bridges.follow(gateway.config, is_wanted=is_in_charge)
         if is_in_charge:
             gateway.cron.start_due_jobs()
@@ -65,10 +66,11 @@ class _Heartbeats:
         if not (every := parse_duration(rules.heartbeat(agent).every, "m")):
             return
         if agent not in self._last:
-            self._last[agent], store = now, writer.reader()
-            if beat_at := store and heartbeat.read_record(store, agent).beat_at:
-                self._last[agent] -= max(0, wall - beat_at)
-            elif store or heartbeat.checklist(rules, agent):
+            record = await writer.look_up(partial(heartbeat.read_record, agent_id=agent))
+            self._last[agent] = now
+            if record and record.beat_at:
+                self._last[agent] -= max(0, wall - record.beat_at)
+            elif record or heartbeat.checklist(rules, agent):
                 await writer.write(partial(heartbeat.change_record, agent_id=agent, beat_at=wall))
         if now - self._last[agent] < every or not heartbeat.is_active(rules, agent, wall):
             return

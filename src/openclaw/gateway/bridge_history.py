@@ -22,15 +22,14 @@ async def add_history(start: BridgeStart, writers: Sequence[StoreWriter]) -> Non
     """The first of `writers` is the default agent's."""
     spec = start.spec
     if spec.channel == "telegram":
-        store = writers[0].reader()
-        offsets = msgspec.json.decode((store and store.state(TELEGRAM_OFFSETS)) or b"{}")
-        start.imported = offsets.get(spec.account, {})
+        offsets = await writers[0].look_up(lambda store: store.state(TELEGRAM_OFFSETS))
+        start.imported = msgspec.json.decode(offsets or b"{}").get(spec.account, {})
     elif not os.path.exists(start.progress_path):
 
         def read(_: StoreWriter, store: Store) -> list[KnownChat]:
             return list(islice(_recent_chats(store, spec), limits.CATCH_UP_CHATS_MAX))
 
-        found = await result_of(read_each([each for each in writers if each.reader()], read))
+        found = await result_of(read_each([each for each in writers if each.has_store()], read))
         # Of two sessions in one chat, the one that was written last has seen more.
         latest = {(c.to, c.thread): c for c in sorted(chain(*found), key=lambda each: each.at)}
         start.known_chats = list(latest.values())[-limits.CATCH_UP_CHATS_MAX :]

@@ -44,32 +44,35 @@ def backlogs(writers: Iterable[StoreWriter]) -> list[Backlog]:
 class OutboxSender:
     def __init__(self, hub: Hub, writers: Callable[[], Iterable[StoreWriter]]) -> None:
         self._hub, self._writers = hub, writers
-        self._is_scheduled = False
+        self._task: asyncio.Task[None] | None = None
+        self._has_more = False
 
-    def deliver(self, only: Client | None = None) -> None:
+    def deliver(self) -> None:
         """Send each bridge what it has not had on this connection, as fast as it reads."""
-        bridges = [client for client in ([only] if only else self._hub.clients) if client.is_bridge]
-        has_more = [self._send(client, writer) for client in bridges for writer in self._writers()]
-        if any(has_more) and not self._is_scheduled:
-            self._is_scheduled = True
-            asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._resume)
+        self._has_more = True
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._send_all())
 
     def is_sent(self, writer: StoreWriter, number: int) -> bool:
         """Whether a bridge that is still connected has been sent this item."""
-        return any(each.outbox_seen.get(writer.agent_id, 0) >= number for each in self._hub.clients)
+        clients = list(self._hub.clients)  # The loop may change the set while a thread is here.
+        return any(each.outbox_seen.get(writer.agent_id, 0) >= number for each in clients)
 
-    def _resume(self) -> None:
-        self._is_scheduled = False
-        self.deliver()
+    async def _send_all(self) -> None:
+        while self._has_more:
+            self._has_more = False
+            bridges = [client for client in self._hub.clients if client.is_bridge]
+            if any([await self._send(c, writer) for c in bridges for writer in self._writers()]):
+                self._has_more = True
+                await asyncio.sleep(_PAUSE_SECONDS)
 
-    def _send(self, client: Client, writer: StoreWriter) -> bool:
+    async def _send(self, client: Client, writer: StoreWriter) -> bool:
         """Return whether more items may be waiting."""
         if client.unsent_bytes > limits.MIB:
             return True
+        after = client.outbox_seen.get(writer.agent_id, 0)
         try:
-            store = writer.reader()
-            after = client.outbox_seen.get(writer.agent_id, 0)
-            items = store.queues.outbox(after, _ITEMS_AT_ONCE) if store else []
+            items = await writer.look_up(lambda s: s.queues.outbox(after, _ITEMS_AT_ONCE)) or []
         except OpenClawError:
             return False  # Requests to that agent report the error.
         for number, body in items:

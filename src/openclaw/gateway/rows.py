@@ -48,8 +48,8 @@ class RowEncoder:
     def _remember(self, name: Hashable, row: Row, fields: Fields) -> Raw:
         if len(self._cache) >= _CACHED_ROWS_MAX:
             self._cache.clear()
-        self._cache[name] = row.entry, Raw(encode(fields))
-        return self._cache[name][1]
+        self._cache[name] = row.entry, (encoded := Raw(encode(fields)))
+        return encoded
 
     def fields(self, row: Row, agent_id: str) -> Fields:
         entry, agent_id = parse_entry(row.entry), agent_of(row.key, agent_id)

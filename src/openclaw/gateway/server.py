@@ -19,7 +19,7 @@ from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.engine import opening
 from openclaw.engine.writer import StoreWriter
-from openclaw.errors import OpenClawError, UpgradeBlockedError
+from openclaw.errors import ConfigError, OpenClawError, UpgradeBlockedError
 from openclaw.gateway import background, checks
 from openclaw.gateway.auth.credentials import token_path
 from openclaw.gateway.state import Gateway
@@ -79,7 +79,7 @@ async def _serve(
         _upgrade_stores(gateway)
         _import_stores(gateway)
         gateway.standby.read_stores(gateway.configured)
-        gateway.cron.load()
+        await gateway.cron.load()
         if gateway.gateway_id:
             from openclaw.gateway.cluster.membership import Cluster  # It loads the database driver.
 
@@ -122,13 +122,13 @@ async def _serve(
 
 
 def _upgrade_stores(gateway: Gateway) -> None:
-    """Refuse to start beside an older release, or every request would wait for it to end."""
+    """Refuse to start beside an older release, or behind a pooler, where no request could work."""
     for writer in gateway.stores:
         try:
-            if writer.location.is_in_files and locate(writer.location).exists:
+            if locate(writer.location).exists:
                 with open_at(writer.location):
                     pass  # Opening a store upgrades it.
-        except UpgradeBlockedError:
+        except (UpgradeBlockedError, ConfigError):
             raise
         except (OpenClawError, OSError):
             continue  # The import reports what is wrong with the store.
@@ -204,13 +204,12 @@ async def _watch_config(gateway: Gateway) -> None:
         return [os.stat(path).st_ctime_ns for path in paths]
 
     seen = versions()
-    gateway.reload()  # The config may have changed during the import.
+    await gateway.reload()  # The config may have changed during the import.
     while True:
         await asyncio.sleep(_CONFIG_POLL_SECONDS)
         with suppress(OSError):
-            if (current := versions()) != seen:
+            if (current := versions()) != seen and await gateway.reload():
                 seen = current
-                gateway.reload()
 
 
 async def _watch_node(gateway: Gateway) -> None:
@@ -220,8 +219,7 @@ async def _watch_node(gateway: Gateway) -> None:
         await asyncio.sleep(_NODE_POLL_SECONDS)
         for writer, watch in watches:
             with suppress(OpenClawError, OSError):
-                if store := writer.reader():
-                    watch.check(store)
+                await writer.look_up(watch.check)
 
 
 async def _drain(gateway: Gateway, tasks: list["asyncio.Task[None]"]) -> None:

@@ -1,7 +1,6 @@
 """Why a gateway must not start anything by itself: a bridge, a cron job or an interrupted turn."""
 
 import logging
-import time
 from asyncio import Future
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,7 +14,6 @@ from openclaw.errors import OpenClawError
 from openclaw.migrate.node_state import running_gateway
 
 _log = logging.getLogger("openclaw.gateway")
-_RECHECK_SECONDS = 0.4
 _TEMPORARY = "it was started for one turn"
 _COPIED = (
     "this is a copied or restored state directory, and would answer the original's chats. "
@@ -30,7 +28,6 @@ class Standby:
         self._copies: list[StoreWriter] = []
         self._placed: set[StoreWriter] = set()
         self._node_states: set[str] = set()
-        self._checked_at = 0.0
 
     def read_stores(self, writers: Sequence[StoreWriter]) -> None:
         for writer in writers:
@@ -39,7 +36,7 @@ class Standby:
                     self._copies += [writer] if origin.is_copy(store) else []
                     self._placed.update([writer] if origin.has_place(store) else [])
                     self._node_states.add((store.state(origin.NODE_STATE) or b"").decode())
-        self.check()
+        self._update_reason()
 
     def record_place(self, writer: StoreWriter) -> None:
         """Call it once a store is in use, so that a later copy can be told from it."""
@@ -53,20 +50,21 @@ class Standby:
         self._placed.add(writer)
         writer.write(_record_first_place).add_done_callback(forget_if_failed)
 
-    def check(self) -> str | None:
-        if time.monotonic() - self._checked_at >= _RECHECK_SECONDS:
-            self._checked_at, before = time.monotonic(), self.reason
-            self.reason = self._find_reason()
-            if self.reason not in (before, None, _TEMPORARY):
-                _log.warning("bridges, cron jobs and heartbeats wait: %s", self.reason)
+    async def check(self) -> str | None:
+        with suppress(OpenClawError, OSError):
+            self._copies = [w for w in self._copies if await w.look_up(origin.is_copy)]
+        self._update_reason()
         return self.reason
+
+    def _update_reason(self) -> None:
+        before, self.reason = self.reason, self._find_reason()
+        if self.reason not in (before, None, _TEMPORARY):
+            _log.warning("bridges, cron jobs and heartbeats wait: %s", self.reason)
 
     def _find_reason(self) -> str | None:
         config = self._config()
         if config.variables.get("OPENCLAW_TEMPORARY_GATEWAY") == "1":
             return _TEMPORARY
-        with suppress(OpenClawError, OSError):
-            self._copies = [w for w in self._copies if (s := w.reader()) and origin.is_copy(s)]
         if self._copies or origin.is_restored(config.paths.state):
             return _COPIED
         others = (

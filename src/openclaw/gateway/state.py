@@ -1,5 +1,6 @@
 """A running gateway: its config, its stores and its clients."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Iterable
@@ -31,7 +32,7 @@ from openclaw.engine.notifications import (
 )
 from openclaw.engine.rules import Rules
 from openclaw.engine.writer import StoreWriter
-from openclaw.errors import ConfigError, InvalidInputError, OpenClawError
+from openclaw.errors import ConfigError, InvalidInputError, OpenClawError, StoreError
 from openclaw.gateway import checks
 from openclaw.gateway.auth.authenticator import Authenticator
 from openclaw.gateway.auth.credentials import Credentials
@@ -70,9 +71,9 @@ class Gateway:
         self.gateway_id = new_gateway_id(config.location(config.settings.default_agent))
         self.peers = Peers()
         self.indexer = Indexer(JobProcess(lambda: self.config, self.writer_at))
-        self.configure(config)
+        self._configure(self._rules_for(config))
         self.job_process = JobProcess(lambda: self.config, self.writer_at)
-        self.runs = Runs(self, self._broadcast)
+        self.runs = Runs(self, self._broadcast, self.metrics.count_turn)
         self.cron = CronScheduler(
             self, lambda writer, job: self._publish(writer, [CronJobChanged(job)])
         )
@@ -85,12 +86,17 @@ class Gateway:
             lambda: self.announce_change(None, "cleanup", {}),
         )
 
-    def configure(self, config: Config) -> None:
+    def _rules_for(self, config: Config) -> Rules:
+        rules = Rules(config, lambda agent: self.writer(agent).reader()).checked()
+        rules.awaits_router = bool(self.gateway_id)  # It has an id only on a database server.
+        return rules
+
+    def _configure(self, rules: Rules) -> None:
         """Apply the whole config, or raise and apply none of it."""
+        config = rules.config
         settings = gateway_settings(config)
         refuse_unsupported_access(config, settings)
         credentials = Credentials(config, settings, self._cli_secret, self.run_secret)
-        rules = Rules(config, lambda agent: self.writer(agent).reader()).checked()
         checks.refuse_shared_hooks_token(rules, credentials)
         checks.configured_bridges(config)
         authenticator = Authenticator(settings, credentials, self._lockout)
@@ -112,20 +118,26 @@ class Gateway:
         self.stores = list(dict.fromkeys(self._writers.values()))
         self.configured = list(dict.fromkeys(self._writers[name] for name in roster))
 
-    def reload(self) -> None:
+    async def reload(self) -> bool:
+        """Return False if the config is to be tried again, because the database is away."""
         if not os.path.exists(self.config.paths.config):
-            return  # An editor may be replacing the file, so the defaults must not apply.
+            return True  # An editor may be replacing the file, so the defaults must not apply.
         try:
             config = loading.load(self.config.paths, os.environ)
             if config.settings.session.store != self.config.settings.session.store:
                 raise ConfigError("session.store takes a restart")
             if config.data != self.config.data:
-                self.configure(config)
+                rules = self._rules_for(config)
+                await asyncio.to_thread(rules.load_router)
+                self._configure(rules)
                 _log.info("reloaded %s", config.paths.config)
                 if advice := self.rules.owner_advice():
                     _log.warning("%s", advice)
+        except StoreError:
+            return False
         except (OpenClawError, OSError) as error:
             _log.error("the config stays as it was: %s", error)
+        return True
 
     def close(self) -> None:
         for writer in (*self._by_database.values(), *self.incognito.values()):

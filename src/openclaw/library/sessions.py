@@ -17,7 +17,7 @@ from openclaw.config.loading import Config
 from openclaw.config.paths import Paths
 from openclaw.engine import commands, opening
 from openclaw.engine.inbound import bridge
-from openclaw.engine.inbound.senders import route_sender
+from openclaw.engine.inbound.senders import refuse_unless_paired, route_sender
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import CLIENT_CHANNEL
 from openclaw.errors import InvalidInputError, NotFoundError
@@ -120,6 +120,7 @@ class Sessions:
             found = route_sender(self._rules, message, message.sender_id)
         except ValueError as error:
             raise InvalidInputError(f"cannot route this: {error}") from None
+        refuse_unless_paired(self._rules, found)
         return Address(
             found.key,
             found.agent_id,

@@ -15,14 +15,16 @@ SIDE_USAGE = "model-usage"  # the `customType` of an event for a call that left 
 NANO = 10**9  # Costs are added up as whole billionths of a dollar, so sums are exact.
 _COUNT_MAX = 10**15
 # The four kinds of token, each with the names that Node's releases and runtimes have given it.
-_KINDS = {
+TOKEN_KINDS = {
     "input": ("input", "inputTokens", "input_tokens", "promptTokens", "prompt_tokens"),
     "output": ("output", "outputTokens", "output_tokens", "completionTokens", "completion_tokens"),
     "cacheRead": ("cacheRead", "cache_read", "cache_read_input_tokens"),
     "cacheWrite": ("cacheWrite", "cache_write", "cache_creation_input_tokens"),
 }
 
-Tokens = tuple[int, int, int, int]  # in the order of `_KINDS`; `input` leaves out the cached ones
+Tokens = tuple[
+    int, int, int, int
+]  # in the order of `TOKEN_KINDS`; `input` leaves out the cached ones
 
 
 class Spending(Struct, gc=False):
@@ -57,9 +59,9 @@ _LINE = msgspec.json.Decoder(_Line)
 
 def usage_field(tokens: Tokens, prices: Prices | None) -> dict[str, Any]:
     """The `usage` of an assistant's message."""
-    usage: dict[str, Any] = dict(zip(_KINDS, tokens, strict=True), totalTokens=sum(tokens))
+    usage: dict[str, Any] = dict(zip(TOKEN_KINDS, tokens, strict=True), totalTokens=sum(tokens))
     if prices and any(costs := priced(tokens, prices)):
-        parts = {kind: cost / NANO for kind, cost in zip(_KINDS, costs, strict=True)}
+        parts = {kind: cost / NANO for kind, cost in zip(TOKEN_KINDS, costs, strict=True)}
         usage["cost"] = parts | {"total": sum(costs) / NANO}
     return usage
 
@@ -88,11 +90,11 @@ def spending_of(
     if not (answer and answer.role == "assistant" and isinstance(usage := answer.usage, dict)):
         return None
     counts = (
-        next((usage[name] for name in names if name in usage), 0) for names in _KINDS.values()
+        next((usage[name] for name in names if name in usage), 0) for names in TOKEN_KINDS.values()
     )
     stated = usage["cost"] if isinstance(usage.get("cost"), dict) else {}
     tokens: Any = tuple(map(_whole, counts))
-    costs: Any = tuple([_whole(stated.get(kind), NANO) for kind in _KINDS])
+    costs: Any = tuple([_whole(stated.get(kind), NANO) for kind in TOKEN_KINDS])
     cost = _whole(stated.get("total"), NANO) or sum(costs)
     if not (cost or any(tokens)):
         return None

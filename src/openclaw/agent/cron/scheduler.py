@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ from openclaw.sessions.keys import stored_key
 _log = logging.getLogger("openclaw.gateway")
 _SUMMARY_CHARS_MAX = 2000
 _PAUSE_AFTER_FAILURE_SECONDS = 3
+_NO_CHAT = "no chat fits the job's delivery: give it a channel and a recipient"
 _JOB = msgspec.json.Decoder(CronJob)
 T = TypeVar("T")
 
@@ -39,24 +41,41 @@ class CronScheduler:
         self._host, self._on_change = host, on_change
         self.jobs: dict[str, CronJob] = {}
         self.running: dict[str, asyncio.Task[None]] = {}
+        self.outcomes = Counter(ok=0, error=0)
         self._clock, self._jumps = SteadyClock(), 0
         self._stored_due: dict[str, int | None] = {}
+        self._one_read_at_a_time = asyncio.Lock()  # Or an older read could replace a newer one.
+        self._loading: asyncio.Task[None] | None = None
+        self._is_stale = False
 
-    def load(self) -> None:
+    async def load(self) -> None:
         for writer in self._host.stores:
             with suppress(OpenClawError):  # Requests to that agent report the problem.
-                store = writer.reader()
-                stored = list(map(self._decode, store.cron.jobs() if store else ()))
-                others = (job for job in self.jobs.values() if self._writer(job) is not writer)
-                self.jobs = {job.id: job for job in (*others, *stored)}
+                await self._load_from(writer)
 
-    def reload(self, writer: StoreWriter, job_id: str) -> None:
-        store = writer.reader()
-        if body := store and store.cron.job(job_id):
-            self.jobs[job_id] = self._decode(body)
-        else:
-            self.jobs.pop(job_id, None)
-            self._stored_due.pop(job_id, None)
+    def load_soon(self) -> None:
+        self._is_stale = True
+        if self._loading is None or self._loading.done():
+            self._loading = asyncio.create_task(self._load_while_stale())
+
+    async def _load_while_stale(self) -> None:
+        while self._is_stale:
+            self._is_stale = False
+            await self.load()
+
+    async def _load_from(self, writer: StoreWriter) -> None:
+        async with self._one_read_at_a_time:
+            bodies = await writer.look_up(lambda store: list(store.cron.jobs()))
+            others = (job for job in self.jobs.values() if self._writer(job) is not writer)
+            self.jobs = {job.id: job for job in (*others, *map(self._decode, bodies or ()))}
+
+    async def _reload(self, writer: StoreWriter, job_id: str) -> None:
+        async with self._one_read_at_a_time:
+            if body := await writer.look_up(lambda store: store.cron.job(job_id)):
+                self.jobs[job_id] = self._decode(body)
+            else:
+                self.jobs.pop(job_id, None)
+                self._stored_due.pop(job_id, None)
 
     def _decode(self, body: bytes) -> CronJob:
         """A time is corrected only in memory, since it may be the clock that is wrong now."""
@@ -76,7 +95,7 @@ class CronScheduler:
         writer = self._host.writer(job.agent_id or "")
         result = await writer.write(change)
         self._on_change(writer, job.id)
-        self.reload(writer, job.id)
+        await self._reload(writer, job.id)
         return result
 
     def get(self, job_id: str) -> CronJob:
@@ -118,66 +137,83 @@ class CronScheduler:
         self._clock.now_ms()
         if self._jumps != self._clock.jumps:
             self._jumps = self._clock.jumps
-            self.load()
-        if self.is_enabled:
+            self.load_soon()
+        if self.is_enabled and (self._loading is None or self._loading.done()):
             for job in filter(self.is_due, self.jobs.values()):
                 if job.id not in self.running:
                     self.start(job)
 
-    def start(self, job: CronJob) -> str:
-        run_id, due_at = new_id(), (self._stored_due[job.id] or 0) if self.is_due(job) else None
-        self.running[job.id] = asyncio.create_task(self._run(job, run_id, due_at))
-        return run_id
+    def start(self, job: CronJob) -> "asyncio.Future[str | None]":
+        """The future gets the run's id once it has begun, or None if the job runs elsewhere."""
+        due_at = (self._stored_due[job.id] or 0) if self.is_due(job) else None
+        begun: asyncio.Future[str | None] = asyncio.Future()
+        self._track(job, self._run(job, due_at, begun))
+        return begun
 
     def adopt(self, key: str, request: RunRequest) -> None:
         """Record the end of a run that an earlier gateway process began."""
         job = self.jobs.get(request.cron_job)
         if job and job.id not in self.running and self._host.run_of(key, request.run_id):
-            self.running[job.id] = asyncio.create_task(self._run(job, request.run_id, None, key))
+            self._track(job, self._record(job, key, request.run_id, RunResult(status="ok")))
 
-    async def _run(self, job: CronJob, run_id: str, due_at: int | None, key: str = "") -> None:
-        """With a `key`, the run has begun in that session already."""
-        began = self._clock.now_ms()
+    def _track(self, job: CronJob, work: Awaitable[None]) -> None:
+        async def run() -> None:
+            try:
+                await work
+            except (OpenClawError, OSError) as error:
+                _log.error("a run of cron job %s cannot be recorded: %s", job.id, error)
+                await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
+            finally:
+                del self.running[job.id]
+
+        self.running[job.id] = asyncio.create_task(run())
+
+    async def _run(
+        self, job: CronJob, due_at: int | None, begun: "asyncio.Future[str | None]"
+    ) -> None:
+        run_id = new_id()
         try:
-            begun = (key, RunResult(status="ok")) if key else await self._begin(job, run_id, due_at)
-            if begun is None:
-                return
-            key, result = begun
-            entry = {"runId": run_id, "sessionKey": key, "runAtMs": began}
-            if run := self._host.run_of(key, run_id):
-                result = await asyncio.shield(run.ended)
-                if job.delivery.mode != "none" and run.request.route is None:
-                    entry["deliveryError"] = (
-                        "no chat fits the job's delivery: give it a channel and a recipient"
-                    )
-            if not result.is_suspended:
-                await self._change(job, lambda batch: _finish(batch, job, entry, result))
+            started = await self._begin(job, run_id, due_at)
         except (OpenClawError, OSError) as error:
-            _log.error("a run of cron job %s cannot be recorded: %s", job.id, error)
-            await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
-        finally:
-            del self.running[job.id]
+            begun.set_exception(error)
+            begun.exception()  # Nobody waits for a scheduled run, and `_track` logs the error.
+            raise
+        begun.set_result(started and run_id)
+        if started:
+            await self._record(job, started[0], run_id, started[1])
+
+    async def _record(self, job: CronJob, key: str, run_id: str, result: RunResult) -> None:
+        """Wait for the run's turn, if it has one, and log how it went."""
+        entry = {"runId": run_id, "sessionKey": key, "runAtMs": self._clock.now_ms()}
+        if run := self._host.run_of(key, run_id):
+            result = await asyncio.shield(run.ended)
+            if job.delivery.mode != "none" and run.request.route is None:
+                entry["deliveryError"] = _NO_CHAT
+        if not result.is_suspended:
+            self.outcomes["ok" if result.status == "ok" else "error"] += 1
+            await self._change(job, lambda batch: _finish(batch, job, entry, result))
 
     async def _begin(
         self, job: CronJob, run_id: str, due_at: int | None
     ) -> tuple[str, RunResult] | None:
-        """Return None if the job was removed, or another gateway has started this run."""
+        """Return None if the job was removed, or another gateway runs it."""
 
         def begin(batch: WriteBatch, *, submits: bool) -> str | None:
             stored = _stored(batch, job)
             if stored is None or due_at not in (None, stored.state.next_run_at_ms or 0):
                 return None
+            if _is_running(batch, stored):
+                return None
             key = self._submit(batch, job, run_id) if submits else ""
+            stored.state.running = key, run_id
             if due_at is not None:  # Saving this in the same commit means no crash repeats the run.
                 stored.state.next_run_at_ms = job.first_after(self._clock.now_ms())
-                _save(batch, stored)
+            _save(batch, stored)
             return key
 
         try:
-            key, result = (
-                await self._change(job, partial(begin, submits=True)),
-                RunResult(status="ok"),
-            )
+            key = await self._change(job, partial(begin, submits=True))
+            result = RunResult(status="ok")
         except StoreError:
             raise
         except OpenClawError as error:  # A refused run is recorded, and the schedule moves on.
@@ -232,10 +268,22 @@ def _stored(batch: WriteBatch, job: CronJob) -> CronJob | None:
     return _JOB.decode(body) if body else None
 
 
+def _is_running(batch: WriteBatch, job: CronJob) -> bool:
+    """Whether the job's latest run is still going or waiting, on any gateway."""
+    key, run_id = job.state.running or ("", "")
+    draft = batch.peek(key) if key else None
+    if not (draft and draft.is_running):
+        return False
+    active = draft.entry.active_run
+    return run_id in (active and active.id, *(each.run_id for each in batch.waiting(draft)))
+
+
 def _finish(batch: WriteBatch, job: CronJob, entry: dict[str, Any], result: RunResult) -> None:
     if (stored := _stored(batch, job)) is None:
         return
     stored.state.last_run_at_ms = entry["runAtMs"]
+    if stored.state.running and stored.state.running[1] == entry["runId"]:
+        stored.state.running = None
     status = stored.state.last_status = "ok" if result.status == "ok" else "error"
     about = {"ts": batch.now, "jobId": job.id, "action": "finished", "status": status}
     outcome = {"summary": result.text[:_SUMMARY_CHARS_MAX], "delivered": result.is_delivered}

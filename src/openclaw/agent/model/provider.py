@@ -7,6 +7,7 @@ the server's `Retry-After` or else half a second, doubled each time.
 import asyncio
 import logging
 import random
+from collections import Counter
 from functools import lru_cache
 
 import aiohttp
@@ -20,6 +21,7 @@ from openclaw.agent.model.endpoint import Endpoint, endpoints_of
 from openclaw.agent.model.errors import ModelError, RefusedRequestError, TransientError
 from openclaw.agent.model.fitting import request_body
 from openclaw.agent.model.prompt import Prompt
+from openclaw.sessions.token_usage import TOKEN_KINDS
 
 _log = logging.getLogger("openclaw.agent")
 _RETRIES = 2
@@ -33,6 +35,8 @@ class Provider:
     def __init__(self) -> None:
         self._http: aiohttp.ClientSession | None = None
         self.endpoints = lru_cache(1024)(endpoints_of)
+        self.errors: Counter[tuple[str, str]] = Counter()  # by provider and HTTP status
+        self.tokens: Counter[tuple[str, str, str]] = Counter()  # by provider, model and kind
 
     async def close(self) -> None:
         if self._http:
@@ -60,6 +64,8 @@ class Provider:
         if learned := trial.quirks - endpoint.quirks:
             _log.warning("%s refuses requests over: %s", endpoint.name, ", ".join(sorted(learned)))
             endpoint.quirks |= learned.difference(quirks.PASSING)
+        for kind, count in zip(TOKEN_KINDS, completion.tokens, strict=True):
+            self.tokens[*endpoint.model, kind] += count
         return completion
 
     async def _retried(
@@ -75,7 +81,10 @@ class Provider:
             reader = APIS[endpoint.api].reader(sink, prompt.options)
             try:
                 return await self._attempt(endpoint, body, reader)
-            except TransientError as error:
+            except ModelError as error:
+                self.errors[endpoint.model[0], str(error.status or "none")] += 1
+                if not isinstance(error, TransientError):
+                    raise
                 usual = _FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.75, 1)
                 pause = usual if error.pause is None else error.pause
                 is_too_long = has_fallback and pause > _PAUSE_BEFORE_FALLBACK_SECONDS_MAX

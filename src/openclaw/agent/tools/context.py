@@ -14,13 +14,14 @@ from openclaw import limits
 from openclaw.agent.host import Host
 from openclaw.agent.run import Run
 from openclaw.engine.rules import Rules
-from openclaw.engine.writer import StoreWriter
+from openclaw.engine.writer import StoreWriter, reading_from, result_of
 from openclaw.errors import InvalidInputError, NotAllowedError, NotFoundError, StoreError
 from openclaw.sessions.entry import Entry, Row
 from openclaw.sessions.keys import stored_key
 from openclaw.sessions.visibility import ToolViewer, may_see
 from openclaw.store.contract import Store
 
+T = TypeVar("T")
 Result = dict[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Result]])
 
@@ -48,21 +49,31 @@ class ToolContext(Struct):
         """The viewer for a tool that changes a session. It sees no groups, which are read-only."""
         return replace(self.viewer, reads_groups=False)
 
-    def stores(self) -> list[tuple[StoreWriter, Store]]:
-        """The readable stores of all agents, since a child session may belong to any agent."""
+    def writers(self) -> list[StoreWriter]:
+        """Those of all agents with a readable store, since a child may belong to any agent."""
         found = []
         for writer in self.host.stores:
             with suppress(StoreError):
-                if store := writer.reader():
-                    found.append((writer, store))
+                found += [writer] if writer.has_store() else []
         return found
+
+    def stores(self) -> list[tuple[StoreWriter, Store]]:
+        """For a job of `read`."""
+        return [(writer, store) for writer in self.writers() if (store := writer.reader())]
+
+    async def read(self, job: Callable[[], T]) -> T:
+        """Call a job that reads the agents' stores."""
+        return await result_of(reading_from(self.host.stores, job))
 
     def sees(self, row: Row, writer: StoreWriter, viewer: ToolViewer | None = None) -> bool:
         agent = self.viewer.agent_id if writer is self.run.writer else writer.agent_id
         return may_see(viewer or self.viewer, row, agent)
 
-    def target(self, typed: str, viewer: ToolViewer | None = None) -> Target:
+    async def target(self, typed: str, viewer: ToolViewer | None = None) -> Target:
         """Find a session by key or id. A hidden session and an absent one raise the same error."""
+        return await self.read(lambda: self._find(typed, viewer))
+
+    def _find(self, typed: str, viewer: ToolViewer | None) -> Target:
         typed = self.run.key if fold(typed) in ("", "current") else typed
         key = stored_key(self.rules.settings, typed, self.viewer.agent_id)
         absent = Row(0, key, 0, classify(key), b"{}")

@@ -82,11 +82,14 @@ async def sessions_list(context: ToolContext, args: ListArguments) -> Result:
 
     rows = [
         (writer, row)
-        for writer, _ in context.stores()
+        for writer in context.writers()
         for row in await result_of(writer.read(partial(read, writer)))
     ]
     rows.sort(key=lambda each: -each[1].updated_at)
-    sessions = context.fitting([_describe(context, args, *each) for each in rows[:limit]])
+    described = await context.read(
+        lambda: [_describe(context, args, *each) for each in rows[:limit]]
+    )
+    sessions = context.fitting(described)
     result: Result = {"count": len(sessions), "sessions": sessions}
     if (reach := context.viewer.reach) != "all":
         warning = "Sessions beyond this reach are left out."

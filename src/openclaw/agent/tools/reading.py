@@ -28,7 +28,7 @@ from openclaw.sessions.queries import SearchTerms, terms_of
 from openclaw.store.chunks import Stream
 from openclaw.store.contract import Store
 from openclaw.store.search.searching import Hit, SearchRequest, SearchResults, merge_results
-from openclaw.store.types import Query
+from openclaw.store.types import Head, Query
 
 SessionKey = Annotated[str, Meta(description="A key, a session id, main or current")]
 _SNIPPET_CHARS_MAX, _HITS_BYTES_MAX = 300, 32 * limits.KIB
@@ -48,7 +48,10 @@ class HistoryArguments(Arguments):
 
 @tool
 async def sessions_history(context: ToolContext, args: HistoryArguments) -> Result:
-    target, limit = context.target(args.session_key), min(args.limit, limits.HISTORY_MESSAGES_MAX)
+    target, limit = (
+        await context.target(args.session_key),
+        min(args.limit, limits.HISTORY_MESSAGES_MAX),
+    )
 
     def read(store: Store) -> Result:
         excerpts = Excerpts(with_tools=args.include_tools)
@@ -127,13 +130,13 @@ async def sessions_search(context: ToolContext, args: SearchArguments) -> Result
 
 async def _search(context: ToolContext, args: SearchArguments, terms: SearchTerms) -> SearchResults:
     limit = min(args.limit, limits.HITS_MAX)
-    only = context.target(args.session_key) if args.session_key else None
+    only = await context.target(args.session_key) if args.session_key else None
 
     def admits(writer: StoreWriter, row: Row) -> bool:
         return context.sees(row, writer) and (only is None or row.key == only.key)
 
     parts = []
-    for writer in [only.writer] if only else [writer for writer, _ in context.stores()]:
+    for writer in [only.writer] if only else context.writers():
         listed = partial(_keys_if_few, context, writer)
         keys = [only.key] if only else await result_of(writer.read(listed))
         if keys != []:
@@ -175,17 +178,19 @@ class StatusArguments(Arguments):
 async def session_status(context: ToolContext, args: StatusArguments) -> Result:
     is_own = fold(args.session_key) in ("", "current", context.run.key)
     viewer = context.write_viewer if args.model else None
-    target = context.own if is_own else context.target(args.session_key, viewer)
+    target = context.own if is_own else await context.target(args.session_key, viewer)
     if args.model:
         model = context.rules.models.find(args.model)
         if model is None and fold(args.model) != "default":
             raise InvalidInputError("no such model is configured")
         await target.writer.write(partial(commands.set_model, key=target.key, model=model))
-    with target.writer.reading(target.key) as head:
-        store = target.writer.reader()
-        if head is None or store is None:
+
+    def read(head: Head | None) -> str:
+        if head is None or (store := target.writer.reader()) is None:
             raise NotFoundError("there is no such session")
         draft, waiting = SessionDraft.of(head, clock.now_ms()), len(store.queues.inbox(target.key))
-    text = reports.status(context.rules, draft, target.agent_id, waiting)
+        return reports.status(context.rules, draft, target.agent_id, waiting)
+
+    text = await result_of(target.writer.with_head(target.key, read))
     is_changed = bool(args.model)
     return {"ok": True, "sessionKey": target.key, "changedModel": is_changed, "statusText": text}

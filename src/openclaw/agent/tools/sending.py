@@ -93,7 +93,7 @@ class SendArguments(Arguments):
 async def sessions_send(context: ToolContext, args: SendArguments) -> Result:
     if context.run.writer.is_incognito:
         raise NotAllowedError("nothing of an incognito session may be written to another")
-    target = _recipient(context, args)
+    target = await _recipient(context, args)
     if split_thread(target.key)[1]:
         raise InvalidInputError("a thread takes no message from a session: write to its parent")
     if target == context.own and args.timeout_seconds:
@@ -129,27 +129,31 @@ async def _collect(run: Run | None, seconds: int) -> RunResult | None:
     return run.ended.result() if run.is_collected else None
 
 
-def _recipient(context: ToolContext, args: SendArguments) -> Target:
+async def _recipient(context: ToolContext, args: SendArguments) -> Target:
     if args.session_key:
-        return context.target(args.session_key, context.write_viewer)
+        return await context.target(args.session_key, context.write_viewer)
     agent = args.agent_id and ids.agent_id(args.agent_id)
     if args.label:
-        keys = [
-            row.key
-            for writer, store in context.stores()
-            for row in store.rows(Query(label=args.label))
-            if context.sees(row, writer, context.write_viewer) and agent in ("", split(row.key)[0])
-        ]
+        keys = await context.read(partial(_labelled, context, args.label, agent))
         if len(keys) != 1:
             raise NotFoundError(f"{len(keys)} sessions within reach have this label: give a key")
-        return context.target(keys[0], context.write_viewer)
+        return await context.target(keys[0], context.write_viewer)
     if not agent:
         raise InvalidInputError("give sessionKey, label or agentId")
     key = stored_key(context.rules.settings, "main", agent)
     try:
-        return context.target(key, context.write_viewer)
+        return await context.target(key, context.write_viewer)
     except NotFoundError:  # The main session is visible, but does not exist yet.
         return Target(*context.host.locate(key, agent))
+
+
+def _labelled(context: ToolContext, label: str, agent: str) -> list[str]:
+    return [
+        row.key
+        for writer, store in context.stores()
+        for row in store.rows(Query(label=label))
+        if context.sees(row, writer, context.write_viewer) and agent in ("", split(row.key)[0])
+    ]
 
 
 class SpawnArguments(Arguments):
@@ -179,7 +183,7 @@ async def sessions_spawn(context: ToolContext, args: SpawnArguments) -> Result:
     model = rules.models.find(args.model) if args.model else None
     if args.model and model is None:
         raise InvalidInputError("no such model is configured")
-    if _running_children(context) >= rules.permissions.subagents.max_children_per_agent:
+    if await _running_children(context) >= rules.permissions.subagents.max_children_per_agent:
         raise NotAllowedError("as many sub-agents run as maxChildrenPerAgent allows: wait for one")
     prefix = "subagent:incognito-" if own.writer.is_incognito else "subagent:"
     child = Target(*context.host.locate(prefix + new_id(), agent))
@@ -209,13 +213,11 @@ async def sessions_spawn(context: ToolContext, args: SpawnArguments) -> Result:
     return {"status": "accepted", "childSessionKey": child.key, "runId": run_id, "mode": "run"}
 
 
-def _running_children(context: ToolContext) -> int:
+async def _running_children(context: ToolContext) -> int:
     query = Query(parent=context.run.key, with_flags=flags.RUNNING | flags.SPAWNED)
-    if context.run.writer.is_incognito and context.host.incognito:
-        stores = [writer.reader() for writer in context.host.incognito.values()]
-    else:
-        stores = [store for _, store in context.stores()]
-    return sum(store.count(query) for store in stores if store)
+    is_incognito = context.run.writer.is_incognito
+    writers = list(context.host.incognito.values()) if is_incognito else context.writers()
+    return sum([await each.look_up(lambda s: s.count(query)) or 0 for each in writers])
 
 
 def _error_text(result: RunResult, *, is_private: bool) -> str:

@@ -14,7 +14,7 @@ from openclaw.engine import commands, delivery, messages
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.inbound import slash
-from openclaw.engine.inbound.senders import route_sender
+from openclaw.engine.inbound.senders import refuse_unless_paired, route_sender
 from openclaw.engine.notifications import SessionChanged
 from openclaw.engine.rules import Rules
 from openclaw.engine.run_requests import RunRequest, RunResult, decode_result
@@ -81,6 +81,13 @@ class Inbound:
         self.agent_id, self.key = self._from.agent_id, self._from.key
         self._files = ReceivedFiles(message.attachments) if message.attachments else NO_FILES
 
+    @property
+    def needs_approval(self) -> bool:
+        return self._from.access.needs_approval
+
+    def check(self) -> None:
+        refuse_unless_paired(self._rules, self._from)
+
     def is_addressed(self, activation: str | None) -> bool:
         """Whether the message is to get a turn. `activation` is the session's own setting."""
         message, source = self._message, self._from
@@ -96,6 +103,8 @@ class Inbound:
 
     def store(self, batch: WriteBatch) -> StoredInbound:
         message, key, sender = self._message, self.key, self._from.sender
+        if self._from.access.needs_approval:
+            self.check()
         digest = self._digest() if message.idempotency_key else b""
         if digest and (stored := batch.receipt(digest, key)):
             return StoredInbound(key, digest.hex(), decode_result(stored), True)

@@ -54,6 +54,7 @@ class UnpairedError(NotAllowedError):
 
 
 def route_sender(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSender:
+    """It reads no store, so a sender who has to pair must still pass `refuse_unless_paired`."""
     name, cache = msgspec.json.encode((_source_fields(source), sender_id)), _cache(rules)
     if not (found := cache.get(name)):
         found = _route(rules, source, sender_id)
@@ -61,10 +62,13 @@ def route_sender(rules: Rules, source: MessageSource, sender_id: SenderId) -> Ro
             cache.clear()
         if len(name) <= _CACHE_KEY_BYTES_MAX:
             cache[name] = found
-    # An approval is not cached, since another process can withdraw it.
+    return found
+
+
+def refuse_unless_paired(rules: Rules, found: RoutedSender) -> None:
+    """This reads the store each time, since another process can withdraw an approval."""
     if found.access.needs_approval and not rules.is_approved(found.sender):
         raise UnpairedError(found.sender, found.route.to or "")
-    return found
 
 
 def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSender:
@@ -104,9 +108,10 @@ def _route(rules: Rules, source: MessageSource, sender_id: SenderId) -> RoutedSe
     ):
         raise refusal(channel)
     people = rules.router.people
-    is_owner = people.is_owner(channel, sender.id) and (
-        people.is_owner_named or rules.admission.admits(replace(sender, group=None))
-    )
+    is_owner = people.is_owner(channel, sender.id)
+    if is_owner and not (is_dm or people.is_owner_named):  # The config may have dropped them.
+        dm_access = rules.admission.access(replace(sender, group=None))
+        is_owner = dm_access is not None and not dm_access.needs_approval
     return RoutedSender(
         intern(routed.agent_id),
         routed.stored_key,

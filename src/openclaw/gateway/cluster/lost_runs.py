@@ -56,7 +56,7 @@ class LostRunMonitor:
 
     async def _suspects(self, writer: StoreWriter, alive: Collection[int]) -> list[Suspect]:
         waiting = self._gateway.runs.waiting(writer)
-        if writer.problem or writer.reader() is None:
+        if writer.problem:
             return []
         reading = partial(_read, {run.key for run in waiting})
         running, queued = await writer.read_in_thread(reading)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
@@ -15,9 +16,11 @@ from openclaw.gateway.cluster.lost_runs import LostRunMonitor
 from openclaw.gateway.peers import CronJobChanged, PeerMessage, Peers, SessionsChanged
 from openclaw.gateway.state import Gateway
 from openclaw.store.postgres import relay
+from openclaw.store.postgres.pool import pool_for
 
 _log = logging.getLogger("openclaw.gateway")
-_POLL_SECONDS, _ANSWER_SECONDS_MAX = 1, 10
+_POLL_SECONDS, _ANSWER_SECONDS_MAX = 1, 5
+_CALL_SECONDS_MAX = 60  # Every call of a gateway has a shorter limit on the server.
 _GATHER_SECONDS, _REJOIN_SECONDS = 0.002, 0.3
 _POLLS_BETWEEN_RELOADS = 10
 _UNSENT_MAX = 100_000
@@ -31,6 +34,7 @@ _AUDIENCES: dict[type, bytes] = {Broadcast: _FOR_READERS, SessionChanged: _FOR_S
 class Cluster(Peers):
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._location = gateway, gateway.configured[0].location
+        self._pool = pool_for(self._location.url)
         self.is_leader = False
         self._is_joined = False
         self._unsent: dict[bytes, list[tuple[str, PeerMessage]]] = {}
@@ -38,6 +42,7 @@ class Cluster(Peers):
         self._has_tried = asyncio.Event()
 
     async def start(self) -> None:
+        self._pool.loop_thread = threading.get_ident()
         self._task = asyncio.create_task(self._stay_joined())
         await self._has_tried.wait()
 
@@ -49,6 +54,8 @@ class Cluster(Peers):
                     await asyncio.sleep(_GATHER_SECONDS)
         self._task.cancel()
         await asyncio.wait([self._task])
+        self._pool.end_calls(0)
+        self._pool.loop_thread = None
 
     def publish(self, agent_id: str, messages: Iterable[PeerMessage]) -> None:
         for item in messages:
@@ -73,7 +80,9 @@ class Cluster(Peers):
         while True:
             try:
                 async with relay.joined(self._location, self._gateway.gateway_id) as joined:
+                    await asyncio.to_thread(self._gateway.rules.load_router)
                     if problem:
+                        self._pool.renew()
                         _log.info("the database is back")
                     problem = ""
                     await self._exchange(joined)
@@ -133,7 +142,7 @@ class Cluster(Peers):
         if isinstance(item, SessionsChanged):
             gateway.notify_subscribers(item.key, item.reason, item.fields)
         elif isinstance(item, CronJobChanged):
-            gateway.cron.reload(gateway.writer(agent_id), item.job_id)
+            gateway.cron.load_soon()
         elif not isinstance(item, RunReady) or runs.is_waiting(item.key, item.request.run_id):
             gateway.handle(gateway.writer(agent_id), [item])
 
@@ -144,10 +153,12 @@ class Cluster(Peers):
                 async with asyncio.timeout(_ANSWER_SECONDS_MAX):
                     alive, leads = await joined.live_gateways()
             except TimeoutError:
+                self._pool.give_up()
                 raise OpenClawError("the database does not answer") from None
+            self._pool.end_calls(_CALL_SECONDS_MAX)
             # Reload now and then, as a gateway may die after a commit but before it publishes it.
             if number % _POLLS_BETWEEN_RELOADS == 0 or (leads and not self.is_leader):
-                self._gateway.cron.load()
+                self._gateway.cron.load_soon()
             self._gateway.outbox_sender.deliver()
             self.is_leader = leads
             self._has_tried.set()

@@ -1,6 +1,7 @@
 """Follows a run on another gateway, for a client that repeats the request which began it."""
 
 import asyncio
+from functools import partial
 
 from openclaw.engine.run_requests import RunResult, decode_request, decode_result
 from openclaw.engine.writer import StoreWriter
@@ -20,14 +21,14 @@ def unfinished(store: Store, key: str) -> set[str]:
     return waiting | {active.id} if active else waiting
 
 
-def is_unfinished(writer: StoreWriter, key: str, run_id: str) -> bool:
-    store = writer.reader() if writer.gateway_id else None
-    return bool(store and run_id in unfinished(store, key))
+async def is_unfinished(writer: StoreWriter, key: str, run_id: str) -> bool:
+    if not writer.gateway_id:
+        return False
+    return run_id in await writer.read_in_thread(partial(unfinished, key=key))
 
 
 async def result_of_run(writer: StoreWriter, key: str, run_id: str, receipt: bytes) -> RunResult:
-    while is_unfinished(writer, key, run_id):
+    while await is_unfinished(writer, key, run_id):
         await asyncio.sleep(_POLL_SECONDS)
-    store = writer.reader()
-    stored = store.queues.receipt(receipt) if store else None
+    stored = await writer.look_up(lambda store: store.queues.receipt(receipt))
     return decode_result(stored) if stored else RunResult(status="aborted")

@@ -28,10 +28,16 @@ class Indexer:
         self._has_work = asyncio.Event()
         self._waiting_since: dict[StoreWriter, float] = {}
         self._running: dict[StoreWriter, tuple[asyncio.Task[bool], float]] = {}
+        self._behind_since: dict[StoreWriter, float] = {}
+
+    def lag_seconds(self, writer: StoreWriter) -> float:
+        now = monotonic()
+        return now - self._behind_since.get(writer, now)
 
     def note(self, writers: Iterable[StoreWriter]) -> None:
         for writer in writers:
             self._pending.setdefault(writer, writer.requests)
+            self._behind_since.setdefault(writer, monotonic())
         self._has_work.set()
 
     async def run(self) -> None:
@@ -76,12 +82,14 @@ class Indexer:
                 _log.error("indexing of agent %s failed: %s", writer.agent_id, error)
             return False
         finally:
-            del self._running[writer]
+            began = self._running.pop(writer)[1]
+        if writer in self._pending:
+            self._behind_since[writer] = began
+        else:
+            self._behind_since.pop(writer, None)
         return True
 
     async def catch_up(self, writer: StoreWriter) -> None:
-        if (store := writer.reader()) is None:
-            return
         await writer.fold(_FOLD_STEPS_MAX)
-        if store.search.is_behind() or store.search.has_stale():
+        if await writer.look_up(lambda s: s.search.is_behind() or s.search.has_stale()):
             await self.job_process.perform(IndexJob(writer.location))

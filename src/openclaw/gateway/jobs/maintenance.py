@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -32,7 +33,7 @@ class BackgroundMaintenance:
         perform: Callable[[Job], Awaitable[Any]],
         on_removal: Callable[[], None],
     ) -> None:
-        self.removed = 0
+        self.removed, self.outcomes = 0, Counter(ok=0, error=0)
         self._settings, self._perform, self._on_removal = settings, perform, on_removal
         self._stores = stores
         self._written: dict[StoreWriter, str] = {}  # the key written last
@@ -57,6 +58,7 @@ class BackgroundMaintenance:
                 try:
                     await self._maintain(writer, key)
                 except (OpenClawError, OSError) as error:
+                    self.outcomes["error"] += 1
                     _log.error("maintenance of agent %s failed: %s", writer.agent_id, error)
             await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -66,7 +68,7 @@ class BackgroundMaintenance:
             return {}
         due = time.monotonic() - _THOROUGH_SECONDS
         stores = (each for each in self._stores() if self._thorough_at.get(each, due) <= due)
-        return {writer: "" for writer in stores if writer.reader()}
+        return {writer: "" for writer in stores if writer.has_store()}
 
     async def _maintain(self, writer: StoreWriter, key: str) -> None:
         settings, now = self._settings(), time.monotonic()
@@ -84,6 +86,7 @@ class BackgroundMaintenance:
             self._thorough_at[writer] = now
         result = await self._perform(BackgroundCleanupJob(writer.location, (key,), is_thorough))
         done = msgspec.convert(result, BackgroundResult)
+        self.outcomes["ok"] += 1
         if done.packed or done.destroyed:
             self.removed += done.packed + done.destroyed.sessions
             self._on_removal()

@@ -10,6 +10,7 @@ from openclaw.client.protocol import ADMIN, WRITE, Failure, Params, ProtocolErro
 from openclaw.config import ids
 from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
 from openclaw.engine.uploads import ReceivedFiles, Upload
+from openclaw.engine.writer import reading_from, result_of
 from openclaw.gateway.methods.call import Accepted, Call, Key, LenientParams, Name, Thinking, method
 from openclaw.gateway.methods.chat import Duration, Submission
 from openclaw.sessions.entry import Route
@@ -43,11 +44,6 @@ def _key_for(call: Call, params: AgentParams) -> str:
     gateway = call.gateway
     if params.session_key:
         return params.session_key
-    if params.session_id:
-        writers = [gateway.writer(params.agent_id)] if params.agent_id else gateway.stores
-        stores = filter(None, (writer.reader() for writer in writers))
-        keys = [key for store in stores for key in store.keys_using(params.session_id)]
-        return min(keys, key=len, default=f"explicit:{params.session_id}")
     if params.to:
         peer = Chat(kind="direct", id=params.to)
         source = MessageSource(channel=params.channel or CLIENT_CHANNEL, peer=peer)
@@ -57,8 +53,22 @@ def _key_for(call: Call, params: AgentParams) -> str:
     return "main"
 
 
+async def _run_in_session_with_id(call: Call, params: AgentParams, session_id: str) -> Any:
+    writers = [call.gateway.writer(params.agent_id)] if params.agent_id else call.gateway.stores
+
+    def find() -> list[str]:
+        stores = filter(None, (writer.reader() for writer in writers))
+        return [key for store in stores for key in store.keys_using(session_id)]
+
+    keys = await result_of(reading_from(writers, find))
+    params.session_key = min(keys, key=len, default=f"explicit:{session_id}")
+    return await run_agent(call, params)
+
+
 @method("agent", WRITE)
 def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
+    if params.session_id and not params.session_key:
+        return asyncio.ensure_future(_run_in_session_with_id(call, params, params.session_id))
     if params.model and params.provider:
         params.model = f"{params.provider}/{params.model}"
     if params.model:
@@ -87,7 +97,7 @@ def run_agent(call: Call, params: AgentParams) -> "asyncio.Future[Any]":
 
     async def first() -> Accepted | dict[str, Any]:
         run = await submission.run()
-        if submission.is_repeat and not submission.is_in_flight(run):
+        if submission.is_repeat and not await submission.is_in_flight(run):
             return await final(run)
         accepted = {"runId": request.run_id, "sessionKey": submission.key, "status": "accepted"}
         final_answer = asyncio.ensure_future(final(run))

@@ -13,7 +13,7 @@ from openclaw.engine.batch import WriteBatch
 from openclaw.engine.inbound.bridge import Inbound, InboundMessage, StoredInbound
 from openclaw.engine.inbound.repeats import reclaim_reply
 from openclaw.engine.inbound.senders import UnpairedError
-from openclaw.engine.writer import StoreWriter
+from openclaw.engine.writer import StoreWriter, reading_from, result_of
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.cluster import remote_runs
 from openclaw.gateway.methods.call import Call, Name, method
@@ -22,13 +22,27 @@ from openclaw.gateway.methods.pairing import refuse_with_code
 
 @method("inbound.send", WRITE)
 def inbound(call: Call, params: InboundMessage) -> "asyncio.Future[Any]":
+    message = Inbound(call.gateway.rules, params)
+    accepted = _accept(call, message, params)
+    return asyncio.ensure_future(_or_code(call, accepted)) if message.needs_approval else accepted
+
+
+async def _or_code(call: Call, accepted: "asyncio.Future[Any]") -> Any:
     try:
-        message = Inbound(call.gateway.rules, params)
+        return await accepted
     except UnpairedError as error:
-        return asyncio.ensure_future(refuse_with_code(call.gateway, error))
+        await refuse_with_code(call.gateway, error)
+
+
+async def _dry_run(writer: StoreWriter, message: Inbound) -> dict[str, Any]:
+    await result_of(reading_from([writer], message.check))
+    return {"sessionKey": message.key}
+
+
+def _accept(call: Call, message: Inbound, params: InboundMessage) -> "asyncio.Future[Any]":
     writer, key = call.gateway.writer(message.agent_id), message.key
     if params.dry_run:
-        return asyncio.ensure_future(asyncio.sleep(0, {"sessionKey": key}))
+        return asyncio.ensure_future(_dry_run(writer, message))
     if not params.wait:
         return writer.write(lambda batch: message.store(batch).receipt(), key)
     if params.reply or "/" in params.text:  # A slash command may start a run too.

@@ -1,11 +1,13 @@
 """The state of each bridge, in the form that Node's clients read."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from openclaw import clock
 from openclaw.client.protocol import READ
 from openclaw.config.bridges import BridgeSpec
+from openclaw.engine.writer import reading_from, result_of
 from openclaw.gateway import checks
 from openclaw.gateway.methods.call import Call, LenientParams, method
 from openclaw.gateway.outbox import backlogs
@@ -67,7 +69,7 @@ async def status(call: Call, params: ChannelsParams) -> dict[str, Any]:
         "channelLabels": {name: name.title() for name in accounts},
         "channels": {name: listed[0] for name, listed in accounts.items()},
         "channelAccounts": accounts,
-        "outbox": backlogs(gateway.stores),
+        "outbox": await result_of(reading_from(gateway.stores, partial(backlogs, gateway.stores))),
         "channelDefaultAccountId": {
             name: gateway.rules.admission.default_account(name) for name in accounts
         },

@@ -16,6 +16,7 @@ from openclaw.errors import InvalidInputError
 from openclaw.gateway.cluster import remote_runs
 from openclaw.gateway.methods.call import Call, Key, Name, Thinking, method
 from openclaw.sessions.slash_commands import NamedCommand
+from openclaw.store.contract import Store
 
 Duration = Annotated[int, Meta(ge=0, le=2**31)]
 
@@ -70,10 +71,12 @@ class Submission:
             run.starter = self._call.client
         return run
 
-    def is_in_flight(self, run: Run | None) -> bool:
+    async def is_in_flight(self, run: Run | None) -> bool:
         if run:
             return not run.ended.done()
-        return self.is_repeat and remote_runs.is_unfinished(self._writer, self.key, self._run_id)
+        return self.is_repeat and await remote_runs.is_unfinished(
+            self._writer, self.key, self._run_id
+        )
 
     async def result(self, run: Run | None) -> RunResult:
         if run:
@@ -113,7 +116,7 @@ def send(call: Call, params: SendParams) -> "asyncio.Future[Any]":
 
     async def answer() -> dict[str, Any]:
         run = await submission.run()
-        repeated = "in_flight" if submission.is_in_flight(run) else "ok"
+        repeated = "in_flight" if await submission.is_in_flight(run) else "ok"
         return {"runId": run_id, "status": repeated if submission.is_repeat else "started"}
 
     return asyncio.ensure_future(answer())
@@ -130,14 +133,15 @@ def abort(call: Call, params: AbortParams) -> "asyncio.Future[Any]":
     writer, key, _ = call.locate(params.session_key, params.agent_id)
     runs = call.gateway.runs
     named = runs.get(key, params.run_id or "")
-    if named:
-        is_foreign = named.starter not in (None, call.client)
-    else:
-        is_foreign = bool(params.run_id and remote_runs.is_unfinished(writer, key, params.run_id))
-    if is_foreign and ADMIN not in call.scopes:
-        raise InvalidInputError(f"another client began this run, so stopping it needs {ADMIN}")
+
+    def is_foreign(store: Store) -> bool:
+        if named:
+            return named.starter not in (None, call.client)
+        return bool(writer.gateway_id) and params.run_id in remote_runs.unfinished(store, key)
 
     def job(batch: WriteBatch) -> dict[str, Any]:
+        if ADMIN not in call.scopes and is_foreign(batch.store):
+            raise InvalidInputError(f"another client began this run, so stopping it needs {ADMIN}")
         running = runs.active.get((writer, key))
         stopped = commands.abort(batch, key, params.run_id, running.id if running else None)
         return {"ok": True, "aborted": bool(stopped), "runIds": stopped}

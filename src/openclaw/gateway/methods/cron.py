@@ -1,5 +1,6 @@
 """The methods of cron jobs."""
 
+import asyncio
 from typing import Annotated, Any, Literal
 from zlib import crc32
 
@@ -131,14 +132,14 @@ class CronRunParams(CronJobParams):
 
 
 @method("cron.run", ADMIN)
-def run(call: Call, params: CronRunParams) -> dict[str, Any]:
+async def run(call: Call, params: CronRunParams) -> dict[str, Any]:
     cron = call.gateway.cron
     job = cron.get(params.id)
-    if job.id in cron.running:
-        return {"ok": True, "ran": False, "reason": "already-running"}
     if params.mode == "due" and not cron.is_due(job):
         return {"ok": True, "ran": False, "reason": "not-due"}
-    return {"ok": True, "enqueued": True, "runId": cron.start(job)}
+    if job.id in cron.running or not (run_id := await asyncio.shield(cron.start(job))):
+        return {"ok": True, "ran": False, "reason": "already-running"}
+    return {"ok": True, "enqueued": True, "runId": run_id}
 
 
 class CronRunsParams(CronJobParams):
@@ -146,10 +147,12 @@ class CronRunsParams(CronJobParams):
 
 
 @method("cron.runs", READ)
-def runs(call: Call, params: CronRunsParams) -> dict[str, Any]:
+async def runs(call: Call, params: CronRunsParams) -> dict[str, Any]:
     job = call.gateway.cron.get(params.id)
-    store = call.gateway.writer(job.agent_id or "").reader()
-    total, entries = store.cron.runs(job.id, params.limit) if store else (0, [])
+    read = call.gateway.writer(job.agent_id or "").look_up(
+        lambda s: s.cron.runs(job.id, params.limit)
+    )
+    total, entries = await read or (0, [])
     return {"entries": list(map(Raw, entries)), "total": total}
 
 

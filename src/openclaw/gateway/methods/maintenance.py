@@ -34,7 +34,7 @@ async def clean_up(call: Call, params: CleanupParams) -> Any:
     gateway = call.gateway
     if params.agent and params.all_agents:
         raise InvalidInputError("agent and allAgents cannot be used together")
-    gateway.reload()
+    await gateway.reload()
     if params.all_agents:
         writers = gateway.configured
     else:
@@ -103,8 +103,7 @@ def compact(call: Call, params: CompactParams) -> "asyncio.Future[Any]":
             result = await gateway.job_process.perform(job)
         else:
             result = {"key": key} | await _summarised(gateway.runs.get(key, request.run_id))
-        store = writer.reader()
-        if result["compacted"] and store and (row := store.get(key)):
+        if result["compacted"] and (row := await writer.look_up(lambda s: s.get(key))):
             gateway.announce_change(key, "compact", gateway.rows.fields(row, agent), writer)
         return result
 
@@ -126,7 +125,7 @@ async def maintain(call: Call, params: jobs.PublicJob) -> Any:
     """Run a job that the CLI on this machine has handed over."""
     gateway = call.gateway
     if isinstance(params, jobs.CleanupJob | jobs.PurgeJob):
-        gateway.reload()  # The preview was made under the config file as it is now.
+        await gateway.reload()  # The preview was made under the config file as it is now.
     for location in params.locations():
         served = gateway.writer_at(location).location
         if not served.is_same_store(location):
@@ -138,6 +137,6 @@ async def maintain(call: Call, params: jobs.PublicJob) -> Any:
     try:
         result = await gateway.job_process.perform(params)
     finally:
-        gateway.runs.end_orphaned()
+        await gateway.runs.end_orphaned()
     gateway.announce_change(None, str(params.__struct_config__.tag).lower(), {})
     return result

@@ -1,5 +1,6 @@
 """Gives a stranger a pairing code, and lets an operator approve it."""
 
+from functools import partial
 from typing import Any
 
 from _fastcore.keys import fold
@@ -30,10 +31,9 @@ async def refuse_with_code(gateway: Gateway, error: UnpairedError) -> None:
 
 
 @method("pairing.list", ADMIN)
-def list_requests(call: Call, params: Params) -> dict[str, Any]:
-    store = _writer(call.gateway).reader()
-    requests = pairing.waiting(store, clock.now_ms()) if store else []
-    return {"requests": [{"channel": each.channel, **each.described()} for each in requests]}
+async def list_requests(call: Call, params: Params) -> dict[str, Any]:
+    requests = await _writer(call.gateway).look_up(partial(pairing.waiting, now=clock.now_ms()))
+    return {"requests": [{"channel": each.channel, **each.described()} for each in requests or ()]}
 
 
 class PairingParams(Params):

@@ -24,7 +24,9 @@ async def tokens(call: Call, params: TokensParams) -> dict[str, Any]:
     report = TokenReport(gateway.rules.settings, params.by, params.since, clock.now_ms() + 1)
     writers = [gateway.writer(params.agent_id)] if params.agent_id else gateway.configured
     parts = [
-        await result_of(start_indexed_read(each, report.count)) for each in writers if each.reader()
+        await result_of(start_indexed_read(each, report.count))
+        for each in writers
+        if each.has_store()
     ]
     if any(part.indexing for part in parts):
         raise unavailable("the transcripts are still being counted: try again shortly")

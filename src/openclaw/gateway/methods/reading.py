@@ -1,8 +1,9 @@
 """The methods that read sessions."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain, islice
 from typing import Annotated, Any
 
 from msgspec import Meta, Raw
@@ -11,7 +12,7 @@ from _fastcore import flags
 from openclaw import clock, limits
 from openclaw.client.protocol import READ, Params
 from openclaw.config import ids
-from openclaw.engine.writer import StoreWriter, read_each
+from openclaw.engine.writer import StoreWriter, read_each, reading_from, result_of
 from openclaw.errors import InvalidInputError, NotFoundError, StoreError
 from openclaw.gateway import listing
 from openclaw.gateway.listing import ListParams
@@ -31,7 +32,7 @@ _StoreRows = tuple[StoreWriter, int, list[Row]]  # The int is the store's total 
 
 def stores_of(
     call: Call, agent_id: str | None, *, configured_only: bool = False
-) -> list[tuple[StoreWriter, Store]]:
+) -> list[StoreWriter]:
     """Leave out an unreadable store, unless it is the only one. `status` reports its error."""
     gateway = call.gateway
     writers = gateway.configured if configured_only else gateway.stores
@@ -46,8 +47,8 @@ def stores_of(
     found = []
     for writer in writers:
         try:
-            if store := writer.reader():
-                found.append((writer, store))
+            if writer.has_store():
+                found.append(writer)
         except StoreError:
             if len(writers) == 1:
                 raise
@@ -66,34 +67,47 @@ def list_sessions(call: Call, params: ListParams) -> Any:
         with store.snapshot():
             own = listing.narrowed(store, query, params)
             if params.search.strip():
-                return writer, *listing.first_matches(
+                matches = listing.first_matches(
                     store, own, count, after, params.search, gateway.rules
                 )
+                return writer, *matches
             return writer, *listing.first_rows(store, own, count, after)
 
-    found = read_each([writer for writer, _ in stores], find)
-    if isinstance(found, list):
-        return _page(gateway, params, found)
+    found = read_each(stores, find)
+    has_text = params.include_last_message or params.include_derived_titles
+    if isinstance(found, list) and not has_text:
+        return _page(gateway, params, found)[0]
 
     async def later() -> dict[str, Any]:
-        return _page(gateway, params, await found)
+        page, rows = _page(gateway, params, await result_of(found))
+        for writer in {writer for _, writer in rows} if has_text else ():
+            own = {number: row for number, (row, each) in enumerate(rows) if each is writer}
+            read = reading_from([writer], partial(_rows_with_text, gateway, params, writer, own))
+            for number, encoded in (await result_of(read)).items():
+                page["sessions"][number] = encoded
+        return page
 
     return asyncio.ensure_future(later())
 
 
-def _page(gateway: Gateway, params: ListParams, found: Sequence[_StoreRows]) -> dict[str, Any]:
+def _rows_with_text(
+    gateway: Gateway, params: ListParams, writer: StoreWriter, rows: dict[int, Row]
+) -> dict[int, Raw]:
+    return {number: _row_with_text(gateway, params, row, writer) for number, row in rows.items()}
+
+
+def _page(
+    gateway: Gateway, params: ListParams, found: Sequence[_StoreRows]
+) -> tuple[dict[str, Any], list[tuple[Row, StoreWriter]]]:
+    """The answer without any text from transcripts, and its rows."""
     limit, total = min(params.limit, limits.LIST_ROWS_MAX), sum(each[1] for each in found)
     rows = [(row, writer) for writer, _, own in found for row in own]
     if len(found) > 1:
         rows.sort(key=lambda each: listing.sort_key(each[0]))
     has_more = len(rows) > limit if params.cursor else params.offset + limit < total
     rows = rows[params.offset : params.offset + limit]
-    if params.include_last_message or params.include_derived_titles:
-        sessions = [_row_with_text(gateway, params, row, writer) for row, writer in rows]
-    else:
-        encoded = gateway.rows.encoded
-        sessions = [encoded(row, writer.agent_id) for row, writer in rows]
-    return {
+    encoded = gateway.rows.encoded
+    page = {
         "ts": clock.now_ms(),
         "count": len(rows),
         "totalCount": total,
@@ -102,8 +116,9 @@ def _page(gateway: Gateway, params: ListParams, found: Sequence[_StoreRows]) -> 
         "nextOffset": params.offset + len(rows) if has_more and not params.cursor else None,
         "nextCursor": listing.cursor_after(rows[-1][0]) if has_more else None,
         "defaults": gateway.rows.defaults(),
-        "sessions": sessions,
+        "sessions": [encoded(row, writer.agent_id) for row, writer in rows],
     }
+    return page, rows
 
 
 def _row_with_text(gateway: Gateway, params: ListParams, row: Row, writer: StoreWriter) -> Raw:
@@ -150,15 +165,16 @@ async def preview(call: Call, params: PreviewParams) -> dict[str, Any]:
     previews, limit, chars = [], min(params.limit, 50), min(params.max_chars, 2000)
     for typed in params.keys:
         await asyncio.sleep(0)  # Yield between sessions, as a message may be large.
-        items: list[dict[str, str]] = []
+        items = None
         try:
             writer, key, _ = call.locate(typed, params.agent_id)
-            with writer.reading(key) as head:
-                items = _preview_items(head, limit, chars) if head else []
-            status = "missing" if head is None else "ok" if items else "empty"
+            items = await result_of(
+                writer.with_head(key, lambda h: h and _preview_items(h, limit, chars))
+            )
+            status = "missing" if items is None else "ok" if items else "empty"
         except (InvalidInputError, StoreError) as error:
             status = "error" if isinstance(error, StoreError) else "missing"
-        previews.append({"key": typed, "status": status, "items": items})
+        previews.append({"key": typed, "status": status, "items": items or []})
     return {"ts": clock.now_ms(), "previews": previews}
 
 
@@ -170,32 +186,34 @@ class HistoryParams(Params):
 
 
 @method("chat.history", READ)
-def chat_history(call: Call, params: HistoryParams) -> dict[str, Any]:
+def chat_history(call: Call, params: HistoryParams) -> Any:
     writer, key, agent = call.locate(params.session_key, params.agent_id)
-    with writer.reading(key) as head:
+
+    def read(head: Head | None) -> dict[str, Any]:
         if head is None:
             info = {"key": key, "hasActiveRun": False}
             empty = {"messages": [], "totalMessages": 0, "hasMore": False}
             return {"sessionKey": key, **empty, "sessionInfo": info}
         page = history.page(head.events, params.limit, params.offset)
-    reached = params.offset + len(page.messages)
-    return {
-        "sessionKey": key,
-        "sessionId": parse_entry(head.entry).session_id,
-        "messages": page.messages,
-        # The stored count includes abandoned branches, so only the last page gives an exact total.
-        "totalMessages": head.messages if page.has_more or not page.messages else reached,
-        "hasMore": page.has_more,
-        **({"nextOffset": reached} if page.has_more else {}),
-        "sessionInfo": call.gateway.rows.encoded(head, agent),
-    }
+        reached = params.offset + len(page.messages)
+        return {
+            "sessionKey": key,
+            "sessionId": parse_entry(head.entry).session_id,
+            "messages": page.messages,
+            # The stored count includes abandoned branches, so only the last page has the exact one.
+            "totalMessages": head.messages if page.has_more or not page.messages else reached,
+            "hasMore": page.has_more,
+            **({"nextOffset": reached} if page.has_more else {}),
+            "sessionInfo": call.gateway.rows.encoded(head, agent),
+        }
+
+    return writer.with_head(key, read)
 
 
 @method("sessions.describe", READ)
-def describe(call: Call, params: KeyParams) -> dict[str, Any]:
+def describe(call: Call, params: KeyParams) -> Any:
     writer, key, agent = call.locate(params.key, params.agent_id)
-    with writer.reading(key) as head:
-        return {"session": head and call.gateway.rows.encoded(head, agent)}
+    return writer.with_head(key, lambda h: {"session": h and call.gateway.rows.encoded(h, agent)})
 
 
 class ResolveParams(Params):
@@ -209,10 +227,10 @@ class ResolveParams(Params):
 
 
 @method("sessions.resolve", READ)
-def resolve(call: Call, params: ResolveParams) -> dict[str, Any]:
+async def resolve(call: Call, params: ResolveParams) -> dict[str, Any]:
     if [params.key, params.session_id, params.label].count(None) != 2:
         raise InvalidInputError("give exactly one of key, sessionId and label")
-    keys = list(_candidates(call, params))
+    keys = await _candidates(call, params)
     if len(keys) > 1 and params.label:
         raise InvalidInputError("several sessions have this label: add agentId, or give a key")
     if keys:
@@ -222,20 +240,20 @@ def resolve(call: Call, params: ResolveParams) -> dict[str, Any]:
     raise NotFoundError("no session fits")
 
 
-def _candidates(call: Call, params: ResolveParams) -> Iterable[str]:
+async def _candidates(call: Call, params: ResolveParams) -> list[str]:
     if params.key:
         writer, key, _ = call.locate(params.key, params.agent_id)
-        with writer.reading(key) as head:
-            return [key] if head else []
-    keys = []
-    for _, store in stores_of(call, params.agent_id):
+        return [key] if await result_of(writer.with_head(key, bool)) else []
+
+    def find(_: StoreWriter, store: Store) -> list[str]:
         with store.snapshot():
             if params.session_id:
-                keys += store.keys_using(params.session_id)
-            else:
-                labelled = Query(label=params.label, without_flags=flags.HIDDEN)
-                keys += [row.key for row in store.rows(labelled)]
-    return keys
+                return list(store.keys_using(params.session_id))
+            return [
+                row.key for row in store.rows(Query(label=params.label, without_flags=flags.HIDDEN))
+            ]
+
+    return list(chain(*await result_of(read_each(stores_of(call, params.agent_id), find))))
 
 
 @method("sessions.subscribe", READ)

@@ -70,7 +70,7 @@ def storage(call: Call, params: StoreParams) -> Any:
             "isShared": not store.location.is_in_files,
         }
 
-    if writer.reader() is None:
+    if not writer.has_store():
         return {"retention": policy, "usage": None, "byAge": [], "lastCleanupAt": None}
     return writer.read_in_thread(measure, _MEASURE_SECONDS_MAX)
 
@@ -80,8 +80,7 @@ class StoresParams(StoreParams):
 
 
 def _writers(call: Call, params: StoresParams) -> list[StoreWriter]:
-    stores = stores_of(call, params.agent_id, configured_only=params.configured_agents_only)
-    return [writer for writer, _ in stores]
+    return stores_of(call, params.agent_id, configured_only=params.configured_agents_only)
 
 
 @method("sessions.cleanup.background", READ)
@@ -102,7 +101,7 @@ class CleanupPreviewParams(StoreParams):
 @method("sessions.cleanup.preview", ADMIN)
 async def preview(call: Call, params: CleanupPreviewParams) -> Any:
     """Show what a cleanup would do with `enforce`."""
-    call.gateway.reload()
+    await call.gateway.reload()
     options = cleanup.Options(clock.now_ms(), True, params.fix_missing, params.fix_dm_scope)
     job = PreviewCleanup(_writer(call, params).location, options)
     return await call.gateway.job_process.perform(job)
@@ -122,7 +121,7 @@ def _running_job(call: Call) -> dict[str, Any]:
 def progress(call: Call, params: Params) -> dict[str, Any]:
     job, steps = _running_job(call), call.gateway.job_process.steps or Steps()
     return (
-        {"running": True, **job, "done": steps.done, "total": steps.total}
+        {"running": True, **job, "done": steps.done, "total": steps.total or 1}
         if job
         else {"running": False}
     )

@@ -1,6 +1,7 @@
 """Health, status, and notices for a session's next turn."""
 
 from asyncio import Future, sleep
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -14,7 +15,7 @@ from openclaw.config.quantities import parse_duration
 from openclaw.engine import commands
 from openclaw.engine.batch import WriteBatch
 from openclaw.engine.rules import Rules
-from openclaw.engine.writer import READS_IN_A_ROW_MAX
+from openclaw.engine.writer import READS_IN_A_ROW_MAX, StoreWriter, reading_from, result_of
 from openclaw.errors import InvalidInputError, StoreError
 from openclaw.gateway import status
 from openclaw.gateway.methods.call import Call, Key, LenientParams, Name, method
@@ -31,11 +32,19 @@ def _agent_status(gateway: Gateway, agent_id: str) -> dict[str, Any]:
         return status.agent_summary(agent_id, path, None, models, 0) | {"error": str(error)}
 
 
+async def _statuses(gateway: Gateway, writers: Sequence[StoreWriter]) -> list[dict[str, Any]]:
+    read = reading_from(writers, lambda: [_agent_status(gateway, w.agent_id) for w in writers])
+    return await result_of(read)
+
+
 @method("health", None)
-def health(call: Call, params: LenientParams) -> dict[str, Any]:
+async def health(call: Call, params: LenientParams) -> dict[str, Any]:
     gateway, rules = call.gateway, call.gateway.rules
     default = rules.settings.default_agent
-    found, accounts = _agent_status(gateway, default), channel_accounts(gateway)
+    (found,), accounts = (
+        await _statuses(gateway, [gateway.writer(default)]),
+        channel_accounts(gateway),
+    )
     recent = [{name: row[name] for name in ("key", "updatedAt", "age")} for row in found["recent"]]
     sessions = {"path": found["path"], "count": found["count"], "recent": recent}
     if READ not in call.scopes:  # Session keys identify people.
@@ -72,7 +81,7 @@ async def gateway_status(call: Call, params: LenientParams) -> dict[str, Any]:
     gateway, rules = call.gateway, call.gateway.rules
     agents: list[dict[str, Any]] = []
     for writers in batched(list(gateway.configured), READS_IN_A_ROW_MAX):
-        agents += [_agent_status(gateway, writer.agent_id) for writer in writers]
+        agents += await _statuses(gateway, writers)
         await sleep(0)
     sessions = status.overall_summary(agents, rules.settings, rules.models)
     return {"runtimeVersion": __version__, "sessions": sessions}

@@ -65,11 +65,12 @@ def _read(
                 raise missing
             return job(_Found(store, session, _generation(session, params), agent))
 
-    store = writer.reader()
-    if store is None:
+    if not writer.has_store():
         raise missing
     # A session in a pack is slow to read, because its pack does not allow seeking.
-    is_quick = not is_long and params.removed_at is None and store.get(key)
+    is_quick = not is_long and params.removed_at is None
+    if is_quick and writer.location.is_in_files:
+        is_quick = bool((store := writer.reader()) and store.get(key))
     return (writer.read if is_quick else writer.read_in_thread)(read)
 
 

@@ -14,7 +14,7 @@ from _fastcore.keys import split
 from openclaw import clock, limits
 from openclaw.agent.search import start_indexed_read
 from openclaw.client.protocol import READ, Params, unavailable
-from openclaw.engine.writer import StoreWriter, result_of
+from openclaw.engine.writer import StoreWriter, reading_from, result_of
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Name, method
 from openclaw.sessions.authorship import UNKNOWN_CHANNEL, channel_of
@@ -137,7 +137,7 @@ async def _read_cells(
 
     writers = gateway.configured if params.agent_scope else [gateway.writer(agent)]
     cells: dict[_Cell, Totals] = {}
-    for writer in (each for each in writers if each.reader()):
+    for writer in (each for each in writers if each.has_store()):
         found = await result_of(start_indexed_read(writer, partial(read, writer)))
         if found.indexing:
             raise unavailable("the transcripts are still being counted: try again shortly")
@@ -204,11 +204,14 @@ async def sessions_usage(call: Call, params: SessionsUsageParams) -> dict[str, A
         )
     newest = sorted(sessions.values(), key=lambda own: -max(each.last_at for _, each in own))
     listed = newest[: min(params.limit, limits.LIST_ROWS_MAX)]
+    rows = reading_from(
+        call.gateway.stores, lambda: [_session(call, own, is_family=is_family) for own in listed]
+    )
     return {
         "updatedAt": clock.now_ms(),
         "startDate": period.first.isoformat(),
         "endDate": period.last.isoformat(),
-        "sessions": [_session(call, own, is_family=is_family) for own in listed],
+        "sessions": await result_of(rows),
         "totals": _total(cells).to_protocol(),
         "aggregates": {"sessionCount": len(sessions), **_aggregates(cells)},
     }

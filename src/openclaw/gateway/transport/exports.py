@@ -44,7 +44,7 @@ def _job(call: Call, asked: ExportRequest, directory: str) -> PersonArchive | Se
     if asked.person or not asked.key:
         raise InvalidInputError("give a key or a person")
     writer, key, _ = call.locate(asked.key, asked.agent_id)
-    if writer.is_incognito or writer.reader() is None:
+    if writer.is_incognito or not writer.has_store():
         raise InvalidInputError("this session is not stored")
     return SessionArchive(directory, writer.location, key, asked.format)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from time import perf_counter
 
@@ -12,17 +11,15 @@ from openclaw import limits
 from openclaw.client import protocol
 from openclaw.client.credentials import Secret
 from openclaw.client.protocol import Failure
-from openclaw.errors import OpenClawError
 from openclaw.gateway import page
 from openclaw.gateway.auth.authenticator import RemotePeer
 from openclaw.gateway.methods.call import Call
-from openclaw.gateway.metrics import Readings
+from openclaw.gateway.readings import readings
 from openclaw.gateway.state import Gateway
 from openclaw.gateway.transport import bodies, dispatch, exports, hooks
 from openclaw.gateway.transport.bodies import json_response
 from openclaw.gateway.transport.openai import completions, targets
 from openclaw.gateway.transport.websocket import Sockets
-from openclaw.store.types import Query
 
 _STATUS = {"INVALID_REQUEST": 400, "FORBIDDEN": 403, "UNAVAILABLE": 503}
 _STATUS_BY_DETAIL = {
@@ -154,13 +151,14 @@ class Routes:
         failing = [writer for writer in gateway.configured if writer.failure]
         for writer in failing:
             await writer.probe()  # A balancer sends no other request that could show a recovery.
-        is_ready = not gateway.is_draining and not any(writer.failure for writer in failing)
+        is_failing = gateway.rules.awaits_router or any(writer.failure for writer in failing)
+        is_ready = not (gateway.is_draining or is_failing)
         return json_response({"ready": is_ready}, 200 if is_ready else 503)
 
     async def _metrics(self, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
         gateway = self._authorize(request, peer, protocol.READ).gateway
         headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        return web.Response(body=gateway.metrics.text(_readings(gateway)), headers=headers)
+        return web.Response(body=gateway.metrics.text(await readings(gateway)), headers=headers)
 
     async def _inbound(self, request: web.BaseRequest, peer: RemotePeer) -> web.Response:
         began, call = perf_counter(), self._authorize(request, peer, protocol.WRITE)
@@ -168,22 +166,3 @@ class Routes:
         answer = await dispatch.start(call, "inbound.send", body)
         self._gateway.metrics.observe(request.path, perf_counter() - began)
         return json_response(answer)
-
-
-def _readings(gateway: Gateway) -> Readings:
-    sessions, sizes = {}, {}
-    for writer in gateway.stores:
-        with suppress(OpenClawError):
-            if store := writer.reader():
-                space = store.space()
-                sessions[writer.agent_id] = store.count(Query())
-                sizes[writer.agent_id] = space.database_bytes + space.wal_bytes
-    return {
-        "sessions": ("Live sessions", sessions),
-        "database_bytes": ("With the WAL", sizes),
-        "commits_total": ("Each is one sync", {w.agent_id: w.commits for w in gateway.stores}),
-        "connections": ("Past the handshake", {"": len(gateway.hub.clients)}),
-        "requests_in_flight": ("Waiting for a commit or a job", {"": gateway.in_flight}),
-        "slow_clients_dropped_total": ("For not reading", {"": gateway.hub.dropped}),
-        "sessions_packed_total": ("By run-time maintenance", {"": gateway.maintenance.removed}),
-    }

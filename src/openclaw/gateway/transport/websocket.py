@@ -56,7 +56,7 @@ class Sockets:
                 await socket.close(code=code)
             else:
                 self._gateway.hub.add(client)
-                self._gateway.outbox_sender.deliver(client)
+                self._gateway.outbox_sender.deliver()
                 await reader.serve(socket, Dispatcher(self._gateway, client).handle)
         finally:
             self._gateway.hub.remove(client)

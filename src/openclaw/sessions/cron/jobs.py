@@ -92,6 +92,7 @@ class CronState(Struct, rename="camel", omit_defaults=True):
     last_run_at_ms: int | None = None
     last_status: str | None = None
     last_error: str | None = None
+    running: tuple[str, str] | None = None  # the session and the id of a run that has begun
 
 
 class CronJob(Struct, rename="camel", kw_only=True):

@@ -1,9 +1,13 @@
 """One process's connections to one server, and what their errors mean to a user."""
 
+import logging
+import os
+import socket
 import threading
 import time
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -15,10 +19,10 @@ from openclaw import limits
 from openclaw.config.paths import without_secrets
 from openclaw.errors import ConfigError, OpenClawError, SlowError, StoreError
 from openclaw.store.postgres import values
-from openclaw.store.postgres.watchdog import Watchdog
 
 _IDLE_MAX = 16
 _RETRY_SECONDS = 0.3
+_POOLER_ROUNDS = 10
 # Client and server each drop a silent peer after about ten seconds. A URL may override these.
 _DEFAULTS = {
     "application_name": "openclaw",
@@ -41,16 +45,16 @@ _SETTINGS = f"""{TIMEOUTS}; SET default_transaction_isolation = 'read committed'
     SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET max_parallel_workers_per_gather = 0; SET client_min_messages = error;
     SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'; SELECT pg_backend_pid()"""
+    WHERE current_setting('synchronous_commit') = 'off'"""
 _ADAPTERS = values.adapters()
 
 
 class PooledConnection:
     """A connection, with the schema that its `search_path` is set to."""
 
-    def __init__(self, connection: psycopg.Connection[Any], watchdog: Watchdog) -> None:
-        self.connection, self.schema, self._calls = connection, "", watchdog.calls
-        self.pid = 0
+    def __init__(self, connection: psycopg.Connection[Any], pool: "ConnectionPool") -> None:
+        self.connection, self.schema, self._pool = connection, "", pool
+        self.epoch = pool.epoch
         self._cursors: dict[bytes, psycopg.RawCursor[Any]] = {}
 
     def run(self, query: bytes, arguments: Any = ()) -> list[Any]:
@@ -71,11 +75,11 @@ class PooledConnection:
     def _rows(
         self, cursor: psycopg.Cursor[Any], query: bytes, arguments: Any, **how: bool
     ) -> list[Any]:
-        self._calls[self.connection] = time.monotonic(), self.pid
+        self._pool.calls[self] = time.monotonic()
         try:
             cursor.execute(query, arguments, **how)
         finally:
-            self._calls.pop(self.connection, None)
+            del self._pool.calls[self]
         while cursor.nextset():
             pass
         assert cursor.pgresult
@@ -104,11 +108,36 @@ class ConnectionPool:
         self.lock_holders: dict[PooledConnection, str] = {}  # the schema of each long job's lock
         self._idle: list[PooledConnection] = []
         self._outage: str | None = None
-        self._watchdog = Watchdog(
-            self.options, lambda: self._begin_outage(errors.ConnectionTimeout("no answer"))
-        )
+        self.calls: dict[PooledConnection, float] = {}  # when each call that waits began
+        self.epoch = 0  # A connection of an earlier one may lead to another server.
+        self.loop_thread: int | None = None  # A gateway's event loop, which must never wait here.
+        self._is_checked = False
+
+    def _report_call_from_loop(self) -> None:
+        if threading.get_ident() == self.loop_thread:
+            stack = "".join(traceback.format_stack())
+            logging.getLogger("openclaw").error("unexpected database call on the loop\n%s", stack)
+
+    def renew(self) -> None:
+        """Use none of the present connections again, since the address may lead elsewhere now."""
+        self.epoch, self._is_checked = self.epoch + 1, False
+        self.close_idle()
+
+    def give_up(self) -> None:
+        """End every call, and refuse new ones until the server answers again."""
+        self._begin_outage(errors.ConnectionTimeout("no answer"))
+        self.end_calls(0)
+
+    def end_calls(self, older_than_seconds: float) -> None:
+        """Keepalives do not end a call while a proxy, or a hung server's kernel, answers them."""
+        for pooled, began in self.calls.copy().items():
+            if time.monotonic() - began >= older_than_seconds:
+                with suppress(OSError, psycopg.Error):
+                    with socket.socket(fileno=os.dup(pooled.connection.fileno())) as same:
+                        same.shutdown(socket.SHUT_RDWR)
 
     def connect(self) -> PooledConnection:
+        self._report_call_from_loop()
         if self._outage:
             raise StoreError(self._outage)
         try:
@@ -118,26 +147,50 @@ class ConnectionPool:
             raise self.explain(error) from None
 
     def _begin_outage(self, error: psycopg.Error) -> None:
-        self.close_idle()
+        self.renew()
         if self._outage is None:
             self._outage = str(self.explain(error))
             threading.Thread(target=self._reconnect, daemon=True).start()
 
     def _connect(self) -> PooledConnection:
-        connection = psycopg.connect(context=_ADAPTERS, **self.options)
-        connection.prepared_max = 256
-        pooled = PooledConnection(connection, self._watchdog)
-        ((pooled.pid,),) = pooled.command(_SETTINGS)
+        with ExitStack() as on_failure:
+            connection = psycopg.connect(context=_ADAPTERS, **self.options)
+            on_failure.callback(connection.close)
+            connection.prepared_max = 256
+            pooled = PooledConnection(connection, self)
+            if not self._is_checked:
+                self._refuse_shared_sessions(pooled)
+            pooled.command(_SETTINGS)
+            on_failure.pop_all()
         return pooled
+
+    def _refuse_shared_sessions(self, pooled: PooledConnection) -> None:
+        """Settings and locks belong to a server session, which a pooler may hand around."""
+        query = "SELECT pg_backend_pid()"
+        if pooled.command(query) != [(pooled.connection.info.backend_pid,)]:  # It is a pooler.
+            with closing(psycopg.connect(**self.options)) as connection:
+                both = pooled, PooledConnection(connection, self)
+                seen = [[each.command(query)[0] for each in both] for _ in range(_POOLER_ROUNDS)]
+            if seen[0][0] == seen[0][1] or seen.count(seen[0]) < len(seen):
+                raise ConfigError(
+                    f"{self.shown} is a pooler in transaction mode, which would mix up the agents' "
+                    "sessions: connect to PostgreSQL itself, or use pool_mode = session"
+                )
+        self._is_checked = True
 
     def _reconnect(self) -> None:
         while self._outage:
             time.sleep(_RETRY_SECONDS)
-            with suppress(psycopg.Error):
+            try:
                 self._idle.append(self._connect())
                 self._outage = None
+            except ConfigError as error:
+                self._outage = str(error)
+            except psycopg.Error:
+                continue
 
     def acquire(self) -> PooledConnection:
+        self._report_call_from_loop()
         while True:
             try:
                 pooled = self._idle.pop()
@@ -149,7 +202,8 @@ class ConnectionPool:
 
     def release(self, pooled: PooledConnection) -> None:
         status = pooled.connection.pgconn.transaction_status
-        if status == psycopg.pq.TransactionStatus.IDLE and len(self._idle) < _IDLE_MAX:
+        is_reusable = status == psycopg.pq.TransactionStatus.IDLE and pooled.epoch == self.epoch
+        if is_reusable and len(self._idle) < _IDLE_MAX:
             self._idle.append(pooled)
             return
         if pooled.connection.broken:
@@ -173,6 +227,8 @@ class ConnectionPool:
             return SlowError()
         if isinstance(error, errors.LockNotAvailable):
             return StoreError(f"{self.shown} is locked by another program; try again later")
+        if isinstance(error, errors.ReadOnlySqlTransaction):  # The server is a standby.
+            self.renew()
         # Leave out the error's detail, which may quote a row.
         cause = error.diag.message_primary or str(error).partition("\n")[0]
         if isinstance(error, psycopg.OperationalError):

@@ -15,7 +15,7 @@ from openclaw.agent.run import Run
 from openclaw.client import protocol
 from openclaw.engine.inbound import clients
 from openclaw.engine.run_requests import ModelOptions, RunRequest, RunResult
-from openclaw.engine.writer import StoreWriter
+from openclaw.engine.writer import StoreWriter, result_of
 from openclaw.errors import ConfigError, InvalidInputError
 from openclaw.gateway.methods.call import Call
 from openclaw.gateway.transport import bodies
@@ -66,14 +66,14 @@ async def _begin(call: Call, body: CompletionRequest, headers: Mapping[str, str]
         last = earlier.pop()
         request.text = last["content"]
         request.fields = {name: value for name, value in last.items() if name == "__openclaw"}
-    _refuse_what_the_model_lacks(call, request, writer, key)
+    await _refuse_what_the_model_lacks(call, request, writer, key)
     await writer.write(lambda batch: clients.accept_completion(batch, key, request, earlier, files))
     run = call.gateway.runs.get(key, request.run_id)
     assert run
     return run
 
 
-def _refuse_what_the_model_lacks(
+async def _refuse_what_the_model_lacks(
     call: Call, request: RunRequest, writer: StoreWriter, key: str
 ) -> None:
     images = sum(each.is_image for each in attachments_of(request.fields))
@@ -81,8 +81,10 @@ def _refuse_what_the_model_lacks(
     if images > limits.IMAGES_IN_PROMPT_MAX:
         raise InvalidInputError(f"a message has at most {limits.IMAGES_IN_PROMPT_MAX} images")
     if images or has_tools:
-        with suppress(ConfigError), writer.reading(key) as head:  # The turn reports that error.
-            entry = parse_entry(head.entry if head else b"{}")
+        entry = await result_of(
+            writer.with_head(key, lambda h: parse_entry(h.entry if h else b"{}"))
+        )
+        with suppress(ConfigError):  # The turn reports that error.
             endpoint = call.gateway.runs.first_endpoint(request, entry)
             if images and quirks.NO_IMAGES in endpoint.quirks:
                 cure = 'if it does, set its input to ["text", "image"]'
