@@ -2,6 +2,12 @@ from collections.abc import Callable
 
 from _typeshed import ReadableBuffer
 
+def is_deeper(data: ReadableBuffer, limit: int) -> bool:
+    """Whether more than `limit` objects and arrays are open at any place."""
+
+def has_deeper_line(data: ReadableBuffer, limit: int) -> bool:
+    """Whether `is_deeper` is true of any line."""
+
 def value_end(data: ReadableBuffer, start: int, stop: int) -> int:
     """Where the value at `start` ends, or -1 if it does not by `stop`."""
 

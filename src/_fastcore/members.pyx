@@ -96,6 +96,33 @@ cdef Py_ssize_t write_minified(Span text, char* out) noexcept nogil:
     return size
 
 
+cdef bint nests_deeper(Span text, Py_ssize_t limit) noexcept nogil:
+    cdef Py_ssize_t index = 0, depth = 0
+    cdef int byte
+    while text.size > limit and 0 <= index < text.size:
+        byte = at(text, index)
+        depth += (byte == c'{' or byte == c'[') - (byte == c'}' or byte == c']')
+        if depth > limit:
+            return True
+        index = string_stop(text, index) if byte == c'"' else index + 1
+    return False
+
+
+def is_deeper(const unsigned char[::1] data not None, Py_ssize_t limit):
+    return nests_deeper(of_view(data), limit)
+
+
+def has_deeper_line(const unsigned char[::1] data not None, Py_ssize_t limit):
+    cdef Span text = of_view(data)
+    cdef Py_ssize_t start = 0, stop
+    while start < text.size:
+        stop = find(text, c'\n', start)
+        if nests_deeper(cut(text, start, stop), limit):
+            return True
+        start = stop + 1
+    return False
+
+
 def value_end(const unsigned char[::1] data not None, Py_ssize_t start, Py_ssize_t stop):
     return value_stop(cut(of_view(data), 0, stop), start)
 

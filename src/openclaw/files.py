@@ -4,7 +4,7 @@ import errno
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO
 
 from openclaw.errors import InvalidInputError
@@ -25,7 +25,12 @@ def opened(path: str) -> Iterator[int]:
 
 
 def sync(path: str) -> None:
+    """On macOS, fsync leaves the data in the drive's cache, and F_FULLFSYNC does not."""
     with opened(path) as descriptor:
+        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+            with suppress(OSError):  # Network file systems refuse it, and have only fsync.
+                fcntl.fcntl(descriptor, full_sync)
+                return
         os.fsync(descriptor)
 
 
@@ -121,10 +126,19 @@ def staged_directory(path: str) -> Iterator[str]:
     try:
         yield partial
         os.sync()  # An fsync would take a millisecond for each of up to a million files.
+        sync(partial)  # On macOS, only this empties the drive's cache.
         os.rename(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     sync(os.path.dirname(path))
+
+
+def scratch_directory(parent: str) -> AbstractContextManager[str]:
+    """A private directory that is removed at the end of the block."""
+    from tempfile import TemporaryDirectory  # It imports shutil.
+
+    make_directory(parent)
+    return TemporaryDirectory(PARTIAL_SUFFIX, ".openclaw-", parent)
 
 
 @contextmanager

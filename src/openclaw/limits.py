@@ -4,6 +4,9 @@ KIB = 1 << 10
 MIB = 1 << 20
 
 CONFIG_BYTES_MAX = 16 * MIB
+# How deep a parser goes depends on the Python release, so the core counts the levels itself.
+STORED_DEPTH_MAX = 900
+REQUEST_DEPTH_MAX = 200
 CONFIG_DEPTH_MAX = 64
 INCLUDE_DEPTH_MAX = 10
 INCLUDE_FILES_MAX = 2000

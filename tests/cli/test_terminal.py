@@ -6,6 +6,7 @@ import re
 import select
 import subprocess
 import sys
+import termios
 from contextlib import redirect_stderr, suppress
 from io import StringIO
 from pathlib import Path
@@ -27,8 +28,9 @@ def read_until(screen, wanted=None):
     return shown.decode()
 
 
-def on_terminal(site, *arguments, stream="stderr"):
+def on_terminal(site, *arguments, stream="stderr", columns=80):
     screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, columns))
     with site.spawn(*arguments, **{stream: terminal}) as process:
         os.close(terminal)
         shown = read_until(screen)
@@ -122,10 +124,19 @@ def test_other_shells_get_their_scripts(site, shell, line):
     assert line in site.ok("completion", shell).out
 
 
-def test_a_list_says_how_to_see_the_keys_that_it_cut(site):
-    site.add("telegram:direct:1234567890")
-    assert "--verbose" in on_terminal(site, "sessions", stream="stdout")
-    assert "--verbose" not in site.ok("sessions").out
+@pytest.mark.parametrize("columns", [60, 80, 200])
+def test_a_terminal_gets_whole_keys_and_labels_within_its_width(site, columns):
+    keys = [
+        site.add("telegram:group:-1001234567890:topic:42", label="Family trip", totalTokens=5),
+        site.add("main", label="磁盘" * 12, pinnedAt=1),
+        site.add("hook:x"),
+    ]
+    lines = on_terminal(site, "sessions", stream="stdout", columns=columns).splitlines()[2:]
+    shown = " ".join(lines)
+    assert set(keys) | {"Family", "磁盘" * 12, "pinned"} <= set(shown.split())
+    assert all(len(line) + line.count("磁") + line.count("盘") <= columns for line in lines)
+    assert ("Model" in shown, "Runtime" in shown) == (columns == 200, False)
+    assert "Runtime" in site.ok("sessions").out
 
 
 def test_a_mistaken_command_is_answered_with_the_right_one(site, tmp_path):

@@ -50,7 +50,7 @@ def test_a_file_of_comments_means_defaults(load):
         ("{session: {maintenance: {pruneAfter: '2w'}}}", "pruneAfter: '2w'"),
         ("{session: {maintenance: {maxDiskBytes: true}}}", "maxDiskBytes"),
         ("{session: {maintenance: {rules: [{match: '*', pruneAfter: 0}]}}}", r"rules\[0\]"),
-        ("{session: {dmScope: 'Per-Peer'}}", "dmScope.*per-peer"),
+        ("{session: {dmScope: 'per peer'}}", "dmScope.*per-peer"),
         ("{session: {store: null}}", "session.store"),
         ("{session: {idleMinutes: 5}}", "doctor --fix"),
         ("{session: {resetByType: {dm: {}}}}", "doctor --fix"),
@@ -164,3 +164,16 @@ def test_doctor_lists_only_what_no_part_reads(site):
         memory={"search": {"rememberAcrossConversations": True}},
     )
     assert site.ok("doctor", "--json").json["config"]["ignored"] == ["tools.exec"]
+
+
+def test_a_value_is_read_as_meant(load):
+    clean = load(
+        '{session: {dmScope: "per-peer", reset: {mode: "idle", idleMinutes: 30}, maintenance:'
+        ' {mode: "warn", maxEntries: 50, pruneAfter: "7d"}}, agents: {list: [{id: "a", default: true}]}}'
+    )
+    typed = load(
+        '{session: {dmScope: " Per-Peer ", reset: {mode: "IDLE", idleMinutes: "30"}, maintenance:'
+        ' {mode: "Warn ", maxEntries: " 50.0", pruneAfter: " 7d "}},'
+        ' agents: {list: [{id: " a", default: "True"}]}}'
+    )
+    assert typed.settings == clean.settings

@@ -71,3 +71,12 @@ def test_positions_stay_inside_any_bytes(data, start, stop):
     assert -1 <= members.value_end(data, start, stop) <= max(0, min(stop, len(data)))
     assert all(0 <= each <= len(data) for each in members.member_at(data, start, stop) or ())
     assert len(members.minify(data)) <= len(data)
+
+
+@pytest.mark.parametrize("depth", [1, 7, 50_000])
+def test_depth_counts_brackets_outside_strings(depth):
+    text = b'{"a":' * depth + rb'"[[{\"[["' + b"}" * depth
+    assert members.is_deeper(text, depth - 1) and not members.is_deeper(text, depth)
+    lines = b'{"cut":[[\n' * 3 + text + b"\n"
+    assert members.has_deeper_line(lines, max(3, depth) - 1)
+    assert not members.has_deeper_line(lines, max(3, depth))

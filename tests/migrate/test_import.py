@@ -118,11 +118,12 @@ def test_a_pretty_printed_transcript_is_read(site):
     assert site.imported().holds_everything()
 
 
-def test_an_event_past_a_limit_costs_only_itself(site, monkeypatch):
+@pytest.mark.parametrize("depth", [limits.STORED_DEPTH_MAX + 1, 50_000])
+def test_an_event_past_a_limit_costs_only_itself(site, monkeypatch, depth):
     monkeypatch.setattr(limits, "CHUNK_BYTES_MAX", 100)
     monkeypatch.setattr(limits, "EVENT_BYTES_MAX", 300_000)
     site.add("main", ["one", "two"])
-    deep = b'{"a":' * 50_000 + b"1" + b"}" * 50_000
+    deep = b'{"a":' * depth + b"1" + b"}" * depth
     lines = site.lines[MAIN]
     site.write("id0.jsonl", joined([*lines[:2], message("big", "x" * 400_000), deep, lines[2]]))
     assert codes(site.run(*IMPORT, "--json")) == ["transcript_malformed"]

@@ -29,6 +29,7 @@ class Handler(BaseRequestHandler):
         with suppress(OSError):
             while (data := upstream.recv(65536)) and not self.is_cut:
                 self.request.sendall(data)
+        with suppress(OSError):
             self.request.shutdown(socket.SHUT_RDWR)
 
 

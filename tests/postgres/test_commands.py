@@ -15,6 +15,7 @@ from openclaw.store.opening import open_at
 from openclaw.store.sql.writing import SqlWriter
 from openclaw.store.types import OutboxItem, SideTable
 from tests.data.make_store import fill
+from tests.migrate.node_store import node_writes
 from tests.postgres_server import PASSWORD
 from tests.support import MAIN, Site, contents
 
@@ -50,7 +51,47 @@ def test_import_list_search_cleanup_restore_and_purge(site, url, postgres):
     assert site.removed() == []
     assert b"zyxwvutsrq" not in postgres.run("pg_dump", url)
     assert postgres.sql("SELECT count(*) FROM openclaw_main.pack_parts", url) == [(0,)]
-    site.fails("backup", "create", "--output", site.state.with_name("b"), saying="pg_dump")
+
+
+def test_a_store_from_node_s_database_moves_to_the_server_without_what_was_purged(site, url):
+    node_writes(site, MAIN, "one", ["kept"])
+    node_writes(site, "agent:main:hook:gone", "two", ["zyxwvutsrq"])
+    site.imported().ok("sessions", "purge", "agent:main:hook:gone", "--yes")
+    site.configure(session={"store": url})
+    for command in (["doctor", "--fix"], ["sessions", "cleanup"]):
+        result = site.run(*command)
+        assert result.status and "sessions copy --to" in result.out + result.err
+    site.configure()
+    site.ok("sessions", "copy", "--to", url)
+    site.configure(session={"store": url})
+    site.ok("doctor", "--fix")
+    assert site.keys() == [MAIN]
+
+
+@pytest.mark.parametrize("was_in_files", [False, True])
+def test_a_backup_restores_into_files_and_single_sessions_into_the_server(
+    site, url, postgres, tmp_path, was_in_files
+):
+    old, kept = site.add("hook:old", days_old=40), site.add("hook:kept")
+    gone = site.add("hook:gone", ["zyxwvutsrq"], days_old=40)
+    if was_in_files:
+        site.imported().cleanup()
+        site.ok("sessions", "copy", "--to", url)
+    site.configure(session={"store": url})
+    site.imported().cleanup()
+    site.ok("sessions", "purge", gone, "--yes")
+    archive, restored = tmp_path / "out/b.tar.zst", Site(tmp_path / "restored")
+    site.ok("backup", "create", "--output", archive, "--verify")
+    assert list(archive.parent.iterdir()) == [archive]
+    site.ok("backup", "restore", archive, "--target", restored.state)
+    assert PASSWORD not in (restored.state / "openclaw.json").read_text()
+    assert (restored.keys(), restored.export(old)) == ([kept], site.lines[old])
+    assert restored.run("sessions", "show", gone).status
+    restored.ok("doctor", "--session-sqlite", "inspect")
+    with postgres.database() as empty:
+        other = Site(tmp_path / "other", empty)
+        other.ok("backup", "restore", archive, "--session", old)
+        assert (other.keys(), other.export(old)) == ([old], site.lines[old])
 
 
 def test_a_disk_budget_destroys_no_more_than_it_must(site, url):

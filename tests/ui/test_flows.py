@@ -155,7 +155,7 @@ def test_a_packed_hit_opens_in_place_and_some_words_are_better_than_none(site, s
 
 
 def test_a_hit_is_its_own_message_after_a_reset_and_its_word_is_in_view(site, start, visit):
-    long = "filler\n\n" * 200 + "the walrus" + "\n\nfiller" * 200
+    long = "a seawalrus\n\n" + "filler\n\n" * 200 + "the walrus" + "\n\nfiller" * 200
     seed(site, [session(f"dashboard:{uuid4()}", talk("Zoo plans", long))])
     ui = visit(gateway := start())
     ui.go("Search")

@@ -95,3 +95,21 @@ def test_a_new_thread_is_made_once_and_may_begin_with_a_command(start, visit):
     ui.go("New thread")
     ui.say("/status")
     expect(ui.messages.last).to_contain_text("mock/one")
+
+
+def test_text_for_a_session_that_was_archived_meanwhile_stays_in_view(site, start, visit):
+    ui = thread(site, start, visit)
+    ui.page.get_by_label("Message", exact=True).fill("not yet sent")
+    client = ui.gateway.connect()
+    client.call("sessions.patch", key=client.keys()[0], archived=True)
+    ui.shows("This session is archived")
+    ui.page.reload()
+    expect(ui.page.get_by_label("Not sent")).to_have_value("not yet sent")
+
+
+def test_a_new_thread_s_model_outlasts_a_reload(start, visit):
+    ui = visit(start())
+    ui.go("New thread")
+    ui.page.get_by_label("Model").select_option("mock/two")
+    ui.page.reload()
+    expect(ui.page.get_by_label("Model")).to_have_value("mock/two")

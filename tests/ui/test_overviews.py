@@ -91,3 +91,13 @@ def test_pictures_are_shown_and_other_files_only_saved(site, start, visit):
             ui.page.get_by_role("button", name=name).click()
         assert coming.value.path().read_bytes() == PAGE
     expect(pictures).to_have_count(2)
+
+
+def test_a_running_job_says_so(site, model, start, visit):
+    ui = visit(start())
+    site.ok("cron", "add", "--name", "news", "--every", "36h", "--message", "hold", "--no-deliver")
+    ui.go("Cron")
+    ui.press("Run now: news")
+    expect(ui.main.locator(".badge")).to_have_text("Running")
+    model.go.set()
+    expect(ui.main.locator(".badge")).to_have_text("OK")

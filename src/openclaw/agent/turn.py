@@ -79,8 +79,8 @@ class Turn:
                 self._context = ModelContext("", [item_of(message)])
             else:
                 self._context = read_context(head.events, _WINDOWS_READ_MAX * record.window)
-        self._calls_before: list[Block] = []  # A resumed turn made these before the restart.
-        if request.is_continuation and request.is_adopted:
+        self._calls_before: list[Block] = []  # An earlier attempt at this turn made these.
+        if request.is_continuation and request.options is None:
             begun = self._context.items[self._context.turn_start() :]
             self._calls_before = [call for item in begun for call in item.calls]
             self._request = replace(request, text=begun[0].text if begun else "")
@@ -224,6 +224,6 @@ class Turn:
             return {"status": "forbidden", "error": "this tool is not on offer now"}
         for made in self._calls_before:
             if (made.get("name"), made.get("arguments")) == (call["name"], call["arguments"]):
-                error = "this call was made before the gateway restarted, and is not repeated"
+                error = "this call was made before the turn was interrupted, and is not repeated"
                 return {"status": "error", "error": error}
         return None

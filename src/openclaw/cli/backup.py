@@ -1,16 +1,27 @@
 """`openclaw backup`."""
 
 import os
+from contextlib import ExitStack
 
 import click
 
 from openclaw import clock, files
 from openclaw.cli import terminal
-from openclaw.cli.options import existing_file, flag, json_option, load_config
+from openclaw.cli.jobs import perform
+from openclaw.cli.options import (
+    Selection,
+    existing_file,
+    exit_on_problems,
+    flag,
+    json_option,
+    load_config,
+)
 from openclaw.cli.progress import ProgressBar
 from openclaw.config.loading import read_document
 from openclaw.errors import InvalidInputError
 from openclaw.maintenance import backup as backups
+from openclaw.maintenance.backup_sessions import Recovered
+from openclaw.maintenance.jobs import RecoverJob
 from openclaw.plurals import counted
 
 
@@ -71,15 +82,27 @@ def verify(archive: str, as_json: bool) -> None:
 @backup.command()
 @click.argument("archive", type=existing_file)
 @click.option("--target", metavar="DIR", help="A new or empty directory [the state directory].")
+@click.option("--session", "keys", metavar="KEY", multiple=True, help="Only this one; repeatable.")
 @json_option
 @click.pass_context
-def restore(context: click.Context, archive: str, target: str | None, as_json: bool) -> None:
-    """Make a state directory from a backup, under any path.
+def restore(
+    context: click.Context, archive: str, target: str | None, keys: tuple[str, ...], as_json: bool
+) -> None:
+    """Make a state directory from a backup, or bring single sessions into the present one.
+
+    --session works while the gateway runs. It overwrites nothing: what a live session has lost
+    since the backup comes back as an earlier generation.
 
     \b
-    Example:
+    Examples:
       openclaw backup restore nightly.tar.zst --target ~/restored
+      openclaw backup restore nightly.tar.zst --session agent:main:telegram:direct:1001
     """
+    if keys and target:
+        raise click.UsageError("--session restores into the state directory, so leave out --target")
+    if keys:
+        _restore_sessions(archive, keys, as_json)
+        return
     path, directory = os.path.abspath(archive), os.path.abspath(target or context.obj.state)
     if not target and os.path.isdir(directory) and os.listdir(directory):
         raise InvalidInputError(
@@ -93,6 +116,32 @@ def restore(context: click.Context, archive: str, target: str | None, as_json: b
         terminal.warn(f"{problem}: run `openclaw doctor` on the restored directory")
     done = f"Restored to OPENCLAW_STATE_DIR={directory}"
     _report(done, manifest, as_json, archivePath=path, targetPath=directory)
+
+
+def _restore_sessions(archive: str, keys: tuple[str, ...], as_json: bool) -> None:
+    config = load_config()
+    named = list(Selection(config, None, False, None).by_store(keys).items())
+    with ExitStack() as stack:
+        with ProgressBar() as bar:
+            bar.start("Reading", os.path.getsize(archive))
+            store_of = stack.enter_context(backups.extracted_stores(archive, config, bar.advance))
+        job = RecoverJob(named, [], [store_of(location.agent_id) for location, _ in named])
+        result = perform(config, job, Recovered, "Restoring")
+    lines = [
+        *(f"Restored {key}." for key in result.restored),
+        *(
+            f"{key} is live, and has gained an earlier generation."
+            for key in result.earlier_generations
+        ),
+        *(f"{key} has all that the backup has." for key in result.unchanged),
+    ]
+    way_out = "to look into the backup, restore all of it with --target"
+    problems = [
+        *(f"{key} was purged, and stays so: {way_out}" for key in result.purged),
+        *(f"the backup has no session {key}: {way_out}" for key in result.not_found),
+    ]
+    terminal.print_result(as_json, {"ok": not problems, "sessions": result}, lines)
+    exit_on_problems(problems)
 
 
 def _verified(path: str) -> backups.Manifest:

@@ -3,11 +3,11 @@
 from openclaw.cli.terminal import plain
 from openclaw.sessions.entry import Number
 
-KEY_WIDTH = 26
+_KEY_WIDTH = 26
 
 
 def key_cell(key: str) -> str:
-    return plain(key if len(key) <= KEY_WIDTH else f"{key[:16]}...{key[-6:]}")
+    return plain(key if len(key) <= _KEY_WIDTH else f"{key[:16]}...{key[-6:]}")
 
 
 def age(ms: int) -> str:

@@ -1,7 +1,8 @@
 """Converts plain data to `Settings`, with errors that name the key."""
 
+import re
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -12,6 +13,7 @@ from openclaw.config.variables import Variables
 from openclaw.errors import ConfigError
 
 S = TypeVar("S", bound=Section)
+_KEEPS_SPACES = re.compile(r"(?i)(password|prompt|patterns?|prefix)(\[\d+\])?$")
 
 
 def check(data: dict[str, Any], variables: Variables) -> tuple[Settings, list[str]]:
@@ -55,10 +57,7 @@ class _Reader:
             if isinstance(value, dict) and origin is None and issubclass(option, Section):
                 return self._section(value, option, where)
         if isinstance(value, str):
-            value = self._variables.substitute(value, where)
-            if get_origin(options[0]) is Literal and value not in get_args(options[0]):
-                choices = ", ".join(get_args(options[0]))
-                raise ConfigError(f"{where}: {value!r} is not one of {choices}")
+            return _as_meant(self._variables.substitute(value, where), options, where)
         return value
 
     def _section(self, data: dict[str, Any], section: type[Section], where: str) -> dict[str, Any]:
@@ -79,6 +78,25 @@ class _Reader:
             elif strict:
                 raise ConfigError(f"{path} is null; give it a value or leave it out")
         return known
+
+
+def _as_meant(text: str, options: tuple[Any, ...], where: str) -> Any:
+    """Forgive letter case, spaces around a value, and quotes around a number or a boolean."""
+    kinds = [get_args(each)[0] if get_origin(each) is Annotated else each for each in options]
+    choices = [name for each in kinds if get_origin(each) is Literal for name in get_args(each)]
+    word = text.strip().lower()
+    if named := [name for name in choices if isinstance(name, str) and name.lower() == word]:
+        return named[0]
+    if str in kinds:
+        return text if _KEEPS_SPACES.search(where) else text.strip()
+    if word in ("true", "false") and (bool in kinds or (word == "true") in choices):
+        return word == "true"
+    if (int in kinds or float in kinds) and re.fullmatch(r"-?[0-9]{1,30}(\.[0-9]+)?", word):
+        whole, _, fraction = word.partition(".")
+        return float(word) if fraction.strip("0") else int(whole)
+    if choices:
+        raise ConfigError(f"{where}: {text!r} is not one of {', '.join(map(str, choices))}")
+    return text
 
 
 def _suggestion(key: str, known: list[str]) -> str:

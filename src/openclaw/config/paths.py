@@ -39,6 +39,11 @@ class Paths(Struct, frozen=True):
         config = env.get("OPENCLAW_CONFIG_PATH", "").strip() or config_in(state, *states)
         return cls(home, state, _expand(config, home), profile)
 
+    @property
+    def scratch(self) -> str:
+        """For files that last only as long as one job. A gateway empties it when it starts."""
+        return f"{self.state}/tmp/exports"
+
     def expand(self, path: str) -> str:
         return _expand(path, self.home)
 

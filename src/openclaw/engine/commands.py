@@ -398,7 +398,7 @@ def abort(batch: WriteBatch, key: str, run_id: str | None, running_id: str | Non
     if not ((draft := batch.peek(key)) and draft.is_running):
         return []
     running_id = running_id or (draft.entry.active_run.id if draft.entry.active_run else None)
-    waiting = queue.stop(batch, _find(batch, key), run_id)
+    waiting = queue.stop(batch, _find(batch, key), run_id, is_asked=True)
     return [running_id, *waiting] if running_id and run_id in (None, running_id) else waiting
 
 

@@ -84,11 +84,8 @@ class NodeWatch:
 
 def lost_store_problem(location: Location) -> str | None:
     """Describe the problem if a location that has no database of ours once had one."""
-    if superseded := locate(location).superseded:
-        return (
-            f"{location.shown} is empty, but {superseded} is there: to bring its "
-            "sessions, take the URL out of session.store and run `openclaw sessions copy --to URL`"
-        )
+    if (databases := locate(location)).superseded:
+        return databases.left_behind
     if not location.is_in_files or os.path.exists(location.index):
         return None
     if not os.path.isdir(location.directory):
@@ -170,11 +167,14 @@ def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator
 
 
 @contextmanager
-def for_writing(location: Location, warn: Warn, lease: WriteLease | None = None) -> Iterator[Store]:
+def for_writing(
+    location: Location, warn: Warn, lease: WriteLease | None = None, *, takes_copy: bool = False
+) -> Iterator[Store]:
     """Our store, under the lock that keeps other maintenance out. A gateway's job has a `lease`."""
     from openclaw.store.tombstones import reconcile_packs  # Readers start faster without it.
 
-    refuse_unless_imported(location, locate(location))
+    if location.is_in_files or not takes_copy:  # Node's files are the source's, which has them.
+        refuse_unless_imported(location, locate(location))
     with locked(location, warn, waits_forever=lease is None):
         ensure_store(location)
         with open_at(location) as store:
@@ -190,6 +190,7 @@ def for_writing(location: Location, warn: Warn, lease: WriteLease | None = None)
 def refuse_unless_imported(location: Location, databases: Databases) -> None:
     if databases.exists:
         return
+    databases.refuse_if_left_behind()
     from openclaw.migrate.sources import open_sources
 
     with open_sources(location, databases, Findings()) as sources:

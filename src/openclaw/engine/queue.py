@@ -23,6 +23,7 @@ from openclaw.engine.run_requests import (
 from openclaw.errors import BusyError
 from openclaw.sessions import jsontext
 from openclaw.sessions.entry import ActiveRun
+from openclaw.sessions.events import UNANSWERED
 from openclaw.sessions.lifecycle import KILLED
 
 _MUST_MATCH_TO_MERGE = ("route", "is_private", "gateway_id", "options")
@@ -65,6 +66,8 @@ def _record(draft: SessionDraft, request: RunRequest) -> None:
             draft.change(unseenReplies=None)
         message = {"role": "user", "content": request.text, "timestamp": draft.now}
         draft.add_message(message | request.fields, request.sender)
+        if request.is_stopped:
+            draft.add_event("custom", customType=UNANSWERED, data={"status": "aborted"})
 
 
 def _begin(batch: WriteBatch, draft: SessionDraft, requests: list[RunRequest]) -> None:
@@ -117,7 +120,9 @@ def _can_merge(first: RunRequest, other: RunRequest) -> bool:
     return is_alike and other.kind == "turn" and not other.is_background
 
 
-def stop(batch: WriteBatch, draft: SessionDraft, run_id: str | None = None) -> list[str]:
+def stop(
+    batch: WriteBatch, draft: SessionDraft, run_id: str | None = None, *, is_asked: bool = False
+) -> list[str]:
     """Stop one run or all, keeping their messages. Return the ids of the stopped waiting runs."""
     if not draft.is_running:
         return []
@@ -134,7 +139,7 @@ def stop(batch: WriteBatch, draft: SessionDraft, run_id: str | None = None) -> l
         stopped.append(request.run_id)
         batch.notifications.append(aborted(draft, request.run_id))
         if request.kind == "turn":
-            kept.append(replace(request, kind="note"))
+            kept.append(replace(request, kind="note", is_stopped=is_asked))
     draft.waiting = tuple(kept)
     return stopped
 

@@ -55,6 +55,7 @@ class RunRequest(Struct, omit_defaults=True, kw_only=True):
     kind: Literal["turn", "note", "compact", "export"] = "turn"  # A note starts no run.
     sender: str = LOCAL_SENDER  # The author of the text as `channel:id`, or "" if it is not known.
     fields: dict[str, Any] = {}  # Extra fields of the stored message.
+    is_stopped: bool = False  # It is a note that was to be a turn, until a person stopped it.
     is_private: bool = False  # The owner sent it, and nobody else reads the session or the reply.
     is_isolated: bool = False  # The model sees no earlier messages.
     is_background: bool = False  # It counts as no interaction, and causes no memory flush.

@@ -37,6 +37,7 @@ _log = logging.getLogger("openclaw.gateway")
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 _DRAIN_SECONDS = 10
 _KEEPALIVE_SECONDS = 120
+_MACOS_OPEN_MAX = 10_240
 _CONFIG_POLL_SECONDS = 1
 _NODE_POLL_SECONDS = 2
 
@@ -45,15 +46,20 @@ def run(config: Config, port: int, bind: str | None, cli_secret: Secret) -> None
     host = checks.host_to_bind(config, bind)
     _allow_many_files()
     with gateway_lock.acquire(config.paths.state) as lock:
-        exports.remove_leftovers(config.paths.state)
+        exports.remove_leftovers(config.paths)
         uvloop.run(_serve(config, host, port, cli_secret, lock))
 
 
 def _allow_many_files() -> None:
     """Each client takes one file descriptor, and each agent takes five."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    for soft in (
+        hard,
+        _MACOS_OPEN_MAX,
+    ):  # macOS has no hard limit, but refuses that as the soft one.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+            break
 
 
 async def _serve(

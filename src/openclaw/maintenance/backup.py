@@ -6,7 +6,9 @@ import os
 import shutil
 import tarfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from hashlib import sha256
 from typing import IO, Any
 
@@ -15,13 +17,17 @@ from msgspec import Struct
 
 from openclaw import clock, files, limits
 from openclaw.config.document import Document
-from openclaw.config.loading import Config
+from openclaw.config.loading import Config, standard_location
+from openclaw.config.paths import Location
 from openclaw.config.rewriting import rewrite, with_store
 from openclaw.engine import origin
 from openclaw.errors import CorruptStoreError, InvalidInputError, StoreError
+from openclaw.maintenance import copying
 from openclaw.maintenance.backup_contents import CONFIG_NAME, Contents
 from openclaw.maintenance.stable_copy import stable_copy
 from openclaw.store.chunks import zstd
+from openclaw.store.locating import stores_on_server
+from openclaw.store.opening import ensure_store, locked, open_at
 from openclaw.store.packs.checking import PackChecker
 from openclaw.store.packs.storage import looks_like_pack
 
@@ -32,6 +38,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _DAMAGE = (tarfile.TarError, zstd.ZstdError, zlib.error, gzip.BadGzipFile, EOFError, ValueError)
 
 Advance = Callable[[int], None]  # called with the number of bytes done since the last call
+_Target = Callable[[str], str | None]  # gives the path to extract a file to, if it is wanted
 
 
 class Manifest(Struct, rename="camel"):
@@ -80,18 +87,31 @@ def create(
     state = config.paths.state
     if not os.path.isdir(state):
         raise InvalidInputError(f"there is no state directory at {state}")
-    if not config.location(config.settings.default_agent).is_in_files:
-        raise InvalidInputError(
-            "the sessions are in PostgreSQL: back them up with pg_dump, or copy them into files "
-            "with `openclaw sessions copy --to`"
-        )
     if os.path.lexists(path):
         raise InvalidInputError(f"{path} exists; give --output another name")
     if files.is_within(path, state):
         raise InvalidInputError(
             f"{path} is inside the state directory; give --output another place"
         )
-    contents = Contents(config, document)
+    with _copies_in_files(config, os.path.dirname(path)) as copies:
+        return _write(Contents(config, document, copies), path, advance)
+
+
+@contextmanager
+def _copies_in_files(config: Config, directory: str) -> Iterator[dict[Location, Location]]:
+    """Copy each store that is in PostgreSQL into a temporary one, as of a single moment."""
+    stores = stores_on_server(config.paths.state, config.location(config.settings.default_agent))
+    with files.scratch_directory(directory) if stores else nullcontext("") as scratch:
+        copies = {each: standard_location(scratch, each.agent_id) for each in stores}
+        for location, copy in copies.items():
+            ensure_store(copy)
+            with locked(location), open_at(location) as source, open_at(copy) as target:
+                with source.snapshot():
+                    copying.copy(source, target, _no_progress)
+        yield copies
+
+
+def _write(contents: Contents, path: str, advance: Advance) -> Manifest:
     manifest = Manifest(_VERSION, clock.to_iso(clock.now_ms()), {}, contents.store)
     damaged: list[str] = []
     with files.publish(path) as file, _compressing(file, path) as stream:
@@ -147,13 +167,13 @@ def _add_bytes(archive: tarfile.TarFile, name: str, data: bytes) -> str:
 
 def verify(path: str, advance: Advance = _no_progress) -> Manifest:
     """Read every byte, and raise unless the backup and the stores in it are sound."""
-    manifest = _compare(path, None, advance)
+    manifest = _compare(path, lambda _: None, advance)
     if problem := manifest.damage():
         raise CorruptStoreError(f"{path} can be restored, but {problem}")
     return manifest
 
 
-def _compare(path: str, extract_to: str | None, advance: Advance) -> Manifest:
+def _compare(path: str, extract_to: _Target, advance: Advance) -> Manifest:
     """Compare each file with the manifest."""
     try:
         manifest, digests = _read(path, extract_to, advance)
@@ -166,7 +186,7 @@ def _compare(path: str, extract_to: str | None, advance: Advance) -> Manifest:
     return manifest
 
 
-def _read(path: str, extract_to: str | None, advance: Advance) -> tuple[Manifest, dict[str, str]]:
+def _read(path: str, extract_to: _Target, advance: Advance) -> tuple[Manifest, dict[str, str]]:
     manifest, digests, position = None, {}, 0
     damaged: list[str] = []
 
@@ -185,9 +205,8 @@ def _read(path: str, extract_to: str | None, advance: Advance) -> tuple[Manifest
                 if content and member.name == _MANIFEST:
                     manifest = msgspec.json.decode(content.read(), type=Manifest)
                 elif content and name != member.name and _is_plain(name):
-                    target = f"{extract_to}/{name}" if extract_to else None
                     reader = _HashingReader(content, name, report)
-                    digests[_manifest_name(name)] = _consume(reader, member, target)
+                    digests[_manifest_name(name)] = _consume(reader, member, extract_to(name))
                     damaged += [_manifest_name(name)] if reader.is_damaged() else []
                 else:
                     raise ValueError(f"it holds {member.name!r}")
@@ -217,11 +236,27 @@ def _consume(reader: _HashingReader, member: tarfile.TarInfo, target: str | None
 
 def restore(path: str, target: str, advance: Advance = _no_progress) -> Manifest:
     """Make a new state directory, which appears only once all of it has been verified."""
-    with files.staged_directory(target) as partial:
-        manifest = _compare(path, partial, advance)
-        origin.mark_as_restored(partial)
+    with files.staged_directory(target) as staged:
+        manifest = _compare(path, lambda name: f"{staged}/{name}", advance)
+        origin.mark_as_restored(staged)
         if manifest.store:
             # The restored config must not point to the stores of the original.
-            document = Document(f"{partial}/{CONFIG_NAME}")
+            document = Document(f"{staged}/{CONFIG_NAME}")
             rewrite(document, lambda data: with_store(data, f"{target}/{manifest.store}"))
     return manifest
+
+
+@contextmanager
+def extracted_stores(
+    path: str, config: Config, advance: Advance = _no_progress
+) -> Iterator[Callable[[str], Location]]:
+    """Unpack the databases and packs for a while. Give a function from an agent to its store."""
+    with files.scratch_directory(config.paths.scratch) as scratch:
+
+        def target(name: str) -> str | None:
+            is_wanted = name.endswith(".sqlite") or looks_like_pack(name)
+            return f"{scratch}/{name}" if is_wanted else None
+
+        store = _compare(path, target, advance).store
+        template = f"{scratch}/{store}" if store else standard_location(scratch, "{agentId}").index
+        yield partial(config.location_at, template)

@@ -8,12 +8,13 @@ from itertools import chain
 
 from openclaw import files
 from openclaw.config.document import Document
-from openclaw.config.loading import Config
+from openclaw.config.loading import Config, standard_location
 from openclaw.config.paths import Location
 from openclaw.migrate.findings import SourceError
 from openclaw.migrate.legacy import file_names
 from openclaw.migrate.legacy.index import IndexReader, open_index
 from openclaw.sessions.entry import parse_lineage
+from openclaw.store.locating import locate
 from openclaw.store.packs.storage import is_pack_name
 from openclaw.store.sqlite.connection import SEARCH_SUFFIX, SIDE_FILE_SUFFIXES
 
@@ -23,8 +24,11 @@ _TRANSIENT = (files.PARTIAL_SUFFIX, *(".sqlite" + suffix for suffix in SIDE_FILE
 
 
 class Contents:
-    def __init__(self, config: Config, document: Document | None) -> None:
-        self._state = config.paths.state
+    def __init__(
+        self, config: Config, document: Document | None, copies: dict[Location, Location]
+    ) -> None:
+        """`copies` has a copy in files of each store that is in PostgreSQL."""
+        self._state, self._copies = config.paths.state, copies
         self._locations = config.all_locations()
         self.databases = {
             path for each in self._locations for path in (each.database, each.side_database)
@@ -34,7 +38,9 @@ class Contents:
         self._added = {CONFIG_NAME} if self.flat_config else set()
         self._outside_root = ""
         self.store: str | None = None
-        if template := config.settings.session.store.strip():
+        if not self._locations[0].is_in_files:
+            self.store = self._name(standard_location(self._state, "{agentId}").index)
+        elif template := config.settings.session.store.strip():
             selector = config.paths.expand(template)
             roots = [os.path.dirname(selector.partition("{agentId}")[0])]
             # A standard store is recognized by its two parent directories, so they are kept.
@@ -62,6 +68,8 @@ class Contents:
 
     def files(self) -> Iterator[tuple[str, str]]:
         """Yield names and paths. Each store is locked meanwhile, so its files are consistent."""
+        for location, copy in self._copies.items():
+            yield from self._in_place_of(location, copy)
         for location in self._locations:
             if os.path.isdir(location.directory) or os.path.isfile(location.database):
                 with files.locked(location.directory):
@@ -79,12 +87,28 @@ class Contents:
             elif not (entry.name.endswith(".jsonl.zst") and entry.path.startswith(stores)):
                 yield from self._not_yet_added([entry.path])
 
+    def _in_place_of(self, location: Location, copy: Location) -> Iterator[tuple[str, str]]:
+        """The copy's files replace those that the store had before it moved to the server."""
+        databases = locate(location)
+        usual = location.side_database if databases.foreign else location.database
+        paths = {usual: copy.database} | {
+            f"{location.directory}/{os.path.basename(pack)}": pack for pack in _packs(copy)
+        }
+        replaced = (*paths, databases.superseded or usual, *_packs(location))
+        self._added.update(map(self._name, replaced))
+        return ((self._name(name), path) for name, path in paths.items())
+
     def _not_yet_added(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         for path in paths:
             name = self._name(path)
             if name not in self._added and os.path.isfile(path):
                 self._added.add(name)
                 yield name, path
+
+
+def _packs(location: Location) -> list[str]:
+    found = files.scan(location.directory)
+    return [entry.path for entry in found if is_pack_name(location, entry.name)]
 
 
 def _store_files(location: Location) -> Iterator[str]:

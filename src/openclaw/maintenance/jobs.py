@@ -16,12 +16,12 @@ from openclaw.config.loading import Config
 from openclaw.config.paths import Location, Paths
 from openclaw.engine import opening
 from openclaw.engine.truncation import Truncated, truncate
-from openclaw.errors import NotFoundError
+from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.maintenance import cleanup, destruction, removals, restoring, unfinished
 from openclaw.maintenance.purge.target import Purged, PurgeTarget
 from openclaw.sessions.authorship import Person
 from openclaw.store.contract import Store
-from openclaw.store.locating import is_blank
+from openclaw.store.locating import is_blank, locate
 from openclaw.store.matching import KeyPattern
 from openclaw.store.opening import open_at
 from openclaw.store.packs import reasons
@@ -190,6 +190,24 @@ class RestoreJob(_MultiStoreJob, tag="Restore"):
         return is_same_time and self.session_id in (None, record.session_id)
 
 
+class RecoverJob(_MultiStoreJob, tag="Recover"):
+    backups: list[Location]  # the unpacked store of a backup, for each of `named`
+
+    def perform(self, context: JobContext) -> object:
+        from openclaw.maintenance.backup_sessions import Recovered, recover
+
+        result = Recovered()
+        for (location, spellings), backup in zip(self.named, self.backups, strict=True):
+            if not files.is_within(backup.database, context.config.paths.scratch) or backup.url:
+                raise InvalidInputError("use `openclaw backup restore --session` for this job")
+            if not locate(backup).exists:
+                result.not_found += spellings
+                continue
+            with context.open(location) as store, open_at(backup) as source:
+                recover(source, store, spellings, result)
+        return result
+
+
 def _counted(
     records: Iterable[PackRecord], total: int, progress: cleanup.ProgressCallbacks
 ) -> Iterator[PackRecord]:
@@ -312,5 +330,5 @@ class ExportTrajectoryJob(_StoreJob, tag=True):
 
 
 # `sessions.maintain` takes these from the CLI and the library.
-PublicJob = CleanupJob | RestoreJob | PurgeJob | IndexJob | DeleteJob
+PublicJob = CleanupJob | RestoreJob | RecoverJob | PurgeJob | IndexJob | DeleteJob
 Job = PublicJob | ExportTrajectoryJob | BackgroundCleanupJob | TruncateJob

@@ -97,6 +97,7 @@ class _Import:
 
     def import_sources(self, sources: Sequence[ImportSource]) -> None:
         databases = locate(self._target)
+        databases.refuse_if_left_behind()
         if databases.exists:
             with open_at(self._target) as store:
                 sources = [each for each in sources if not self._is_imported(each, store)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from _fastcore import jsonl, members
+from openclaw import limits
 from openclaw.migrate.findings import Findings
 from openclaw.sessions import jsontext
 from openclaw.sessions.events import TREE_TYPES, count_events, parse_event
@@ -35,7 +36,7 @@ class Salvage:
         """Blocks of sound lines, each with its count of events and of messages."""
         for raw in blocks:
             try:
-                block, counts = raw, count_events(raw)
+                block, counts = raw, _count_sound(raw)
                 self._line += counts[0]
             except jsontext.UNREADABLE:
                 block = b"".join([line + b"\n" for line in self._sound_lines(raw)])
@@ -122,9 +123,15 @@ def _numbered(lines: list[int]) -> str:
     return f"{noun} {', '.join(map(str, lines[:_LINES_NAMED_MAX]))}{more}"
 
 
+def _count_sound(block: bytes) -> tuple[int, int]:
+    if members.has_deeper_line(block, limits.STORED_DEPTH_MAX):
+        raise ValueError("an event nests too deep")
+    return count_events(block)
+
+
 def _is_object(line: bytes) -> bool:
     try:
-        count_events(line + b"\n")
+        _count_sound(line + b"\n")
     except jsontext.UNREADABLE:
         return False
     return True
@@ -138,6 +145,7 @@ def _is_field_value(text: bytes, start: int, stop: int) -> bool:
 def _is_event(text: bytes) -> bool:
     """This test is stricter than `_is_object`, because parts of a damaged event are objects too."""
     try:
+        jsontext.refuse_if_deep(text, limits.STORED_DEPTH_MAX)
         fields = jsontext.decode(_FIELDS, text)
     except jsontext.UNREADABLE:
         return False

@@ -13,8 +13,14 @@ from openclaw.sessions import jsontext
 # The sender of what an operator, a program or another session wrote, and no person in a chat.
 LOCAL_SENDER = "local"
 INJECTED = "gateway-injected"  # The `model` of an assistant's message that no model wrote.
-# The types of custom events: a turn has ended with no answer, or goes on after a restart.
-UNANSWERED, RESUMED = "turn-unanswered", "turn-resumed"
+# The types of custom events: a turn has no answer, goes on after a restart, or is tried again.
+UNANSWERED, RESUMED, RETRIED = "turn-unanswered", "turn-resumed", "turn-retried"
+_UNFINISHED = {
+    "aborted": "was stopped",
+    "error": "has failed",
+    "length": "was cut off at the model's length limit",
+    "content_filter": "was stopped by the provider's content filter",
+}
 _ROLES = ("user", "assistant", "tool", "toolResult", "system")
 TREE_TYPES = frozenset(
     {
@@ -76,6 +82,19 @@ _EVENT = msgspec.json.Decoder(Event)
 
 def parse_event(line: bytes) -> Event:
     return jsontext.decode_leniently(_EVENT, line)
+
+
+def why_unfinished(message: dict[str, Any]) -> str:
+    """What became of a reply that is not whole, or "" for any other message."""
+    is_reply = message.get("role") == "assistant"
+    return _UNFINISHED.get(str(message.get("stopReason")), "") if is_reply else ""
+
+
+def is_failure(event: Event) -> bool:
+    """Whether a turn has ended here without a whole answer."""
+    if event.is_message:
+        return bool(why_unfinished(event.parsed_message()))
+    return event.custom_type == UNANSWERED
 
 
 def count_events(block: bytes) -> tuple[int, int]:

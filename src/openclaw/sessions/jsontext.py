@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from _fastcore import members
+from openclaw import limits
 
 T = TypeVar("T")
 
@@ -14,6 +15,11 @@ T = TypeVar("T")
 UNREADABLE = (ValueError, RecursionError)
 
 _ESCAPES = rb"\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)|(\\u(?i:d[89a-f][\da-f]{2}))|\\."
+
+
+def refuse_if_deep(data: bytes, limit: int = limits.REQUEST_DEPTH_MAX) -> None:
+    if members.is_deeper(data, limit):
+        raise ValueError(f"it nests deeper than {limit} levels")
 
 
 def mend(data: bytes) -> bytes:
@@ -32,15 +38,15 @@ def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
 
 
 def decode_leniently(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
-    """Decode an object whose fields are all optional; one of the wrong type counts as absent."""
+    """Decode an object whose fields are all optional; one that does not fit counts as absent."""
     try:
         return decode(decoder, data)
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, RecursionError):
         rest, fields = members.take(data, lambda _: True)
     for field in fields:
         try:
             decode(decoder, b"{%b}" % field)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, RecursionError):
             continue
         rest = join(rest, field)
     return decode(decoder, rest)

@@ -78,6 +78,7 @@ def parsed_arguments(written: Any) -> Message:
         return {"arguments": written}
     try:
         text = str(written or "").strip() or "{}"
+        jsontext.refuse_if_deep(text.encode())
         return {"arguments": msgspec.json.decode(text, type=dict[str, Any] | None) or {}}
     except jsontext.UNREADABLE:
         return {"arguments": {}, "partialArgs": written}

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from openclaw.clock import read_time, to_iso
 from openclaw.sessions.attachments import media_of
-from openclaw.sessions.events import Event
+from openclaw.sessions.events import Event, why_unfinished
 from openclaw.sessions.openai_format import from_openai
 
 TEXT_TYPES = ("text", "input_text", "output_text")
@@ -30,7 +30,10 @@ def passage_of(event: Event) -> Passage | None:
         role = str(message.get("role") or "message")
         if role == "toolResult":
             role = f"tool {message.get('toolName') or ''}".strip()
-        return Passage(role, text_with_media(message), at)
+        text = text_with_media(message)
+        if reason := why_unfinished(message):
+            text = f"{text}\n[This reply {reason}.]".lstrip("\n")
+        return Passage(role, text, at)
     if event.type in ("compaction", "branch_summary"):
         return Passage("summary", event.summary or "", at)
     if event.type == "custom_message":

@@ -56,6 +56,7 @@ class EntrySplitter:
     def split(self, data: bytes | memoryview) -> StoredEntry:
         """This validates the bulky fields. The narrow part is validated when it is parsed."""
         narrow, fields = members.take(data, _is_unread, limits.BULKY_BYTES_MIN)
+        jsontext.refuse_if_deep(narrow, limits.STORED_DEPTH_MAX)
         if not narrow.isascii():
             narrow.decode()  # This raises if it is not UTF-8.
         return StoredEntry(narrow, [self._bulky(field) for field in fields])
@@ -79,6 +80,7 @@ def _seal(field: bytes) -> Bulky:
     from hashlib import sha256  # This loads OpenSSL, which `sessions list` does not need.
 
     line = b"{%b}\n" % members.minify(field)
+    jsontext.refuse_if_deep(line, limits.STORED_DEPTH_MAX)
     jsontext.decode(_ANY_JSON, line)
     name = line.decode()[2:].partition('"')[0]
     return Bulky(name, sha256(line).digest()[:16], compress(line))

@@ -13,7 +13,7 @@ from openclaw.clock import read_time
 from openclaw.errors import InvalidInputError
 from openclaw.sessions import jsontext
 from openclaw.sessions.attachments import attachments_of, is_inline_image, may_have_attachments
-from openclaw.sessions.events import RESUMED, UNANSWERED, Event, active_path, parse_event
+from openclaw.sessions.events import RESUMED, RETRIED, UNANSWERED, Event, active_path, parse_event
 from openclaw.sessions.passages import passage_of, texts_of
 from openclaw.store.chunks import Stream
 
@@ -37,6 +37,7 @@ class ExcerptItem(Struct, omit_defaults=True):
     timestamp: int | None = None
     message: Raw | None = None
     text: str | None = None  # the text of an event that is not a message
+    sender: str | None = None
     shortened: bool = False
     attachments: list[dict[str, Any]] = []
 
@@ -102,6 +103,7 @@ def _take(found: Iterator[tuple[int, Event]], limit: int) -> tuple[list[ExcerptI
 
 def _item(position: int, event: Event) -> ExcerptItem:
     item = ExcerptItem(position, event.type or "message", read_time(event.timestamp))
+    item.sender = event.sender
     if outcome := _outcome_of(event):
         item.type, item.text = outcome, str(_turn_data(event).get("error") or "") or None
     elif not event.is_message:
@@ -125,7 +127,7 @@ def _outcome_of(event: Event) -> str | None:
     """The item type of an event that says how a turn without a stored answer went."""
     if event.custom_type == UNANSWERED:
         return "stopped" if _turn_data(event) == {"status": "aborted"} else "failed"
-    return "resumed" if event.custom_type == RESUMED else None
+    return {RESUMED: "resumed", RETRIED: "retried"}.get(event.custom_type or "")
 
 
 def _turn_data(event: Event) -> dict[str, Any]:

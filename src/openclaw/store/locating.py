@@ -22,6 +22,18 @@ class Databases(Struct, frozen=True):
     foreign: str | None  # another program's database under the usual name
     superseded: str | None = None  # our SQLite file, if the config now names a database server
 
+    @property
+    def left_behind(self) -> str:
+        return (
+            f"{self.ours} is empty, but {self.superseded} is there: to bring its sessions, "
+            "take the URL out of session.store and run `openclaw sessions copy --to URL`"
+        )
+
+    def refuse_if_left_behind(self) -> None:
+        """Node's old files lack all that has been written, removed or purged since the import."""
+        if self.superseded and not self.exists:
+            raise StoreError(self.left_behind)
+
 
 class Postgres(Protocol):
     def exists(self, location: Location) -> bool: ...

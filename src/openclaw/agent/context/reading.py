@@ -10,7 +10,7 @@ from msgspec import Struct
 from openclaw.agent.model.inline_tags import without_reasoning
 from openclaw.agent.model.prompt import Block
 from openclaw.sessions.attachments import Attachment, attachments_of, media_of
-from openclaw.sessions.events import UNANSWERED, Event, active_path
+from openclaw.sessions.events import RETRIED, UNANSWERED, Event, active_path, is_failure
 from openclaw.sessions.models import estimate_tokens
 from openclaw.sessions.openai_format import from_openai
 from openclaw.sessions.passages import texts_of
@@ -149,9 +149,12 @@ def _speaker(message: dict[str, Any]) -> str:
 
 def read_context(events: Stream, tokens_max: int) -> ModelContext:
     """Reads back no further than the last compaction kept, nor past `tokens_max`."""
-    context, tokens = ModelContext(), 0
+    context, tokens, is_retried = ModelContext(), 0, False
     for event, is_before_summary in _live_events(events, context):
-        if item := _item(event):
+        if event.custom_type == RETRIED or (is_retried and is_failure(event)):
+            is_retried = True  # The model gets only the latest attempt at an answer.
+        elif item := _item(event):
+            is_retried = False
             if is_before_summary:
                 item.reported_tokens = 0  # That count includes messages that the summary replaces.
             context.items.append(item)

@@ -258,7 +258,7 @@ class CronScheduler:
         listed.touch(displayName=f"Cron: {job.name}")
         session_id = new_id()
         draft = commands.new_session(batch, f"{listed.key}:run:{session_id}")
-        draft.change(sessionId=session_id)
+        draft.change(sessionId=session_id, displayName=listed.entry.display_name)
         return draft
 
 

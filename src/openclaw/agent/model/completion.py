@@ -69,6 +69,7 @@ class StreamReader(ABC):
 
     def decode(self, decoder: msgspec.json.Decoder[T], data: bytes) -> T:
         try:
+            jsontext.refuse_if_deep(data)
             return jsontext.decode(decoder, data)
         except jsontext.UNREADABLE:
             raise ModelError("the provider sent something that is no answer of its API") from None

@@ -39,7 +39,7 @@ def copy(selection: Selection, to: str, as_json: bool) -> None:
         for origin, target in pairs:
             with (
                 opening.for_writing(origin, terminal.warn) as source,
-                opening.for_writing(target, terminal.warn) as store,
+                opening.for_writing(target, terminal.warn, takes_copy=True) as store,
             ):
                 bar.start(f"Copying {origin.agent_id}", copying.session_count(source))
                 results.append(copying.copy(source, store, bar.advance))

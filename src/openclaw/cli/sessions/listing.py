@@ -1,10 +1,11 @@
 """`openclaw sessions list`."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from heapq import merge
-from itertools import islice, repeat
+from itertools import islice, repeat, starmap
 
 import click
 
@@ -23,6 +24,7 @@ from openclaw.store.types import Query
 
 # A store with at most this many rows to show is read and closed at once: there may be hundreds.
 _READ_AT_ONCE_ROWS_MAX = 1000
+_USUAL_WIDTH = 80
 
 Listed = tuple[Row, str]  # a row, and the agent of its store
 
@@ -32,7 +34,7 @@ Listed = tuple[Row, str]  # a row, and the agent of its store
 @click.option("--active", type=Count(), metavar="MINUTES", help="Only those updated this recently.")
 @click.option("--limit", type=Count(or_all=True), default=100, help="How many, at most [100].")
 @options.match_option
-@flag("--verbose", help="Show keys in full.")
+@flag("--verbose", help="Show every column, and keys in full.")
 @options.json_option
 def list_sessions(
     selection: Selection,
@@ -56,7 +58,10 @@ def list_sessions(
         count = min(total, limit or total)
         if not as_json:
             terminal.print_lines(_heading(selection.all_agents, paths, count, total, active))
-            table = _table(rows, models, now, selection.all_agents, verbose)
+            if sys.stdout.isatty() and not verbose:
+                table = _table_for_terminal(rows, models, now, selection.all_agents)
+            else:  # A script gets exactly Node's table.
+                table = _table(rows, models, now, selection.all_agents, verbose)
             terminal.print_lines(table if count else ["No sessions."])
             return
         stores = [{"agentId": agent, "path": path} for agent, path in paths.items()]
@@ -119,9 +124,7 @@ def _table(
     agent_column = "{0:10} " if all_agents else ""
     layout = (agent_column + "{1:11} {2:26} {3:9} {4:14} {5:18} {6:20} {7}").format
     yield layout("Agent", "Kind", "Key", "Age", "Model", "Runtime", "Tokens (ctx %)", "Flags")
-    has_cut_keys = False
     for row, store_agent in rows:
-        has_cut_keys |= len(row.key) > cells.KEY_WIDTH and not verbose
         entry, agent = parse_entry(row.entry), agent_of(row.key, store_agent)
         model = models.resolve(agent, entry)
         yield layout(
@@ -134,5 +137,26 @@ def _table(
             cells.tokens(entry.total_tokens, models.context_tokens(entry, model)),
             " ".join([*marks_of(row.flags), *flag_words(entry)]),
         )
-    if has_cut_keys and sys.stdout.isatty():  # A script must get exactly Node's table.
-        yield "Long keys are shortened: --verbose shows them whole."
+
+
+def _table_for_terminal(
+    rows: Iterable[Listed], models: Models, now: int, all_agents: bool
+) -> Iterator[str]:
+    from openclaw.cli.fitted_table import fitted
+
+    def described(row: Row, store_agent: str) -> list[str]:
+        entry, agent = parse_entry(row.entry), agent_of(row.key, store_agent)
+        model, total = models.resolve(agent, entry), entry.total_tokens
+        return [
+            row.key,
+            agent if all_agents and not row.key.startswith("agent:") else "",
+            entry.label or "",
+            cells.age(now - row.updated_at),
+            " ".join(marks_of(row.flags)),
+            "" if total is None else cells.tokens(total, models.context_tokens(entry, model)),
+            model[1],
+        ]
+
+    heads = "Key", "Agent", "Label", "Age", "Marks", "Tokens (ctx %)", "Model"
+    width = os.get_terminal_size(sys.stdout.fileno()).columns or _USUAL_WIDTH
+    return fitted(heads, starmap(described, rows), width, ("Model", "Tokens (ctx %)"))

@@ -14,9 +14,10 @@ from openclaw.engine.inbound import slash
 from openclaw.engine.notifications import chat_message
 from openclaw.engine.run_requests import CLIENT_CHANNEL, RunRequest, RunResult
 from openclaw.engine.uploads import NO_FILES, ReceivedFiles
-from openclaw.errors import InvalidInputError
+from openclaw.errors import InvalidInputError, NotFoundError
 from openclaw.sessions.attachments import media_of
 from openclaw.sessions.entry import Route
+from openclaw.sessions.events import LOCAL_SENDER, RETRIED, active_path, is_failure
 from openclaw.sessions.freshness import reset_type
 from openclaw.sessions.keys import stored_key
 from openclaw.sessions.slash_commands import DockCommand, ResetCommand, SendCommand
@@ -59,6 +60,26 @@ def accept_message(
         message = messages.assistant(reply, batch.now)
         batch.notifications.append(chat_message(key, request.run_id, message))
     return reply
+
+
+def accept_retry(batch: WriteBatch, key: str, request: RunRequest) -> None:
+    """Ask the model again for a turn that has failed. Its message is not stored a second time."""
+    if (draft := batch.find(key)) is None:
+        raise NotFoundError(f"there is no session {key}")
+    commands.refuse_if_archived(draft)
+    commands.refuse_if_running(key, draft.is_running)
+    commands.refuse_unless_may_send(batch, draft)
+    path = (event for _, event in active_path(draft.events().lines_backwards))
+    last = next((event for event in path if event.is_message or is_failure(event)), None)
+    question = next((e for e in path if e.parsed_message().get("role") == "user"), None)
+    if not (last and question and is_failure(last)):
+        raise InvalidInputError(f"the last turn of {key} has not failed")
+    if question.sender != LOCAL_SENDER:  # That turn had its sender's rights, and went to a chat.
+        raise InvalidInputError("this message came from a chat: its sender can send it again")
+    request.is_continuation = True
+    request.is_private = delivery.is_private(batch.rules, draft, None)
+    draft.add_event("custom", customType=RETRIED, data={"runId": request.run_id})
+    queue.submit(batch, draft, request)
 
 
 def accept_once(

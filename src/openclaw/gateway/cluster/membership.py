@@ -83,6 +83,7 @@ class Cluster(Peers):
                     await asyncio.to_thread(self._gateway.rules.load_router)
                     if problem:
                         self._pool.renew()
+                        self._pool.end_calls(_REJOIN_SECONDS)  # They began before, and may hang.
                         _log.info("the database is back")
                     problem = ""
                     await self._exchange(joined)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from _fastcore.ids import new_id
 from openclaw.agent.run import Run
 from openclaw.client.protocol import ADMIN, WRITE, Params
 from openclaw.engine import commands
@@ -120,6 +121,21 @@ def send(call: Call, params: SendParams) -> "asyncio.Future[Any]":
         return {"runId": run_id, "status": repeated if submission.is_repeat else "started"}
 
     return asyncio.ensure_future(answer())
+
+
+class RetryParams(Params):
+    session_key: Key
+    agent_id: Name | None = None
+
+
+@method("chat.retry", WRITE)
+async def retry(call: Call, params: RetryParams) -> dict[str, Any]:
+    writer, key, agent = call.locate(params.session_key, params.agent_id)
+    request = RunRequest(run_id=new_id(), agent_id=agent, text="")
+    await writer.write(lambda batch: clients.accept_retry(batch, key, request), key)
+    if run := call.gateway.runs.get(key, request.run_id):
+        run.starter = call.client
+    return {"runId": request.run_id, "status": "started"}
 
 
 class AbortParams(Params):

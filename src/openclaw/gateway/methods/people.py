@@ -1,6 +1,9 @@
 """What each person has cost, and the erasure of one."""
 
-from typing import Any
+from datetime import datetime, time, timedelta
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from openclaw import clock, limits
 from openclaw.agent.search import start_indexed_read
@@ -15,13 +18,18 @@ from openclaw.maintenance.token_report import Grouping, TokenReport, rows_of
 class TokensParams(Params):
     by: Grouping = "session"
     since: Time = 0
+    days: Annotated[int, Meta(ge=1, le=366)] | None = None  # The last is the gateway's today.
     agent_id: Name | None = None
 
 
 @method("usage.tokens", READ)
 async def tokens(call: Call, params: TokensParams) -> dict[str, Any]:
     gateway = call.gateway
-    report = TokenReport(gateway.rules.settings, params.by, params.since, clock.now_ms() + 1)
+    now = clock.now_ms()
+    today = datetime.fromtimestamp(now // 1000).date()
+    dates = [today - timedelta(n) for n in reversed(range(params.days or 0))]
+    since = 1000 * int(datetime.combine(dates[0], time()).timestamp()) if dates else 0
+    report = TokenReport(gateway.rules.settings, params.by, max(since, params.since), now + 1)
     writers = [gateway.writer(params.agent_id)] if params.agent_id else gateway.configured
     parts = [
         await result_of(start_indexed_read(each, report.count))
@@ -31,7 +39,8 @@ async def tokens(call: Call, params: TokensParams) -> dict[str, Any]:
     if any(part.indexing for part in parts):
         raise unavailable("the transcripts are still being counted: try again shortly")
     rows = rows_of(parts)
-    return {"rows": rows[: limits.LIST_ROWS_MAX], "rowsLeftOut": len(rows[limits.LIST_ROWS_MAX :])}
+    listed, left_out = rows[: limits.LIST_ROWS_MAX], len(rows[limits.LIST_ROWS_MAX :])
+    return {"rows": listed, "rowsLeftOut": left_out} | ({"dates": dates} if dates else {})
 
 
 class PurgeParams(Params):

@@ -45,6 +45,7 @@ async def read(request: web.BaseRequest, bytes_max: int) -> bytes:
 
 async def read_as(request: web.BaseRequest, kind: type[T], bytes_max: int) -> T:
     try:
-        return msgspec.json.decode(await read(request, bytes_max), type=kind)
+        jsontext.refuse_if_deep(body := await read(request, bytes_max))
+        return msgspec.json.decode(body, type=kind)
     except jsontext.UNREADABLE as error:
         raise InvalidInputError(f"bad body: {error}") from None

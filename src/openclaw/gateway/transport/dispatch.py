@@ -32,6 +32,7 @@ def start(call: Call, name: str, params: Any) -> Any:
         raise protocol.shutting_down()
     is_null = len(params) == 4 and bytes(params) == b"null"
     try:
+        jsontext.refuse_if_deep(params)
         decoded = method.params.decode(b"{}" if is_null else params)
     except jsontext.UNREADABLE as error:
         raise InvalidInputError(f"bad params for {name}: {error}") from None

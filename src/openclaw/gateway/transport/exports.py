@@ -11,6 +11,7 @@ from aiohttp import web
 
 from openclaw import files, limits
 from openclaw.client.protocol import ADMIN, Params
+from openclaw.config.paths import Paths
 from openclaw.errors import InvalidInputError
 from openclaw.gateway.methods.call import Call, Key, Name
 from openclaw.gateway.transport import bodies
@@ -26,13 +27,9 @@ class ExportRequest(Params):
     format: Literal["jsonl", "markdown"] = "jsonl"
 
 
-def _workspace(state: str) -> str:
-    return f"{state}/tmp/exports"
-
-
-def remove_leftovers(state: str) -> None:
+def remove_leftovers(paths: Paths) -> None:
     """A crash may have left an export, which no purge would reach."""
-    shutil.rmtree(_workspace(state), ignore_errors=True)
+    shutil.rmtree(paths.scratch, ignore_errors=True)
 
 
 def _job(call: Call, asked: ExportRequest, directory: str) -> PersonArchive | SessionArchive:
@@ -51,7 +48,7 @@ def _job(call: Call, asked: ExportRequest, directory: str) -> PersonArchive | Se
 
 async def export(call: Call, request: web.BaseRequest) -> web.StreamResponse:
     asked = await bodies.read_as(request, ExportRequest, limits.HANDSHAKE_BYTES_MAX)
-    files.make_directory(workspace := _workspace(call.gateway.config.paths.state))
+    files.make_directory(workspace := call.gateway.config.paths.scratch)
     scratch = mkdtemp(dir=workspace)
     try:
         path = await call.gateway.job_process.perform(_job(call, asked, f"{scratch}/export"))

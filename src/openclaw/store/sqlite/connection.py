@@ -96,6 +96,7 @@ def _connect_writable(path: str) -> SqliteDb:
         db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         db.transaction_mode = "IMMEDIATE"
         db.pragma("synchronous", "FULL")
+        db.pragma("fullfsync", True)  # On macOS, a commit then gets past the drive's cache.
         db.pragma("journal_size_limit", wal.KEPT_BYTES_MAX)
     except BaseException:
         db.close()

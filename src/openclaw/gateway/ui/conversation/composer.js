@@ -2,6 +2,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { connection } from "../core/gateway.js";
 import { html } from "../core/html.js";
 import { useValue } from "../core/state.js";
+import { Button } from "../parts/fields.js";
 import { Icon } from "../parts/icon.js";
 import { Problem } from "../parts/states.js";
 import { attempt } from "../parts/toasts.js";
@@ -66,5 +67,20 @@ export function Composer({ name, isIncognito, send, stop }) {
         <${Icon} name="arrowUp" />
       </button>
     </form>
+  `;
+}
+
+
+/** What was typed for a session that takes no message any more. */
+export function KeptDraft({ name }) {
+  useValue(drafts);
+  const { text, problem } = draftOf(name) ?? {};
+  if (!text) return null;
+  return html`
+    ${problem && html`<${Problem} error=${{ message: problem }} />`}
+    <div class="composer">
+      <textarea readonly rows="1" dir="auto" aria-label="Not sent" value=${text} />
+      <${Button} onClick=${() => setDraft({ name })}>Discard<//>
+    </div>
   `;
 }

@@ -24,7 +24,7 @@ export function Header({ session, row, earlier, generation, linkTo, isRemoved })
       </a>
       <div class="heading">
         <div>
-          <h1><bdi>${titleOf(row ?? session)}</bdi></h1>
+          <h1><bdi>${!row && session.incognito ? "Incognito thread" : titleOf(row ?? session)}</bdi></h1>
           ${row && html`<${Marks} row=${row} />`}
         </div>
         <p>

@@ -20,6 +20,7 @@ const MARKS = {
 const ENDINGS = {
   stopped: "Stopped before it had answered.",
   resumed: "The gateway restarted during this turn, and went on with it from here.",
+  retried: "Tried again.",
 };
 
 /** `words` is given for the item that a search has found, and `retry` for the last one. */

@@ -55,7 +55,10 @@ function plain(text) {
 function marked(fragment, words) {
   if (!words?.length) return fragment;
   const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pattern = new RegExp(`(${escaped.join("|")})`, "iu");
+  const anywhere = `(${escaped.join("|")})`;
+  // Whole words come first. Chinese and Japanese have no spaces, so a part of a word may have to do.
+  const whole = new RegExp(`(?<![\\p{L}\\p{N}])${anywhere}(?![\\p{L}\\p{N}])`, "iu");
+  const pattern = whole.test(fragment.textContent) ? whole : new RegExp(anywhere, "iu");
   const walker = document.createTreeWalker(fragment, NodeFilter.SHOW_TEXT);
   const texts = [];
   while (walker.nextNode()) texts.push(walker.currentNode);

@@ -5,20 +5,21 @@ import { html } from "../core/html.js";
 import { useValue } from "../core/state.js";
 import { Icon } from "../parts/icon.js";
 import { Empty, More } from "../parts/states.js";
+import { attempt } from "../parts/toasts.js";
 import { identity } from "../sessions/names.js";
-import { textOf, withResults } from "./content.js";
+import { withResults } from "./content.js";
 import { Item, Said } from "./items.js";
 import { sent } from "./unsent.js";
 
-/** `send` is given if a message can be sent here. */
-export function Messages({ state, feed, place, linkTo, send }) {
+export function Messages({ state, feed, place, linkTo, isWritable }) {
   const { items, hasOlder, hasNewer, earlier, generation, sessionId, sessionInfo: row, run } = state;
   const [first, last] = [items[0]?.position, items.at(-1)?.position];
   const isRunning = row.hasActiveRun && !generation;
   const waiting = useWaiting(state);
   const isAtRest = !(isRunning || hasNewer || waiting.some(({ note }) => note));
-  const question = textOf(items.findLast(({ message }) => message?.role === "user")?.message);
-  const retry = send && isAtRest && question && (() => send(question));
+  // Whoever wrote from a chat was told there, and can send it again.
+  const isOwn = items.findLast(({ message }) => message?.role === "user")?.sender === "local";
+  const retry = isWritable && isAtRest && isOwn && (() => attempt(() => feed.retry()));
   const isSought = ({ position }) => position === place.at && sessionId === (place.sessionId ?? sessionId);
   // The same nodes are not drawn again for each word of a reply.
   const stored = useMemo(

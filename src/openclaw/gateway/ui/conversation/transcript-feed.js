@@ -117,6 +117,10 @@ export class TranscriptFeed extends Feed {
     return new Blob([bytes], { type: mimeType });
   }
 
+  retry() {
+    return call("chat.retry", { sessionKey: this.#params.key, agentId: this.#params.agentId });
+  }
+
   abort() {
     return call("chat.abort", { sessionKey: this.#params.key, agentId: this.#params.agentId });
   }

@@ -7,6 +7,7 @@ import { identity } from "../sessions/names.js";
 import { textOf } from "./content.js";
 
 export const NEW_THREAD = "new";
+const REPLY_LOST = "The gateway took this command, but the connection broke before its reply came.";
 
 // Each item has the `name` of its composer. That of an incognito thread `isSecret`, and stays in memory.
 const storable = (items) => items.filter(({ isSecret, isAccepted }) => !isSecret && !isAccepted);
@@ -18,6 +19,7 @@ export const drafts = keptState("openclaw.drafts", [], storable);
 export const sent = keptState("openclaw.sent", [], storable);
 
 export const draftOf = (name) => drafts.value.find((each) => each.name === name);
+const replyOf = (id) => sent.value.find((each) => each.id === id)?.reply;
 export const isCommand = ({ text }) => text.trimStart().startsWith("/");
 
 export function setDraft(draft) {
@@ -58,9 +60,11 @@ async function deliver(message) {
   }
 }
 
-async function append({ id, text, params }) {
+async function append(message) {
+  const { id, text, params } = message;
   const { status } = await call("chat.send", { ...params, message: text, idempotencyKey: id });
   if (status === "started") change(id, { isAccepted: true });
+  else if (isCommand(message)) change(id, { isAccepted: true, reply: replyOf(id) ?? REPLY_LOST });
   else forget((each) => each.id === id);
 }
 

@@ -8,7 +8,7 @@ import { Empty, Loading, Notice, Problem } from "../parts/states.js";
 import { attempt } from "../parts/toasts.js";
 import { endIncognito, patch, restore } from "../sessions/actions.js";
 import { identity, titleOf } from "../sessions/names.js";
-import { Composer } from "./composer.js";
+import { Composer, KeptDraft } from "./composer.js";
 import { Header } from "./header.js";
 import { Messages } from "./messages.js";
 import { useScrolling } from "./scrolling.js";
@@ -54,7 +54,7 @@ export function ConversationView({ session, place }) {
           isGone
             ? html`<${Gone} isIncognito=${session.incognito} />`
             : items
-              ? html`<${Messages} ...${{ state, feed, place, linkTo }} send=${isWritable && send} />`
+              ? html`<${Messages} ...${{ state, feed, place, linkTo, isWritable }} />`
               : !error && html`<${Loading} what="the conversation" />`
         }
       </div>
@@ -66,6 +66,7 @@ export function ConversationView({ session, place }) {
         html`<${Button} kind="to-end" onClick=${showNewest}><${Icon} name="arrowDown" />Newest<//>`
       }
       ${error && !isGone && html`<${Problem} error=${error} retry=${() => feed.reload()} />`}
+      ${(isGone || (row && !isWritable && !generation)) && html`<${KeptDraft} name=${identity(row ?? session)} />`}
       ${row && html`<${Dock} ...${{ row, generation, removedAt, send }} stop=${() => feed.abort()} />`}
     </div>
   `;

@@ -16,7 +16,7 @@ import { Policy } from "./policy.js";
 import { confirmUndo, described } from "./undo.js";
 
 const CHANGED = "Nothing was done, since the settings or the store have changed. This is a new preview.";
-const LOST = "the connection broke, and the cleanup may be going on: the figures above follow it";
+const LOST = "the connection broke during the cleanup: the figures above show how far it got";
 
 /** `isRunning` is true during any job on this store, also one that was started elsewhere. */
 export function Cleanup({ agentId, retention, lastCleanup, isRunning, onChange }) {

@@ -48,7 +48,7 @@ export function Outlook({ summary, actions, labels, labelsLeftOut, examples, des
       />
       <${Figures}
         title="By label"
-        heads=${["Label", "Kept", "Removed"]}
+        heads=${["Label", "Stay", "Go"]}
         rows=${byLabel}
         note=${labelsLeftOut > 0 && `and ${counted(labelsLeftOut, "more label")}`}
       />

@@ -75,6 +75,7 @@ function Job({ job, onChange }) {
           <h2><bdi>${name}</bdi></h2>
           <p>${agentId} · ${SCHEDULES[schedule.kind]?.(schedule) ?? "Its schedule cannot run here"} · ${next}</p>
         </div>
+        ${state.running && html`<span class="badge">Running</span>`}
         ${state.lastStatus && html`<${Outcome} status=${state.lastStatus} problem=${state.lastError} />`}
         ${can("admin") && [button("Run now", runNow), button(enabled ? "Disable" : "Enable", toggle)]}
       </div>
@@ -89,7 +90,7 @@ function Job({ job, onChange }) {
 function Runs({ job: { id, agentId, state } }) {
   const { data, error } = useAnswer(() => call("cron.runs", { id, limit: RUNS_SHOWN }), [state.lastRunAtMs]);
   if (error) return html`<${Problem} error=${error} />`;
-  if (data?.entries.length === 0) return html`<p class="aside">It has not run here yet.</p>`;
+  if (data?.entries.length === 0) return html`<p class="aside">No run has ended here yet.</p>`;
   const run = ({ runAtMs, status, sessionKey, summary, error, deliveryError }) => html`
     <li>
       <div>

@@ -5,7 +5,7 @@ import { call, can, connection } from "../core/gateway.js";
 import { useAnswer } from "../core/hooks.js";
 import { html } from "../core/html.js";
 import { useTitle } from "../core/router.js";
-import { State, useValue } from "../core/state.js";
+import { keptState, useValue } from "../core/state.js";
 import { agentOptions, Check, Select } from "../parts/fields.js";
 import { Icon } from "../parts/icon.js";
 import { Empty } from "../parts/states.js";
@@ -15,7 +15,9 @@ const INCOGNITO_HELP = `Kept in the gateway's memory only: not on disk, not in s
   the messages.`;
 
 // It outlasts the view as the draft does, or an incognito draft would come back as an ordinary one.
-const choices = new State({ model: "", incognito: false });
+const choices = keptState("openclaw.choices", { model: "", incognito: false }, (now) =>
+  now.incognito ? null : now,
+);
 
 export function NewThreadView() {
   useTitle("New thread");

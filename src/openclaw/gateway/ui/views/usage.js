@@ -19,16 +19,9 @@ const costOf = (row) => row.cost;
 const sum = (rows, of) => rows.reduce((total, row) => total + of(row), 0);
 
 async function load(agentId, days) {
-  const start = new Date();
-  start.setHours(-24 * (days - 1), 0, 0, 0);
-  const ask = (by) => call("usage.tokens", { by, since: +start, agentId: agentId || undefined });
+  const ask = (by) => call("usage.tokens", { by, days, agentId: agentId || undefined });
   const [day, model, person] = await Promise.all(["day", "model", "person"].map(ask));
-  // A day without calls keeps its place in the chart.
-  const calendar = Array.from({ length: days }, (_, n) =>
-    new Date(Date.UTC(start.getFullYear(), start.getMonth(), start.getDate() + n)).toISOString().slice(0, 10),
-  );
-  const dates = [...new Set([...calendar, ...day.rows.map(({ name }) => name)])].sort();
-  return { dates, days: day.rows, model, person };
+  return { dates: day.dates, days: day.rows, model, person };
 }
 
 export function UsageView() {

@@ -1,0 +1,58 @@
+"""A table that fits a terminal by leaving out columns, and never cuts a cell."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from unicodedata import combining, east_asian_width
+
+from openclaw.cli.terminal import plain
+
+_MEASURED_ROWS_MAX = 1000
+_GAP = "  "
+
+
+def fitted(
+    heads: Sequence[str], rows: Iterable[Sequence[str]], width: int, optional: Sequence[str]
+) -> Iterator[str]:
+    """Empty columns are left out, and then the `optional` ones in their order until the rest fit.
+
+    If that is not enough, a cell for which its line has no room starts a new one.
+    """
+    cleaned = (list(map(plain, row)) for row in rows)
+    measured = list(islice(cleaned, _MEASURED_ROWS_MAX))
+    is_all = len(measured) < _MEASURED_ROWS_MAX
+    widths = {
+        column: max(len(head), *map(_width, cells))
+        for column, (head, *cells) in enumerate(zip(heads, *measured, strict=True))
+        if any(cells) or not is_all
+    }
+
+    def is_too_wide() -> bool:
+        return sum(widths.values()) + len(_GAP) * (len(widths) - 1) > width
+
+    for head in optional:
+        if is_too_wide():
+            widths.pop(heads.index(head), None)
+    while is_too_wide() and max(widths.values()):  # The few longest cells then push others aside.
+        widths[max(widths, key=widths.__getitem__)] -= 1
+    for row in chain([heads], measured, cleaned):
+        yield from _lines([(row[column], size) for column, size in widths.items()], width)
+
+
+def _lines(cells: list[tuple[str, int]], width: int) -> Iterator[str]:
+    line, start = "", 0
+    for text, size in cells:
+        if text and line:
+            at = max(start, _width(line) + len(_GAP))
+            if at + _width(text) > width:
+                yield line
+                line, at = "", max(0, min(start, width - _width(text)))
+            line += " " * (at - _width(line))
+        line += text
+        start += size + len(_GAP)
+    yield line
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(each) else 1 + (east_asian_width(each) in "WF") for each in text)
