@@ -53,7 +53,8 @@ def test_names_that_are_stored_or_sent_to_other_releases_stay():
     }
     assert msgspec.json.encode(ActiveRun(7, "r")) == b'{"home":7,"id":"r"}'
     assert " ".join(RunRequest.__struct_encode_fields__) == (
-        "run_id agent_id text kind sender fields is_private is_isolated is_background instructions "
-        "model thinking timeout_ms route is_awaited receipt is_new watched home origin "
+        "run_id agent_id text kind sender fields is_stopped is_private is_isolated is_background "
+        "instructions model thinking timeout_ms route is_awaited is_uncapped receipt is_new "
+        "watched home origin "
         "options is_continuation is_adopted cron_job tools cause"
     )

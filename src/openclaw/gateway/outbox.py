@@ -20,23 +20,23 @@ _COUNTED_MAX = 10_000  # for one agent
 _PAUSE_SECONDS = 0.05
 
 
-class Backlog(Struct, rename="camel"):
+class OutboxBacklog(Struct, rename="camel"):
     channel: str
     account_id: str
     oldest_at: int
     replies: int = 0
 
 
-def backlogs(writers: Iterable[StoreWriter]) -> list[Backlog]:
+def backlogs(writers: Iterable[StoreWriter]) -> list[OutboxBacklog]:
     """The replies that no bridge has confirmed, by account."""
-    found: dict[tuple[str, str], Backlog] = {}
+    found: dict[tuple[str, str], OutboxBacklog] = {}
     for writer in writers:
         with suppress(OpenClawError):  # Requests to that agent report the error.
             store = writer.reader()
             for at, body in store.queues.outbox_waits(_COUNTED_MAX) if store else ():
                 route = msgspec.json.decode(body, type=Route)
                 name = route.channel or "", ids.account_id(route.account_id)
-                backlog = found.setdefault(name, Backlog(*name, at))
+                backlog = found.setdefault(name, OutboxBacklog(*name, at))
                 backlog.oldest_at, backlog.replies = min(at, backlog.oldest_at), backlog.replies + 1
     return list(found.values())
 

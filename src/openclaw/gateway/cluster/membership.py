@@ -16,7 +16,6 @@ from openclaw.gateway.cluster.lost_runs import LostRunMonitor
 from openclaw.gateway.peers import CronJobChanged, PeerMessage, Peers, SessionsChanged
 from openclaw.gateway.state import Gateway
 from openclaw.store.postgres import relay
-from openclaw.store.postgres.pool import pool_for
 
 _log = logging.getLogger("openclaw.gateway")
 _POLL_SECONDS, _ANSWER_SECONDS_MAX = 1, 5
@@ -34,7 +33,7 @@ _AUDIENCES: dict[type, bytes] = {Broadcast: _FOR_READERS, SessionChanged: _FOR_S
 class Cluster(Peers):
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._location = gateway, gateway.configured[0].location
-        self._pool = pool_for(self._location.url)
+        self._pool = relay.pool_of(self._location)
         self.is_leader = False
         self._is_joined = False
         self._unsent: dict[bytes, list[tuple[str, PeerMessage]]] = {}

@@ -10,7 +10,7 @@ import psycopg
 from openclaw.config.paths import Location
 from openclaw.store.postgres import locks
 from openclaw.store.postgres.db import PostgresDb
-from openclaw.store.postgres.pool import TIMEOUTS, pool_for
+from openclaw.store.postgres.pool import TIMEOUTS, ConnectionPool, pool_for
 
 _PIECE_CHARS = 7900  # A NOTIFY payload must be under 8,000 bytes.
 _GATEWAYS = locks.number_of("gateways") >> 32
@@ -66,10 +66,14 @@ class Relay:
                     pieces = []
 
 
+def pool_of(location: Location) -> ConnectionPool:
+    return pool_for(location.url)
+
+
 @asynccontextmanager
 async def joined(location: Location, gateway_id: int) -> AsyncIterator[Relay]:
     """Join the other gateways. A lost connection raises StoreError, also inside the block."""
-    pool = pool_for(location.url)
+    pool = pool_of(location)
     with pool.explained():
         async with (
             await psycopg.AsyncConnection.connect(**pool.options) as sender,
