@@ -71,14 +71,14 @@ class Server:
 
 
 @contextmanager
-def serving(side, state):
+def serving(side, state, **variables):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [*side.command, "gateway", "run", "--port", str(port)]
     log, began = side.scratch / "gateway.log", time.perf_counter()
     with log.open("wb") as out:
         process = subprocess.Popen(
-            command, env=side.env(state), stdout=out, stderr=out, process_group=0
+            command, env=side.env(state) | variables, stdout=out, stderr=out, process_group=0
         )
     try:
         while not is_ready(port):

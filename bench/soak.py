@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import io
 import json
 import os
 import random
@@ -14,19 +15,22 @@ from statistics import median
 from time import perf_counter
 
 import uvloop
+from PIL import Image
 
 from bench import driver, gateway, sides, turns
 from bench.sweep import final_answer, payload_of
+from tests.bridges.telegram_server import Telegram
 
 CONNECTIONS, CHATS = 8, 200
 CHAT_MESSAGES = 40  # then a chat falls silent and ages out, so that the live store is steady
 BACKUP_PAUSE_SECONDS = 20
 RETENTION = {"pruneAfter": "1m", "maxEntries": 2_000, "resetArchiveRetention": "2m"}
 MIX = {"inbound": 30, "turn": 10, "list": 15, "history": 20, "search": 8, "patch": 10}
-MIX |= {"create": 5, "visit": 2}
+MIX |= {"create": 5, "visit": 2, "telegram": 3, "photo": 1}
 # Late may exceed early by this factor, or by this amount.
 ALLOWED = {
     "memory MB": (1.15, 10),
+    "bridge MB": (1.15, 10),
     "WAL MB": (1.5, 8),
     "open files": (1.1, 8),
     "rate": (1.05, 0),
@@ -36,7 +40,8 @@ ALLOWED = {
 
 
 class Traffic:
-    def __init__(self, port, seed):
+    def __init__(self, port, telegram, seed):
+        self.telegram, self.told = telegram, 0
         self.port, self.rng, self.peers = port, random.Random(seed), count()
         self.chats = [None] * CHATS  # of each: its peer, its key and how many messages are left
         self.latencies, self.failures, self.backups = [], [], 0
@@ -57,6 +62,14 @@ class Traffic:
         sides.expect("the number of replies", len(answer.get("replies", [])), int(reply))
         self.chats[slot] = peer, answer["sessionKey"], left - 1
 
+    def write_on_telegram(self, with_photo):
+        photo = io.BytesIO()
+        if with_photo:
+            Image.frombytes("RGB", (200, 150), self.rng.randbytes(90_000)).save(photo, "JPEG")
+        file = (f"{self.told}.jpg", "image/jpeg", photo.getvalue()) if with_photo else None
+        self.told += 1
+        self.telegram.dm(1000 + self.told // 10, self.text(), file)
+
     async def visit(self):
         visitor = await driver.connect(self.port)
         await self.ask(visitor, "sessions.subscribe", {})
@@ -66,6 +79,8 @@ class Traffic:
         [kind] = self.rng.choices(list(MIX), list(MIX.values()))
         if kind in ("inbound", "turn") or not self.chats[slot]:
             return await self.write_in(connection, slot, kind == "turn")
+        if kind in ("telegram", "photo"):
+            return self.write_on_telegram(kind == "photo")
         if kind == "visit":
             return await self.visit()
         key = self.chats[slot][1]
@@ -112,10 +127,22 @@ def open_files(group):
     return total
 
 
+def bridge_mb(gateway_pid):
+    """A bridge is in a process group of its own."""
+    pages = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            fields = (process / "stat").read_text().rpartition(")")[2].split()
+            if int(fields[1]) == gateway_pid != int(fields[2]):
+                pages += int(fields[21])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
 def sample(server, state, latencies, seconds):
     ordered = sorted(latencies) or [float("inf")]
     return {
         "memory MB": server.memory_mb(),
+        "bridge MB": bridge_mb(server.process.pid),
         "WAL MB": sides.disk_mb(state, "agents/*/agent/*-wal"),
         "open files": open_files(server.process.pid),
         "rate": len(latencies) / seconds,
@@ -124,8 +151,8 @@ def sample(server, state, latencies, seconds):
     }
 
 
-async def soak(server, side, state, options):
-    traffic, samples = Traffic(server.port, options.seed), []
+async def soak(server, telegram, side, state, options):
+    traffic, samples = Traffic(server.port, telegram, options.seed), []
     admin = await driver.connect(server.port)
     jobs = [traffic.drive(n, options.rate) for n in range(CONNECTIONS)]
     tasks = [asyncio.create_task(job) for job in [*jobs, traffic.back_up(side, state)]]
@@ -145,6 +172,8 @@ async def soak(server, side, state, options):
         print(*(f"{figure:11.1f}" for figure in figures), flush=True)
     for task in tasks:
         task.cancel()
+    await asyncio.sleep(5)
+    sides.expect("the answers on Telegram", len(telegram.sent), traffic.told)
     return samples, traffic
 
 
@@ -171,16 +200,24 @@ def main():
     options = parser.parse_args()
     if not 0 < options.every * 3 <= options.minutes * 60:
         parser.error("a verdict needs three samples: lower --every")
-    with tempfile.TemporaryDirectory() as directory, turns.model() as sections:
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        turns.model() as sections,
+        Telegram().running() as telegram,
+    ):
         side, state = sides.ours(Path(directory)), Path(directory, "state")
         state.mkdir()
         session = {"dmScope": "per-channel-peer", "maintenance": RETENTION}
         config = gateway.CONFIG | sections | {"session": session}
+        config["channels"] = {"telegram": telegram.config(dmPolicy="open", allowFrom=["*"])}
+        config["messages"] = {"queue": {"mode": "followup"}}  # so that each message has one answer
+        sections["models"]["providers"]["mock"]["models"][0]["input"] = ["text", "image"]
         (state / "openclaw.json").write_text(json.dumps(config))
-        with gateway.serving(side, state) as server:
-            samples, traffic = uvloop.run(soak(server, side, state, options))
+        with gateway.serving(side, state, OPENCLAW_SKIP_CHANNELS="") as server:
+            samples, traffic = uvloop.run(soak(server, telegram, side, state, options))
     is_flat = stayed_flat(samples)
-    print(f"{traffic.backups} backups, {len(traffic.failures)} failed requests")
+    print(f"{traffic.backups} backups, {traffic.told} answers on Telegram")
+    print(f"{len(traffic.failures)} failed requests")
     for failure in sorted(set(traffic.failures))[:5]:
         print(failure)
     sys.exit(not is_flat or bool(traffic.failures))

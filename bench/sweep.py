@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import urllib.error
 import urllib.request
 from collections import defaultdict
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ BASE = "100"
 GROWTH_MAX, NOISE_MS = 3, 5
 SLOW_MS = 500  # a row is not repeated after this, unless another depends on it
 CHAINED = ("archive", "delete", "restore", "cron", "reset", "chat.send", "_item", "undo", "close")
+CHAINED += ("inbound.send", "agent.wait", "chat.abort", "pairing")
 WHOLE_SESSIONS_MAX = 10_000
 ROUNDS = 3
 
@@ -95,10 +97,32 @@ def configure(state, shape, sections, **maintenance):
     path.write_text(json.dumps(config))
 
 
-def time_commands(column, side, state, lines, rounds):
+def pairing_code(port, stranger):
+    message = sweep_rows.inbound(stranger) | {"channel": "signal"}
+    try:
+        http(port, "/v1/inbound", message)
+    except urllib.error.HTTPError as refusal:
+        return json.load(refusal)["error"]["details"]["pairingCode"]
+    raise ValueError("a stranger was admitted")
+
+
+def http(port, path, body):
+    token = "hook-token" if path.startswith("/hooks") else "bench-token"
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}{path}",
+        body and json.dumps(body).encode(),
+        {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+    )
+    with urllib.request.urlopen(request, timeout=60) as response:
+        return response.read()
+
+
+def time_commands(column, side, state, lines, rounds, port=None):
     for number in range(rounds):
         out = Path(tempfile.mkdtemp(dir=side.scratch))
         names = {"KEY": probe(20 + number), "LONG": LONG, "OUT": str(out)}
+        if port:
+            names |= {"STRANGER": f"c{number}", "CODE": pairing_code(port, f"c{number}")}
         for line in lines:
             row = f"cli {line}"
             if not column.is_due(row) or (number and line.startswith(sweep_rows.WHOLE)):
@@ -160,14 +184,16 @@ async def time_methods(column, port, state, shape):
             if not column.is_due(row):
                 continue
             with column.attempt(row):
-                sent = {"id": job} if params.get("id") == "JOB" else params
+                sent = params | {"id": job} if params.get("id") == "JOB" else params
                 sent = {"sessionId": long} if "sessionId" in params else sent
+                if "code" in params:
+                    sent = params | {"code": pairing_code(port, f"{method}{number}")}
                 began = perf_counter()
                 request = asyncio.create_task(final_answer(caller, method, sent))
                 await asyncio.sleep(0)
                 held = await longest_wait(bystander, request)
                 frame, ended = await request
-                payload = payload_of(frame)
+                payload = {} if label == "agent.wait failing" else payload_of(frame)
                 column.note(row, ended - began)
                 column.held_ms[row] = min(held, column.held_ms.get(row, held))
                 job = payload["id"] if method == "cron.add" else job
@@ -179,17 +205,10 @@ def time_routes(column, port):
     asset = "/ui/"
     for number in range(ROUNDS):
         for path, body in sweep_rows.routes(f"h{number}").items():
-            token = "hook-token" if path.startswith("/hooks") else "bench-token"
-            request = urllib.request.Request(
-                f"http://127.0.0.1:{port}{asset if path == '/ui/' else path}",
-                body and json.dumps(body).encode(),
-                {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            )
             with column.timing(f"http {path}"):
-                with urllib.request.urlopen(request, timeout=60) as response:
-                    text = response.read().decode()
+                text = http(port, asset if path == "/ui/" else path, body)
                 if path == "/":
-                    asset = "/" + re.search(r'ui/[^"]+\.css', text)[0]
+                    asset = "/" + re.search(r'ui/[^"]+\.css', text.decode())[0]
 
 
 def time_library(column, state):
@@ -222,7 +241,7 @@ def built(name, stores, seed_number):
 def sweep(name, source, scratch, sections, options):
     column, shape, side = Column(name), SHAPES[name], sides.ours(scratch)
     state = sides.fresh_copy(source, scratch / "state")
-    configure(state, shape, sections)
+    configure(state, shape, sections | {"channels": {"signal": {"dmPolicy": "pairing"}}})
     is_huge = shape.sessions > WHOLE_SESSIONS_MAX or shape.packs
     skipped = sweep_rows.WHOLE if is_huge and not options.whole else ()
     if "cli" in options.only and not shape.connections:
@@ -237,7 +256,7 @@ def sweep(name, source, scratch, sections, options):
         if "http" in options.only:
             time_routes(column, server.port)
         if "cli" in options.only and not shape.connections:
-            time_commands(column, side, state, sweep_rows.ONLINE, options.cli_rounds)
+            time_commands(column, side, state, sweep_rows.ONLINE, options.cli_rounds, server.port)
     return column
 
 

@@ -1,6 +1,6 @@
 """What the sweep asks. Rows run in order, and a later one may undo an earlier one."""
 
-from bench.sweep_stores import LONG
+from bench.sweep_stores import LONG, probe
 
 # Their work or their answer is the whole store, so they may grow with it.
 WHOLE = ("backup", "sessions copy", "sessions export --format legacy")
@@ -31,19 +31,30 @@ OFFLINE = [
     "sessions purge KEY --yes",
     "security audit",
     "doctor",
+    "pairing list",
+    "gateway confirm",
     "completion bash",
     "sessions export --format legacy --output OUT/legacy",
     "sessions copy --to OUT/copy/agents/{agentId}/sessions/sessions.json",
     "backup create --output OUT/backup.tar.zst",
     "backup verify OUT/backup.tar.zst",
     "backup restore OUT/backup.tar.zst --target OUT/restored",
+    "backup restore OUT/backup.tar.zst --session LONG",
 ]
 ONLINE = [
     "gateway call health",
+    "health",
+    "channels status",
+    "pairing approve signal CODE",
+    "pairing revoke signal STRANGER",
     "dashboard --no-open",
     "agent --agent main -m hello",
     "cron add --name tea --every 10h --message hello --no-deliver --json",
     "cron list",
+    "cron status",
+    "cron edit JOB --name coffee",
+    "cron disable JOB",
+    "cron enable JOB",
     "cron run JOB",
     "cron runs JOB",
     "cron remove JOB",
@@ -64,7 +75,7 @@ ON_NODE = (
 
 
 def methods(key, unique, index_job):
-    """The label, whose first word is the method, and the params. JOB and SESSION stand for ids."""
+    """The label, whose first word is the method, and the params. Capitals stand for ids."""
     said = {"sessionKey": key, "message": "hello"}
     job = {
         "name": unique,
@@ -76,7 +87,9 @@ def methods(key, unique, index_job):
     }
     bare = "health status agents.list models.list dashboard.link sessions.storage sessions.removed"
     bare += " sessions.cleanup.preview sessions.cleanup.progress sessions.list"
-    bare += " sessions.subscribe sessions.unsubscribe"
+    bare += " sessions.subscribe sessions.unsubscribe sessions.cleanup.background"
+    bare += " channels.status pairing.list cron.status usage.cost sessions.usage"
+    file = {"mimeType": "text/plain", "fileName": "a.txt", "content": "QUJD" * 15_000}
     return {name: {} for name in bare.split()} | {
         "sessions.list search": {"search": "probe1"},
         "sessions.list match": {"match": "*probe1*"},
@@ -88,6 +101,10 @@ def methods(key, unique, index_job):
         "sessions.resolve key": {"key": key},
         "sessions.resolve label": {"label": "p1"},
         "sessions.resolve id": {"sessionId": "SESSION"},
+        "sessions.describe": {"key": key},
+        "usage.tokens": {"by": "person", "days": 30},
+        "pairing.approve": {"channel": "signal", "code": "CODE"},
+        "pairing.dismiss": {"channel": "signal", "code": "CODE"},
         "sessions.preview LONG": {"keys": [LONG]},
         "chat.history LONG": {"sessionKey": LONG, "limit": 50},
         "sessions.transcript LONG": {"key": LONG, "around": 30},
@@ -102,13 +119,25 @@ def methods(key, unique, index_job):
         "chat.send": said | {"idempotencyKey": unique},
         "agent.wait": {"runId": unique},
         "agent": said | {"idempotencyKey": f"{unique}-agent"},
+        "chat.send failing": said
+        | {"message": "slow", "idempotencyKey": f"{unique}!", "timeoutMs": 5},
+        "agent.wait failing": {"runId": f"{unique}!"},
+        "chat.retry": {"sessionKey": key},
         "chat.abort": {"sessionKey": key},
         "inbound.send": inbound(unique),
+        "inbound.send file": inbound(f"{unique}f") | {"attachments": [file]},
+        "sessions.attachment": {
+            "key": f"agent:main:irc:direct:{unique}f",
+            "position": 1,
+            "index": 0,
+        },
         "outbound.ack": {"id": "main:1"},
         "system-event": {"text": "hello"},
         "wake": {"text": "hello", "mode": "next-heartbeat"},
         "cron.add": job,
         "cron.list": {},
+        "cron.get": {"id": "JOB"},
+        "cron.update": {"id": "JOB", "patch": {"name": "coffee"}},
         "cron.run": {"id": "JOB"},
         "cron.runs": {"id": "JOB"},
         "cron.remove": {"id": "JOB"},
@@ -118,6 +147,7 @@ def methods(key, unique, index_job):
         "sessions.restore": {"key": key},
         "sessions.cleanup": {"enforce": True},
         "sessions.maintain": index_job,
+        "sessions.purge": {"person": f"irc:{unique}f"},
     }
 
 
@@ -127,7 +157,8 @@ def inbound(peer):
 
 def routes(unique):
     """The path, and the body of a POST."""
-    return dict.fromkeys(["/", "/ui/", "/healthz", "/readyz", "/metrics"]) | {
+    return dict.fromkeys(["/", "/ui/", "/healthz", "/readyz", "/metrics", "/v1/models"]) | {
+        "/v1/export": {"key": probe(50)},
         "/v1/inbound": inbound(unique),
         "/v1/chat/completions": {
             "model": "openclaw",

@@ -18,7 +18,7 @@ from tests.ui.browsing import DESKTOP, address_of, chromium
 from tests.ui.seeding import seed, session, stream, talk
 
 SMALL = 100
-RATIO_MAX = 1.5
+RATIO_MAX = 1.5  # except for Storage, which adds up every session
 KEY = "agent:main:dashboard:long"
 # From the start of the navigation until the frame after the one that has the content.
 STOPWATCH = """
@@ -61,6 +61,11 @@ def screens(sessions, messages):
         "Sessions": ("", "tbody tr", f"of {sessions:,} sessions"),
         "Conversation": (chat, ".item", f"Message {messages - 1},"),
         "Conversation, at its middle": (f"{chat}&at={middle + 1}", ".sought", f"Message {middle},"),
+        "New thread": ("#/new", "textarea", "Start a thread"),
+        "Usage": ("#/usage", ".empty", "No model calls"),
+        "Channels": ("#/channels", ".card", "Bridges"),
+        "Cron": ("#/cron", ".empty", "No cron jobs"),
+        "Storage": ("#/storage", ".card", "Cleanup"),
     }
 
 
@@ -119,7 +124,7 @@ def main():
         ["One request", *heads],
         [[name, f"{small[name]:,.1f} ms", f"{large[name]:,.1f} ms"] for name in small],
     )
-    if any(b > RATIO_MAX * a for a, b in medians.values()):
+    if any(b > RATIO_MAX * a for name, (a, b) in medians.items() if name != "Storage"):
         raise SystemExit(f"a first screen takes over {RATIO_MAX} times as long on the large store")
 
 
