@@ -154,7 +154,7 @@ async def measure(side, server, connection_count, seconds, seed):
     done, cpu, memory = len(load.latencies), server.cpu_seconds() - cpu, server.memory_mb()
     began = time.perf_counter()
     await side.settle(connections[0])  # What the index writes as it catches up counts too.
-    return [
+    return load.rate, [
         f"{side.name}, {connection_count} connections",
         f"{load.rate:,.0f}/s",
         f"{load.p99_ms:.1f} ms",
@@ -176,14 +176,21 @@ def main():
         sys.exit("redis-server is not on the PATH: install it, for example from conda-forge")
     rows = []
     for connection_count in (8, 64):
+        redis_rate = None
         for side in (Redis(), Ours(), *map(Ours, args.stored)):
             with tempfile.TemporaryDirectory(prefix="openclaw-bench-") as folder:
                 with side.serving(Path(folder)) as server:
                     run = measure(side, server, connection_count, args.seconds, args.seed)
-                    rows.append(uvloop.run(run))
-    sides.print_table(
-        ["Appends", "Rate", "p99", "CPU", "Written", "Memory", "Index behind", "Driver busy"], rows
-    )
+                    rate, cells = uvloop.run(run)
+            share = (
+                f"{rate / redis_rate:.2f}x" + " (a miss)" * (rate < redis_rate)
+                if redis_rate
+                else ""
+            )
+            rows.append([*cells[:2], share, *cells[2:]])
+            redis_rate = redis_rate or rate
+    heads = ["Appends", "Rate", "Of Redis's rate", "p99", "CPU", "Written", "Memory"]
+    sides.print_table([*heads, "Index behind", "Driver busy"], rows)
 
 
 if __name__ == "__main__":

@@ -8,9 +8,14 @@ from pathlib import Path
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 CHART = PAGE.with_suffix(".svg")
 # The first heading of each table that is drawn, its column of ratios, and its title.
-TABLES = (("lean", "Faster", "Commands"), ("Rate, CPU", "Rate", "Gateway"))
-GOAL, LARGEST = 10, 1000
-WIDTH, LEFT, RIGHT, ROW = 720, 240, 30, 22
+TABLES = (
+    ("lean", "Faster", "Commands, beside Node"),
+    ("Rate, CPU", "Rate", "Gateway, beside Node"),
+    ("Appends", "Of Redis's rate", "Appends, beside Redis"),
+    ("Search", "Speed", "Search, beside Tantivy"),
+)
+SMALLEST, LARGEST = 0.1, 1000
+WIDTH, LEFT, RIGHT, ROW = 800, 330, 30, 22
 BAR, SHORT_BAR, INK, GRID = "#3b6fd4", "#d4823b", "#1c1d21", "#d9dade"
 
 
@@ -23,11 +28,13 @@ def ratios(text, first_heading, column):
         t for t in tables if t[0][0].startswith(first_heading) and column in t[0]
     )
     cells = ((row[0], re.match(r"[\d.]+(?=x)", row[heads.index(column)])) for row in rows)
-    return [(name, float(found[0])) for name, found in cells if found]
+    return [(name, float(found[0]), "miss" in found.string) for name, found in cells if found]
 
 
 def place(ratio):
-    return round(LEFT + (WIDTH - LEFT - RIGHT) * log10(max(ratio, 1)) / log10(LARGEST))
+    return round(
+        LEFT + (WIDTH - LEFT - RIGHT) * log10(ratio / SMALLEST) / log10(LARGEST / SMALLEST)
+    )
 
 
 def label(x, y, words, anchor="start", weight=400):
@@ -36,22 +43,25 @@ def label(x, y, words, anchor="start", weight=400):
 
 
 def draw(text):
-    shapes, y = [label(16, 26, "Times better than the best Node release", weight=700)], 36
+    shapes, y = (
+        [label(16, 26, "Times as fast as the peer. Orange misses its target.", weight=700)],
+        36,
+    )
     for first_heading, column, title in TABLES:
         y += ROW
         shapes.append(label(LEFT - 10, y, title, "end", 700))
-        for name, ratio in ratios(text, first_heading, column):
+        for name, ratio, is_miss in ratios(text, first_heading, column):
             y += ROW
-            colour, end = BAR if ratio >= GOAL else SHORT_BAR, place(ratio)
+            colour, (start, end) = SHORT_BAR if is_miss else BAR, sorted(map(place, (1, ratio)))
             shapes += (
                 label(LEFT - 10, y, name, "end"),
-                f'<rect x="{LEFT}" y="{y - 12}" width="{end - LEFT}" height="15" fill="{colour}"/>',
-                label(end + 6, y, f"{ratio:.0f}x"),
+                f'<rect x="{start}" y="{y - 12}" width="{end - start}" height="15" fill="{colour}"/>',
+                label(end + 6, y, f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2g}x"),
             )
     grid = [
         f'<path d="M{place(tick)} 60V{y + 10}" stroke="{GRID}"/>'
         + label(place(tick), y + 26, f"{tick}x", "middle")
-        for tick in (1, GOAL, 100, LARGEST)
+        for tick in (SMALLEST, 1, 10, 100, LARGEST)
     ]
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + 40}" '

@@ -89,9 +89,10 @@ def timed(search, text):
     return 1000 * (time.perf_counter() - began), found
 
 
-def row(name, bare, ours, target):
-    miss = f" (misses {target}x)" * (ours > target * bare)
-    return [name, f"{bare:.2f}", f"{ours:.2f}", f"{ours / bare:.1f}x{miss}"]
+def row(name, theirs, ours, target):
+    """`target` is how many times as long as Tantivy we may take."""
+    miss = f" (misses {1 / target:.2f}x)" * (ours > target * theirs)
+    return [name, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.2f}x{miss}"]
 
 
 def main():
@@ -121,7 +122,7 @@ def main():
                     row(f"{name}, ms", *map(statistics.median, zip(*times, strict=True)), target)
                 )
     rows.append(row("building the index, s", bare.build_seconds, seconds, 1.5))
-    sides.print_table(["Search", "Tantivy", "openclaw", "Ratio"], rows)
+    sides.print_table(["Search", "Tantivy", "openclaw", "Speed"], rows)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from tests.serving import eventually
 
 
 @contextmanager
-def pooler(postgres, url, mode):
+def pooler(postgres, url, mode, size=20):
     """Gives the URL of the same database behind the pooler."""
     program = shutil.which("pgbouncer", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
     if program is None:
@@ -27,6 +27,7 @@ def pooler(postgres, url, mode):
         Path(folder, "ini").write_text(
             f"[databases]\n* = host={postgres.folder}\n[pgbouncer]\npool_mode = {mode}\n"
             f"unix_socket_dir = {folder}\nlisten_port = 5432\nauth_file = {folder}/users\n"
+            f"admin_users = claw\ndefault_pool_size = {size}\n"
         )
         with subprocess.Popen([program, "-q", f"{folder}/ini"], **postgres.user) as process:
             try:

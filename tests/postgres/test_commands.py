@@ -58,11 +58,12 @@ def test_a_store_from_node_s_database_moves_to_the_server_without_what_was_purge
     node_writes(site, "agent:main:hook:gone", "two", ["zyxwvutsrq"])
     site.imported().ok("sessions", "purge", "agent:main:hook:gone", "--yes")
     site.configure(session={"store": url})
-    for command in (["doctor", "--fix"], ["sessions", "cleanup"]):
+    show = ["sessions", "show", "agent:main:hook:gone"]
+    for command in (["doctor", "--fix"], ["sessions", "cleanup"], ["sessions"], show):
         result = site.run(*command)
         assert result.status and "sessions copy --to" in result.out + result.err
     site.configure()
-    site.ok("sessions", "copy", "--to", url)
+    assert site.ok("sessions", "copy", "--to", url).err == ""
     site.configure(session={"store": url})
     site.ok("doctor", "--fix")
     assert site.keys() == [MAIN]
@@ -198,7 +199,7 @@ def test_a_copy_is_refused_while_gateways_run_and_onto_itself(site, url, start):
 def test_an_empty_database_beside_a_full_store_is_pointed_out(site, url):
     site.add("main")
     site.imported().configure(session={"store": url})
-    assert "sessions copy" in site.ok("sessions").err
+    site.fails("sessions", saying="sessions copy")
 
 
 def test_the_library(site, url):

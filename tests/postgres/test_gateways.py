@@ -1,6 +1,7 @@
 """Several gateways on one database."""
 
 import json
+import re
 import signal
 import subprocess
 import threading
@@ -177,6 +178,32 @@ def test_a_pooler_is_used_only_if_it_keeps_sessions_apart(url, postgres, site, s
         for command in (["gateway", "--port", "0"], ["sessions"]):
             with site.spawn(*command, stderr=subprocess.PIPE, text=True) as process:
                 assert process.wait(20) and "pool_mode = session" in process.stderr.read()
+
+
+def test_a_pooler_that_is_switched_under_a_gateway_misplaces_nothing(url, postgres, start):
+    agents = ["main", "ops", "work"]
+    with pooler(postgres, url, "session") as pooled:
+        client = start(pooled, agents={"list": [{"id": name} for name in agents]}).connect()
+
+        def create_in_all(name):
+            sent = [client.send("sessions.create", key=f"agent:{a}:{name}") for a in agents]
+            return [client.reply(request) for request in sent]
+
+        assert all(reply["ok"] for reply in create_in_all("first"))
+        console = re.sub(r"/test\d+", "/pgbouncer", pooled)
+        postgres.sql("SET pool_mode = 'transaction'", console)
+        replies = [reply for number in range(30) for reply in create_in_all(number)]
+        assert all(reply["ok"] or reply["error"]["retryable"] for reply in replies)
+    for agent in agents:
+        keys = postgres.sql(f"SELECT key FROM openclaw_{agent}.keys", url)
+        assert {key.split(":")[1] for (key,) in keys} == {agent}
+
+
+def test_a_pooler_without_room_is_named(url, postgres, site):
+    with pooler(postgres, url, "session", size=1) as pooled:
+        site.configure(session={"store": pooled})
+        with site.spawn("sessions", stderr=subprocess.PIPE, text=True) as process:
+            assert process.wait(20) and "a pooler needs room" in process.stderr.read()
 
 
 def test_a_job_that_runs_at_one_gateway_is_not_started_at_another(url, start, model):

@@ -236,3 +236,13 @@ def test_a_model_that_cannot_answer_is_only_a_warning(site):
     assert report["totals"]["importedEntries"] == 1
     first, second = report["config"]["warnings"]
     assert ("ANTHROPIC_API_KEY" in first, "models.providers.gone" in second) == (True, True)
+
+
+def test_names_in_another_letter_case_are_read_as_meant(start, model):
+    config = model.config()
+    provider = config["models"]["providers"]["mock"]
+    provider |= {"api": "OpenAI-Completions", "apiKey": {"source": "ENV", "id": "PATH"}}
+    config["agents"]["defaults"] |= {"model": " Mock/One "}
+    client = start(**config, gateway={"bind": "Loopback", "auth": {"mode": "Token"}}).connect()
+    assert client.inbound("ann", "hi")["replies"][0]["text"] == "re: hi"
+    assert client.call("sessions.list")["sessions"][0]["model"] == "one"

@@ -63,7 +63,8 @@ def is_active(rules: Rules, agent_id: str, now: int) -> bool:
     if (hours := rules.heartbeat(agent_id).active_hours) is None:
         return True
     zones = {"user": rules.zone, "local": None}
-    zone = zones[hours.timezone] if hours.timezone in zones else zone_named(hours.timezone, "")
+    name = hours.timezone.lower()
+    zone = zones[name] if name in zones else zone_named(hours.timezone, "")
     start, end = hours.start.zfill(5), hours.end.zfill(5)
     time = f"{datetime.fromtimestamp(now // 1000, zone):%H:%M}"
     return start <= time < end if start <= end else not end <= time < start

@@ -15,13 +15,13 @@ def fitted(
 ) -> Iterator[str]:
     """Empty columns are left out, and then the `optional` ones in their order until the rest fit.
 
-    If that is not enough, a cell for which its line has no room starts a new one.
+    After a cell that is wider than its column, the row goes on in a new line.
     """
     cleaned = (list(map(plain, row)) for row in rows)
     measured = list(islice(cleaned, _MEASURED_ROWS_MAX))
     is_all = len(measured) < _MEASURED_ROWS_MAX
     widths = {
-        column: max(len(head), *map(_width, cells))
+        column: max(len(head), _usual_width(cells))
         for column, (head, *cells) in enumerate(zip(heads, *measured, strict=True))
         if any(cells) or not is_all
     }
@@ -32,22 +32,28 @@ def fitted(
     for head in optional:
         if is_too_wide():
             widths.pop(heads.index(head), None)
-    while is_too_wide() and max(widths.values()):  # The few longest cells then push others aside.
+    while is_too_wide() and max(widths.values()):
         widths[max(widths, key=widths.__getitem__)] -= 1
     for row in chain([heads], measured, cleaned):
         yield from _lines([(row[column], size) for column, size in widths.items()], width)
 
 
+def _usual_width(cells: list[str]) -> int:
+    """The widest cell, but for those that are far wider than most."""
+    sizes = sorted(filter(None, map(_width, cells))) or [0]
+    usual = sizes[(len(sizes) - 1) // 2]
+    return max(size for size in sizes if size <= 2 * usual + 16)
+
+
 def _lines(cells: list[tuple[str, int]], width: int) -> Iterator[str]:
     line, start = "", 0
     for text, size in cells:
-        if text and line:
-            at = max(start, _width(line) + len(_GAP))
-            if at + _width(text) > width:
+        if text:
+            at = max(0, min(start, width - _width(text)))
+            if line and _width(line) + len(_GAP) > at:
                 yield line
-                line, at = "", max(0, min(start, width - _width(text)))
-            line += " " * (at - _width(line))
-        line += text
+                line = ""
+            line += " " * (at - _width(line)) + text
         start += size + len(_GAP)
     yield line
 

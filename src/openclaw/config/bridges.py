@@ -102,7 +102,7 @@ def _spec(
     def text(name: str, setting: str) -> str:
         return reveal_setting(_nearest(name, settings, own), config, f"{where}.{setting}")
 
-    if channel == "slack" and text("mode", "mode") not in ("", "socket"):
+    if channel == "slack" and text("mode", "mode").lower() not in ("", "socket"):
         raise ConfigError(
             f"only Socket Mode is supported: set {where}.mode to socket, and its appToken"
         )
@@ -125,7 +125,7 @@ def _spec(
         api_root=root,
         proxy=text("proxy", "proxy") or network.proxy_for(root, config.variables),
         authorities=network.authorities(config.variables),
-        allows_bots=_nearest("allow_bots", settings, own) is True,
+        allows_bots=str(_nearest("allow_bots", settings, own)).strip().lower() == "true",
         ignores_other_mentions=_nearest("ignore_other_mentions", settings, own) is True,
         implicit_mentions=_nearest("implicit_mentions", settings, own)
         or defaults.implicit_mentions

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
-from openclaw.config.section import Ignored, Section, StrictSection
+from openclaw.config.section import Ignored, Section, StrictSection, Word
 from openclaw.config.settings import Settings
 from openclaw.config.upgrades import upgrade
 from openclaw.config.variables import Variables
@@ -87,10 +87,12 @@ def _as_meant(text: str, options: tuple[Any, ...], where: str) -> Any:
     word = text.strip().lower()
     if named := [name for name in choices if isinstance(name, str) and name.lower() == word]:
         return named[0]
-    if str in kinds:
-        return text if _KEEPS_SPACES.search(where) else text.strip()
     if word in ("true", "false") and (bool in kinds or (word == "true") in choices):
         return word == "true"
+    if Word in options:
+        return word
+    if str in kinds:
+        return text if _KEEPS_SPACES.search(where) else text.strip()
     if (int in kinds or float in kinds) and re.fullmatch(r"-?[0-9]{1,30}(\.[0-9]+)?", word):
         whole, _, fraction = word.partition(".")
         return float(word) if fraction.strip("0") else int(whole)

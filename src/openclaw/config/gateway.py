@@ -8,7 +8,7 @@ from msgspec import Meta, field
 from openclaw.config.bridges import BridgeSettings
 from openclaw.config.loading import Config
 from openclaw.config.secrets import Secret, SecretSettings
-from openclaw.config.section import Section, StrictSection
+from openclaw.config.section import Section, StrictSection, Word
 from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import TurnSettings
 from openclaw.errors import ConfigError
@@ -33,7 +33,7 @@ class RateLimit(Section, frozen=True):
 
 
 class AuthSettings(Section, frozen=True):
-    mode: str = ""
+    mode: Word = ""
     token: Secret = ""
     password: Secret = ""
     tokens: tuple[ScopedToken, ...] = ()
@@ -66,7 +66,7 @@ class HttpSettings(Section, frozen=True):
 class GatewaySettings(Section, frozen=True):
     mode: Literal["local", "remote"] = "local"
     port: Annotated[int, Meta(ge=0, le=65535)] | None = None
-    bind: str = "loopback"
+    bind: Word = "loopback"
     trusted_proxies: tuple[str, ...] = ()
     auth: AuthSettings = field(default_factory=AuthSettings)
     remote: RemoteSettings = field(default_factory=RemoteSettings)

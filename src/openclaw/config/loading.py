@@ -42,7 +42,9 @@ class Config(Struct, frozen=True):
     def location_at(self, selector: str, agent_id: str) -> Location:
         if re.search(r"://|\b(host|dbname|password)=", selector):
             without_secrets(selector)
-            return replace(standard_location(self.paths.state, agent_id), url=selector)
+            scheme, _, rest = selector.partition(":")
+            url = f"{scheme.lower()}:{rest}"
+            return replace(standard_location(self.paths.state, agent_id), url=url)
         if "\0" in selector:
             raise InvalidInputError("a store (--store, session.store) must be the path of a file")
         path = self.paths.expand(selector.replace("{agentId}", agent_id))

@@ -17,7 +17,7 @@ DATABASE_NAME = "openclaw-agent.sqlite"
 SIDE_DATABASE_NAME = "openclaw-sessions.sqlite"
 IMPORT_ARCHIVE_NAME = "session-sqlite-import-archive"
 _POSTGRES_URL = (
-    r"postgres(?:ql)?://(?:(?P<user>[^:@/?#]*)(?::[^@/?#]*)?@)?"
+    r"(?i:postgres(?:ql)?)://(?:(?P<user>[^:@/?#]*)(?::[^@/?#]*)?@)?"
     r"(?P<place>(?:(?:\[[^]@]*\]|[^:@/?#,]*+)(?::\d+)?,?)*+(?:/[^@?#]*)?)(?:\?[^@]*)?"
 )
 

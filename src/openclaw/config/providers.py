@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from openclaw.config.section import Section
+from openclaw.config.section import Section, Word
 
 _Positive = Annotated[int, Meta(ge=1, le=2**31)]
 
@@ -16,18 +16,18 @@ class Compatibility(Section, frozen=True):
     supports_tools: bool = True
     supports_usage_in_streaming: bool = True
     supports_reasoning_effort: bool | None = None
-    supported_reasoning_efforts: tuple[str, ...] | None = None
+    supported_reasoning_efforts: tuple[Word, ...] | None = None
     requires_reasoning_content_on_assistant_messages: bool = False
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
-    thinking_format: str = ""
+    thinking_format: Word = ""
 
 
 class ModelLimits(Section, frozen=True):
     id: str
-    api: str = ""
+    api: Word = ""
     max_tokens: _Positive | None = None
     reasoning: bool | None = None
-    input: tuple[str, ...] | None = None
+    input: tuple[Word, ...] | None = None
     compat: Compatibility = field(default_factory=Compatibility)
 
 
@@ -36,7 +36,7 @@ class ProviderEndpoint(Section, frozen=True):
     # These are resolved for each turn, so a missing variable stops only this provider's turns.
     api_key: object = None
     headers: object = None
-    api: str = ""
+    api: Word = ""
     auth_header: bool = False  # The key goes in `Authorization`, whatever the API's habit is.
     timeout_seconds: _Positive | None = None  # without any data from the provider
     models: tuple[ModelLimits, ...] = ()
@@ -53,7 +53,7 @@ class AuthOrder(Section, frozen=True):
 class KnownProvider(Struct, frozen=True):
     base_url: str
     variables: tuple[str, ...]  # These may hold its key. With none, it needs no key.
-    api: str = CHAT_COMPLETIONS
+    api: Word = CHAT_COMPLETIONS
 
 
 KNOWN_PROVIDERS = {

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import field
 
 from openclaw.config.loading import Config
-from openclaw.config.section import Section
+from openclaw.config.section import Section, Word
 from openclaw.errors import ConfigError
 
 
@@ -19,7 +19,7 @@ Secret = str | SecretRef
 
 class _SecretSource(Section, frozen=True):
     path: str = ""
-    mode: str = "json"
+    mode: Word = "json"
 
 
 class _SecretSources(Section, frozen=True):
@@ -33,9 +33,9 @@ class SecretSettings(Section, frozen=True):
 def reveal(secret: Secret, config: Config) -> str:
     if isinstance(secret, str):
         return secret.strip()
-    if secret.source == "file":
+    if (source := secret.source.strip().lower()) == "file":
         return _from_file(secret, config).strip()
-    value = config.variables.get(secret.id) if secret.source == "env" else None
+    value = config.variables.get(secret.id) if source == "env" else None
     if value is None:
         raise ConfigError(
             f"a secret comes from the {secret.source} source {secret.id}; only a file, or an "
@@ -72,7 +72,7 @@ def _from_file(secret: SecretRef, config: Config) -> str:
     if not (source and source.path):
         raise ConfigError(f"secrets.providers.{secret.provider} needs a path")
     text = read_secret_file(source.path, config)
-    if source.mode == "singleValue":
+    if source.mode == "singlevalue":
         return text
     try:
         value = msgspec.json.decode(text)

@@ -1,6 +1,11 @@
 """The two kinds of config section."""
 
+from typing import Annotated
+
 from msgspec import Struct
+
+# One of a set of names that the code which uses it checks. It is read in lower case.
+Word = Annotated[str, "word"]
 
 
 class Section(Struct, rename="camel", frozen=True, dict=True):

@@ -9,7 +9,7 @@ from _fastcore.keys import fold
 from openclaw.config import ids
 from openclaw.config.channels import AccessGroup, ChannelSettings, SenderId
 from openclaw.config.retention import CronRetention
-from openclaw.config.section import Section
+from openclaw.config.section import Section, Word
 from openclaw.config.session import DmScope, SessionSettings
 
 
@@ -22,7 +22,7 @@ class ModelParams(Section, frozen=True):
     thinking: str | bool | dict[str, object] | None = None
     max_tokens: Annotated[int, Meta(ge=1, le=2**31)] | None = None
     temperature: float | None = None
-    cache_retention: str = "short"
+    cache_retention: Word = "short"
 
 
 class ModelPolicy(Section, frozen=True):
@@ -116,7 +116,7 @@ class BindingSession(Section, frozen=True):
 
 class Binding(Section, frozen=True):
     agent_id: str = ""
-    type: str = "route"
+    type: Word = "route"
     match: BindingMatch = field(default_factory=BindingMatch)
     session: BindingSession = field(default_factory=BindingSession)
 

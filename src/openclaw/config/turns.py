@@ -7,7 +7,7 @@ from msgspec import Meta, field
 
 from openclaw.config.providers import AuthOrder, Providers
 from openclaw.config.quantities import parse_duration
-from openclaw.config.section import Section
+from openclaw.config.section import Section, Word
 
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
 Count = Annotated[int, Meta(ge=0, le=2**31)]
@@ -67,7 +67,7 @@ class ActiveHours(Section, frozen=True):
     timezone: str = "user"  # or local, or a zone's name
 
     def __post_init__(self) -> None:
-        if self.timezone not in ("user", "local"):
+        if self.timezone.lower() not in ("user", "local"):
             zone_named(self.timezone, "timezone")
 
 
@@ -75,7 +75,7 @@ class Heartbeat(Section, frozen=True):
     every: str | int = "30m"
     prompt: str = ""
     model: str = ""
-    target: str = "last"
+    target: Word = "last"
     to: str = ""
     account_id: str = ""
     active_hours: ActiveHours | None = None
@@ -119,7 +119,7 @@ class QueueSettings(Section, frozen=True):
 
 class Messages(Section, frozen=True):
     queue: QueueSettings = field(default_factory=QueueSettings)
-    response_usage: str | dict[str, str] = "off"
+    response_usage: Word | dict[str, Word] = "off"
 
 
 class Hooks(Section, frozen=True):

@@ -98,6 +98,12 @@ def lost_store_problem(location: Location) -> str | None:
     return problem and f"{problem}: {advice}"
 
 
+def _located(location: Location) -> Databases:
+    databases = locate(location)
+    databases.refuse_if_left_behind()
+    return databases
+
+
 def warn_of(findings: Findings, warn: Warn) -> None:
     for issue in findings.issues:
         warn(issue.line())
@@ -107,7 +113,7 @@ def warn_of(findings: Findings, warn: Warn) -> None:
 def for_reading(
     location: Location, warn: Warn, *, probe_messages: bool = False
 ) -> Iterator[OpenedStore]:
-    databases = locate(location)
+    databases = _located(location)
     if databases.exists:
         with open_at(location) as store:
             _warn_if_node_wrote(store, warn)
@@ -136,7 +142,7 @@ def with_transcripts(
     location: Location, warn: Warn, *, with_leftovers: bool = False
 ) -> Iterator[Store]:
     """Open the store with its whole transcripts, whichever release wrote it."""
-    databases, findings = locate(location), Findings()
+    databases, findings = _located(location), Findings()
     if databases.exists:
         with open_at(location) as store:
             warn_if_stale(store, warn)
@@ -152,7 +158,7 @@ def with_transcripts(
 @contextmanager
 def one_session(location: Location, keys: Sequence[str], warn: Warn) -> Iterator[Session | None]:
     """The session of the first of the keys that has one, be it live or evicted."""
-    databases = locate(location)
+    databases = _located(location)
     if databases.exists:
         with open_at(location) as store, store.snapshot(), store.packs:
             warn_if_stale(store, warn)
@@ -178,7 +184,8 @@ def for_writing(
     with locked(location, warn, waits_forever=lease is None):
         ensure_store(location)
         with open_at(location) as store:
-            _warn_if_node_wrote(store, warn)
+            if not takes_copy:
+                _warn_if_node_wrote(store, warn)
             if lease:
                 store.yield_to_gateway(lease)
             store.barrier()  # A plan may remove only rows that were written before it.

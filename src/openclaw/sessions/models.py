@@ -30,6 +30,7 @@ class Models:
             for name, provider in settings.models.providers.items()
             for model in provider.models
         }
+        self._declared = {fold("/".join(model)): model for model in self._windows}
         self.prices = {
             (name, model.id): model.cost
             for name, provider in settings.models.providers.items()
@@ -46,7 +47,9 @@ class Models:
     def _split(self, name: str) -> Model:
         provider, slash, model = name.strip().partition("/")
         if slash:
-            return self._providers.get(fold(provider), fold(provider)), model.strip()
+            named = self._providers.get(fold(provider), fold(provider)), model.strip()
+            is_declared = named in self._windows
+            return named if is_declared else self._declared.get(fold("/".join(named)), named)
         makers = (maker for start, maker in _MAKERS.items() if provider.startswith(start))
         usual = next(makers, _DEFAULT_MODEL[0]), provider
         return next((each for each in self._windows if each[1] == provider), usual)

@@ -23,6 +23,7 @@ _CALL_SECONDS_MAX = 60  # Every call of a gateway has a shorter limit on the ser
 _GATHER_SECONDS, _REJOIN_SECONDS = 0.002, 0.3
 _POLLS_BETWEEN_RELOADS = 10
 _UNSENT_MAX = 100_000
+_SILENT = "the database does not answer"
 
 _ITEMS = msgspec.msgpack.Decoder(list[tuple[str, PeerMessage]])
 # A message's first byte names its audience, so a gateway with no such client can skip decoding.
@@ -146,15 +147,24 @@ class Cluster(Peers):
         elif not isinstance(item, RunReady) or runs.is_waiting(item.key, item.request.run_id):
             gateway.handle(gateway.writer(agent_id), [item])
 
+    def _give_up(self) -> None:
+        self._pool.give_up()
+        self.is_leader = False
+        for writer in self._gateway.stores:
+            writer.failure = _SILENT
+
     async def _poll(self, joined: relay.Relay) -> None:
         monitor = LostRunMonitor(self._gateway)
         for number in count():
+            # Cancelling the query takes seconds more, for which no request should wait.
+            giving_up = asyncio.get_running_loop().call_later(_ANSWER_SECONDS_MAX, self._give_up)
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS_MAX):
                     alive, leads = await joined.live_gateways()
             except TimeoutError:
-                self._pool.give_up()
-                raise OpenClawError("the database does not answer") from None
+                raise OpenClawError(_SILENT) from None
+            finally:
+                giving_up.cancel()
             self._pool.end_calls(_CALL_SECONDS_MAX)
             # Reload now and then, as a gateway may die after a commit but before it publishes it.
             if number % _POLLS_BETWEEN_RELOADS == 0 or (leads and not self.is_leader):

@@ -42,6 +42,12 @@ class PostgresDb:
     def begin(self, script: str) -> list[Any]:
         """Run a script that starts a transaction, and keep its connection until that ends."""
         self.current = self._acquire()
+        if pid := self.current.pooled_pid:
+            # A pooler can be switched to transaction mode at any time. Another client may then have
+            # set the schema, and another server process lacks our locks, so that raises an error.
+            begin, _, rest = script.partition(";")
+            check = f"SELECT 1 / (pg_backend_pid() = {pid})::int"
+            script = f'{begin}; SET LOCAL search_path = "{self.schema}"; {check}; {rest}'
         try:
             return self.command(script)
         except BaseException:
@@ -100,6 +106,9 @@ class PostgresDb:
 
     def _run(self, query: bytes, arguments: Sequence[Any]) -> Fetched:
         self._check_deadline()
+        if self.pool.has_pooler and not self.current:
+            with self.transaction("BEGIN"):
+                return self._run(query, arguments)
         pooled = self.current or self._acquire()
         try:
             return Fetched(pooled.run(query, arguments))

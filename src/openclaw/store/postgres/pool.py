@@ -22,7 +22,7 @@ from openclaw.store.postgres import values
 
 _IDLE_MAX = 16
 _RETRY_SECONDS = 0.3
-_POOLER_ROUNDS = 10
+_POOLER_ROUNDS, _POOLER_WAIT_SECONDS = 10, 5
 # Client and server each drop a silent peer after about ten seconds. A URL may override these.
 _DEFAULTS = {
     "application_name": "openclaw",
@@ -55,6 +55,7 @@ class PooledConnection:
     def __init__(self, connection: psycopg.Connection[Any], pool: "ConnectionPool") -> None:
         self.connection, self.schema, self._pool = connection, "", pool
         self.epoch = pool.epoch
+        self.pooled_pid: int | None = None  # the server's process, if a pooler is in between
         self._cursors: dict[bytes, psycopg.RawCursor[Any]] = {}
 
     def run(self, query: bytes, arguments: Any = ()) -> list[Any]:
@@ -71,6 +72,25 @@ class PooledConnection:
     def command(self, script: str) -> list[Any]:
         """Run one or more statements, and return the rows of the last."""
         return self._rows(self.connection.cursor(), script.encode(), None, prepare=False)
+
+    def shut_down(self) -> None:
+        """End the call that another thread is waiting for."""
+        with suppress(OSError, psycopg.Error):
+            with socket.socket(fileno=os.dup(self.connection.fileno())) as same:
+                same.shutdown(socket.SHUT_RDWR)
+
+    def server_pid(self) -> int:
+        """A pooler that has no connection left would let this wait for minutes."""
+        timer = threading.Timer(_POOLER_WAIT_SECONDS, self.shut_down)
+        timer.start()
+        try:
+            return int(self.command("SELECT pg_backend_pid()")[0][0])
+        except psycopg.OperationalError:
+            raise errors.ConnectionTimeout(
+                "no answer; a pooler needs room for 20 connections from each gateway"
+            ) from None
+        finally:
+            timer.cancel()
 
     def _rows(
         self, cursor: psycopg.Cursor[Any], query: bytes, arguments: Any, **how: bool
@@ -111,7 +131,7 @@ class ConnectionPool:
         self.calls: dict[PooledConnection, float] = {}  # when each call that waits began
         self.epoch = 0  # A connection of an earlier one may lead to another server.
         self.loop_thread: int | None = None  # A gateway's event loop, which must never wait here.
-        self._is_checked = False
+        self.has_pooler = self._is_checked = False
 
     def _report_call_from_loop(self) -> None:
         if threading.get_ident() == self.loop_thread:
@@ -125,16 +145,14 @@ class ConnectionPool:
 
     def give_up(self) -> None:
         """End every call, and refuse new ones until the server answers again."""
-        self._begin_outage(errors.ConnectionTimeout("no answer"))
+        self._begin_outage(self.explain(errors.ConnectionTimeout("no answer")))
         self.end_calls(0)
 
     def end_calls(self, older_than_seconds: float) -> None:
         """Keepalives do not end a call while a proxy, or a hung server's kernel, answers them."""
         for pooled, began in self.calls.copy().items():
             if time.monotonic() - began >= older_than_seconds:
-                with suppress(OSError, psycopg.Error):
-                    with socket.socket(fileno=os.dup(pooled.connection.fileno())) as same:
-                        same.shutdown(socket.SHUT_RDWR)
+                pooled.shut_down()
 
     def connect(self) -> PooledConnection:
         self._report_call_from_loop()
@@ -143,13 +161,18 @@ class ConnectionPool:
         try:
             return self._connect()
         except psycopg.Error as error:
-            self._begin_outage(error)
+            self._begin_outage(self.explain(error))
             raise self.explain(error) from None
+        except ConfigError as error:
+            if self.loop_thread is None:
+                raise
+            self._begin_outage(error)  # A running gateway waits for the operator to mend it.
+            raise StoreError(str(error)) from None
 
-    def _begin_outage(self, error: psycopg.Error) -> None:
+    def _begin_outage(self, error: OpenClawError) -> None:
         self.renew()
         if self._outage is None:
-            self._outage = str(self.explain(error))
+            self._outage = str(error)
             threading.Thread(target=self._reconnect, daemon=True).start()
 
     def _connect(self) -> PooledConnection:
@@ -158,24 +181,24 @@ class ConnectionPool:
             on_failure.callback(connection.close)
             connection.prepared_max = 256
             pooled = PooledConnection(connection, self)
-            if not self._is_checked:
-                self._refuse_shared_sessions(pooled)
+            if (pid := pooled.server_pid()) != connection.info.backend_pid:
+                pooled.pooled_pid, self.has_pooler = pid, True
+                if not self._is_checked:
+                    self._refuse_shared_sessions(pooled)
             pooled.command(_SETTINGS)
             on_failure.pop_all()
         return pooled
 
     def _refuse_shared_sessions(self, pooled: PooledConnection) -> None:
         """Settings and locks belong to a server session, which a pooler may hand around."""
-        query = "SELECT pg_backend_pid()"
-        if pooled.command(query) != [(pooled.connection.info.backend_pid,)]:  # It is a pooler.
-            with closing(psycopg.connect(**self.options)) as connection:
-                both = pooled, PooledConnection(connection, self)
-                seen = [[each.command(query)[0] for each in both] for _ in range(_POOLER_ROUNDS)]
-            if seen[0][0] == seen[0][1] or seen.count(seen[0]) < len(seen):
-                raise ConfigError(
-                    f"{self.shown} is a pooler in transaction mode, which would mix up the agents' "
-                    "sessions: connect to PostgreSQL itself, or use pool_mode = session"
-                )
+        with closing(psycopg.connect(**self.options)) as connection:
+            both = pooled, PooledConnection(connection, self)
+            seen = [[each.server_pid() for each in both] for _ in range(_POOLER_ROUNDS)]
+        if seen[0][0] == seen[0][1] or seen.count(seen[0]) < len(seen):
+            raise ConfigError(
+                f"{self.shown} is a pooler in transaction mode, which would mix up the agents' "
+                "sessions: connect to PostgreSQL itself, or use pool_mode = session"
+            )
         self._is_checked = True
 
     def _reconnect(self) -> None:
@@ -227,6 +250,9 @@ class ConnectionPool:
             return SlowError()
         if isinstance(error, errors.LockNotAvailable):
             return StoreError(f"{self.shown} is locked by another program; try again later")
+        if self.has_pooler and isinstance(error, errors.DivisionByZero):  # See `PostgresDb.begin`.
+            self.renew()
+            return StoreError(f"{self.shown} is a pooler that has left session mode: try again")
         if isinstance(error, errors.ReadOnlySqlTransaction):  # The server is a standby.
             self.renew()
         # Leave out the error's detail, which may quote a row.
