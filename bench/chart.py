@@ -53,9 +53,10 @@ def draw(text):
         for name, ratio, is_miss in ratios(text, first_heading, column):
             y += ROW
             colour, (start, end) = SHORT_BAR if is_miss else BAR, sorted(map(place, (1, ratio)))
+            box = f'x="{start}" y="{y - 12}" width="{end - start}" height="15"'
             shapes += (
                 label(LEFT - 10, y, name, "end"),
-                f'<rect x="{start}" y="{y - 12}" width="{end - start}" height="15" fill="{colour}"/>',
+                f'<rect {box} fill="{colour}"/>',
                 label(end + 6, y, f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2g}x"),
             )
     grid = [

@@ -38,7 +38,7 @@ def test_everything_comes_back_under_another_path(site, restored, name):
     site.imported().cleanup()
     site.write("../../../workspace/MEMORY.md", b"remember")
     copy = restored(name)
-    assert contents(copy.state).keys() == contents(site.state).keys()
+    assert contents(copy.state).keys() == {*contents(site.state), "restored-from-backup"}
     copy.ok("sessions", "restore", "--last")
     assert {key: copy.export(key) for key in copy.keys()} == site.lines
     site.fails("backup", "restore", site.state.with_name(name), saying="not an empty directory")

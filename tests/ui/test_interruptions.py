@@ -107,8 +107,10 @@ def test_text_for_a_session_that_was_archived_meanwhile_stays_in_view(site, star
     expect(ui.page.get_by_label("Not sent")).to_have_value("not yet sent")
 
 
-def test_a_new_thread_s_model_outlasts_a_reload(start, visit):
-    ui = visit(start())
+def test_a_new_thread_s_model_outlasts_a_reload(model, start, visit):
+    config = model.config()
+    config["models"]["providers"]["mock"]["models"].append({"id": "two"})
+    ui = visit(start(**config))
     ui.go("New thread")
     ui.page.get_by_label("Model").select_option("mock/two")
     ui.page.reload()
