@@ -182,21 +182,32 @@ def test_an_import_shows_progress_on_a_terminal(site):
     assert re.search(rb"Importing main.*100%", shown)
 
 
-def test_a_list_loads_only_what_it_needs(site):
+def modules_loaded_by(site, words):
     site.add("main")
-    command = [sys.executable, "-X", "importtime", "-m", "openclaw", "sessions", "--json"]
+    command = [sys.executable, "-X", "importtime", "-m", "openclaw", *words.split()]
     run = subprocess.run(
         command, env=os.environ | site.imported().env, capture_output=True, check=True
     )
     loaded = {line.rpartition(b"|")[2].strip().decode() for line in run.stderr.splitlines()}
     assert "_fastcore.keys" in loaded
-    assert not loaded & {
+    return loaded
+
+
+def test_a_list_loads_only_what_it_needs(site):
+    assert not modules_loaded_by(site, "sessions --json") & {
         "asyncio",
         "hashlib",
         "pyjson5",
         "dotenv",
         "openclaw.migrate.legacy.source",
     }
+
+
+@pytest.mark.parametrize(
+    "words", ["sessions cleanup --enforce", "sessions search x", "doctor --session-sqlite import"]
+)
+def test_a_job_on_files_loads_nothing_for_the_network(site, words):
+    assert not modules_loaded_by(site, words) & {"asyncio", "ssl", "urllib.request"}
 
 
 def test_the_list_of_removed_sessions_has_its_headings(site):

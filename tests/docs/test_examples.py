@@ -13,7 +13,7 @@ import pytest
 
 from openclaw.config import loading
 from openclaw.config.bridges import BridgeSettings
-from openclaw.config.gateway import _Root, gateway_settings
+from openclaw.config.gateway import GatewayRoot, gateway_settings
 from openclaw.config.paths import Paths
 from openclaw.config.tools import ToolSettings
 from openclaw.config.turns import TurnSettings
@@ -116,7 +116,8 @@ def test_configs_load_and_each_of_their_keys_is_read(page, site):
         config = loading.load(Paths.find(env, None), env)
         refuse_unsupported_access(config, gateway_settings(config))
         others = (
-            config.read(root)[1] for root in (_Root, TurnSettings, ToolSettings, BridgeSettings)
+            config.read(root)[1]
+            for root in (GatewayRoot, TurnSettings, ToolSettings, BridgeSettings)
         )
         readers = [config.ignored, *others]
         unread = [

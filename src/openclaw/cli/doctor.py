@@ -13,7 +13,7 @@ from openclaw.cli.options import Selection, flag, json_option, load_config
 from openclaw.cli.progress import ProgressBar
 from openclaw.client import gateway_lock
 from openclaw.config import ids
-from openclaw.config.gateway import ignored_settings
+from openclaw.config.ignored import ignored_settings
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location, Paths
 from openclaw.engine.rules import Rules

@@ -1,16 +1,12 @@
 """The `gateway` section. It is read on use, so that other commands need none of its secrets."""
 
-from contextlib import suppress
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from openclaw.config.bridges import BridgeSettings
 from openclaw.config.loading import Config
-from openclaw.config.secrets import Secret, SecretSettings
+from openclaw.config.secrets import Secret
 from openclaw.config.section import Section, StrictSection, Word
-from openclaw.config.tools import ToolSettings
-from openclaw.config.turns import TurnSettings
 from openclaw.errors import ConfigError
 
 _DEFAULT_PORT = 18789
@@ -75,26 +71,12 @@ class GatewaySettings(Section, frozen=True):
     http: HttpSettings = field(default_factory=HttpSettings)
 
 
-class _Root(Section, frozen=True):
+class GatewayRoot(Section, frozen=True):
     gateway: GatewaySettings = field(default_factory=GatewaySettings)
 
 
 def gateway_settings(config: Config) -> GatewaySettings:
-    return config.read(_Root)[0].gateway
-
-
-def ignored_settings(config: Config) -> list[str]:
-    """The keys of the file that have no effect here: those that every reader ignores."""
-    readers = [config.ignored]
-    for section in (_Root, TurnSettings, ToolSettings, SecretSettings, BridgeSettings):
-        with suppress(ConfigError):  # The gateway reports this error when it starts.
-            readers.append(config.read(section)[1])
-
-    def is_ignored(key: str, ignored: list[str]) -> bool:
-        return any(key == each or key.startswith((f"{each}.", f"{each}[")) for each in ignored)
-
-    keys = dict.fromkeys(key for ignored in readers for key in ignored if key != "env")
-    return [key for key in keys if all(is_ignored(key, ignored) for ignored in readers)]
+    return config.read(GatewayRoot)[0].gateway
 
 
 def port_of(config: Config, settings: GatewaySettings) -> int:
@@ -108,6 +90,6 @@ def port_of(config: Config, settings: GatewaySettings) -> int:
 
 
 def unknown_auth_settings(config: Config) -> list[str]:
-    ignored = config.read(_Root)[1]
+    ignored = config.read(GatewayRoot)[1]
     harmless = "gateway.auth.allowTailscale", "gateway.auth.identityScopes"  # They only admit more.
     return [key for key in ignored if key.startswith("gateway.auth.") and key not in harmless]

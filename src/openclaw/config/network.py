@@ -1,14 +1,16 @@
 """The proxy and the certificate authorities that the usual variables name."""
 
 import os
-import ssl
 from functools import lru_cache
 from ipaddress import ip_address
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from openclaw.config.variables import Variables
 from openclaw.errors import ConfigError
+
+if TYPE_CHECKING:  # `ssl` and `urllib.request` take 20 ms to import, so they are imported on use.
+    import ssl
 
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -20,6 +22,8 @@ _CA_VARIABLES = (
 
 
 def proxy_for(url: str, variables: Variables) -> str | None:
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
     def get(name: str) -> str:
         return (variables.get(name.lower()) or variables.get(name) or "").strip()
 
@@ -47,13 +51,15 @@ def authorities(variables: Variables) -> dict[str, str]:
     return {name: path for name in _CA_VARIABLES if (path := variables.get(name))}
 
 
-def tls_context(named: dict[str, str]) -> ssl.SSLContext | None:
+def tls_context(named: dict[str, str]) -> "ssl.SSLContext | None":
     """The system's authorities and those that `authorities` has named. None if it named none."""
     return _context_with(tuple(named.items())) if named else None
 
 
 @lru_cache(4)
-def _context_with(named: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
+def _context_with(named: tuple[tuple[str, str], ...]) -> "ssl.SSLContext":
+    import ssl
+
     context = ssl.create_default_context()
     for name, path in named:
         try:

@@ -89,11 +89,8 @@ def spending_of(
     answer = found.data if event.custom_type == SIDE_USAGE else found.message
     if not (answer and answer.role == "assistant" and isinstance(usage := answer.usage, dict)):
         return None
-    counts = (
-        next((usage[name] for name in names if name in usage), 0) for names in TOKEN_KINDS.values()
-    )
     stated = usage["cost"] if isinstance(usage.get("cost"), dict) else {}
-    tokens: Any = tuple(map(_whole, counts))
+    tokens: Any = tuple([_count(usage, names) for names in TOKEN_KINDS.values()])
     costs: Any = tuple([_whole(stated.get(kind), NANO) for kind in TOKEN_KINDS])
     cost = _whole(stated.get("total"), NANO) or sum(costs)
     if not (cost or any(tokens)):
@@ -105,7 +102,14 @@ def spending_of(
     return Spending(place, at, identity, author, *model, tokens, cost, costs)
 
 
+def _count(usage: dict[str, Any], names: tuple[str, ...]) -> int:
+    for name in names:
+        if name in usage:
+            return _whole(usage[name])
+    return 0
+
+
 def _whole(value: object, scale: int = 1) -> int:
-    if isinstance(value, int | float) and 0 < value * scale < _COUNT_MAX:
+    if value and isinstance(value, (int, float)) and 0 < value * scale < _COUNT_MAX:
         return round(value * scale)
     return 0

@@ -1,5 +1,6 @@
 """`usage.cost` and `sessions.usage`: tokens and their cost, by calendar days."""
 
+import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -138,6 +139,7 @@ async def _read_cells(
     writers = gateway.configured if params.agent_scope else [gateway.writer(agent)]
     cells: dict[_Cell, Totals] = {}
     for writer in (each for each in writers if each.has_store()):
+        await asyncio.sleep(0)  # Quick reads of hundreds of stores must not hold up other requests.
         found = await result_of(start_indexed_read(writer, partial(read, writer)))
         if found.indexing:
             raise unavailable("the transcripts are still being counted: try again shortly")
