@@ -91,6 +91,7 @@ class Discord(StandIn):
         message |= {"content": text, "timestamp": _TIME, "edited_timestamp": None, "tts": False}
         message |= {"mention_everyone": False, "pinned": False, **empty, **fields}
         self.messages.append(message)
+        self.channels[channel]["last_message_id"] = message["id"]
         # Only the event has the guild and the member. The same message in a history has neither.
         is_in_guild = "guild_id" in self.channels[channel]
         extra = {"guild_id": GUILD, "member": self._member(author["id"])} if is_in_guild else {}

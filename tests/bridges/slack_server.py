@@ -22,6 +22,7 @@ class Slack(StandIn):
         self.messages, self.unacknowledged, self._numbers = [], {}, count(1)
         self._tickets, self.limited = set(), set()  # The history of a limited chat is refused.
         self._thread = self._ts()
+        self.listable = {"im", "private_channel", "public_channel"}  # by the app's scopes
 
     def config(self, **settings):
         tokens = {"botToken": self.token, "appToken": self.app_token}
@@ -112,6 +113,16 @@ class Slack(StandIn):
 
     async def _conversations_info(self, params):
         return {"channel": {"id": params["channel"], "is_channel": True}}
+
+    async def _users_conversations(self, params):
+        types = set(params.get("types", "public_channel").split(","))
+        if not types <= self.listable:
+            return "missing_scope"
+        names = sorted({channel for channel, _ in self.messages})
+        found = [n for n in names if ("im" if n.startswith("D") else "public_channel") in types]
+        start = int(params.get("cursor") or 0)  # A page may be shorter than its limit.
+        more = {"next_cursor": str(start + 1) if found[start + 1 :] else ""}
+        return {"channels": [{"id": n} for n in found[start:][:1]], "response_metadata": more}
 
     async def _conversations_open(self, params):
         return {"channel": {"id": "D" + params["users"][1:]}}

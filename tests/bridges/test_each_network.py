@@ -229,6 +229,43 @@ def test_a_first_start_fetches_what_was_written_since_node_but_nothing_refused(
     assert [text for *_, text in replies(network, 3)[1:]] == ["re: one", "re: two"]
 
 
+@pytest.mark.parametrize("network", ["discord", "slack"], indirect=True)
+def test_a_chat_s_first_message_is_fetched_but_nothing_older_or_refused(connect, network, model):
+    ann, bob = network.ann, network.bob
+    network.say(ann, "before the bot's time", mention=True)
+    served = connect(groupPolicy="disabled")
+    network.say(ann, "refused", mention=True)
+    network.dm(bob, "a stranger")
+    assert "pairing code" in replies(network, 1)[0][2]
+    served.stop()
+
+    network.say(ann, "first in the room", mention=True)
+    expected = ["first in the room"]
+    if network.name == "slack":  # Discord lists no DMs.
+        expected += [network.dm(each, f"first of {each}")["text"] for each in (ann, bob)]
+    connect(allowFrom=[ann, bob])
+    answered = [text for *_, text in replies(network, 1 + len(expected))[1:]]
+    assert all(any(text.endswith(each) for text in answered) for each in expected)
+    asked = json.dumps(model.requests)
+    assert not any(word in asked for word in ("bot's time", "refused", "a stranger"))
+
+
+@pytest.mark.parametrize("network", ["discord", "slack"], indirect=True)
+def test_a_chat_that_was_quiet_for_weeks_is_fetched_too(connect, network, site):
+    network.listable = set()
+    served = connect()
+    network.dm(network.ann, "long ago")
+    replies(network, 1)
+    served.stop()
+    [path] = (site.state / "bridges").iterdir()
+    saved = json.loads(path.read_text())
+    saved["seen"] = {chat: at - 30 * 86400 for chat, at in saved["seen"].items()}
+    path.write_text(json.dumps(saved))
+    network.dm(network.ann, "back again")
+    connect()
+    assert [text for *_, text in replies(network, 2)] == ["re: long ago", "re: back again"]
+
+
 def test_replies_that_no_bridge_takes_are_shown(start, site, model):
     start(**model.config())
     job = "--name", "j", "--every", "1s", "--message", "x", "--channel", "whatsapp", "--to", "1"

@@ -1,7 +1,8 @@
-"""Discord, through its gateway. After a new session, recent chats are read for what was missed."""
+"""Discord, through its gateway. After a new session, its chats are read for what was missed."""
 
 import asyncio
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,7 @@ import aiohttp
 import discord
 from discord.gateway import DiscordWebSocket
 from discord.http import Route
+from discord.utils import snowflake_time
 from yarl import URL
 
 from openclaw.bridges.network import (
@@ -49,6 +51,7 @@ class DiscordNetwork(discord.Client):
         )
         Route.BASE = re.sub(r"(/api(/v\d+)?)?$", "/api/v10", spec.api_root, count=1)
         self._chats: dict[str, Any] = {}
+        self._authors: dict[tuple[int, int], Any] = {}  # by guild and user, during a catch-up
         self._known_chats = start.known_chats
         self._in_order = asyncio.Lock()
         self._has_caught_up = asyncio.Event()
@@ -96,19 +99,35 @@ class DiscordNetwork(discord.Client):
             for each in known:
                 with suppress(*_NO_ACCESS):
                     chat = await self._destination(ChatAddress(each.to, each.thread))
-                    await self._catch_up(chat, datetime.fromtimestamp(each.at / 1000, UTC))
-            for chat_id, last in () if known else self._receiver.last_seen().items():
-                with suppress(*_NO_ACCESS):
-                    await self._catch_up(
-                        await self._channel(int(chat_id)), discord.Object(int(last))
-                    )
+                    self._receiver.note_seen(str(chat.id), each.at / 1000)
+            gap = self._receiver.begin_catch_up()
+            for chat_id, last in gap.recent.items():
+                await self._catch_up(chat_id, last)
         finally:
             self._has_caught_up.set()
+        # These may be many, and few have anything for the bot, so live messages do not wait.
+        for chat_id in dict.fromkeys([*gap.quiet, *self._written_in_guilds(gap.since)]):
+            if chat_id not in gap.recent:
+                await self._catch_up(chat_id, gap.since)
+        self._authors.clear()
+        self._receiver.end_catch_up()
 
-    async def _catch_up(self, chat: Any, after: datetime | discord.Object) -> None:
-        if isinstance(chat, discord.abc.Messageable):
-            async for message in chat.history(limit=None, after=after):
-                await self._forward(message, is_from_history=True)
+    def _written_in_guilds(self, since: float) -> Iterator[str]:
+        """Discord lists a guild's channels and active threads, but no DMs."""
+        for guild in self.guilds:
+            for chat in (*guild.channels, *guild.threads):
+                latest = getattr(chat, "last_message_id", None)
+                if latest and snowflake_time(latest).timestamp() > since:
+                    yield str(chat.id)
+
+    async def _catch_up(self, chat_id: str, since: float) -> None:
+        with suppress(*_NO_ACCESS):
+            chat = await self._channel(int(chat_id))
+            # The library rounds down to a millisecond, which a float may fall just short of.
+            after = datetime.fromtimestamp(since + 0.0005, UTC)
+            if isinstance(chat, discord.abc.Messageable):
+                async for message in chat.history(limit=None, after=after):
+                    await self._forward(message, is_from_history=True)
 
     async def on_message(self, message: discord.Message) -> None:
         async with self._in_order:
@@ -122,6 +141,12 @@ class DiscordNetwork(discord.Client):
 
     async def _channel(self, chat_id: int) -> Any:
         return self.get_channel(chat_id) or await self.fetch_channel(chat_id)
+
+    async def _member(self, guild: discord.Guild, user: discord.User) -> Any:
+        if (name := (guild.id, user.id)) not in self._authors:
+            with suppress(discord.NotFound):
+                self._authors[name] = await guild.fetch_member(user.id)
+        return self._authors.setdefault(name, user)
 
     async def _forward(self, message: discord.Message, *, is_from_history: bool = False) -> None:
         author, me, chat = message.author, self.user, message.channel
@@ -161,8 +186,7 @@ class DiscordNetwork(discord.Client):
         }
         if message.guild:
             if is_from_history and not isinstance(author, discord.Member):  # It lacks the roles.
-                with suppress(discord.NotFound):
-                    author = await message.guild.fetch_member(author.id)
+                author = await self._member(message.guild, author)
             roles = author.roles if isinstance(author, discord.Member) else ()
             fields |= {
                 "guildId": str(message.guild.id),
@@ -194,6 +218,7 @@ class DiscordNetwork(discord.Client):
                 fields=fields,
                 files=files,
                 history_id=str(chat.id),
+                at=message.created_at.timestamp(),
             )
         )
 

@@ -11,7 +11,7 @@ from typing import Any
 from _fastcore.ids import new_id
 from openclaw import limits
 from openclaw.bridges.link import GatewayLink
-from openclaw.bridges.network import Incoming, Network, RemoteFile, report
+from openclaw.bridges.network import Gap, Incoming, Network, RemoteFile, report
 from openclaw.bridges.outgoing import Outgoing
 from openclaw.bridges.progress import Progress
 from openclaw.bridges.queues import ChatQueues
@@ -32,7 +32,9 @@ Its owner can let you in, within an hour, with:
 class Forwarder:
     def __init__(self, start: BridgeStart, link: GatewayLink, network: Network) -> None:
         self._spec, self._link, self._network = start.spec, link, network
-        self._progress = Progress(start.progress_path)
+        self._progress = Progress(start.progress_path, start.served_until / 1000)
+        self._unfinished = 0  # the messages and catch-ups that are under way
+        self._latest = 0.0  # the time of the newest message that the gateway has answered
         self._failure: asyncio.Future[None] = asyncio.Future()
         self._queues = ChatQueues(self._fail)
         self._typing: dict[object, asyncio.Task[None]] = {}
@@ -58,11 +60,36 @@ class Forwarder:
         self.outgoing.is_ready.set()
         report("connected", bot_name)
 
-    def last_seen(self) -> dict[str, str]:
-        return self._progress.last_seen()
+    def note_seen(self, history_id: str, at: float) -> None:
+        self._progress.note_seen(history_id, at)
+
+    def begin_catch_up(self) -> Gap:
+        self._unfinished += 1
+        return self._progress.gap()
+
+    def end_catch_up(self) -> None:
+        self._finish_one()
+
+    def _finish_one(self) -> None:
+        self._unfinished -= 1
+        if not self._unfinished:
+            self._progress.note_all_seen(self._latest)
 
     def forward(self, message: Incoming) -> Awaitable[None]:
+        self._unfinished += bool(message.history_id)
         return self._queues.add(message.chat, partial(self._forward, message))
+
+    def _note_answered(self, message: Incoming, *, is_stored: bool) -> None:
+        """A refused message counts too, or it would be fetched once its sender is admitted."""
+        if not message.history_id:
+            return
+        is_known = self._progress.knows(message.history_id)
+        if is_stored or is_known:
+            self.note_seen(message.history_id, message.at)
+        self._latest = max(self._latest, message.at)
+        self._finish_one()
+        if is_stored and not is_known:
+            self._progress.save()
 
     async def _forward(self, message: Incoming) -> None:
         params = {
@@ -83,15 +110,9 @@ class Forwarder:
             answer = await self._link.call("inbound.send", params)
         except ProtocolError as error:
             self._explain(message, error)
-            # A refused message must not be fetched again once its sender is admitted.
-            if self._progress.knows(message.history_id):
-                self._progress.note_seen(message.history_id, message.message_id)
+            self._note_answered(message, is_stored=False)
             return
-        if message.history_id:
-            is_new_chat = not self._progress.knows(message.history_id)
-            self._progress.note_seen(message.history_id, message.message_id)
-            if is_new_chat:
-                self._progress.save()
+        self._note_answered(message, is_stored=True)
         if run_id := answer.get("runId"):
             if earlier := self._typing.get(message.chat):
                 earlier.cancel()

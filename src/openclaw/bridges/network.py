@@ -48,6 +48,15 @@ class Incoming(Struct, kw_only=True):
     fields: dict[str, Any] = {}
     files: list[RemoteFile] = []
     history_id: str = ""  # If it is set, `Network.receive` can fetch what this chat has missed.
+    at: float = 0  # when it was written, if it has a `history_id`
+
+
+class Gap(Struct):
+    """What a bridge may have missed. Chats are named by `history_id`, times in epoch seconds."""
+
+    recent: dict[str, float]  # the time of the latest message that was seen in each active chat
+    quiet: list[str]  # chats that were active earlier
+    since: float  # Up to this time, every chat's messages were seen.
 
 
 class Receiver(Protocol):
@@ -55,8 +64,11 @@ class Receiver(Protocol):
     def forward(self, message: Incoming) -> "Awaitable[None]":
         """It is done once the gateway has stored or refused the message. Order is kept."""
 
-    def last_seen(self) -> dict[str, str]:
-        """By `history_id`, the id of the latest message that was forwarded."""
+    def note_seen(self, history_id: str, at: float) -> None: ...
+    def begin_catch_up(self) -> Gap:
+        """Until `end_catch_up`, the gap stays open, so that a restart reads it again."""
+
+    def end_catch_up(self) -> None: ...
 
 
 class Network(Protocol):

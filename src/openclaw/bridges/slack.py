@@ -1,4 +1,4 @@
-"""Slack, in Socket Mode. After each connection, recent chats are read for what was missed."""
+"""Slack, in Socket Mode. After each connection, its chats are read for what was missed."""
 
 import asyncio
 import html
@@ -20,6 +20,7 @@ from openclaw.bridges import markdown
 from openclaw.bridges.network import (
     BadSetupError,
     ChatAddress,
+    Gap,
     Incoming,
     Receiver,
     RemoteFile,
@@ -74,7 +75,7 @@ class SlackNetwork:
         self._dms: dict[str, str] = {}  # the conversation, by user
         self._threads: dict[tuple[str, str], bool] = {}  # whether the bot has written there
         self._known_chats = start.known_chats
-        self._behind: dict[str, str] = {}  # By history id, the latest message before a gap.
+        self._behind: dict[str, float] = {}  # as `Gap.recent`, for the chats not yet read
         # None stands for a new connection.
         self._events: asyncio.Queue[SocketModeRequest | BaseException | None] = asyncio.Queue()
 
@@ -126,8 +127,9 @@ class SlackNetwork:
                 raise request
             if request is None:
                 receiver.connected(str(self._me["user"]))
-                self._behind = receiver.last_seen() | self._behind
-                queues.add(None, partial(self._catch_up_all, queues, receiver))
+                gap = receiver.begin_catch_up()
+                self._behind = gap.recent | self._behind
+                queues.add(None, partial(self._catch_up_all, queues, receiver, gap))
             else:
                 event = _event_of(request)
                 handle = partial(self._handle, socket, receiver, request, event)
@@ -143,7 +145,7 @@ class SlackNetwork:
         with suppress(Exception):
             await socket.send_socket_mode_response(SocketModeResponse(request.envelope_id))
 
-    async def _catch_up_all(self, queues: ChatQueues, receiver: Receiver) -> None:
+    async def _catch_up_all(self, queues: ChatQueues, receiver: Receiver, gap: Gap) -> None:
         """One chat at a time, beside the live events, since Slack limits these calls."""
         while self._known_chats:
             known = self._known_chats.pop()
@@ -153,9 +155,29 @@ class SlackNetwork:
                     channel = (await self._patiently(self._web.conversations_open, users=channel))[
                         "channel"
                     ]["id"]
-                self._behind.setdefault(
-                    f"{channel} {known.thread}".strip(), f"{known.at / 1000:.6f}"
-                )
+                history_id = f"{channel} {known.thread}".strip()
+                receiver.note_seen(history_id, self._behind.setdefault(history_id, known.at / 1000))
+        await self._catch_up_behind(queues, receiver)
+        # These are added one by one, so that their live messages do not wait for the rate limit.
+        for history_id in dict.fromkeys([*gap.quiet, *await self._conversations()]):
+            if history_id not in gap.recent:
+                self._behind.setdefault(history_id, gap.since)
+                await self._catch_up_behind(queues, receiver)
+        receiver.end_catch_up()
+
+    async def _conversations(self) -> list[str]:
+        """Slack refuses a whole list if the app lacks the scope for one of its types."""
+        found = []
+        for types in ("im", "mpim", "private_channel", "public_channel"):
+            method, cursor = partial(self._web.users_conversations, types=types, limit=200), None
+            with suppress(UndeliverableError):
+                while cursor != "":
+                    page = await self._patiently(method, exclude_archived=True, cursor=cursor)
+                    found += [each["id"] for each in page["channels"]]
+                    cursor = _next_cursor(page)
+        return found
+
+    async def _catch_up_behind(self, queues: ChatQueues, receiver: Receiver) -> None:
         while self._behind:
             history_id = next(reversed(self._behind))
             await queues.add(history_id, partial(self._catch_up, receiver, history_id))
@@ -168,21 +190,21 @@ class SlackNetwork:
             found = await self._history(channel, thread, last)
         for event in sorted(found, key=lambda each: float(each["ts"])):
             # An older message may have got its first replies meanwhile.
-            if not thread and float(event.get("latest_reply", 0)) > float(last):
+            if not thread and float(event.get("latest_reply", 0)) > last:
                 self._behind.setdefault(f"{channel} {event['ts']}", last)
-            is_missed = float(event["ts"]) > float(last)
+            is_missed = float(event["ts"]) > last
             if incoming := is_missed and await self._incoming(event | {"channel": channel}, None):
                 await receiver.forward(incoming)
 
-    async def _history(self, channel: str, thread: str, last: str) -> list[Event]:
+    async def _history(self, channel: str, thread: str, last: float) -> list[Event]:
         """All that is later than `last`. Outside a thread, also the page that holds that."""
-        replies = partial(self._web.conversations_replies, ts=thread, oldest=last)
+        replies = partial(self._web.conversations_replies, ts=thread, oldest=f"{last:.6f}")
         method = replies if thread else self._web.conversations_history
         found, cursor = list[Event](), None
-        while cursor != "" and (thread or not found or float(found[-1]["ts"]) > float(last)):
+        while cursor != "" and (thread or not found or float(found[-1]["ts"]) > last):
             page = await self._patiently(method, channel=channel, cursor=cursor)
             found += page["messages"]
-            cursor = (page.get("response_metadata") or {}).get("next_cursor") or ""
+            cursor = _next_cursor(page)
         return found
 
     async def _patiently(self, method: Callable[..., Awaitable[Any]], **arguments: Any) -> Any:
@@ -211,7 +233,8 @@ class SlackNetwork:
         if thread and (channel, thread) not in self._threads:
             fields |= await self._meet_thread(channel, thread)
         mention, implicit = rf"<@{me}(\|[^>]*)?>", spec.implicit_mentions
-        is_named = event["type"] == "command" or bool(re.search(mention, text))
+        is_command = event["type"] == "command"
+        is_named = is_command or bool(re.search(mention, text))
         is_for_others = spec.ignores_other_mentions and "<@" in text and not is_named
         fields["reply"] = kind == "direct" or not is_for_others
         fields["wasMentioned"] = (
@@ -228,7 +251,8 @@ class SlackNetwork:
             text=_plain(re.sub(rf"^\s*{mention}\s*(?=\S)", "", text)).strip(),
             fields=fields,
             files=[self._file(each) for each in event.get("files") or ()],
-            history_id="" if event["type"] == "command" else _history_id(event),
+            history_id="" if is_command else _history_id(event),
+            at=0 if is_command else float(event["ts"]),
         )
 
     async def _meet_thread(self, channel: str, thread: str) -> dict[str, Any]:
@@ -333,6 +357,10 @@ def _event_of(request: SocketModeRequest) -> Event:
     text = f"{payload['command']} {payload.get('text', '')}".removeprefix("/openclaw ")
     where = {"channel": payload["channel_id"], "user": payload["user_id"]}
     return {"type": "command", "text": text, "ts": payload["trigger_id"], **where}
+
+
+def _next_cursor(page: Any) -> str:
+    return (page.get("response_metadata") or {}).get("next_cursor") or ""
 
 
 def _thread_of(event: Event) -> str:

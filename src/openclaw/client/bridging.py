@@ -3,8 +3,9 @@
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from openclaw import clock
 from openclaw.config.bridges import BridgeSpec
 
 EXIT_FOR_GOOD = 3  # Another start would end the same way, until the config changes.
@@ -25,9 +26,9 @@ class BridgeStart(Struct):
     token: str
     progress_path: str
     imported: dict[str, Any] = {}  # where Node has stopped reading
-    known_chats: list[
-        KnownChat
-    ] = []  # At its first start, a bridge reads these for what it missed.
+    # At its first start, a bridge reads the known chats, and the others from `served_until` on.
+    known_chats: list[KnownChat] = []
+    served_until: int = field(default_factory=clock.now_ms)
 
 
 class BridgeReport(Struct, omit_defaults=True):

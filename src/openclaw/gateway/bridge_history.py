@@ -29,10 +29,17 @@ async def add_history(start: BridgeStart, writers: Sequence[StoreWriter]) -> Non
         def read(_: StoreWriter, store: Store) -> list[KnownChat]:
             return list(islice(_recent_chats(store, spec), limits.CATCH_UP_CHATS_MAX))
 
-        found = await result_of(read_each([each for each in writers if each.has_store()], read))
+        stores = [each for each in writers if each.has_store()]
+        found = await result_of(read_each(stores, read))
         # Of two sessions in one chat, the one that was written last has seen more.
         latest = {(c.to, c.thread): c for c in sorted(chain(*found), key=lambda each: each.at)}
         start.known_chats = list(latest.values())[-limits.CATCH_UP_CHATS_MAX :]
+        if start.known_chats:  # A session that channels share names only the last of them.
+            start.served_until = max(await result_of(read_each(stores, _last_write)))
+
+
+def _last_write(_: StoreWriter, store: Store) -> int:
+    return next((row.updated_at for row in store.rows(Query(), limit=1)), 0)
 
 
 def _recent_chats(store: Store, spec: BridgeSpec) -> Iterator[KnownChat]:
