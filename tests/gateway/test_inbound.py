@@ -86,6 +86,14 @@ def test_reset_commands(start, site):
     assert replies(client.inbound("ann", "/reset")) == ["✅ Session reset."]
 
 
+def test_no_accepted_notice_is_dropped(start):
+    client, notices = start().connect(), [f"{n:04}" * 1000 for n in range(25)]
+    for text in (*notices, notices[0]):
+        client.call("wake", mode="next-heartbeat", text=text)
+    assert client.refused("wake", mode="next-heartbeat", text="one more")["retryable"]
+    assert client.call("sessions.patch", key=MAIN)["entry"]["pendingNotices"] == notices
+
+
 def test_a_stale_session_is_reset_by_the_message_that_it_keeps(start, site):
     key = site.add("irc:direct:ann", ["yesterday"], days_old=1)
     locked = site.add("irc:direct:bob", ["yesterday"], days_old=1, modelSelectionLocked=True)

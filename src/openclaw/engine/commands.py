@@ -19,7 +19,7 @@ from openclaw.engine.batch import WriteBatch
 from openclaw.engine.draft import SessionDraft
 from openclaw.engine.notifications import SessionChanged, StopChildren, chat_message
 from openclaw.engine.run_requests import RunRequest
-from openclaw.errors import InvalidInputError, NotFoundError, TurnRunningError
+from openclaw.errors import BusyError, InvalidInputError, NotFoundError, TurnRunningError
 from openclaw.sessions import freshness, lifecycle
 from openclaw.sessions.entry import ActiveRun, Entry
 from openclaw.sessions.events import LOCAL_SENDER, active_path
@@ -368,7 +368,10 @@ def give_label(batch: WriteBatch, draft: SessionDraft, label: str) -> None:
 
 
 def queue_notice(batch: WriteBatch, key: str, text: str, agent_id: str | None = None) -> None:
-    open_session(batch, key, agent_id)[0].add_notice(text)
+    draft, _ = open_session(batch, key, agent_id)
+    draft.add_notice(text)
+    if sum(map(len, draft.entry.pending_notices)) > limits.WAITING_NOTICE_CHARS_MAX:
+        raise BusyError(f"too many notices wait in {key}: send it again after a turn there")
 
 
 def note_sent(batch: WriteBatch, key: str, text: str, *, may_create: bool) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from _fastcore import flags, members
 from _fastcore.ids import new_id
-from openclaw import clock, limits
+from openclaw import clock
 from openclaw.engine.run_requests import RunRequest
 from openclaw.engine.unpacking import Unpacked
 from openclaw.sessions import jsontext, lifecycle
@@ -141,9 +141,7 @@ class SessionDraft(Struct, gc=False):
     def add_notice(self, text: str) -> None:
         """Leave a notice for the next turn. It does not delay an idle reset."""
         notices = self.entry.pending_notices
-        if notices[-1:] != (text,):
-            notices = (*notices, text)[-limits.NOTICES_MAX :]
-        self.touch(pendingNotices=notices)
+        self.touch(pendingNotices=notices if text in notices else (*notices, text))
 
     def go_back_to(self, event_id: str | None) -> None:
         """What came after that event stays in the transcript, as an abandoned branch."""
