@@ -139,6 +139,16 @@ def test_a_terminal_gets_whole_keys_and_labels_within_its_width(site, columns):
     assert "Runtime" in site.ok("sessions").out
 
 
+def test_a_cleanup_s_tables_have_whole_keys_on_a_terminal(site):
+    key = site.add("telegram:direct:1234567890", days_old=40)
+    preview = on_terminal(site.imported(), "sessions", "cleanup", "--dry-run", stream="stdout")
+    site.cleanup()
+    removed = on_terminal(site, "sessions", "restore", "--list", stream="stdout")
+    for shown in (preview, removed):
+        [line] = [line for line in shown.splitlines() if key in line]
+        assert len(line) <= 80
+
+
 def test_a_mistaken_command_is_answered_with_the_right_one(site, tmp_path):
     site.fails("search", "x", saying="try `openclaw sessions search`")
     site.fails("sessions", "claenup", saying="try `openclaw sessions cleanup`")

@@ -201,10 +201,7 @@ class Runs:
         except TimeoutError:
             return RunResult(status="error", error="the run took longer than its timeout")
         except (OpenClawError, OSError) as error:
-            # A provider's own words may quote a message, so only its status is logged.
-            status = isinstance(error, ModelError) and error.status
-            cause = f"the provider answers {status}" if status else type(error).__name__
-            _log.warning("a run of agent %s failed (%s)", request.agent_id, cause)
+            _log.warning("a run of agent %s failed (%s)", request.agent_id, _cause_for_log(error))
             is_for_anyone = isinstance(
                 error, ConfigError | ContextOverflowError | UnfinishedReplyError
             )
@@ -254,3 +251,12 @@ def _store_trajectory(record: TurnRecord) -> None:
     if chunks:
         # A diagnostic that cannot be stored is no reason to fail the turn.
         record.run.writer.write(job).add_done_callback(lambda done: done.exception())
+
+
+def _cause_for_log(error: Exception) -> str:
+    """A provider's own words may quote a message, so only its status is logged."""
+    if not isinstance(error, ModelError):
+        return type(error).__name__
+    return f"{error.model} " + (
+        f"answers {error.status}" if error.status else "gave no usable answer"
+    )

@@ -116,6 +116,8 @@ def restore(
         terminal.warn(f"{problem}: run `openclaw doctor` on the restored directory")
     done = f"Restored to OPENCLAW_STATE_DIR={directory}"
     _report(done, manifest, as_json, archivePath=path, targetPath=directory)
+    if not as_json:
+        terminal.print_lines(["Its bridges and cron jobs wait for `openclaw gateway confirm`."])
 
 
 def _restore_sessions(archive: str, keys: tuple[str, ...], as_json: bool) -> None:

@@ -25,7 +25,7 @@ from openclaw.migrate.report import StoreReport
 from openclaw.plurals import counted
 
 _EXIT_MISUSED = 2
-_IGNORED_NAMED_MAX = 30
+_NAMED_MAX = 30
 
 
 @click.command()
@@ -110,7 +110,10 @@ def doctor(
     else:
         terminal.print_lines(_config_lines(config, repair, fix) if repair else ())
         terminal.print_lines(_lines(mode, outcome.reports, config, repair))
+        terminal.print_lines(_untouched_line(mode, report) for report in outcome.untouched)
         terminal.print_lines(outcome.extras)
+        if not (origin or store or all_agents or agent):
+            terminal.print_lines(_other_agents_lines(config, pairs))
         terminal.print_lines(f"Not imported: {what}" for what in outcome.problems + left)
     is_unready = repair and (repair.blockers or (repair.changes and not fix))
     if is_unready or outcome.problems or any(report.issues for report in outcome.reports):
@@ -193,9 +196,9 @@ def _config_lines(config: Config, repair: checks.ConfigRepair, fixed: bool) -> I
     if advice := Rules(config).owner_advice():
         yield f"  {advice}"
     if ignored := ignored_settings(config):
-        more = len(ignored) - _IGNORED_NAMED_MAX
+        more = len(ignored) - _NAMED_MAX
         rest = f" and {more} more (see --json)" if more > 0 else ""
-        yield f"  without effect here: {', '.join(ignored[:_IGNORED_NAMED_MAX])}{rest}"
+        yield f"  without effect here: {', '.join(ignored[:_NAMED_MAX])}{rest}"
 
 
 def _lines(
@@ -217,11 +220,27 @@ def _lines(
         yield "Nothing was changed. To import: openclaw doctor --fix"
 
 
+def _untouched_line(mode: str, report: StoreReport) -> str:
+    ours = f"{report.agent_id}: {counted(report.sqlite_entries, 'session')} in {report.sqlite_path}"
+    if mode == "dry-run":
+        return f"{ours}, checked and sound"
+    return f"{ours}, and no store of Node's to {mode}"
+
+
+def _other_agents_lines(config: Config, pairs: list[checks.Pair]) -> Iterator[str]:
+    selected = {target.database for _, target in pairs}
+    if others := [each for each in config.all_locations() if each.database not in selected]:
+        names = ", ".join(each.agent_id for each in others[:_NAMED_MAX])
+        yield f"Other agents were left out ({names}): add --session-sqlite-all-agents"
+
+
 def _counts(mode: str, report: StoreReport) -> str:
     found = counted(report.legacy_entries, "session")
     if mode == "import":
         events = counted(report.imported_transcript_events, "event")
         return f"imported {report.imported_entries:,} of {found}, with {events}"
+    if mode in ("dry-run", "validate") and not report.legacy_entries:
+        return "no session of Node's"
     if mode in ("dry-run", "validate"):
         events = counted(report.validated_transcript_events, "event")
         return f"{report.validated_entries:,} of {found} are sound, with {events}"

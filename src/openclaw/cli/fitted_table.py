@@ -1,5 +1,7 @@
 """A table that fits a terminal by leaving out columns, and never cuts a cell."""
 
+import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from unicodedata import combining, east_asian_width
@@ -8,15 +10,17 @@ from openclaw.cli.terminal import plain
 
 _MEASURED_ROWS_MAX = 1000
 _GAP = "  "
+_USUAL_WIDTH = 80
 
 
 def fitted(
-    heads: Sequence[str], rows: Iterable[Sequence[str]], width: int, optional: Sequence[str]
+    heads: Sequence[str], rows: Iterable[Sequence[str]], optional: Sequence[str]
 ) -> Iterator[str]:
     """Empty columns are left out, and then the `optional` ones in their order until the rest fit.
 
     After a cell that is wider than its column, the row goes on in a new line.
     """
+    width = os.get_terminal_size(sys.stdout.fileno()).columns or _USUAL_WIDTH
     cleaned = (list(map(plain, row)) for row in rows)
     measured = list(islice(cleaned, _MEASURED_ROWS_MAX))
     is_all = len(measured) < _MEASURED_ROWS_MAX

@@ -14,24 +14,27 @@ class Variables:
 
     def __init__(self, env: Mapping[str, str], dotenv_path: str = "", inline: Any = None) -> None:
         self._env = env
-        self._dotenv_path = dotenv_path
+        self.dotenv_path = dotenv_path
         self._inline = inline if isinstance(inline, dict) else {}
 
     def get(self, name: str) -> str | None:
         value = self._env.get(name) or self._fallbacks.get(name)
         return value if isinstance(value, str) and value else None
 
+    def differs_from(self, other: "Variables") -> bool:
+        return self._fallbacks != other._fallbacks
+
     @cached_property
     def _fallbacks(self) -> dict[str, Any]:
         nested = self._inline.get("vars")
         values: dict[str, Any] = self._inline | (nested if isinstance(nested, dict) else {})
-        if os.path.isfile(self._dotenv_path):
+        if os.path.isfile(self.dotenv_path):
             from dotenv import dotenv_values  # It is slow to import, and seldom needed.
 
             try:
-                values |= dotenv_values(self._dotenv_path, interpolate=False, encoding="utf-8-sig")
+                values |= dotenv_values(self.dotenv_path, interpolate=False, encoding="utf-8-sig")
             except UnicodeDecodeError:
-                raise ConfigError(f"{self._dotenv_path} is not UTF-8: save it as UTF-8") from None
+                raise ConfigError(f"{self.dotenv_path} is not UTF-8: save it as UTF-8") from None
         return values
 
     def substitute(self, text: str, where: str) -> str:

@@ -1,10 +1,13 @@
 """What would keep a gateway from starting, or a turn from running. `doctor` asks the same."""
 
+import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from openclaw.agent.model.endpoint import problem_of
 from openclaw.client.bridging import missing_extra
 from openclaw.client.credentials import Secret
+from openclaw.config import ids
 from openclaw.config.bridges import BridgeSpec, bridge_specs
 from openclaw.config.gateway import (
     GatewaySettings,
@@ -13,6 +16,7 @@ from openclaw.config.gateway import (
     unknown_auth_settings,
 )
 from openclaw.config.loading import Config
+from openclaw.config.settings import Settings
 from openclaw.engine.rules import Rules
 from openclaw.errors import ConfigError, OpenClawError
 from openclaw.gateway.auth.authenticator import Authenticator
@@ -112,7 +116,22 @@ def bridge_warnings(config: Config) -> Iterator[str]:
 
 def warnings(rules: Rules) -> list[str]:
     """What the gateway starts with, but cannot do as the config says."""
-    return [*AccessReview(rules.settings).warnings, *_model_warnings(rules)]
+    settings = rules.settings
+    return [*AccessReview(settings).warnings, *_routing_warnings(settings), *_model_warnings(rules)]
+
+
+def _routing_warnings(settings: Settings) -> Iterator[str]:
+    for name in dict.fromkeys(each.agent_id for each in settings.bindings):
+        if name and ids.agent_id(name) not in settings.roster:
+            yield (
+                f"a binding names the agent {name!r}, which is not in agents.entries, "
+                f"so its messages go to {settings.default_agent}"
+            )
+    for each in chain(
+        settings.commands.owner_allow_from, *settings.session.identity_links.values()
+    ):
+        if re.search(r"\s:|:\s", str(each)):
+            yield f"the id {each!r} matches nobody: remove the space beside its colon"
 
 
 def _model_warnings(rules: Rules) -> Iterator[str]:

@@ -203,10 +203,11 @@ async def _tick(gateway: Gateway) -> None:
 
 
 async def _watch_config(gateway: Gateway) -> None:
-    """Reload the config whenever one of its files changes."""
+    """Reload the config whenever one of its files, or `.env`, changes."""
 
     def versions() -> list[int]:
-        paths = filter(os.path.exists, gateway.config.sources)
+        config = gateway.config
+        paths = filter(os.path.exists, [*config.sources, config.variables.dotenv_path])
         return [os.stat(path).st_ctime_ns for path in paths]
 
     seen = versions()

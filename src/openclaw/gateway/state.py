@@ -120,13 +120,15 @@ class Gateway:
 
     async def reload(self) -> bool:
         """Return False if the config is to be tried again, because the database is away."""
-        if not os.path.exists(self.config.paths.config):
+        if self.config.data and not os.path.exists(self.config.paths.config):
             return True  # An editor may be replacing the file, so the defaults must not apply.
         try:
             config = loading.load(self.config.paths, os.environ)
             if config.settings.session.store != self.config.settings.session.store:
                 raise ConfigError("session.store takes a restart")
-            if config.data != self.config.data:
+            if config.data != self.config.data or config.variables.differs_from(
+                self.config.variables
+            ):
                 rules = self._rules_for(config)
                 await asyncio.to_thread(rules.load_router)
                 self._configure(rules)

@@ -55,6 +55,7 @@ class DoctorResult(Struct):
     run: MigrationRun | None = None
     extras: list[str] = []  # what came in beside the sessions
     problems: list[str] = []  # what of that could not be read
+    untouched: list[StoreReport] = []  # our stores for which the mode found nothing of Node's
 
 
 def load_upgraded(
@@ -99,7 +100,8 @@ def run_mode(mode: str, config: Config, pairs: Sequence[Pair]) -> DoctorResult:
             )
         node_state.refuse_while_gateway_runs(config.paths)
         reports = [_REPAIRS[mode](target) for _, target in pairs]
-    return DoctorResult([report for report in reports if report.is_target])
+    untouched = [report for report in reports if report.sqlite_entries and not report.is_target]
+    return DoctorResult([report for report in reports if report.is_target], untouched=untouched)
 
 
 def import_all(

@@ -90,6 +90,14 @@ def why_unfinished(message: dict[str, Any]) -> str:
     return _UNFINISHED.get(str(message.get("stopReason")), "") if is_reply else ""
 
 
+def turn_data(event: Event) -> dict[str, Any]:
+    """The `status` and any `error` of an `UNANSWERED` event."""
+    try:
+        return _MESSAGE.decode(event.data)
+    except jsontext.UNREADABLE:
+        return {}
+
+
 def is_failure(event: Event) -> bool:
     """Whether a turn has ended here without a whole answer."""
     if event.is_message:

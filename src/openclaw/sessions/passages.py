@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from openclaw.clock import read_time, to_iso
 from openclaw.sessions.attachments import media_of
-from openclaw.sessions.events import Event, why_unfinished
+from openclaw.sessions.events import UNANSWERED, Event, turn_data, why_unfinished
 from openclaw.sessions.openai_format import from_openai
 
 TEXT_TYPES = ("text", "input_text", "output_text")
@@ -21,10 +21,22 @@ class Passage(Struct):
     at: str  # ISO, in UTC; empty if unknown
 
 
+def passage_or_failure(event: Event) -> Passage | None:
+    """This is for operators only, since the reason may quote a provider."""
+    if event.custom_type != UNANSWERED:
+        return passage_of(event)
+    reason = turn_data(event).get("error") or "it was stopped"
+    return Passage("notice", f"[This turn has no answer: {reason}]", _time_of(event))
+
+
+def _time_of(event: Event) -> str:
+    time = read_time(event.timestamp)
+    return "" if time is None else to_iso(time)
+
+
 def passage_of(event: Event) -> Passage | None:
     """None for bookkeeping, such as a change of model."""
-    time = read_time(event.timestamp)
-    at = "" if time is None else to_iso(time)
+    at = _time_of(event)
     if event.is_message:
         message = from_openai(event.parsed_message())
         role = str(message.get("role") or "message")

@@ -11,9 +11,16 @@ from msgspec import Raw, Struct
 from openclaw import limits
 from openclaw.clock import read_time
 from openclaw.errors import InvalidInputError
-from openclaw.sessions import jsontext
 from openclaw.sessions.attachments import attachments_of, is_inline_image, may_have_attachments
-from openclaw.sessions.events import RESUMED, RETRIED, UNANSWERED, Event, active_path, parse_event
+from openclaw.sessions.events import (
+    RESUMED,
+    RETRIED,
+    UNANSWERED,
+    Event,
+    active_path,
+    parse_event,
+    turn_data,
+)
 from openclaw.sessions.passages import passage_of, texts_of
 from openclaw.store.chunks import Stream
 
@@ -105,7 +112,7 @@ def _item(position: int, event: Event) -> ExcerptItem:
     item = ExcerptItem(position, event.type or "message", read_time(event.timestamp))
     item.sender = event.sender
     if outcome := _outcome_of(event):
-        item.type, item.text = outcome, str(_turn_data(event).get("error") or "") or None
+        item.type, item.text = outcome, str(turn_data(event).get("error") or "") or None
     elif not event.is_message:
         passage = passage_of(event)
         assert passage
@@ -126,15 +133,8 @@ def _item(position: int, event: Event) -> ExcerptItem:
 def _outcome_of(event: Event) -> str | None:
     """The item type of an event that says how a turn without a stored answer went."""
     if event.custom_type == UNANSWERED:
-        return "stopped" if _turn_data(event) == {"status": "aborted"} else "failed"
+        return "stopped" if turn_data(event) == {"status": "aborted"} else "failed"
     return {RESUMED: "resumed", RETRIED: "retried"}.get(event.custom_type or "")
-
-
-def _turn_data(event: Event) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(event.data, type=dict[str, Any])
-    except jsontext.UNREADABLE:
-        return {}
 
 
 def _as_text(message: dict[str, Any]) -> tuple[Raw, bool]:

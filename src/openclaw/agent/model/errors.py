@@ -39,6 +39,7 @@ _STATUS_OF_TYPE = {
 
 class ModelError(OpenClawError):
     status = 0  # of the provider's response
+    model = "the model"  # the last one that was asked
 
 
 class UnfinishedReplyError(ModelError):

@@ -81,6 +81,8 @@ class Failover:
                     rest = [each for each in rest if each.model != endpoint.model]
                 failures.append(str(error))
                 if not rest or (sink and not sink.retract_text()):
-                    raise ModelError("; then ".join(failures)) from None
+                    failure = ModelError("; then ".join(failures))
+                    failure.status, failure.model = error.status, endpoint.name
+                    raise failure from None
             _log.warning("%s has failed, so %s is asked", endpoint.name, rest[0].name)
             self._endpoints = rest

@@ -1,15 +1,17 @@
 """What `sessions cleanup --dry-run` prints."""
 
+import sys
 from collections.abc import Iterator
 
 from openclaw.cli import cells, terminal
+from openclaw.cli.fitted_table import fitted
 from openclaw.config.loading import Config
 from openclaw.config.paths import Location
 from openclaw.maintenance import cleanup
 from openclaw.maintenance.cleanup import Options, Summary
 from openclaw.maintenance.plan import KEEP, Plan, by_label
 from openclaw.plurals import counted
-from openclaw.sessions.entry import parse_entry
+from openclaw.sessions.entry import Row, parse_entry
 from openclaw.sessions.models import Models
 from openclaw.sessions.summary import flag_words
 from openclaw.store.contract import Store
@@ -64,14 +66,20 @@ def file_lines(summary: Summary) -> Iterator[str]:
 def _table(store: Store, plan: Plan, models: Models, location: Location, now: int) -> Iterator[str]:
     if not plan.rows_before:
         return
-    layout = "{:18} {:26} {:9} {:14} {}".format
-    yield ""
-    yield layout("Action", "Key", "Age", "Model", "Flags")
-    for row in store.rows(Query()):
-        entry, action = parse_entry(row.entry), plan.action(row.id)
+
+    def described(row: Row) -> tuple[str, ...]:
+        entry, age = parse_entry(row.entry), cells.age(now - row.updated_at)
         model = models.resolve(location.agent_id, entry)[1]
-        age = cells.age(now - row.updated_at)
-        yield layout(action, cells.key_cell(row.key), age, model, " ".join(flag_words(entry)))
+        return plan.action(row.id), row.key, age, model, " ".join(flag_words(entry))
+
+    heads, rows = ("Action", "Key", "Age", "Model", "Flags"), map(described, store.rows(Query()))
+    yield ""
+    if sys.stdout.isatty():
+        yield from fitted(heads, rows, ("Flags", "Model"))
+    else:  # A script gets exactly Node's table.
+        layout = "{:18} {:26} {:9} {:14} {}".format
+        yield layout(*heads)
+        yield from (layout(action, cells.key_cell(key), *rest) for action, key, *rest in rows)
     yield from _label_summary(store, plan)
 
 

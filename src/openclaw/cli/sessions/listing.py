@@ -1,6 +1,5 @@
 """`openclaw sessions list`."""
 
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -24,7 +23,6 @@ from openclaw.store.types import Query
 
 # A store with at most this many rows to show is read and closed at once: there may be hundreds.
 _READ_AT_ONCE_ROWS_MAX = 1000
-_USUAL_WIDTH = 80
 
 Listed = tuple[Row, str]  # a row, and the agent of its store
 
@@ -158,5 +156,4 @@ def _table_for_terminal(
         ]
 
     heads = "Key", "Agent", "Label", "Age", "Marks", "Tokens (ctx %)", "Model"
-    width = os.get_terminal_size(sys.stdout.fileno()).columns or _USUAL_WIDTH
-    return fitted(heads, starmap(described, rows), width, ("Model", "Tokens (ctx %)"))
+    return fitted(heads, starmap(described, rows), ("Model", "Tokens (ctx %)"))

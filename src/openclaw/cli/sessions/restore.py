@@ -1,13 +1,15 @@
 """`openclaw sessions restore`."""
 
+import sys
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any
 
 import click
 
 from openclaw import clock
 from openclaw.cli import cells, options, terminal
+from openclaw.cli.fitted_table import fitted
 from openclaw.cli.jobs import perform
 from openclaw.cli.options import Selection, flag
 from openclaw.config.paths import Location
@@ -103,13 +105,17 @@ def _list(locations: list[Location], pattern: KeyPattern, as_json: bool) -> None
     if as_json:
         terminal.print_json_with_list({}, "sessions", (describe(*each) for each in records))
         return
-    now = clock.now_ms()
-    heading = _LAYOUT("Reason", "Removed", "Cleanup", "Events", "Id", "Key")
-    terminal.print_lines([heading if first else "Nothing."])
-    terminal.print_lines(_line(describe(*each), now) for each in records)
+    now, heads = clock.now_ms(), ("Reason", "Removed", "Cleanup", "Events", "Id", "Key")
+    rows = (_cells(describe(*each), now) for each in records)
+    if not first:
+        terminal.print_lines(["Nothing."])
+    elif sys.stdout.isatty():
+        terminal.print_lines(fitted(heads, rows, ("Events", "Id")))
+    else:
+        terminal.print_lines(starmap(_LAYOUT, chain([heads], rows)))
 
 
-def _line(row: dict[str, Any], now: int) -> str:
+def _cells(row: dict[str, Any], now: int) -> tuple[str, ...]:
     cleanup = f"{row['cleanupId'] or ''}{' (auto)' if row['background'] else ''}"
     age = cells.age(now - row["removedAt"])
-    return _LAYOUT(row["reason"], age, cleanup, row["events"], row["sessionId"], row["key"])
+    return row["reason"], age, cleanup, str(row["events"]), row["sessionId"], row["key"]

@@ -12,7 +12,7 @@ from openclaw.cli.sessions.transcripts import generation_option, open_transcript
 from openclaw.plurals import counted
 from openclaw.sessions.entry import parse_entry
 from openclaw.sessions.events import active_path
-from openclaw.sessions.passages import Passage, passage_of
+from openclaw.sessions.passages import Passage, passage_or_failure
 from openclaw.store.types import Session, Transcript
 
 _TOOL_LINES_MAX = 8
@@ -34,7 +34,7 @@ def show(selection: Selection, key: str, tail: int | None, generation: int, as_j
     """
     with open_transcript(selection, key, generation) as (session, transcript):
         events = (event for _, event in active_path(transcript.events.lines_backwards))
-        newest = list(islice(filter(None, map(passage_of, events)), tail and tail + 1))
+        newest = list(islice(filter(None, map(passage_or_failure, events)), tail and tail + 1))
         passages, has_more = newest[:tail][::-1], len(newest) > (tail or len(newest))
     if as_json:
         found = {"sessionKey": session.key, "sessionId": transcript.session_id}
