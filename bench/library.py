@@ -163,7 +163,7 @@ def main():
         for ours in times.values():
             ratio = statistics.median(a / b for a, b in zip(theirs, ours, strict=True))
             misses += ratio < target
-            verdict = ", MISS" * (ratio < target)
+            verdict = ", a miss" * (ratio < target)
             cells.append(f"{statistics.median(ours) * 1e6:,.0f} ({ratio:.2f}x{verdict})")
         print(f"| {' | '.join(cells)} | {target}x |", flush=True)
     with tempfile.TemporaryDirectory(prefix="openclaw-bench-", dir=args.dir) as folder:

@@ -33,7 +33,7 @@ _Answer = tuple["asyncio.Future[Any]", Outcome]
 _Prepared = tuple[WriteBatch, list[Outcome]]
 
 _RETRY_SECONDS = 0.002
-_GATHER_SECONDS = 0.001
+_GATHER_SECONDS, _SERVER_GATHER_SECONDS = 0.001, 0.002
 _SMALL_COMMIT_JOBS = 16
 _QUICK_READ_SECONDS, READS_IN_A_ROW_MAX = 0.002, 32
 _LONG_READS = ThreadPoolExecutor(4, "read")
@@ -342,13 +342,16 @@ class StoreWriter:
     def _finish(self, answers: list[_Answer]) -> None:
         for future, (result, error) in answers:
             settle(future, result, error)
-        self._expected_jobs = min(len(self._jobs) + len(answers), _SMALL_COMMIT_JOBS)
+        self._expected_jobs = len(self._jobs) + len(answers)
+        if not self._is_remote:  # On a server, a large batch still costs less than two halves.
+            self._expected_jobs = min(self._expected_jobs, _SMALL_COMMIT_JOBS)
         if self._lease_waiters or self._expected_jobs <= max(1, len(self._jobs)):
             # Replies go out first, so that clients work while the next commit is prepared.
             self._loop.call_soon(self._next)
             return
         # Without this wait, a few busy clients alternate in two groups and need twice the commits.
-        self._gathering = self._loop.call_later(_GATHER_SECONDS, self._stop_gathering)
+        seconds = _SERVER_GATHER_SECONDS if self._is_remote else _GATHER_SECONDS
+        self._gathering = self._loop.call_later(seconds, self._stop_gathering)
 
     def _stop_gathering(self) -> None:
         if self._gathering:
