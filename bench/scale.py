@@ -12,6 +12,7 @@ from bench.sides import expect
 STORES = {
     "100k": ("rows",),
     "1m": ("rows", "--sessions", "1000000"),
+    "100k-bare": ("bare", "--sessions", "100000"),
     "1m-bare": ("bare",),
     "huge-transcript": ("huge-transcript",),
     "huge-event": ("huge-event",),
