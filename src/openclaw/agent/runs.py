@@ -257,6 +257,5 @@ def _cause_for_log(error: Exception) -> str:
     """A provider's own words may quote a message, so only its status is logged."""
     if not isinstance(error, ModelError):
         return type(error).__name__
-    return f"{error.model} " + (
-        f"answers {error.status}" if error.status else "gave no usable answer"
-    )
+    outcome = f"answers {error.status}" if error.status else "gave no usable answer"
+    return f"{error.model} {outcome}"

@@ -123,7 +123,7 @@ class DiscordNetwork(discord.Client):
     async def _catch_up(self, chat_id: str, since: float) -> None:
         with suppress(*_NO_ACCESS):
             chat = await self._channel(int(chat_id))
-            # The library rounds down to a millisecond, which a float may fall just short of.
+            # The library rounds down, so a float error would fetch the last seen message again.
             after = datetime.fromtimestamp(since + 0.0005, UTC)
             if isinstance(chat, discord.abc.Messageable):
                 async for message in chat.history(limit=None, after=after):

@@ -14,7 +14,7 @@ _KEPT_MS = limits.CATCH_UP_DAYS * clock.DAY_MS
 class _Saved(Struct):
     sent: dict[str, tuple[int, int]] = {}  # By outbox item: when, and how many parts have gone.
     seen: dict[str, float] = {}  # by chat, the time of its latest message
-    all_seen: float = 0  # as `Gap.since`
+    all_seen: float = 0  # Up to this time, every chat's messages were seen.
 
 
 class Progress:

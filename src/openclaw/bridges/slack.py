@@ -75,7 +75,7 @@ class SlackNetwork:
         self._dms: dict[str, str] = {}  # the conversation, by user
         self._threads: dict[tuple[str, str], bool] = {}  # whether the bot has written there
         self._known_chats = start.known_chats
-        self._behind: dict[str, float] = {}  # as `Gap.recent`, for the chats not yet read
+        self._behind: dict[str, float] = {}  # by history id, where each unread chat begins
         # None stands for a new connection.
         self._events: asyncio.Queue[SocketModeRequest | BaseException | None] = asyncio.Queue()
 

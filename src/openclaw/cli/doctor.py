@@ -239,9 +239,9 @@ def _counts(mode: str, report: StoreReport) -> str:
     if mode == "import":
         events = counted(report.imported_transcript_events, "event")
         return f"imported {report.imported_entries:,} of {found}, with {events}"
-    if mode in ("dry-run", "validate") and not report.legacy_entries:
-        return "no session of Node's"
     if mode in ("dry-run", "validate"):
+        if not report.legacy_entries:
+            return "no session of Node's"
         events = counted(report.validated_transcript_events, "event")
         return f"{report.validated_entries:,} of {found} are sound, with {events}"
     if mode == "compact":

@@ -1,4 +1,4 @@
-"""Finds the settings that have no effect, which takes every reader of the config."""
+"""Finds the settings that have no effect. It imports every section, so only `doctor` loads it."""
 
 from contextlib import suppress
 

@@ -343,7 +343,8 @@ class StoreWriter:
         for future, (result, error) in answers:
             settle(future, result, error)
         self._expected_jobs = len(self._jobs) + len(answers)
-        if not self._is_remote:  # On a server, a large batch still costs less than two halves.
+        # On a server, each batch takes many round trips, so the writer waits for every busy client.
+        if not self._is_remote:
             self._expected_jobs = min(self._expected_jobs, _SMALL_COMMIT_JOBS)
         if self._lease_waiters or self._expected_jobs <= max(1, len(self._jobs)):
             # Replies go out first, so that clients work while the next commit is prepared.

@@ -34,7 +34,8 @@ async def add_history(start: BridgeStart, writers: Sequence[StoreWriter]) -> Non
         # Of two sessions in one chat, the one that was written last has seen more.
         latest = {(c.to, c.thread): c for c in sorted(chain(*found), key=lambda each: each.at)}
         start.known_chats = list(latest.values())[-limits.CATCH_UP_CHATS_MAX :]
-        if start.known_chats:  # A session that channels share names only the last of them.
+        if start.known_chats:
+            # Any session counts, since the main session may have been written from this channel.
             start.served_until = max(await result_of(read_each(stores, _last_write)))
 
 

@@ -127,9 +127,8 @@ def _routing_warnings(settings: Settings) -> Iterator[str]:
                 f"a binding names the agent {name!r}, which is not in agents.entries, "
                 f"so its messages go to {settings.default_agent}"
             )
-    for each in chain(
-        settings.commands.owner_allow_from, *settings.session.identity_links.values()
-    ):
+    linked = settings.session.identity_links.values()
+    for each in chain(settings.commands.owner_allow_from, *linked):
         if re.search(r"\s:|:\s", str(each)):
             yield f"the id {each!r} matches nobody: remove the space beside its colon"
 

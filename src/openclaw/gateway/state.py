@@ -126,9 +126,8 @@ class Gateway:
             config = loading.load(self.config.paths, os.environ)
             if config.settings.session.store != self.config.settings.session.store:
                 raise ConfigError("session.store takes a restart")
-            if config.data != self.config.data or config.variables.differs_from(
-                self.config.variables
-            ):
+            has_new_variables = config.variables.differs_from(self.config.variables)
+            if config.data != self.config.data or has_new_variables:
                 rules = self._rules_for(config)
                 await asyncio.to_thread(rules.load_router)
                 self._configure(rules)

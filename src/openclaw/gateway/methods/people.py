@@ -6,11 +6,10 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from openclaw import clock, limits
-from openclaw.agent.search import start_indexed_read
-from openclaw.client.protocol import ADMIN, READ, Params, unavailable
-from openclaw.engine.writer import result_of
+from openclaw.client.protocol import ADMIN, READ, Params
 from openclaw.gateway.methods.call import Call, Name, Time, method
 from openclaw.gateway.methods.maintenance import maintain
+from openclaw.gateway.methods.usage import read_spending
 from openclaw.maintenance.jobs import PurgeJob
 from openclaw.maintenance.token_report import Grouping, TokenReport, rows_of
 
@@ -31,14 +30,7 @@ async def tokens(call: Call, params: TokensParams) -> dict[str, Any]:
     since = 1000 * int(datetime.combine(dates[0], time()).timestamp()) if dates else 0
     report = TokenReport(gateway.rules.settings, params.by, max(since, params.since), now + 1)
     writers = [gateway.writer(params.agent_id)] if params.agent_id else gateway.configured
-    parts = [
-        await result_of(start_indexed_read(each, report.count))
-        for each in writers
-        if each.has_store()
-    ]
-    if any(part.indexing for part in parts):
-        raise unavailable("the transcripts are still being counted: try again shortly")
-    rows = rows_of(parts)
+    rows = rows_of(await read_spending(writers, lambda _, store: report.count(store)))
     listed, left_out = rows[: limits.LIST_ROWS_MAX], len(rows[limits.LIST_ROWS_MAX :])
     return {"rows": listed, "rowsLeftOut": left_out} | ({"dates": dates} if dates else {})
 

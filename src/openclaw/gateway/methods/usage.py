@@ -21,6 +21,7 @@ from openclaw.gateway.methods.call import Call, Key, Name, method
 from openclaw.sessions.authorship import UNKNOWN_CHANNEL, channel_of
 from openclaw.sessions.entry import parse_entry
 from openclaw.store.contract import Store
+from openclaw.store.opening import T
 from openclaw.store.search.spending import SpendingReader, Totals
 
 K = TypeVar("K", bound=Hashable)
@@ -137,14 +138,21 @@ async def _read_cells(
         return _Cells(totals, not reader.is_complete)
 
     writers = gateway.configured if params.agent_scope else [gateway.writer(agent)]
-    cells: dict[_Cell, Totals] = {}
+    parts = await read_spending(writers, read)
+    return {cell: totals for part in parts for cell, totals in part.totals.items()}
+
+
+async def read_spending(
+    writers: Iterable[StoreWriter], read: Callable[[StoreWriter, Store], T]
+) -> list[T]:
+    """Read each store's token counts, or refuse while some are not collected yet."""
+    parts = []
     for writer in (each for each in writers if each.has_store()):
         await asyncio.sleep(0)  # Quick reads of hundreds of stores must not hold up other requests.
-        found = await result_of(start_indexed_read(writer, partial(read, writer)))
-        if found.indexing:
-            raise unavailable("the transcripts are still being counted: try again shortly")
-        cells |= found.totals
-    return cells
+        parts.append(await result_of(start_indexed_read(writer, partial(read, writer))))
+    if any(part.indexing for part in parts):
+        raise unavailable("the transcripts are still being counted: try again shortly")
+    return parts
 
 
 _Counted = Iterable[tuple[_Cell, Totals]]
