@@ -230,13 +230,21 @@ def test_a_first_start_fetches_what_was_written_since_node_but_nothing_refused(
 
 
 @pytest.mark.parametrize("network", ["discord", "slack"], indirect=True)
-def test_a_chat_s_first_message_is_fetched_but_nothing_older_or_refused(connect, network, model):
+def test_a_chat_s_first_message_is_fetched_but_nothing_older_or_refused(
+    connect, network, model, site
+):
     ann, bob = network.ann, network.bob
     network.say(ann, "before the bot's time", mention=True)
     served = connect(groupPolicy="disabled")
     network.say(ann, "refused", mention=True)
+    time.sleep(0.02)
+    refused_at = time.time() - 0.01
     network.dm(bob, "a stranger")
     assert "pairing code" in replies(network, 1)[0][2]
+    # A bridge that is stopped before it has caught up reads the same gap again.
+    path = site.state / f"bridges/{network.name}-default.json"
+    eventually(lambda: json.loads(path.read_text())["all_seen"] > refused_at)
+    eventually(lambda: not getattr(network, "unacknowledged", None))
     served.stop()
 
     network.say(ann, "first in the room", mention=True)
@@ -248,6 +256,17 @@ def test_a_chat_s_first_message_is_fetched_but_nothing_older_or_refused(connect,
     assert all(any(text.endswith(each) for text in answered) for each in expected)
     asked = json.dumps(model.requests)
     assert not any(word in asked for word in ("bot's time", "refused", "a stranger"))
+
+
+@only("slack")
+def test_a_first_start_that_is_stopped_while_it_catches_up_loses_nothing(connect, network):
+    network.say(network.ann, "before the bot's time")
+    network.limited.add(network.room)
+    connect().stop()
+    network.limited.clear()
+    network.dm(network.ann, "in between")
+    connect()
+    assert replies(network, 1) == [(network.ann, "", "re: in between")]
 
 
 @pytest.mark.parametrize("network", ["discord", "slack"], indirect=True)

@@ -65,6 +65,7 @@ class Forwarder:
 
     def begin_catch_up(self) -> Gap:
         self._unfinished += 1
+        self._progress.save()  # Otherwise a restart would forget where the first start began.
         return self._progress.gap()
 
     def end_catch_up(self) -> None:

@@ -126,8 +126,8 @@ class SlackNetwork:
             if isinstance(request, BaseException):
                 raise request
             if request is None:
-                receiver.connected(str(self._me["user"]))
                 gap = receiver.begin_catch_up()
+                receiver.connected(str(self._me["user"]))
                 self._behind = gap.recent | self._behind
                 queues.add(None, partial(self._catch_up_all, queues, receiver, gap))
             else:
